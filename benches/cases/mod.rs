@@ -1,0 +1,276 @@
+//! What is timed: operation × size × data, each with lanecast's backends, its peers and memcpy.
+
+mod data;
+
+use std::hint::black_box;
+
+use bytemuck::Pod;
+use byteorder::ByteOrder;
+use half::slice::HalfFloatSliceExt;
+use lanecast::{
+    Backend, Bf16, Converter, Element, Endian, F16, Float, NanPolicy, Overflow, Rounding,
+};
+use rayon::prelude::*;
+
+pub(crate) use data::Buffers;
+use data::{Buffer, Data};
+
+/// The byte order that is not this CPU's.
+#[cfg(target_endian = "little")]
+type Foreign = byteorder::BigEndian;
+#[cfg(target_endian = "big")]
+type Foreign = byteorder::LittleEndian;
+
+const L1: usize = 2048;
+const L2: usize = 32_768;
+/// Bytes on the wider side of the largest size.
+const HUGE: usize = 512 << 20;
+
+/// Repeats one call a given number of times.
+type Repeat = Box<dyn Fn(&mut Buffers, u64)>;
+
+pub(crate) struct Contender {
+    pub(crate) name: String,
+    /// Read plus written by one call.
+    pub(crate) bytes: usize,
+    pub(crate) repeat: Repeat,
+}
+
+/// Contenders that run on the same buffers.
+pub(crate) struct Case {
+    pub(crate) operation: &'static str,
+    pub(crate) values: usize,
+    pub(crate) contenders: Vec<Contender>,
+    data: Data,
+    widths: [usize; 2],
+    pattern: Box<dyn Fn() -> Vec<u8>>,
+}
+
+impl Case {
+    fn new<S, D>(
+        operation: &'static str,
+        values: usize,
+        data: Data,
+        pattern: impl Fn() -> Vec<u8> + 'static,
+    ) -> Self {
+        let widths = [size_of::<S>(), size_of::<D>()];
+        let pattern = Box::new(pattern);
+        let mut case = Self { operation, values, contenders: Vec::new(), data, widths, pattern };
+        let half_the_traffic = values * (widths[0] + widths[1]) / 2;
+        case.add_sized("memcpy", half_the_traffic, |src: &mut [u8], dst| dst.copy_from_slice(src));
+        case
+    }
+
+    pub(crate) fn data(&self) -> &'static str {
+        self.data.name()
+    }
+
+    pub(crate) fn buffers(&self) -> Buffers {
+        let [source, target] = self.widths;
+        let len = self.values * source.max(target);
+        let skew = usize::from(self.data == Data::Misaligned);
+        // Half a page apart, so that loads do not wait on stores to the same page offset.
+        let dst = Buffer::new(&[1; 4096], len, 2048 + 3 * skew * target);
+        Buffers { src: Buffer::new(&(self.pattern)(), len, skew * source), dst }
+    }
+
+    fn add<S: Pod, D: Pod>(&mut self, name: &str, call: impl Fn(&mut [S], &mut [D]) + 'static) {
+        self.add_sized(name, self.values, call);
+    }
+
+    fn add_sized<S: Pod, D: Pod>(
+        &mut self,
+        name: &str,
+        count: usize,
+        call: impl Fn(&mut [S], &mut [D]) + 'static,
+    ) {
+        let repeat = Box::new(move |buffers: &mut Buffers, times: u64| {
+            let (src, dst) = (buffers.src.first(count), buffers.dst.first(count));
+            for _ in 0..times {
+                call(black_box(&mut *src), black_box(&mut *dst));
+            }
+        });
+        let bytes = count * (size_of::<S>() + size_of::<D>());
+        self.contenders.push(Contender { name: name.to_owned(), bytes, repeat });
+    }
+
+    fn add_backends<S: Pod, D: Pod>(
+        &mut self,
+        call: impl Fn(Converter, &[S], &mut [D]) + Copy + 'static,
+    ) {
+        self.add("lanecast", move |src, dst| call(Converter::new(), src, dst));
+        for backend in Backend::available() {
+            self.add(backend.name(), move |src, dst| {
+                call(Converter::new().with_backend(backend), src, dst)
+            });
+        }
+    }
+}
+
+fn sizes(widest: usize) -> [usize; 8] {
+    [16, 128, L1, L2, 1 << 18, 1 << 20, 1 << 23, HUGE / widest]
+}
+
+/// One pair at every size, and in L1 on every kind of data.
+fn conversions<S: Float + Pod, D: Float + Pod>(
+    operation: &'static str,
+    min_normal: f64,
+    add_peers: impl Fn(&mut Case),
+) -> Vec<Case> {
+    let widest = size_of::<S>().max(size_of::<D>());
+    let mut sizes = sizes(widest).to_vec();
+    if widest == 8 {
+        sizes.retain(|&values| [L1, L2, HUGE / 8].contains(&values));
+    }
+    let by_size = sizes.into_iter().map(|values| (values, Data::Weights));
+    let by_data = [Data::Nans, Data::Subnormals, Data::Misaligned].map(|data| (L1, data));
+    let case = |(values, data): (usize, Data)| {
+        let mut case =
+            Case::new::<S, D>(operation, values, data, move || data.pattern::<S>(min_normal));
+        case.add_backends(|converter, src: &[S], dst: &mut [D]| {
+            converter.convert(src, dst).unwrap()
+        });
+        add_peers(&mut case);
+        case
+    };
+    by_size.chain(by_data).map(case).collect()
+}
+
+fn weights() -> Vec<u8> {
+    Data::Weights.pattern::<f32>(0.0)
+}
+
+fn swaps() -> Vec<Case> {
+    let by_size = sizes(4).into_iter().map(|values| (values, Data::Weights));
+    let case = |(values, data)| {
+        let mut case = Case::new::<u32, u32>("32-bit swap", values, data, weights);
+        case.add_backends(|converter, src: &[u32], dst| converter.swap_bytes(src, dst).unwrap());
+        case.add("byteorder", |src: &mut [u32], dst| {
+            Foreign::read_u32_into(bytemuck::cast_slice(src), dst)
+        });
+        case
+    };
+    by_size.chain([(L1, Data::Misaligned)]).map(case).collect()
+}
+
+/// Every other way to call one narrowing, beside the plain call.
+fn narrowing_calls<D: Float + Pod>(operation: &'static str, values: usize) -> Case {
+    // Each value reads the same in both byte orders, so one buffer serves `decode` too.
+    let palindromes = || weights().chunks(4).flat_map(|b| [b[3], b[2], b[2], b[3]]).collect();
+    let mut case = Case::new::<f32, D>(operation, values, Data::Weights, palindromes);
+    let plain = Converter::new();
+    let picky = plain.with_rounding(Rounding::TowardZero).with_overflow(Overflow::Saturate);
+    for (name, converter) in [
+        ("lanecast", plain),
+        ("other options", picky.with_nan(NanPolicy::CUDA)),
+        ("two threads", plain.with_parallel(true)),
+    ] {
+        case.add(name, move |src: &mut [f32], dst: &mut [D]| converter.convert(src, dst).unwrap());
+    }
+    case.add("convert_with_report", move |src: &mut [f32], dst: &mut [D]| {
+        black_box(plain.convert_with_report(src, dst).unwrap());
+    });
+    case.add("big-endian decode", |src: &mut [f32], dst: &mut [D]| {
+        lanecast::decode::<f32, D>(bytemuck::cast_slice(src), Endian::Big, dst).unwrap();
+    });
+    case.add("big-endian encode", |src: &mut [f32], dst: &mut [D]| {
+        lanecast::encode::<f32, D>(src, Endian::Big, bytemuck::cast_slice_mut(dst)).unwrap();
+    });
+    case.add_sized("two-thread memcpy", values * 3, |src: &mut [u8], dst: &mut [u8]| {
+        let half = src.len() / 2;
+        src.par_chunks(half)
+            .zip(dst.par_chunks_mut(half))
+            .for_each(|(src, dst)| dst.copy_from_slice(src));
+    });
+    case
+}
+
+/// By itself, because it overwrites its source. What it leaves there are weights again.
+fn in_place_narrowing(values: usize) -> Case {
+    let mut case = Case::new::<f32, Bf16>("in place, f32 to bf16", values, Data::Weights, weights);
+    case.add("lanecast", |src: &mut [f32], dst: &mut [Bf16]| lanecast::convert(src, dst).unwrap());
+    case.add("narrow_in_place", |src: &mut [f32], _: &mut [Bf16]| {
+        black_box(Converter::new().narrow_in_place::<f32, Bf16>(src));
+    });
+    case
+}
+
+fn allocating(values: usize) -> Case {
+    use half::vec::HalfFloatVecExt;
+    let mut case =
+        Case::new::<f32, F16>("to a new Vec, f32 to f16", values, Data::Weights, weights);
+    case.add("lanecast", |src: &mut [f32], _: &mut [F16]| {
+        drop(black_box(lanecast::convert_to_vec::<f32, F16>(src)))
+    });
+    case.add("half", |src: &mut [f32], _: &mut [F16]| {
+        drop(black_box(Vec::<half::f16>::from_f32_slice(src)))
+    });
+    case
+}
+
+fn swap_calls(values: usize) -> Case {
+    fn add_width<T: Element + Pod>(case: &mut Case, name: &str) {
+        let count = case.values * 4 / size_of::<T>();
+        case.add_sized(name, count, |src: &mut [T], dst| lanecast::swap_bytes(src, dst).unwrap());
+    }
+    let mut case = Case::new::<u32, u32>("calls, swap", values, Data::Weights, weights);
+    add_width::<u32>(&mut case, "lanecast");
+    add_width::<u16>(&mut case, "2 bytes");
+    add_width::<u64>(&mut case, "8 bytes");
+    add_width::<u128>(&mut case, "16 bytes");
+    case.add("in place", |_: &mut [u32], dst: &mut [u32]| lanecast::swap_bytes_in_place(dst));
+    case
+}
+
+pub(crate) fn all() -> Vec<Case> {
+    use half::{bf16, f16};
+    let (single, small) = (f64::from(f32::MIN_POSITIVE), F16::MIN_POSITIVE.to_f64());
+    // `half` has a software path of its own only for f16; its bf16 code is the same everywhere.
+    let mut cases: Vec<Case> = [
+        conversions::<f32, Bf16>("f32 to bf16", single, |case| {
+            case.add("half", |src, dst: &mut [bf16]| dst.convert_from_f32_slice(src));
+        }),
+        conversions::<f32, F16>("f32 to f16", small, |case| {
+            case.add("half", |src, dst: &mut [f16]| dst.convert_from_f32_slice(src));
+            case.add("half, software", each(f16::from_f32_const));
+        }),
+        conversions::<Bf16, f32>("bf16 to f32", single, |case| {
+            case.add("half", |src: &mut [bf16], dst| src.convert_to_f32_slice(dst));
+        }),
+        conversions::<F16, f32>("f16 to f32", small, |case| {
+            case.add("half", |src: &mut [f16], dst| src.convert_to_f32_slice(dst));
+            case.add("half, software", each(f16::to_f32_const));
+        }),
+        swaps(),
+        conversions::<f64, Bf16>("f64 to bf16", single, |case| {
+            case.add("half", |src, dst: &mut [bf16]| dst.convert_from_f64_slice(src));
+        }),
+        conversions::<f64, F16>("f64 to f16", small, |case| {
+            case.add("half", |src, dst: &mut [f16]| dst.convert_from_f64_slice(src));
+        }),
+        conversions::<f64, f32>("f64 to f32", single, |case| {
+            case.add("as", each(|x: f64| x as f32))
+        }),
+        conversions::<f32, f64>("f32 to f64", single, |case| {
+            case.add("as", each(|x: f32| f64::from(x)))
+        }),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    for values in [L1, 1 << 20, HUGE / 4] {
+        cases.extend([
+            narrowing_calls::<Bf16>("calls, f32 to bf16", values),
+            narrowing_calls::<F16>("calls, f32 to f16", values),
+            in_place_narrowing(values),
+            swap_calls(values),
+            allocating(values),
+        ]);
+    }
+    cases
+}
+
+/// The plain loop that a user would write around `convert`.
+fn each<S: Copy, D>(convert: impl Fn(S) -> D) -> impl Fn(&mut [S], &mut [D]) {
+    move |src, dst| src.iter().zip(dst).for_each(|(&from, to)| *to = convert(from))
+}

@@ -1,0 +1,19 @@
+//! Lane operations for each instruction set. No loop and no algorithm lives here.
+
+mod lanes;
+#[cfg(neon_simd)]
+mod neon;
+mod portable;
+#[cfg(hand_written)]
+mod simd;
+#[cfg(x86_simd)]
+mod x86;
+
+pub(crate) use lanes::Lanes;
+#[cfg(neon_simd)]
+pub(crate) use neon::Neon;
+pub(crate) use portable::Portable;
+#[cfg(hand_written)]
+pub(crate) use simd::{Simd, Token};
+#[cfg(x86_simd)]
+pub(crate) use x86::{Avx2, Avx512, Avx512Bf16, Sse4};

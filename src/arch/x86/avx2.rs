@@ -1,0 +1,125 @@
+//! 256-bit vectors with AVX2 and F16C.
+
+use pulp::bytemuck::cast;
+
+use super::intrinsics::*;
+use super::{GROUP_HALVES, cache_control, opaque};
+use crate::arch::lanes::{Lanes, operations};
+use crate::arch::simd::{Simd, token};
+
+token!(
+    Avx2, is_x86_feature_detected,
+    avx2: "avx2", f16c: "f16c", avx: "avx", popcnt: "popcnt", sse42: "sse4.2", sse41: "sse4.1",
+    ssse3: "ssse3", sse3: "sse3", sse2: "sse2", sse: "sse",
+);
+
+type V = __m256i;
+
+opaque!(hide, "avx", ymm_reg);
+
+impl Avx2 {
+    #[inline(always)]
+    fn opaque(self, vector: V) -> V {
+        // SAFETY: `self` proves the feature.
+        unsafe { hide(vector) }
+    }
+
+    operations! {
+        fn lower(self, a: V) -> __m128i = self.avx._mm256_castsi256_si128(a);
+        fn upper(self, a: V) -> __m128i = self.avx2._mm256_extracti128_si256::<1>(a);
+        fn concat(self, lower: __m128i, upper: __m128i) -> V =
+            self.avx._mm256_set_m128i(upper, lower);
+        // AVX2 interleaves within each 128 bits, which leaves the two middle quarters exchanged.
+        fn exchange_middle(self, a: V) -> V = self.avx2._mm256_permute4x64_epi64::<0b11_01_10_00>(a);
+    }
+}
+
+impl Lanes for Avx2 {
+    type Vector = V;
+    type Mask = V;
+
+    operations! {
+        fn splat(self, value: u32) -> V = self.avx._mm256_set1_epi32(value as i32);
+        fn add(self, a: V, b: V) -> V = self.avx2._mm256_add_epi32(a, b);
+        fn sub(self, a: V, b: V) -> V = self.avx2._mm256_sub_epi32(a, b);
+        fn and(self, a: V, b: V) -> V = self.avx2._mm256_and_si256(a, b);
+        fn or(self, a: V, b: V) -> V = self.avx2._mm256_or_si256(a, b);
+        fn min(self, a: V, b: V) -> V = self.avx2._mm256_min_epi32(a, b);
+        fn max(self, a: V, b: V) -> V = self.avx2._mm256_max_epi32(a, b);
+        fn min_unsigned(self, a: V, b: V) -> V = self.avx2._mm256_min_epu32(a, b);
+        fn shl(self, a: V, bits: u32) -> V = self.shl_each(a, self.splat(bits));
+        fn shr(self, a: V, bits: u32) -> V = self.shr_each(a, self.splat(bits));
+        fn shl_each(self, a: V, bits: V) -> V = self.avx2._mm256_sllv_epi32(a, bits);
+        fn shr_each(self, a: V, bits: V) -> V = self.avx2._mm256_srlv_epi32(a, bits);
+        fn int_to_float(self, a: V) -> V = cast(self.avx._mm256_cvtepi32_ps(a));
+        fn eq(self, a: V, b: V) -> V = self.avx2._mm256_cmpeq_epi32(a, b);
+        fn gt(self, a: V, b: V) -> V = self.avx2._mm256_cmpgt_epi32(a, b);
+        fn select(self, mask: V, set: V, clear: V) -> V =
+            cast(self.avx._mm256_blendv_ps(cast(clear), cast(set), cast(mask)));
+        fn either(self, a: V, b: V) -> V = self.or(a, b);
+        fn both(self, a: V, b: V) -> V = self.and(a, b);
+        fn count(self, mask: V) -> u32 = self.avx._mm256_movemask_ps(cast(mask)).count_ones();
+    }
+}
+
+impl Simd for Avx2 {
+    const HAS_F16: bool = true;
+    type Base = Self;
+
+    cache_control!(_mm256_stream_si256);
+
+    operations! {
+        fn base(self) -> Self = self;
+        fn any(self, mask: V) -> bool = self.avx._mm256_movemask_ps(cast(mask)) != 0;
+        fn repeat(self, bytes: [u8; 16]) -> V = cast([bytes; 2]);
+        fn shuffle(self, bytes: V, indices: V) -> V = self.avx2._mm256_shuffle_epi8(bytes, indices);
+        fn spread_halves(self, halves: V) -> [V; 2] = [
+            self.shl(self.avx2._mm256_cvtepu16_epi32(self.lower(halves)), 16),
+            self.shl(self.avx2._mm256_cvtepu16_epi32(self.upper(halves)), 16),
+        ];
+        fn split_halves(self, [a, b]: [V; 2]) -> [V; 2] = {
+            let group = self.opaque(self.repeat(GROUP_HALVES));
+            let (a, b) = (self.shuffle(a, group), self.shuffle(b, group));
+            [self.avx2._mm256_unpacklo_epi64(a, b), self.avx2._mm256_unpackhi_epi64(a, b)]
+        };
+        fn order_halves(self, halves: V) -> V = self.exchange_middle(halves);
+        fn carry_halves(self, high: V, low: V) -> V = {
+            let excess = self.avx2._mm256_subs_epu16(low, self.splat(0x8000_8000));
+            let carry = self.avx2._mm256_min_epu16(excess, self.opaque(self.splat(0x0001_0001)));
+            self.avx2._mm256_add_epi16(high, carry)
+        };
+        fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
+            self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))),
+            self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b)))),
+        ];
+        fn join_words(self, high: V, low: V) -> [V; 2] = {
+            let (high, low) = (self.exchange_middle(high), self.exchange_middle(low));
+            [self.avx2._mm256_unpacklo_epi32(low, high), self.avx2._mm256_unpackhi_epi32(low, high)]
+        };
+        fn any_nan(self, [a, b]: [V; 2]) -> bool =
+            self.any(cast(self.avx._mm256_cmp_ps::<_CMP_UNORD_Q>(cast(a), cast(b))));
+        fn f64_to_f32(self, [a, b]: [V; 2]) -> V = self.concat(
+            cast(self.avx._mm256_cvtpd_ps(cast(a))),
+            cast(self.avx._mm256_cvtpd_ps(cast(b))),
+        );
+        fn f32_to_f64(self, singles: V) -> [V; 2] = [
+            cast(self.avx._mm256_cvtps_pd(cast(self.lower(singles)))),
+            cast(self.avx._mm256_cvtps_pd(cast(self.upper(singles)))),
+        ];
+    }
+
+    #[inline(always)]
+    fn f16_to_f32(self, halves: V) -> [V; 2] {
+        // SAFETY: `self` proves F16C.
+        cast(unsafe { [_mm256_cvtph_ps(self.lower(halves)), _mm256_cvtph_ps(self.upper(halves))] })
+    }
+
+    #[inline(always)]
+    fn f32_to_f16(self, [a, b]: [V; 2]) -> V {
+        const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
+        // SAFETY: `self` proves F16C.
+        unsafe {
+            self.concat(_mm256_cvtps_ph::<NEAREST>(cast(a)), _mm256_cvtps_ph::<NEAREST>(cast(b)))
+        }
+    }
+}

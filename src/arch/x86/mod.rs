@@ -1,0 +1,65 @@
+//! The x86 backends.
+#![expect(unsafe_code, reason = "raw memory access, and instructions that pulp does not wrap")]
+
+mod avx2;
+mod avx512;
+mod sse4;
+
+#[cfg(target_arch = "x86")]
+use core::arch::x86 as intrinsics;
+#[cfg(target_arch = "x86_64")]
+use core::arch::x86_64 as intrinsics;
+
+pub(crate) use avx2::Avx2;
+pub(crate) use avx512::{Avx512, Avx512Bf16};
+pub(crate) use sse4::Sse4;
+
+/// Gathers the high halves of four lanes in the first 8 bytes, and the low halves in the last 8.
+const GROUP_HALVES: [u8; 16] = [2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13];
+
+/// The members of `Simd` that control the caches, given the streaming store of one vector.
+macro_rules! cache_control {
+    ($stream:ident) => {
+        const HAS_STREAMING: bool = true;
+
+        #[inline(always)]
+        unsafe fn stream(self, to: *mut u8, vector: Self::Vector) {
+            // SAFETY: `self` proves the feature, and the caller promises the rest.
+            unsafe { $stream(to.cast(), vector) }
+        }
+
+        #[inline(always)]
+        fn fence(self) {
+            // SAFETY: every x86 target with these backends has SSE.
+            unsafe { _mm_sfence() }
+        }
+
+        #[inline(always)]
+        fn prefetch(self, address: *const u8) {
+            // SAFETY: as above, and a prefetch never faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        }
+    };
+}
+use cache_control;
+
+/// Defines `$name`, which returns its vector but hides the value from the optimiser. Given a known
+/// constant, LLVM rewrites some of our instruction sequences into much slower ones.
+macro_rules! opaque {
+    ($name:ident, $feature:literal, $register:ident) => {
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn $name(mut vector: V) -> V {
+            // SAFETY: the assembly is empty.
+            unsafe {
+                core::arch::asm!(
+                    "/* {} */",
+                    inout($register) vector,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            vector
+        }
+    };
+}
+use opaque;

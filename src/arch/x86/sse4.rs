@@ -1,0 +1,115 @@
+//! 128-bit vectors with SSE4.2. f16 is converted by integer code.
+
+use pulp::bytemuck::cast;
+
+use super::intrinsics::*;
+use super::{GROUP_HALVES, cache_control, opaque};
+use crate::arch::lanes::{Lanes, operations};
+use crate::arch::simd::{Simd, token};
+
+token!(
+    Sse4, is_x86_feature_detected,
+    sse41: "sse4.1", sse42: "sse4.2", popcnt: "popcnt", ssse3: "ssse3", sse3: "sse3",
+    sse2: "sse2", sse: "sse",
+);
+
+type V = __m128i;
+
+opaque!(hide, "sse2", xmm_reg);
+
+impl Sse4 {
+    #[inline(always)]
+    fn opaque(self, vector: V) -> V {
+        // SAFETY: `self` proves the feature.
+        unsafe { hide(vector) }
+    }
+}
+
+impl Lanes for Sse4 {
+    type Vector = V;
+    type Mask = V;
+
+    operations! {
+        fn splat(self, value: u32) -> V = self.sse2._mm_set1_epi32(value as i32);
+        fn add(self, a: V, b: V) -> V = self.sse2._mm_add_epi32(a, b);
+        fn sub(self, a: V, b: V) -> V = self.sse2._mm_sub_epi32(a, b);
+        fn and(self, a: V, b: V) -> V = self.sse2._mm_and_si128(a, b);
+        fn or(self, a: V, b: V) -> V = self.sse2._mm_or_si128(a, b);
+        fn min(self, a: V, b: V) -> V = self.sse41._mm_min_epi32(a, b);
+        fn max(self, a: V, b: V) -> V = self.sse41._mm_max_epi32(a, b);
+        fn min_unsigned(self, a: V, b: V) -> V = self.sse41._mm_min_epu32(a, b);
+        fn shl(self, a: V, bits: u32) -> V = self.sse2._mm_sll_epi32(a, cast([bits, 0, 0, 0]));
+        fn shr(self, a: V, bits: u32) -> V = self.sse2._mm_srl_epi32(a, cast([bits, 0, 0, 0]));
+        fn int_to_float(self, a: V) -> V = cast(self.sse2._mm_cvtepi32_ps(a));
+        fn eq(self, a: V, b: V) -> V = self.sse2._mm_cmpeq_epi32(a, b);
+        fn gt(self, a: V, b: V) -> V = self.sse2._mm_cmpgt_epi32(a, b);
+        fn select(self, mask: V, set: V, clear: V) -> V =
+            self.sse41._mm_blendv_epi8(clear, set, mask);
+        fn either(self, a: V, b: V) -> V = self.or(a, b);
+        fn both(self, a: V, b: V) -> V = self.and(a, b);
+        fn count(self, mask: V) -> u32 = self.sse._mm_movemask_ps(cast(mask)).count_ones();
+    }
+
+    // SSE has no shift by a count for each lane, so this multiplies by powers of two. 2^31 does
+    // not fit an i32, and the instruction's result for that case has the very bits that we need.
+    #[inline(always)]
+    fn shl_each(self, a: V, bits: V) -> V {
+        let powers = self.add(self.shl(bits, 23), self.splat(1f32.to_bits()));
+        self.sse41._mm_mullo_epi32(a, self.sse2._mm_cvttps_epi32(cast(powers)))
+    }
+
+    #[inline(always)]
+    fn shr_each(self, a: V, bits: V) -> V {
+        // The even lanes, then the odd ones, as 64-bit products with 2^(31 - bits).
+        let powers = self.shl_each(self.splat(1), self.sub(self.splat(31), bits));
+        let sse2 = self.sse2;
+        let even = sse2._mm_mul_epu32(a, powers);
+        let odd =
+            sse2._mm_mul_epu32(sse2._mm_srli_epi64::<32>(a), sse2._mm_srli_epi64::<32>(powers));
+        let (even, odd) = (sse2._mm_srli_epi64::<31>(even), sse2._mm_slli_epi64::<1>(odd));
+        self.sse41._mm_blend_epi16::<0b1100_1100>(even, odd)
+    }
+}
+
+impl Simd for Sse4 {
+    type Base = Self;
+
+    cache_control!(_mm_stream_si128);
+
+    operations! {
+        fn base(self) -> Self = self;
+        fn any(self, mask: V) -> bool = self.sse._mm_movemask_ps(cast(mask)) != 0;
+        fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
+        fn shuffle(self, bytes: V, indices: V) -> V = self.ssse3._mm_shuffle_epi8(bytes, indices);
+        fn spread_halves(self, halves: V) -> [V; 2] = [
+            self.sse2._mm_unpacklo_epi16(self.splat(0), halves),
+            self.sse2._mm_unpackhi_epi16(self.splat(0), halves),
+        ];
+        fn split_halves(self, [a, b]: [V; 2]) -> [V; 2] = {
+            let group = self.opaque(self.repeat(GROUP_HALVES));
+            let (a, b) = (self.shuffle(a, group), self.shuffle(b, group));
+            [self.sse2._mm_unpacklo_epi64(a, b), self.sse2._mm_unpackhi_epi64(a, b)]
+        };
+        fn carry_halves(self, high: V, low: V) -> V = {
+            let excess = self.sse2._mm_subs_epu16(low, self.splat(0x8000_8000));
+            let carry = self.sse41._mm_min_epu16(excess, self.opaque(self.splat(0x0001_0001)));
+            self.sse2._mm_add_epi16(high, carry)
+        };
+        fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
+            cast(self.sse._mm_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b))),
+            cast(self.sse._mm_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b))),
+        ];
+        fn join_words(self, high: V, low: V) -> [V; 2] =
+            [self.sse2._mm_unpacklo_epi32(low, high), self.sse2._mm_unpackhi_epi32(low, high)];
+        fn any_nan(self, [a, b]: [V; 2]) -> bool =
+            self.any(cast(self.sse._mm_cmpunord_ps(cast(a), cast(b))));
+        fn f64_to_f32(self, [a, b]: [V; 2]) -> V = {
+            let (a, b) = (self.sse2._mm_cvtpd_ps(cast(a)), self.sse2._mm_cvtpd_ps(cast(b)));
+            cast(self.sse._mm_movelh_ps(a, b))
+        };
+        fn f32_to_f64(self, singles: V) -> [V; 2] = [
+            cast(self.sse2._mm_cvtps_pd(cast(singles))),
+            cast(self.sse2._mm_cvtps_pd(cast(self.sse2._mm_unpackhi_epi64(singles, singles)))),
+        ];
+    }
+}

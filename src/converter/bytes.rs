@@ -1,0 +1,88 @@
+//! Conversions from and to raw bytes, in either order and at any alignment.
+
+use super::Converter;
+use crate::backend::routes;
+use crate::element::CastTo;
+use crate::error::Error;
+use crate::format::{Endian, Format};
+use crate::report::Report;
+use crate::task::Task;
+use crate::view::{self, Sink};
+
+impl Converter {
+    /// Reads values of type `S` from `bytes` and converts them into `dst`, as
+    /// [`decode`](crate::decode) does with the default options.
+    ///
+    /// # Errors
+    /// If `bytes` does not hold exactly one `S` for each element of `dst`.
+    #[inline]
+    pub fn decode<S: CastTo<D>, D>(
+        self,
+        bytes: &[u8],
+        order: Endian,
+        dst: &mut [D],
+    ) -> Result<(), Error> {
+        Error::check_bytes(bytes.len(), dst.len(), size_of::<S>())?;
+        let task = self.ordered_task(order, Endian::NATIVE);
+        self.cast::<S, S::CastTarget>(bytes, Sink::of(S::as_cast_target(dst)), task);
+        Ok(())
+    }
+
+    /// Converts `src` to type `D` and writes the results to `bytes`, as [`encode`](crate::encode)
+    /// does with the default options.
+    ///
+    /// # Errors
+    /// If `bytes` does not hold exactly one `D` for each element of `src`.
+    #[inline]
+    pub fn encode<S: CastTo<D>, D>(
+        self,
+        src: &[S],
+        order: Endian,
+        bytes: &mut [u8],
+    ) -> Result<(), Error> {
+        Error::check_bytes(bytes.len(), src.len(), size_of::<D>())?;
+        let task = self.ordered_task(Endian::NATIVE, order);
+        self.cast::<S, S::CastTarget>(view::slice_as(src), Sink::of(bytes), task);
+        Ok(())
+    }
+
+    /// Converts bytes to bytes between formats that are known only at run time, and counts what
+    /// was lost. Calling this links the kernels of all sixteen pairs.
+    ///
+    /// ```
+    /// use lanecast::{Converter, Dtype, Endian, Format};
+    ///
+    /// let from = Format::new(Dtype::F32, Endian::Big);
+    /// let to = Format::new(Dtype::Bf16, Endian::Little);
+    /// let mut bytes = [0; 2];
+    /// let report = Converter::new().transcode(&0.1f32.to_be_bytes(), from, &mut bytes, to)?;
+    /// assert_eq!((bytes, report.inexact), ([0xCD, 0x3D], 1));
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `src` is not a whole number of values, or `dst` is not the size of as many results.
+    #[inline]
+    pub fn transcode(
+        self,
+        src: &[u8],
+        from: Format,
+        dst: &mut [u8],
+        to: Format,
+    ) -> Result<Report, Error> {
+        let count = Error::count_elements(src.len(), from.dtype().size())?;
+        Error::check_bytes(dst.len(), count, to.dtype().size())?;
+        let route = routes::convert_general(from.dtype(), to.dtype());
+        let task = self.ordered_task(from.endian(), to.endian());
+        Ok(self.follow(route, count, src, Sink::of(dst), task))
+    }
+
+    #[inline(always)]
+    fn ordered_task(self, input: Endian, output: Endian) -> Task {
+        Task {
+            swap_input: input != Endian::NATIVE,
+            swap_output: output != Endian::NATIVE,
+            ..self.task()
+        }
+    }
+}

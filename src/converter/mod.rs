@@ -1,0 +1,214 @@
+//! The typed API: options in, lengths checked, one call down.
+
+mod bytes;
+mod in_place;
+#[cfg(feature = "rayon")]
+mod parallel;
+mod swap;
+mod uninit;
+
+use crate::backend::Backend;
+use crate::backend::routes::{self, Route};
+use crate::element::{Element, Float, Kind, dtype_of};
+use crate::error::Error;
+use crate::options::{NanPolicy, Options, Overflow, Rounding};
+use crate::report::{Report, Tally};
+use crate::scalar;
+use crate::task::Task;
+use crate::view::{self, Sink};
+
+/// A choice of options and backend, and every operation that can use them.
+///
+/// ```
+/// use lanecast::{Converter, F16, Overflow, Rounding};
+///
+/// const CAREFUL: Converter =
+///     Converter::new().with_rounding(Rounding::TowardZero).with_overflow(Overflow::Saturate);
+///
+/// let mut halves = [F16::ZERO; 2];
+/// CAREFUL.convert(&[1.0, f32::INFINITY], &mut halves)?;
+/// assert_eq!(halves, [F16::ONE, F16::MAX]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Converter {
+    options: Options,
+    /// `None` stands for the best one, which a `const fn` cannot detect.
+    backend: Option<Backend>,
+    #[cfg(feature = "rayon")]
+    parallel: bool,
+}
+
+impl Default for Converter {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Converter {
+    /// The best backend on one thread, rounding to nearest even, overflowing to infinity, and
+    /// keeping the sign and payload of NaNs.
+    ///
+    /// ```
+    /// assert_eq!(lanecast::Converter::new(), lanecast::Converter::default());
+    /// ```
+    #[inline]
+    #[must_use]
+    pub const fn new() -> Self {
+        Self {
+            options: Options::DEFAULT,
+            backend: None,
+            #[cfg(feature = "rayon")]
+            parallel: false,
+        }
+    }
+
+    /// Uses `backend` instead of the best one. Only the speed changes.
+    ///
+    /// ```
+    /// use lanecast::{Backend, Bf16, Converter};
+    ///
+    /// for backend in Backend::available() {
+    ///     let mut one = [Bf16::ZERO];
+    ///     Converter::new().with_backend(backend).convert(&[1f32], &mut one)?;
+    ///     assert_eq!(one, [Bf16::ONE]);
+    /// }
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    #[inline]
+    #[must_use]
+    pub const fn with_backend(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// Sets the rounding direction. [`Rounding`] has an example.
+    #[inline]
+    #[must_use]
+    pub const fn with_rounding(mut self, rounding: Rounding) -> Self {
+        self.options.rounding = rounding;
+        self
+    }
+
+    /// Sets what becomes of values that are too large. [`Overflow`] has an example.
+    #[inline]
+    #[must_use]
+    pub const fn with_overflow(mut self, overflow: Overflow) -> Self {
+        self.options.overflow = overflow;
+        self
+    }
+
+    /// Sets which NaNs come out. [`NanPolicy`] has an example.
+    #[inline]
+    #[must_use]
+    pub const fn with_nan(mut self, nan: NanPolicy) -> Self {
+        self.options.nan = nan;
+        self
+    }
+
+    /// Converts each value of `src` into the same place in `dst`, as [`convert`](crate::convert)
+    /// does with the default options.
+    ///
+    /// # Errors
+    /// If the lengths differ.
+    #[inline]
+    pub fn convert<S: Float, D: Float>(self, src: &[S], dst: &mut [D]) -> Result<(), Error> {
+        Error::check_lengths(src.len(), dst.len())?;
+        self.cast::<S, D>(view::slice_as(src), Sink::of(dst), self.task());
+        Ok(())
+    }
+
+    /// Converts like [`convert`](Self::convert), and counts what was lost in the same pass.
+    ///
+    /// ```
+    /// use lanecast::{Converter, F16};
+    ///
+    /// let report = Converter::new().convert_with_report(&[1f32, 1e6], &mut [F16::ZERO; 2])?;
+    /// assert_eq!(report.overflowed, 1);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the lengths differ.
+    #[inline]
+    pub fn convert_with_report<S: Float, D: Float>(
+        self,
+        src: &[S],
+        dst: &mut [D],
+    ) -> Result<Report, Error> {
+        Error::check_lengths(src.len(), dst.len())?;
+        let route = const { routes::convert_general(dtype_of::<S>(), dtype_of::<D>()) };
+        Ok(self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), self.task()))
+    }
+
+    /// Converts one value, with integer code and no backend.
+    ///
+    /// ```
+    /// use lanecast::{Converter, F16, Rounding};
+    ///
+    /// const ABOVE: F16 = Converter::new().with_rounding(Rounding::TowardPositive).convert_one(1e-30f32);
+    /// assert_eq!(ABOVE, F16::MIN_POSITIVE_SUBNORMAL);
+    /// ```
+    #[inline]
+    pub const fn convert_one<S: Float, D: Float>(self, value: S) -> D {
+        let (from, to) = const { (dtype_of::<S>(), dtype_of::<D>()) };
+        let outcome = scalar::convert(view::to_bits(value) as u64, from, to, self.options);
+        view::from_bits(outcome.bits as u128)
+    }
+
+    #[inline(always)]
+    fn task(self) -> Task {
+        Task::new(self.options)
+    }
+
+    #[inline(always)]
+    fn backend(self) -> Backend {
+        self.backend.unwrap_or_else(Backend::best)
+    }
+
+    /// Writes all of `dst`. The slices hold equally many elements, and an integer type goes only
+    /// to itself. With constant options this leaves a call of one route, and no other is linked.
+    #[inline(always)]
+    fn cast<S: Element, D: Element>(self, src: &[u8], dst: &mut [Sink], task: Task) {
+        let count = src.len() / size_of::<S>();
+        let routes = const {
+            match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
+                (Kind::Float(from), Kind::Float(to)) => match routes::convert_default(from, to) {
+                    Some(default) => Some((default, routes::convert_general(from, to))),
+                    None => None,
+                },
+                _ => None,
+            }
+        };
+        match routes {
+            Some((default, _)) if self.options == Options::DEFAULT => {
+                self.follow(default, count, src, dst, task);
+            }
+            Some((_, general)) => _ = self.follow(general, count, src, dst, task),
+            None if task.swap_input == task.swap_output => {
+                self.follow(routes::copy, count, src, dst, task);
+            }
+            None => {
+                self.follow(const { routes::swap(size_of::<S>()) }, count, src, dst, self.task())
+            }
+        }
+    }
+
+    /// Runs a route over slices of `count` elements.
+    #[inline(always)]
+    #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
+    fn follow<R: Tally>(
+        self,
+        route: Route<R>,
+        count: usize,
+        src: &[u8],
+        dst: &mut [Sink],
+        task: Task,
+    ) -> R {
+        #[cfg(feature = "rayon")]
+        if self.parallel {
+            return parallel::follow(route, count, src, dst, task, self.backend());
+        }
+        route(src, dst, task, self.backend())
+    }
+}

@@ -1,0 +1,72 @@
+//! Sharing a slice between the threads of the caller's rayon pool.
+
+use rayon::prelude::*;
+
+use super::Converter;
+use crate::backend::Backend;
+use crate::backend::routes::Route;
+use crate::report::Tally;
+use crate::task::Task;
+use crate::view::Sink;
+
+/// The fewest bytes, read plus written, that are worth waking a thread for.
+const LEAST_SHARE: usize = 2 << 20;
+
+impl Converter {
+    /// Shares large slices between the threads of the current rayon pool. Slices that move less
+    /// than 4 MiB stay on the calling thread. The results are the same for any number of threads.
+    ///
+    /// ```
+    /// use lanecast::{Bf16, Converter};
+    ///
+    /// let weights = vec![1f32; 1 << 22];
+    /// let narrowed: Vec<Bf16> = Converter::new().with_parallel(true).convert_to_vec(&weights);
+    /// assert!(narrowed.iter().all(|&weight| weight == Bf16::ONE));
+    /// ```
+    #[inline]
+    #[must_use]
+    pub const fn with_parallel(mut self, parallel: bool) -> Self {
+        self.parallel = parallel;
+        self
+    }
+}
+
+/// Elements in each thread's share, if there is enough work for two.
+fn share(count: usize, bytes_moved: usize) -> Option<usize> {
+    let most = bytes_moved / LEAST_SHARE;
+    // Asking for the number of threads starts the global pool, so small slices do not ask.
+    let shares = if most < 2 { 1 } else { most.min(rayon::current_num_threads()) };
+    (shares > 1).then(|| count.div_ceil(shares))
+}
+
+pub(super) fn follow<R: Tally>(
+    route: Route<R>,
+    count: usize,
+    src: &[u8],
+    dst: &mut [Sink],
+    task: Task,
+    backend: Backend,
+) -> R {
+    let bytes_moved = src.len() + dst.len();
+    let Some(share) = share(count, bytes_moved) else {
+        return route(src, dst, task, backend);
+    };
+    // The threads share one cache, so the whole size decides whether to bypass it.
+    let task = Task { stores: task.stores.resolve(bytes_moved), ..task };
+    let (src_share, dst_share) = (share * (src.len() / count), share * (dst.len() / count));
+    (src.par_chunks(src_share).zip(dst.par_chunks_mut(dst_share)))
+        .map(|(src, dst)| route(src, dst, task, backend))
+        .reduce(R::default, R::merge)
+}
+
+pub(super) fn follow_in_place(
+    route: &(dyn Fn(&mut [u8], Backend) + Sync),
+    bytes: &mut [u8],
+    width: usize,
+    backend: Backend,
+) {
+    match share(bytes.len() / width, 2 * bytes.len()) {
+        Some(share) => bytes.par_chunks_mut(share * width).for_each(|part| route(part, backend)),
+        None => route(bytes, backend),
+    }
+}

@@ -1,0 +1,59 @@
+//! Byte swaps of slices.
+
+use super::Converter;
+use crate::backend::{Backend, routes};
+use crate::element::Element;
+use crate::error::Error;
+use crate::view::{self, Sink};
+
+impl Converter {
+    /// [`swap_bytes`](crate::swap_bytes) on this converter's backend.
+    ///
+    /// # Errors
+    /// If the lengths differ.
+    #[inline]
+    pub fn swap_bytes<T: Element>(self, src: &[T], dst: &mut [T]) -> Result<(), Error> {
+        Error::check_lengths(src.len(), dst.len())?;
+        let route = const { routes::swap(size_of::<T>()) };
+        self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), self.task());
+        Ok(())
+    }
+
+    /// [`swap_bytes_in_place`](crate::swap_bytes_in_place) on this converter's backend.
+    #[inline]
+    pub fn swap_bytes_in_place<T: Element>(self, data: &mut [T]) {
+        let route = const { routes::swap_in_place(size_of::<T>()).unwrap() };
+        self.follow_in_place(route, view::slice_as_mut(data), size_of::<T>());
+    }
+
+    /// [`swap_raw_in_place`](crate::swap_raw_in_place) on this converter's backend.
+    ///
+    /// # Errors
+    /// If `width` is 0, or `bytes` is not a whole number of elements.
+    #[inline]
+    pub fn swap_raw_in_place(self, bytes: &mut [u8], width: usize) -> Result<(), Error> {
+        Error::count_elements(bytes.len(), width)?;
+        let route = |bytes: &mut [u8], backend| match routes::swap_in_place(width) {
+            Some(route) => route(bytes, backend),
+            None => bytes.chunks_exact_mut(width).for_each(<[u8]>::reverse),
+        };
+        self.follow_in_place(route, bytes, width);
+        Ok(())
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
+    fn follow_in_place(
+        self,
+        route: impl Fn(&mut [u8], Backend) + Sync,
+        bytes: &mut [u8],
+        width: usize,
+    ) {
+        let backend = self.backend();
+        #[cfg(feature = "rayon")]
+        if self.parallel {
+            return super::parallel::follow_in_place(&route, bytes, width, backend);
+        }
+        route(bytes, backend);
+    }
+}

@@ -1,0 +1,54 @@
+//! Conversions into memory that holds nothing yet.
+#![expect(unsafe_code, reason = "vouches that a conversion wrote its whole destination")]
+
+#[cfg(feature = "alloc")]
+use alloc::vec::Vec;
+use core::mem::MaybeUninit;
+
+use super::Converter;
+use crate::element::Float;
+use crate::error::Error;
+use crate::view::{self, Sink};
+
+impl Converter {
+    /// Converts into uninitialised memory, and returns that memory as values.
+    ///
+    /// ```
+    /// use core::mem::MaybeUninit;
+    /// use lanecast::{Converter, F16};
+    ///
+    /// let mut buffer = [MaybeUninit::<f32>::uninit(); 2];
+    /// let singles = Converter::new().convert_uninit(&[F16::ONE, F16::MAX], &mut buffer)?;
+    /// assert_eq!(singles, [1.0, 65504.0]);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the lengths differ.
+    #[inline]
+    pub fn convert_uninit<'a, S: Float, D: Float>(
+        self,
+        src: &[S],
+        dst: &'a mut [MaybeUninit<D>],
+    ) -> Result<&'a mut [D], Error> {
+        Error::check_lengths(src.len(), dst.len())?;
+        self.cast::<S, D>(view::slice_as(src), Sink::of_uninit(dst), self.task());
+        // SAFETY: the lengths are equal, so `cast` wrote every element.
+        Ok(unsafe { dst.assume_init_mut() })
+    }
+
+    /// Converts into a new vector, as [`convert_to_vec`](crate::convert_to_vec) does with the
+    /// default options.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub fn convert_to_vec<S: Float, D: Float>(self, src: &[S]) -> Vec<D> {
+        use crate::task::{Stores, Task};
+
+        let mut converted = Vec::with_capacity(src.len());
+        let dst = Sink::of_uninit(&mut converted.spare_capacity_mut()[..src.len()]);
+        self.cast::<S, D>(view::slice_as(src), dst, Task { stores: Stores::Cached, ..self.task() });
+        // SAFETY: `cast` wrote that many elements.
+        unsafe { converted.set_len(src.len()) };
+        converted
+    }
+}

@@ -1,0 +1,150 @@
+//! The sealed traits that say which types each function takes.
+#![expect(private_bounds, reason = "private supertraits seal these traits and hide their members")]
+#![expect(unsafe_code, reason = "vouches for the types that are nothing but bytes")]
+
+use crate::format::Dtype;
+use crate::view::Bytes;
+use crate::{Bf16, F16};
+
+/// The types that [`bit_cast`](crate::bit_cast) takes: every [`Element`], and arrays of `Plain`
+/// types. Sealed.
+///
+/// ```
+/// fn first_byte<T: lanecast::Plain>(value: T) -> u8 {
+///     lanecast::bit_cast::<T, [u8; 4]>(value)[0]
+/// }
+/// assert_eq!(first_byte([u16::MAX, 0]), 0xFF);
+/// ```
+pub trait Plain: Copy + Send + Sync + 'static + Bytes {}
+
+/// The types whose slices can be byte-swapped: every [`Float`] and every [`Integer`]. Sealed.
+///
+/// ```
+/// fn swapped<T: lanecast::Element>(mut values: [T; 2]) -> [T; 2] {
+///     lanecast::swap_bytes_in_place(&mut values);
+///     values
+/// }
+/// assert_eq!(swapped([0x1234u16, 0x5678]), [0x3412, 0x7856]);
+/// ```
+pub trait Element: Plain + Described {}
+
+/// The types that convert to each other: `f64`, `f32`, [`F16`] and [`Bf16`], and with the `half`
+/// feature `half::f16` and `half::bf16`. Sealed.
+///
+/// ```
+/// fn to_f64<T: lanecast::Float>(value: T) -> f64 {
+///     lanecast::Converter::new().convert_one(value)
+/// }
+/// assert_eq!(to_f64(lanecast::F16::MAX), 65504.0);
+/// ```
+pub trait Float: Element {}
+
+/// The primitive integer types. Sealed.
+///
+/// ```
+/// fn nearest<I: lanecast::Integer>(n: I) -> I {
+///     lanecast::Bf16::from_int(n).to_int()
+/// }
+/// assert_eq!(nearest(1001u32), 1000);
+/// ```
+pub trait Integer: Element {}
+
+/// The pairs that [`decode`](crate::decode) and [`encode`](crate::encode) take: any [`Float`] to
+/// any `Float`, and each [`Integer`] to itself. Sealed.
+///
+/// ```
+/// use lanecast::{CastTo, Endian, Error};
+///
+/// fn from_network<S: CastTo<D>, D>(bytes: &[u8], dst: &mut [D]) -> Result<(), Error> {
+///     lanecast::decode::<S, D>(bytes, Endian::Big, dst)
+/// }
+/// let mut one = [0f64];
+/// from_network::<f32, f64>(&[0x3F, 0x80, 0, 0], &mut one)?;
+/// assert_eq!(one, [1.0]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait CastTo<D>: Element + Cast<D> {}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Float(Dtype),
+    Signed,
+    Unsigned,
+}
+
+pub(crate) trait Described {
+    const ELEMENT_KIND: Kind;
+}
+
+/// Shows that `D` is an [`Element`], so that callers need no second bound.
+pub(crate) trait Cast<D> {
+    type CastTarget: Element;
+
+    fn as_cast_target(dst: &mut [D]) -> &mut [Self::CastTarget];
+}
+
+/// Evaluate this in a `const` block.
+pub(crate) const fn dtype_of<T: Float>() -> Dtype {
+    match T::ELEMENT_KIND {
+        Kind::Float(dtype) => dtype,
+        Kind::Signed | Kind::Unsigned => unreachable!(),
+    }
+}
+
+macro_rules! elements {
+    ($family:ident, $kind:expr, $($type:ty),*) => {$(
+        // SAFETY: a primitive number, or a transparent wrapper of a `u16`.
+        unsafe impl Bytes for $type {}
+        impl Described for $type {
+            const ELEMENT_KIND: Kind = $kind;
+        }
+        impl Plain for $type {}
+        impl Element for $type {}
+        impl $family for $type {}
+    )*};
+}
+elements!(Float, Kind::Float(Dtype::F64), f64);
+elements!(Float, Kind::Float(Dtype::F32), f32);
+elements!(Float, Kind::Float(Dtype::F16), F16);
+elements!(Float, Kind::Float(Dtype::Bf16), Bf16);
+#[cfg(feature = "half")]
+elements!(Float, Kind::Float(Dtype::F16), half::f16);
+#[cfg(feature = "half")]
+elements!(Float, Kind::Float(Dtype::Bf16), half::bf16);
+elements!(Integer, Kind::Signed, i8, i16, i32, i64, i128, isize);
+elements!(Integer, Kind::Unsigned, u8, u16, u32, u64, u128, usize);
+
+// SAFETY: arrays have no padding and no invariant beyond their elements'.
+unsafe impl<T: Bytes, const N: usize> Bytes for [T; N] {}
+impl<T: Plain, const N: usize> Plain for [T; N] {}
+
+macro_rules! casts {
+    ($([$($generics:tt)*] $source:ty => $target:ty),*) => {$(
+        impl<$($generics)*> Cast<$target> for $source {
+            type CastTarget = $target;
+
+            #[inline(always)]
+            fn as_cast_target(dst: &mut [$target]) -> &mut [$target] {
+                dst
+            }
+        }
+        impl<$($generics)*> CastTo<$target> for $source {}
+    )*};
+    ($($integer:ty),*) => { casts!($([] $integer => $integer),*); };
+}
+casts!([S: Float, D: Float] S => D);
+casts!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+
+#[cfg(feature = "bytemuck")]
+mod pod {
+    use crate::{Bf16, F16};
+
+    // SAFETY: a transparent wrapper of a `u16`, and every bit pattern is a value.
+    unsafe impl bytemuck::Zeroable for F16 {}
+    // SAFETY: as above.
+    unsafe impl bytemuck::Pod for F16 {}
+    // SAFETY: as above.
+    unsafe impl bytemuck::Zeroable for Bf16 {}
+    // SAFETY: as above.
+    unsafe impl bytemuck::Pod for Bf16 {}
+}

@@ -1,0 +1,139 @@
+//! Why a call was refused.
+
+use core::fmt;
+
+/// A refused call. The destination is untouched.
+///
+/// ```
+/// use lanecast::{ErrorKind, F16};
+///
+/// let error = lanecast::convert(&[1f32; 3], &mut [F16::ZERO; 2]).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::LengthMismatch { src: 3, dst: 2 });
+/// assert_eq!(error.to_string(), "the source has 3 elements but the destination has 2");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Error(ErrorKind);
+
+/// The cause of an [`Error`], with the numbers involved.
+///
+/// ```
+/// use lanecast::ErrorKind;
+///
+/// let error = lanecast::swap_raw_in_place(&mut [0; 7], 3).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::PartialElement { bytes: 7, width: 3 });
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Two slices differ in length.
+    LengthMismatch {
+        /// Elements in the source.
+        src: usize,
+        /// Elements in the destination.
+        dst: usize,
+    },
+    /// A byte slice is not the size of the values that it should hold.
+    ByteCountMismatch {
+        /// Bytes that the values take, or `usize::MAX` if they take more.
+        expected: usize,
+        /// Bytes in the slice.
+        actual: usize,
+    },
+    /// A byte slice is not a whole number of elements.
+    PartialElement {
+        /// Bytes in the slice.
+        bytes: usize,
+        /// Bytes in one element.
+        width: usize,
+    },
+    /// An element width of 0 was given.
+    ZeroWidth,
+    /// No backend has this name.
+    UnknownBackend,
+    /// The backend is for another architecture, or this build has no SIMD.
+    BackendNotBuilt {
+        /// The backend's name.
+        backend: &'static str,
+    },
+    /// The CPU cannot run the backend.
+    MissingCpuFeature {
+        /// The backend's name.
+        backend: &'static str,
+        /// A feature that it needs, as `target_feature` spells it.
+        feature: &'static str,
+    },
+}
+
+impl Error {
+    #[inline]
+    pub(crate) const fn new(kind: ErrorKind) -> Self {
+        Self(kind)
+    }
+
+    /// The cause.
+    #[inline]
+    pub const fn kind(&self) -> ErrorKind {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn check_lengths(src: usize, dst: usize) -> Result<(), Self> {
+        if src == dst { Ok(()) } else { Err(Self(ErrorKind::LengthMismatch { src, dst })) }
+    }
+
+    #[inline]
+    pub(crate) fn check_bytes(actual: usize, count: usize, width: usize) -> Result<(), Self> {
+        // No slice is `usize::MAX` bytes long, so a saturated product never matches.
+        let expected = count.saturating_mul(width);
+        if actual == expected {
+            Ok(())
+        } else {
+            Err(Self(ErrorKind::ByteCountMismatch { expected, actual }))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn count_elements(bytes: usize, width: usize) -> Result<usize, Self> {
+        match bytes.checked_rem(width) {
+            Some(0) => Ok(bytes / width),
+            Some(_) => Err(Self(ErrorKind::PartialElement { bytes, width })),
+            None => Err(Self(ErrorKind::ZeroWidth)),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            ErrorKind::LengthMismatch { src, dst } => {
+                write!(f, "the source has {src} elements but the destination has {dst}")
+            }
+            ErrorKind::ByteCountMismatch { expected, actual } => {
+                write!(f, "the values take {expected} bytes but the byte slice has {actual}")
+            }
+            ErrorKind::PartialElement { bytes, width } => {
+                write!(f, "{bytes} bytes are not a whole number of {width}-byte elements")
+            }
+            ErrorKind::ZeroWidth => f.write_str("the element width is 0; it must be 1 or more"),
+            ErrorKind::UnknownBackend => {
+                f.write_str("unknown backend; the names are:")?;
+                crate::backend::NAMES.iter().try_for_each(|name| write!(f, " {name}"))
+            }
+            ErrorKind::BackendNotBuilt { backend } => write!(
+                f,
+                "backend {backend} is not in this build: \
+                 it is for another CPU architecture, or SIMD is turned off"
+            ),
+            ErrorKind::MissingCpuFeature { backend, feature } => {
+                let why = if cfg!(feature = "std") {
+                    "this CPU lacks"
+                } else {
+                    "was not enabled at compile time"
+                };
+                write!(f, "backend {backend} needs the CPU feature {feature}, which {why}")
+            }
+        }
+    }
+}
+
+impl core::error::Error for Error {}

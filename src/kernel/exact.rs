@@ -1,0 +1,104 @@
+//! Any float to any float under any options, with integer lane operations and no branch.
+
+use super::narrow::narrow;
+use super::rules::Rules;
+use super::widen::widen;
+use super::words::{Floats, SIGN, TopWord};
+use crate::arch::Lanes;
+use crate::format::Dtype;
+use crate::report::Report;
+use crate::task::{Encoding, Single};
+
+/// A [`Report`] for a short run. 32-bit counters let the portable loop vectorise.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    nan: u32,
+    overflowed: u32,
+    underflowed: u32,
+    inexact: u32,
+}
+
+impl Counts {
+    /// The sums cannot overflow: none exceeds the length of a slice.
+    #[inline(always)]
+    pub(super) fn add_to(self, report: &mut Report) {
+        report.nan += self.nan as usize;
+        report.overflowed += self.overflowed as usize;
+        report.underflowed += self.underflowed as usize;
+        report.inexact += self.inexact as usize;
+    }
+}
+
+/// With `ORDINARY`, every lane is zero or a normal number of both types, and the steps for all
+/// other values are left out. Bits below a 16-bit result are unspecified.
+#[inline(always)]
+pub(super) fn convert<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
+    source: Floats<L>,
+    rules: &Rules,
+    counts: &mut Counts,
+) -> Floats<L> {
+    if const { !S::DTYPE.can_round_to(D::DTYPE) } {
+        keep_value::<L, S, D, ORDINARY>(source, rules, counts)
+    } else if const { S::DTYPE.is(Dtype::F16) } {
+        round::<L, Single, D, ORDINARY>(widen::<L, S, Single, ORDINARY>(source), rules, counts)
+    } else {
+        round::<L, S, D, ORDINARY>(source, rules, counts)
+    }
+}
+
+#[inline(always)]
+fn keep_value<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
+    source: Floats<L>,
+    rules: &Rules,
+    counts: &mut Counts,
+) -> Floats<L> {
+    let result =
+        if const { S::BIAS == D::BIAS } { source } else { widen::<L, S, D, ORDINARY>(source) };
+    if ORDINARY {
+        return result;
+    }
+    let nan = source.magnitude::<S>().gt(S::INFINITY);
+    counts.nan += nan.count();
+    if const { S::DTYPE.is(D::DTYPE) } {
+        return result;
+    }
+    Floats {
+        top: nan.select(result.top & rules.nan_keep[0] | rules.nan_set[0], result.top),
+        low: nan.select(result.low & rules.nan_keep[1] | rules.nan_set[1], result.low),
+    }
+}
+
+#[inline(always)]
+fn round<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
+    source: Floats<L>,
+    rules: &Rules,
+    counts: &mut Counts,
+) -> Floats<L> {
+    let rounded = narrow::<L, S, D, ORDINARY>(source, rules);
+    let changed = rounded.dropped.gt(0);
+    if ORDINARY {
+        counts.inexact += changed.count();
+        return Floats::from_top(rounded.bits);
+    }
+
+    let (sign, magnitude) = (source.top & SIGN, source.magnitude::<S>());
+    let result = rounded.bits & (SIGN - D::LAST_BIT);
+    let (finite, nan) = (magnitude.lt(S::INFINITY), magnitude.gt(S::INFINITY));
+    let overflowed = finite & result.gt(D::MAX);
+    let saturated = magnitude.eq(S::INFINITY) & magnitude.splat(rules.infinity).lt(D::INFINITY);
+    counts.nan += nan.count();
+    counts.overflowed += overflowed.count();
+    counts.underflowed += (finite & changed & result.eq(0)).count();
+    counts.inexact += (finite & changed | overflowed | saturated).count();
+
+    let limit = source.top.lt(0).select(rules.limits[1], rules.limits[0]);
+    let number = result.min(finite.select(limit, rules.infinity)) | sign;
+
+    let up = D::EXPONENT_AT - S::EXPONENT_AT;
+    let mut payload = source.top << up;
+    if D::BYTES == 4 {
+        payload = payload | source.low >> (32 - up);
+    }
+    let edited = (payload & !SIGN | sign) & rules.nan_keep[0] | rules.nan_set[0];
+    Floats::from_top(nan.select(edited, number))
+}

@@ -1,0 +1,63 @@
+//! Options turned into the constants that the lane algorithms add, clamp to and mask with.
+
+use super::words::{SIGN, TopWord};
+use crate::options::{Options, Overflow, Rounding};
+use crate::task::{Encoding, Single};
+
+/// How many bits below a result's last one `narrow` keeps until it rounds.
+pub(super) const fn guard_bits<D: Encoding>() -> u32 {
+    if D::BYTES == 2 { 16 } else { 7 }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Rules {
+    /// The bit that picks the increment: the sign, or to make ties even the result's last bit.
+    pub(super) selector: u32,
+    /// Added to the guard bits before they are dropped, if that bit is clear and if it is set.
+    pub(super) increments: [u32; 2],
+    /// What a positive and a negative overflow become.
+    pub(super) limits: [u32; 2],
+    /// What an infinity becomes in a conversion that can round.
+    pub(super) infinity: u32,
+    /// The top and the low word of the bits that a NaN keeps.
+    pub(super) nan_keep: [u32; 2],
+    /// Likewise for the bits that it gets, the whole exponent among them.
+    pub(super) nan_set: [u32; 2],
+}
+
+impl Rules {
+    #[inline(always)]
+    pub(super) const fn new<S: Encoding, D: Encoding>(options: Options) -> Self {
+        let unit = 1 << guard_bits::<D>();
+        let (selector, increments) = match options.rounding {
+            Rounding::NearestEven => (unit, [unit / 2 - 1, unit / 2]),
+            Rounding::TowardZero => (0, [0, 0]),
+            Rounding::TowardPositive => (SIGN, [unit - 1, 0]),
+            Rounding::TowardNegative => (SIGN, [0, unit - 1]),
+        };
+        let infinity = match options.overflow {
+            Overflow::Ieee => D::INFINITY,
+            Overflow::Saturate => D::MAX,
+        };
+        let edit = options.nan.edit(S::DTYPE, D::DTYPE);
+        Self {
+            selector,
+            increments,
+            limits: [
+                if increments[0] == 0 { D::MAX } else { infinity },
+                if increments[1] == 0 { D::MAX } else { infinity },
+            ],
+            infinity,
+            nan_keep: nan_bits::<D>(edit.keep),
+            nan_set: nan_bits::<D>(edit.set),
+        }
+    }
+}
+
+/// Moves the sign and the payload of an f32 NaN to their places in a `D`, around a full exponent.
+#[inline(always)]
+const fn nan_bits<D: Encoding>(single: u32) -> [u32; 2] {
+    let payload =
+        ((single % Single::MIN_NORMAL) as u64) << (32 + D::EXPONENT_AT - Single::EXPONENT_AT);
+    [single & SIGN | D::INFINITY | (payload >> 32) as u32, payload as u32]
+}

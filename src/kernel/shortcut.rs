@@ -1,0 +1,118 @@
+//! The default options by way of f32, with the CPU's conversion instructions.
+
+use super::driver::Block;
+use super::narrow::rebias;
+use super::words::{Mask, SIGN, TopWord, Words};
+use crate::arch::Simd;
+use crate::format::Dtype;
+use crate::task::{Double, Encoding, Single};
+
+/// Whether [`convert`] can be used for this pair at all.
+pub(super) const fn exists<L: Simd, S: Encoding, D: Encoding>() -> bool {
+    L::HAS_F16 || !(S::DTYPE.is(Dtype::F16) || D::DTYPE.is(Dtype::F16))
+}
+
+/// Converts a block, unless it holds a value that a CPU set to flush subnormals would lose.
+#[inline(always)]
+pub(super) fn convert<L: Simd, S: Encoding, D: Encoding>(
+    lanes: L,
+    block: Block<L>,
+) -> Option<Block<L>> {
+    let singles = match S::BYTES {
+        8 => {
+            let (first, second) = ([block[0], block[1]], [block[2], block[3]]);
+            // A value whose top word is zero rounds to zero in any case.
+            let tops = [lanes.split_words(first)[0], lanes.split_words(second)[0]];
+            if any_below(lanes, tops, rebias::<Double, Single>() + Double::MIN_NORMAL) {
+                return None;
+            }
+            [f64_to_f32::<L, D>(lanes, first), f64_to_f32::<L, D>(lanes, second)]
+        }
+        4 => [block[0], block[1]],
+        _ if const { S::DTYPE.is(Dtype::F16) } => lanes.f16_to_f32(block[0]),
+        _ => lanes.spread_halves(block[0]),
+    };
+    Some(match D::BYTES {
+        8 => {
+            if const { S::BIAS == Single::BIAS } && any_below(lanes, singles, Single::MIN_NORMAL) {
+                return None;
+            }
+            let ([a, b], [c, d]) = (lanes.f32_to_f64(singles[0]), lanes.f32_to_f64(singles[1]));
+            [a, b, c, d]
+        }
+        4 => [singles[0], singles[1], singles[0], singles[1]],
+        _ if const { D::DTYPE.is(Dtype::F16) } => [lanes.f32_to_f16(singles); 4],
+        _ => [f32_to_bf16::<L, S>(lanes, singles); 4],
+    })
+}
+
+/// Lanes in which either unsigned number is neither zero nor as much as `limit`.
+#[inline(always)]
+pub(super) fn below<L: Simd>(a: Words<L>, b: Words<L>, limit: u32) -> Mask<L> {
+    // The offset makes zero the greatest signed number, and keeps the order of the others.
+    const OFFSET: u32 = SIGN - 1;
+    (a + OFFSET).min(b + OFFSET).lt(limit.wrapping_add(OFFSET))
+}
+
+/// Whether any magnitude is neither zero nor as much as `limit`.
+#[inline(always)]
+fn any_below<L: Simd>(lanes: L, [a, b]: [L::Vector; 2], limit: u32) -> bool {
+    // Doubling drops the sign.
+    let (a, b) = (Words::new(lanes, a), Words::new(lanes, b));
+    rarely(lanes.any(below(a + a, b + b, 2 * limit).raw))
+}
+
+/// Tells the compiler to lay the code out for `false`.
+#[inline(always)]
+pub(super) fn rarely(condition: bool) -> bool {
+    #[cold]
+    #[inline(always)]
+    fn cold() {}
+    if condition {
+        cold();
+    }
+    condition
+}
+
+/// On the way to a smaller type this rounds to odd, so that the second rounding gives what a
+/// single one would.
+#[inline(always)]
+fn f64_to_f32<L: Simd, D: Encoding>(lanes: L, [a, b]: [L::Vector; 2]) -> L::Vector {
+    if D::BYTES == 4 {
+        return lanes.f64_to_f32([a, b]);
+    }
+    lanes.f64_to_f32([round_to_odd(lanes, a), round_to_odd(lanes, b)])
+}
+
+/// Clears the bits that an f32 has no room for, and sets the one above them if any was set.
+#[inline(always)]
+fn round_to_odd<L: Simd>(lanes: L, doubles: L::Vector) -> L::Vector {
+    const EXCESS: u128 = ((1 << 29) - 1) * (1 << 64 | 1);
+    let excess = Words::new(lanes, lanes.repeat(EXCESS.to_le_bytes()));
+    let kept = Words::new(lanes, lanes.repeat((!EXCESS).to_le_bytes()));
+    let doubles = Words::new(lanes, doubles);
+    ((doubles | ((doubles & excess) + excess)) & kept).raw
+}
+
+#[inline(always)]
+fn f32_to_bf16<L: Simd, S: Encoding>(lanes: L, mut singles: [L::Vector; 2]) -> L::Vector {
+    // From f64 or f16, no subnormal gets this far.
+    if L::HAS_BF16 && (S::BYTES != 4 || !any_below(lanes, singles, Single::MIN_NORMAL)) {
+        return lanes.f32_to_bf16_flushing(singles);
+    }
+    if rarely(lanes.any_nan(singles)) {
+        singles = [truncate_nans(lanes, singles[0]), truncate_nans(lanes, singles[1])];
+    }
+    // Twice as many values fit a vector as 16-bit halves. An odd high half makes a tie round up.
+    let [high, low] = lanes.split_halves(singles);
+    let low = lanes.or(low, lanes.and(high, lanes.splat(0x0001_0001)));
+    lanes.order_halves(lanes.carry_halves(high, low))
+}
+
+/// Quiets each NaN and clears its low half, so that rounding leaves it alone.
+#[inline(always)]
+fn truncate_nans<L: Simd>(lanes: L, singles: L::Vector) -> L::Vector {
+    let singles = Words::new(lanes, singles);
+    let quieted = singles & 0xFFFF_0000 | (Single::MIN_NORMAL / 2);
+    (singles & !SIGN).gt(Single::INFINITY).select(quieted, singles).raw
+}

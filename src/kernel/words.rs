@@ -1,0 +1,158 @@
+//! Floats as 32-bit lanes, with operators so that the algorithms read like scalar code.
+
+use core::ops::{Add, BitAnd, BitOr, Shl, Shr, Sub};
+
+use crate::arch::Lanes;
+use crate::task::Encoding;
+
+pub(super) const SIGN: u32 = 1 << 31;
+
+/// A type's fields as they lie in its top word: the first 32 bits, padded with zeros. Every type
+/// then has its sign in the same place, and bf16 is an f32.
+pub(super) trait TopWord: Encoding {
+    const BYTES: usize = Self::DTYPE.size();
+    const BIAS: i32 = Self::DTYPE.layout().bias();
+    /// The position of the exponent's lowest bit.
+    const EXPONENT_AT: u32 = 31 - Self::DTYPE.layout().exponent_bits;
+    const MIN_NORMAL: u32 = 1 << Self::EXPONENT_AT;
+    const INFINITY: u32 = SIGN - Self::MIN_NORMAL;
+    /// The lowest bit of the top word that belongs to the value.
+    const LAST_BIT: u32 = 1 << 32u32.saturating_sub(Self::DTYPE.layout().bits());
+    const MAX: u32 = Self::INFINITY - Self::LAST_BIT;
+}
+
+impl<E: Encoding> TopWord for E {}
+
+/// Floats of one type, one in each lane. `low` is zero for all types but f64.
+#[derive(Clone, Copy)]
+pub(super) struct Floats<L: Lanes> {
+    pub(super) top: Words<L>,
+    pub(super) low: Words<L>,
+}
+
+impl<L: Lanes> Floats<L> {
+    #[inline(always)]
+    pub(super) fn from_top(top: Words<L>) -> Self {
+        Self { top, low: top.splat(0) }
+    }
+
+    /// The top word without its sign, made odd if any lower bit is set. It compares with zero,
+    /// infinity and every other even word as the whole value does.
+    #[inline(always)]
+    pub(super) fn magnitude<S: Encoding>(self) -> Words<L> {
+        if S::BYTES == 8 { self.top & !SIGN | self.low.min_unsigned(1) } else { self.top & !SIGN }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Words<L: Lanes> {
+    pub(super) lanes: L,
+    pub(super) raw: L::Vector,
+}
+
+/// A vector, or a constant for every lane.
+pub(super) trait Operand<L: Lanes>: Copy {
+    fn vector(self, lanes: L) -> L::Vector;
+}
+
+impl<L: Lanes> Operand<L> for u32 {
+    #[inline(always)]
+    fn vector(self, lanes: L) -> L::Vector {
+        lanes.splat(self)
+    }
+}
+
+impl<L: Lanes> Operand<L> for Words<L> {
+    #[inline(always)]
+    fn vector(self, _: L) -> L::Vector {
+        self.raw
+    }
+}
+
+macro_rules! binary {
+    ($visibility:vis $name:ident, $operand:ty, $operation:ident -> $output:ident) => {
+        #[inline(always)]
+        $visibility fn $name(self, other: $operand) -> $output<L> {
+            let lanes = self.lanes;
+            $output { lanes, raw: lanes.$operation(self.raw, other.vector(lanes)) }
+        }
+    };
+}
+
+impl<L: Lanes> Words<L> {
+    #[inline(always)]
+    pub(super) fn new(lanes: L, raw: L::Vector) -> Self {
+        Self { lanes, raw }
+    }
+
+    #[inline(always)]
+    pub(super) fn splat(self, value: u32) -> Self {
+        Self::new(self.lanes, self.lanes.splat(value))
+    }
+
+    binary!(pub(super) min, impl Operand<L>, min -> Words);
+    binary!(pub(super) max, impl Operand<L>, max -> Words);
+    binary!(pub(super) min_unsigned, impl Operand<L>, min_unsigned -> Words);
+    binary!(pub(super) shl_each, Self, shl_each -> Words);
+    binary!(pub(super) shr_each, Self, shr_each -> Words);
+    binary!(pub(super) eq, impl Operand<L>, eq -> Mask);
+    binary!(pub(super) gt, impl Operand<L>, gt -> Mask);
+
+    #[inline(always)]
+    pub(super) fn lt(self, limit: u32) -> Mask<L> {
+        self.splat(limit).gt(self)
+    }
+
+    #[inline(always)]
+    pub(super) fn int_to_float(self) -> Self {
+        Self::new(self.lanes, self.lanes.int_to_float(self.raw))
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $name:ident $operation:ident,)*) => {$(
+        impl<L: Lanes, O: Operand<L>> $trait<O> for Words<L> {
+            type Output = Self;
+            binary!($name, O, $operation -> Words);
+        }
+    )*};
+}
+operators!(Add add add, Sub sub sub, BitAnd bitand and, BitOr bitor or,);
+
+macro_rules! same_type_operators {
+    ($($type:ident $trait:ident<$operand:ty> $name:ident: |$other:ident| $operation:ident($value:expr),)*) => {$(
+        impl<L: Lanes> $trait<$operand> for $type<L> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $name(self, $other: $operand) -> Self {
+                Self { lanes: self.lanes, raw: self.lanes.$operation(self.raw, $value) }
+            }
+        }
+    )*};
+}
+same_type_operators! {
+    Words Shl<u32> shl: |bits| shl(bits),
+    Words Shr<u32> shr: |bits| shr(bits),
+    Mask BitAnd<Self> bitand: |other| both(other.raw),
+    Mask BitOr<Self> bitor: |other| either(other.raw),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Mask<L: Lanes> {
+    pub(super) lanes: L,
+    pub(super) raw: L::Mask,
+}
+
+impl<L: Lanes> Mask<L> {
+    #[inline(always)]
+    pub(super) fn select(self, set: impl Operand<L>, clear: impl Operand<L>) -> Words<L> {
+        let lanes = self.lanes;
+        Words::new(lanes, lanes.select(self.raw, set.vector(lanes), clear.vector(lanes)))
+    }
+
+    #[inline(always)]
+    pub(super) fn count(self) -> u32 {
+        self.lanes.count(self.raw)
+    }
+}

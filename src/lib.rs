@@ -1,0 +1,189 @@
+//! Fast, bit-exact conversions of whole slices between `f64`, `f32`, [`F16`] and [`Bf16`], and
+//! byte swaps.
+//!
+//! The best SIMD [`Backend`] for the CPU is picked at run time, and every backend gives the same
+//! bits as the scalar reference. Values are rounded once, subnormals are kept, and a NaN stays a
+//! NaN. No function panics, and none allocates but [`convert_to_vec`].
+//!
+//! ```
+//! use lanecast::{Bf16, Endian, F16};
+//!
+//! let weights = [0.1f32, -2.5, 3e38];
+//! let mut narrowed = [Bf16::ZERO; 3];
+//! lanecast::convert(&weights, &mut narrowed)?;
+//! assert_eq!(narrowed[1].to_f32(), -2.5);
+//!
+//! // Big-endian f32 bytes to f16, in one pass.
+//! let mut halves = [F16::ZERO; 1];
+//! lanecast::decode::<f32, F16>(&[0x3F, 0x80, 0, 0], Endian::Big, &mut halves)?;
+//! assert_eq!(halves, [F16::ONE]);
+//! # Ok::<(), lanecast::Error>(())
+//! ```
+//!
+//! The functions here use the default options. A [`Converter`] adds rounding directions,
+//! saturation, the NaNs of other frameworks, counts of what was lost, in-place work and threads.
+//!
+//! # Features
+//!
+//! | Feature | Default | Gives |
+//! | --- | --- | --- |
+//! | `std` | yes | CPU detection at run time; implies `alloc` |
+//! | `simd` | yes | the vector backends; without `std`, chosen from the compile-time target features |
+//! | `alloc` | by `std` | `convert_to_vec` |
+//! | `force-scalar` | | the scalar backend alone, even if another crate turns `simd` on |
+//! | `half` | | slices of `half::f16` and `half::bf16` as elements, and `From` both ways |
+//! | `bytemuck`, `serde`, `num-traits` | | their traits for [`F16`] and [`Bf16`] |
+//! | `rayon` | | `Converter::with_parallel`; implies `std` |
+//! | `cli` | | the `lanecast` command; implies `std` |
+//! | `full` | | all of these but `force-scalar` |
+//!
+//! With `default-features = false` the crate is `no_std`, scalar, and has no dependency.
+#![no_std]
+#![cfg_attr(not(feature = "alloc"), allow(rustdoc::broken_intra_doc_links))]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+#[cfg(vector)]
+mod arch;
+mod backend;
+mod converter;
+mod element;
+mod error;
+mod format;
+#[cfg(vector)]
+mod kernel;
+mod number;
+mod options;
+mod report;
+mod scalar;
+mod task;
+mod value;
+mod view;
+
+pub use backend::Backend;
+pub use converter::Converter;
+pub use element::{CastTo, Element, Float, Integer, Plain};
+pub use error::{Error, ErrorKind};
+pub use format::{Dtype, Endian, Format};
+pub use number::{Bf16, F16, ParseFloatError};
+pub use options::{NanPolicy, Overflow, Rounding};
+pub use report::Report;
+pub use value::{bit_cast, store_swapped};
+
+/// Converts each value of `src` into the same place in `dst`.
+///
+/// ```
+/// use lanecast::F16;
+///
+/// let mut halves = [F16::ZERO; 2];
+/// lanecast::convert(&[1f32, 1e6], &mut halves)?;
+/// assert_eq!(halves, [F16::ONE, F16::INFINITY]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If the lengths differ.
+#[inline]
+pub fn convert<S: Float, D: Float>(src: &[S], dst: &mut [D]) -> Result<(), Error> {
+    Converter::new().convert(src, dst)
+}
+
+/// Converts into a new vector, which is not zeroed first.
+///
+/// ```
+/// let singles: Vec<f32> = lanecast::convert_to_vec(&[lanecast::Bf16::NEG_ONE]);
+/// assert_eq!(singles, [-1.0]);
+/// ```
+#[cfg(feature = "alloc")]
+#[inline]
+pub fn convert_to_vec<S: Float, D: Float>(src: &[S]) -> alloc::vec::Vec<D> {
+    Converter::new().convert_to_vec(src)
+}
+
+/// Copies `src` to `dst` with the bytes of each element reversed.
+///
+/// ```
+/// let mut swapped = [0u32];
+/// lanecast::swap_bytes(&[0x1122_3344], &mut swapped)?;
+/// assert_eq!(swapped, [0x4433_2211]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If the lengths differ.
+#[inline]
+pub fn swap_bytes<T: Element>(src: &[T], dst: &mut [T]) -> Result<(), Error> {
+    Converter::new().swap_bytes(src, dst)
+}
+
+/// Reverses the bytes of each element.
+///
+/// Flatten complex numbers first, so that each component is swapped by itself:
+///
+/// ```
+/// let mut complex: [[f32; 2]; 1] = [[1.0, -2.0]];
+/// lanecast::swap_bytes_in_place(complex.as_flattened_mut());
+/// assert_eq!(complex[0].map(f32::to_bits), [0x0000_803F, 0x0000_00C0]);
+/// ```
+#[inline]
+pub fn swap_bytes_in_place<T: Element>(data: &mut [T]) {
+    Converter::new().swap_bytes_in_place(data);
+}
+
+/// Reverses each group of `width` bytes, at any alignment. Widths 2, 4, 8 and 16 use SIMD, and
+/// width 1 does nothing.
+///
+/// ```
+/// let mut samples_24_bit = [1, 2, 3, 4, 5, 6];
+/// lanecast::swap_raw_in_place(&mut samples_24_bit, 3)?;
+/// assert_eq!(samples_24_bit, [3, 2, 1, 6, 5, 4]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If `width` is 0, or `bytes` is not a whole number of elements.
+#[inline]
+pub fn swap_raw_in_place(bytes: &mut [u8], width: usize) -> Result<(), Error> {
+    Converter::new().swap_raw_in_place(bytes, width)
+}
+
+/// Reads values of type `S` in byte order `order` from `bytes`, at any alignment, and converts
+/// them into `dst` in the same pass. An integer type is read as itself.
+///
+/// ```
+/// use lanecast::{Endian, F16};
+///
+/// let mut singles = [0f32; 2];
+/// lanecast::decode::<F16, f32>(&[0x3C, 0x00, 0xC1, 0x00], Endian::Big, &mut singles)?;
+/// assert_eq!(singles, [1.0, -2.5]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If `bytes` does not hold exactly one `S` for each element of `dst`.
+#[inline]
+pub fn decode<S: CastTo<D>, D>(bytes: &[u8], order: Endian, dst: &mut [D]) -> Result<(), Error> {
+    Converter::new().decode::<S, D>(bytes, order, dst)
+}
+
+/// Converts `src` to type `D` and writes the results in byte order `order` to `bytes`, at any
+/// alignment, in the same pass. An integer type is written as itself.
+///
+/// ```
+/// use lanecast::{Bf16, Endian};
+///
+/// let mut bytes = [0; 4];
+/// lanecast::encode::<f32, Bf16>(&[1.0, -2.5], Endian::Big, &mut bytes)?;
+/// assert_eq!(bytes, [0x3F, 0x80, 0xC0, 0x20]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If `bytes` does not hold exactly one `D` for each element of `src`.
+#[inline]
+pub fn encode<S: CastTo<D>, D>(src: &[S], order: Endian, bytes: &mut [u8]) -> Result<(), Error> {
+    Converter::new().encode::<S, D>(src, order, bytes)
+}

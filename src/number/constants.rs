@@ -1,0 +1,67 @@
+//! Special values and limits.
+
+use super::{Bf16, F16, SIGN};
+use crate::format::{Dtype, Layout};
+
+macro_rules! constants {
+    ($type:ident, digits: $digits:literal, powers_of_ten: $min_10_exp:literal..=$max_10_exp:literal) => {
+        /// Special values and limits.
+        #[doc = example!($type:
+                    "assert!(T::ONE + T::EPSILON > T::ONE);"
+                    "assert_eq!(T::MAX + T::MAX, T::INFINITY);"
+                    "assert_eq!(T::MIN_POSITIVE.to_f64(), 2f64.powi(T::MIN_EXP - 1));"
+                )]
+        impl $type {
+            const LAYOUT: Layout = Dtype::$type.layout();
+
+            const fn power_of_two(exponent: i32) -> Self {
+                Self(((Self::LAYOUT.bias() + exponent) as u16) << Self::LAYOUT.fraction_bits)
+            }
+
+            /// +0.
+            pub const ZERO: Self = Self(0);
+            /// −0.
+            pub const NEG_ZERO: Self = Self(SIGN);
+            /// 1.
+            pub const ONE: Self = Self::power_of_two(0);
+            /// −1.
+            pub const NEG_ONE: Self = Self(SIGN | Self::ONE.0);
+            /// +∞.
+            pub const INFINITY: Self = Self(Self::LAYOUT.infinity() as u16);
+            /// −∞.
+            pub const NEG_INFINITY: Self = Self(SIGN | Self::INFINITY.0);
+            /// The positive quiet NaN with no payload.
+            pub const NAN: Self = Self(Self::INFINITY.0 | Self::MIN_POSITIVE.0 / 2);
+            /// [`NAN`](Self::NAN) with its sign bit set.
+            pub const NEG_NAN: Self = Self(SIGN | Self::NAN.0);
+            /// A positive NaN whose quiet bit is clear.
+            pub const SIGNALING_NAN: Self = Self(Self::INFINITY.0 | Self::MIN_POSITIVE.0 / 4);
+            /// The most negative finite value.
+            pub const MIN: Self = Self(SIGN | Self::MAX.0);
+            /// The largest finite value.
+            pub const MAX: Self = Self(Self::INFINITY.0 - 1);
+            /// The smallest positive normal value.
+            pub const MIN_POSITIVE: Self = Self(Self::LAYOUT.min_normal() as u16);
+            /// The smallest positive value.
+            pub const MIN_POSITIVE_SUBNORMAL: Self = Self(1);
+            /// The distance from 1 to the next larger value.
+            pub const EPSILON: Self = Self::power_of_two(-(Self::LAYOUT.fraction_bits as i32));
+            /// The base of the exponent.
+            pub const RADIX: u32 = 2;
+            /// Significant bits, the implicit one included.
+            pub const MANTISSA_DIGITS: u32 = Self::LAYOUT.fraction_bits + 1;
+            /// Decimal digits that always survive a round trip through this type.
+            pub const DIGITS: u32 = $digits;
+            /// One more than the exponent of the smallest normal power of two.
+            pub const MIN_EXP: i32 = 2 - Self::LAYOUT.bias();
+            /// One more than the exponent of the largest finite power of two.
+            pub const MAX_EXP: i32 = Self::LAYOUT.bias() + 1;
+            /// The exponent of the smallest normal power of ten.
+            pub const MIN_10_EXP: i32 = $min_10_exp;
+            /// The exponent of the largest finite power of ten.
+            pub const MAX_10_EXP: i32 = $max_10_exp;
+        }
+    };
+}
+constants!(F16, digits: 3, powers_of_ten: -4..=4);
+constants!(Bf16, digits: 2, powers_of_ten: -37..=38);

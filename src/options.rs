@@ -1,0 +1,150 @@
+//! The choices that change a conversion's results.
+
+use crate::format::Dtype;
+
+/// What to do with a value that lies between two values of the target type.
+///
+/// ```
+/// use lanecast::{Bf16, Converter, Rounding};
+///
+/// let truncating = Converter::new().with_rounding(Rounding::TowardZero);
+/// assert_eq!(truncating.convert_one::<f32, Bf16>(1.999).to_f32(), 1.9921875);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Rounding {
+    /// Take the nearer one, and on a tie the one whose last bit is 0.
+    #[default]
+    NearestEven,
+    /// Take the one nearer to zero: truncate.
+    TowardZero,
+    /// Take the greater one.
+    TowardPositive,
+    /// Take the lesser one.
+    TowardNegative,
+}
+
+/// What to do with a value that is too large for the target type.
+///
+/// ```
+/// use lanecast::{Converter, F16, Overflow};
+///
+/// let saturating = Converter::new().with_overflow(Overflow::Saturate);
+/// assert_eq!(saturating.convert_one::<f32, F16>(1e9), F16::MAX);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Overflow {
+    /// Infinity, or the largest finite value where the rounding direction points toward zero.
+    #[default]
+    Ieee,
+    /// The largest finite value of the same sign, for infinities too. Conversions that never
+    /// round, such as f16 to f32, keep their infinities.
+    Saturate,
+}
+
+/// Which NaN comes out when a NaN goes in. No policy changes any other result.
+///
+/// Bits are in hex. "±" keeps the sign. "Quiet" keeps the sign and the top of the payload, and
+/// sets the quiet bit. "Shift" keeps every bit.
+///
+/// | Policy | f32 to bf16 | f32 to f16 | bf16 to f32 | f16 to f32 |
+/// | --- | --- | --- | --- | --- |
+/// | `PROPAGATE` | quiet | quiet | shift | quiet |
+/// | `CANONICAL` | 7FC0 | 7E00 | 7FC00000 | 7FC00000 |
+/// | `PADDLE` | 7FFF | quiet | shift | quiet |
+/// | `ONNX_RUNTIME` | 7FC1 | ±7E00 | 7FC00000 | shift |
+/// | `EIGEN` | ±7FC0 | ±7E00 | shift | shift |
+/// | `CUDA` | 7FFF | 7FFF | shift | 7FFFFFFF |
+///
+/// Other pairs treat a NaN as if it went through f32. The step between f32 and f64 is "quiet",
+/// except under `CANONICAL`. A type converted to itself keeps every bit.
+///
+/// ```
+/// use lanecast::{Bf16, Converter, NanPolicy};
+///
+/// let paddle = Converter::new().with_nan(NanPolicy::PADDLE);
+/// assert_eq!(paddle.convert_one::<f32, Bf16>(f32::NAN).to_bits(), 0x7FFF);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NanPolicy(Preset);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+enum Preset {
+    #[default]
+    Propagate,
+    Canonical,
+    Paddle,
+    OnnxRuntime,
+    Eigen,
+    Cuda,
+}
+
+impl NanPolicy {
+    /// The default: keep the sign and the payload, as x86 and Arm f16 hardware does.
+    pub const PROPAGATE: Self = Self(Preset::Propagate);
+    /// Always the positive quiet NaN with no payload.
+    pub const CANONICAL: Self = Self(Preset::Canonical);
+    /// The NaNs of Paddle's `bfloat16` on the CPU.
+    pub const PADDLE: Self = Self(Preset::Paddle);
+    /// The NaNs of ONNX Runtime's `MFloat16` and `BFloat16` on the CPU.
+    pub const ONNX_RUNTIME: Self = Self(Preset::OnnxRuntime);
+    /// The NaNs of Eigen's scalar code, and of bf16 in ml_dtypes.
+    pub const EIGEN: Self = Self(Preset::Eigen);
+    /// The NaNs of the host code in CUDA 12.9's headers.
+    pub const CUDA: Self = Self(Preset::Cuda);
+
+    /// The edit for two different types.
+    #[inline(always)]
+    pub(crate) const fn edit(self, from: Dtype, to: Dtype) -> NanEdit {
+        use Preset::{Canonical, Cuda, Eigen, OnnxRuntime, Paddle};
+        const SHIFT: NanEdit = NanEdit { keep: !0, set: 0 };
+        const QUIET: NanEdit = NanEdit { keep: !0, set: 0x7FC0_0000 };
+        const SIGN_ONLY: NanEdit = NanEdit { keep: 1 << 31, set: 0x7FC0_0000 };
+        const fn always(set: u32) -> NanEdit {
+            NanEdit { keep: 0, set }
+        }
+
+        let into_f32 = match (from, self.0) {
+            (Dtype::F32, _) => SHIFT,
+            (_, Canonical) | (Dtype::Bf16, OnnxRuntime) => always(0x7FC0_0000),
+            (Dtype::Bf16, _) | (Dtype::F16, OnnxRuntime | Eigen) => SHIFT,
+            (Dtype::F16, Cuda) => always(0x7FFF_FFFF),
+            _ => QUIET,
+        };
+        let out_of_f32 = match (to, self.0) {
+            (Dtype::F32, _) => SHIFT,
+            (_, Canonical) => always(0x7FC0_0000),
+            (Dtype::Bf16, Paddle) | (Dtype::Bf16 | Dtype::F16, Cuda) => always(0x7FFF_FFFF),
+            (Dtype::Bf16, OnnxRuntime) => always(0x7FC1_0000),
+            (Dtype::Bf16, Eigen) | (Dtype::F16, OnnxRuntime | Eigen) => SIGN_ONLY,
+            _ => QUIET,
+        };
+        NanEdit {
+            keep: into_f32.keep & out_of_f32.keep,
+            set: into_f32.set & out_of_f32.keep | out_of_f32.set,
+        }
+    }
+}
+
+/// The bits to keep and the bits to set in a NaN, at the positions that they have in an f32.
+#[derive(Clone, Copy)]
+pub(crate) struct NanEdit {
+    pub(crate) keep: u32,
+    pub(crate) set: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Options {
+    pub(crate) rounding: Rounding,
+    pub(crate) overflow: Overflow,
+    pub(crate) nan: NanPolicy,
+}
+
+impl Options {
+    pub(crate) const DEFAULT: Self = Self {
+        rounding: Rounding::NearestEven,
+        overflow: Overflow::Ieee,
+        nan: NanPolicy::PROPAGATE,
+    };
+}

@@ -1,0 +1,94 @@
+//! Values and slices seen as other types, with no copy.
+#![expect(unsafe_code, reason = "reinterprets memory")]
+
+use core::mem::{MaybeUninit, transmute_copy};
+use core::{ptr, slice};
+
+/// A type that is nothing but bytes.
+///
+/// # Safety
+/// It has no padding and no interior mutability, and every bit pattern is a valid value.
+pub(crate) unsafe trait Bytes: Copy {}
+
+/// A byte of a destination. It can be written but not read, as it may be uninitialised.
+#[repr(transparent)]
+pub(crate) struct Sink(MaybeUninit<u8>);
+
+impl Sink {
+    #[inline(always)]
+    pub(crate) fn of<T: Bytes>(dst: &mut [T]) -> &mut [Self] {
+        // SAFETY: the same memory, and a `Sink` takes only initialised bytes, which make valid `T`s.
+        unsafe { slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), size_of_val(dst)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_uninit<T: Bytes>(dst: &mut [MaybeUninit<T>]) -> &mut [Self] {
+        // SAFETY: the same memory, and neither type asks anything of its content.
+        unsafe { slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), size_of_val(dst)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn write<const N: usize>(slot: &mut [Self; N], bytes: [u8; N]) {
+        // SAFETY: both arrays are `N` bytes with an alignment of 1.
+        unsafe { ptr::from_mut(slot).cast::<[u8; N]>().write(bytes) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn copy(src: &[u8], dst: &mut [Self]) {
+        let len = src.len().min(dst.len());
+        // SAFETY: both slices have `len` bytes, and a shared and a mutable slice never overlap.
+        unsafe { ptr::copy_nonoverlapping(src.as_ptr(), dst.as_mut_ptr().cast(), len) }
+    }
+}
+
+/// The memory of `values` as all the whole `B`s that fit.
+#[inline(always)]
+pub(crate) const fn slice_as<A: Bytes, B: Bytes>(values: &[A]) -> &[B] {
+    const { assert!(align_of::<B>() <= align_of::<A>()) };
+    // SAFETY: aligned, no longer than `values`, and any bytes are valid `B`s.
+    unsafe { slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values) / size_of::<B>()) }
+}
+
+#[inline(always)]
+pub(crate) const fn slice_as_mut<A: Bytes, B: Bytes>(values: &mut [A]) -> &mut [B] {
+    const { assert!(align_of::<B>() <= align_of::<A>()) };
+    let len = size_of_val(values) / size_of::<B>();
+    // SAFETY: as in `slice_as`, and any `B`s that are written are valid `A`s.
+    unsafe { slice::from_raw_parts_mut(values.as_mut_ptr().cast(), len) }
+}
+
+/// The first bytes of `value` as a `B`, or zero bytes if it is too short for that.
+#[inline(always)]
+pub(crate) const fn prefix<A: Bytes, B: Bytes>(value: A) -> B {
+    if size_of::<B>() <= size_of::<A>() {
+        // SAFETY: `value` is long enough, and any bytes are a valid `B`.
+        unsafe { transmute_copy(&value) }
+    } else {
+        // SAFETY: any bytes are a valid `B`.
+        unsafe { core::mem::zeroed() }
+    }
+}
+
+/// The bits of a number, zero-extended.
+#[inline(always)]
+pub(crate) const fn to_bits<T: Bytes>(number: T) -> u128 {
+    match size_of::<T>() {
+        1 => prefix::<T, u8>(number) as u128,
+        2 => prefix::<T, u16>(number) as u128,
+        4 => prefix::<T, u32>(number) as u128,
+        8 => prefix::<T, u64>(number) as u128,
+        _ => prefix(number),
+    }
+}
+
+/// The number that has the low bits of `bits`.
+#[inline(always)]
+pub(crate) const fn from_bits<T: Bytes>(bits: u128) -> T {
+    match size_of::<T>() {
+        1 => prefix(bits as u8),
+        2 => prefix(bits as u16),
+        4 => prefix(bits as u32),
+        8 => prefix(bits as u64),
+        _ => prefix(bits),
+    }
+}
