@@ -1,0 +1,51 @@
+#![expect(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use lanecast::{Backend, Converter};
+
+use crate::support::calls::Pair;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: every call goes on to the system allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn only_convert_to_vec_allocates() {
+    const COUNT: usize = 5001;
+    let (mut src, mut dst) = (vec![0u64; COUNT], vec![0u64; COUNT]);
+    let (src, dst) = (bytemuck::cast_slice_mut(&mut src), bytemuck::cast_slice_mut(&mut dst));
+    for converter in Backend::available().map(|backend| Converter::new().with_backend(backend)) {
+        for (pair, call) in Pair::all().flat_map(|pair| pair.calls().map(move |call| (pair, call)))
+        {
+            let before = ALLOCATIONS.get();
+            pair.run(
+                call,
+                converter,
+                &mut src[..COUNT * pair.from.size()],
+                &mut dst[..COUNT * pair.to.size()],
+            );
+            converter.swap_raw_in_place(dst, pair.to.size()).unwrap();
+            let made = ALLOCATIONS.get() - before;
+            assert_eq!(made, usize::from(format!("{call:?}") == "ToVec"), "{pair:?}, {call:?}");
+        }
+    }
+}

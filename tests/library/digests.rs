@@ -1,0 +1,57 @@
+//! CRC-32 of the little-endian results for every input, as docs/numerics.md lists them.
+
+use lanecast::{Backend, Bf16, Converter, Endian, F16, Float, NanPolicy, Rounding};
+
+/// Compares every backend with the scalar one on `inputs`, and returns the digest of the results.
+fn digest<S: Float, D: Float>(converter: Converter, batches: impl Iterator<Item = Vec<S>>) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    let (mut want, mut got) = (Vec::new(), Vec::new());
+    for (index, batch) in batches.enumerate() {
+        let encode = |backend, bytes: &mut Vec<u8>| {
+            bytes.resize(batch.len() * size_of::<D>(), 0);
+            converter.with_backend(backend).encode::<S, D>(&batch, Endian::Little, bytes).unwrap();
+        };
+        encode(Backend::SCALAR, &mut want);
+        for backend in Backend::available().skip(1) {
+            got.fill(0xA5);
+            encode(backend, &mut got);
+            assert!(got == want, "{backend} differs from the reference in batch {index}");
+        }
+        hasher.update(&want);
+    }
+    hasher.finalize()
+}
+
+fn of_halves<S: Float, D: Float>() -> u32 {
+    digest::<S, D>(Converter::new(), [(0..=u16::MAX).map(lanecast::bit_cast).collect()].into_iter())
+}
+
+fn of_singles<D: Float>(converter: Converter) -> u32 {
+    let batch = |high: u32| (0..1 << 16).map(|low| f32::from_bits(high << 16 | low)).collect();
+    digest::<f32, D>(converter, (0..1 << 16).map(batch))
+}
+
+#[test]
+fn all_16_bit_inputs() {
+    assert_eq!(of_halves::<Bf16, f32>(), 0x093b_1249);
+    assert_eq!(of_halves::<F16, f32>(), 0x4e64_6bca);
+    assert_eq!(of_halves::<Bf16, F16>(), 0x6df6_3edd);
+    assert_eq!(of_halves::<F16, Bf16>(), 0x2ef6_d5c9);
+}
+
+macro_rules! all_32_bit_inputs {
+    ($($name:ident: $target:ty, $converter:expr, $digest:literal;)*) => {$(
+        #[test]
+        #[ignore = "2^32 inputs"]
+        fn $name() {
+            assert_eq!(of_singles::<$target>($converter), $digest);
+        }
+    )*};
+}
+all_32_bit_inputs! {
+    every_f32_to_bf16: Bf16, Converter::new(), 0xfa72_d107;
+    every_f32_to_f16: F16, Converter::new(), 0xd8fd_52aa;
+    every_f32_to_bf16_as_paddle: Bf16, Converter::new().with_nan(NanPolicy::PADDLE), 0x145f_1a3b;
+    every_f32_to_bf16_toward_zero: Bf16, Converter::new().with_rounding(Rounding::TowardZero), 0x86a2_0ca6;
+    every_f32_to_f16_toward_zero: F16, Converter::new().with_rounding(Rounding::TowardZero), 0x1438_55f7;
+}

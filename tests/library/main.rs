@@ -1,0 +1,23 @@
+//! The library's tests, in one program so that an emulator has to start only once.
+//!
+//! - `LANECAST_EXPECT_BACKENDS="scalar portable"` fails the run unless exactly those are tested.
+//! - `LANECAST_SAMPLE=16` takes every 16th input of the long sweeps, for emulators.
+//! - `-- --ignored` runs the sweeps over all 2^32 inputs and the slices beyond 4 GiB.
+
+mod allocation;
+mod backends;
+mod differential;
+mod digests;
+mod ecosystem;
+mod errors;
+mod large;
+#[cfg(unix)]
+mod memory;
+mod number;
+#[cfg(feature = "rayon")]
+mod parallel;
+#[cfg(not(target_family = "wasm"))]
+mod properties;
+mod reference;
+mod support;
+mod text;
