@@ -1,0 +1,96 @@
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use crate::support::{Scratch, halves, model, singles, tensor};
+
+const INDEX: &str = "\u{FEFF}{\r\n \"metadata\": {\"total_size\": 20},\r\n \"weight_map\": \
+    {\"a\": \"one.safetensors\", \"ids\": \"one.safetensors\", \"b\": \"two.safetensors\"}}";
+const CONFIG: &str = r#"{"eps": 1e-05, "limit": Infinity, "torch_dtype": "float32",
+    "text_config": {"dtype" : "float16"}, "bnb_4bit_compute_dtype": "float32"}"#;
+
+/// Laid out as in the Hugging Face cache.
+fn cached_model() -> Scratch {
+    let scratch = Scratch::with(
+        "blobs/1",
+        model(&[("ids", "I64", &[1], &[1; 8]), ("a", "F32", &[2], &singles(&[1.0, 1e9]))]),
+    );
+    let single = model(&[("b", "F32", &[1], &singles(&[2.0]))]);
+    for name in ["in/two.safetensors", "in/consolidated.safetensors", "in/dense/model.safetensors"]
+    {
+        scratch.write(name, &single);
+    }
+    symlink("../blobs/1", scratch.path("in/one.safetensors")).unwrap();
+    scratch.write("in/model.safetensors.index.json", INDEX);
+    scratch.write("in/config.json", CONFIG);
+    scratch.write("in/pooling/config.json", CONFIG);
+    scratch.write("in/._two.safetensors", b"\0\x05\x16\x07");
+    scratch
+}
+
+#[test]
+fn shards_index_and_config_are_updated_and_the_rest_copied() {
+    let scratch = cached_model();
+    scratch.succeeds("convert in/ out/ --to bf16");
+    assert_eq!(
+        tensor(&scratch.read("out/one.safetensors"), "a"),
+        ("BF16".into(), halves(&[0x3F80, 0x4E6E]))
+    );
+    assert_eq!(tensor(&scratch.read("out/dense/model.safetensors"), "b").1, halves(&[0x4000]));
+    assert!(!scratch.path("out/one.safetensors").is_symlink());
+    assert_eq!(
+        scratch.read("out/model.safetensors.index.json"),
+        INDEX.replace("20", "14").as_bytes()
+    );
+    let config = CONFIG.replacen("float32", "bfloat16", 1).replace("\"float16", "\"bfloat16");
+    assert_eq!(scratch.read("out/config.json"), config.as_bytes());
+    for copied in ["pooling/config.json", "._two.safetensors"] {
+        assert_eq!(scratch.read(&format!("out/{copied}")), scratch.read(&format!("in/{copied}")));
+    }
+    assert_eq!(scratch.names(), ["blobs", "in", "out"]);
+}
+
+#[test]
+fn keep_and_losses_span_all_shards() {
+    let run = cached_model().succeeds("convert in out --to f16 --keep b");
+    assert!(run.stderr.contains("  in/one.safetensors: a: 0 NaN, 1 overflowed"), "{}", run.stderr);
+    assert!(!run.stderr.contains("matches no tensor"));
+}
+
+#[test]
+fn only_an_empty_folder_is_replaced() {
+    let scratch = cached_model();
+    scratch.fails("convert in in --to f16 --force", 1, "folder with content");
+    scratch.fails("convert in blobs/1 --to f16 --force", 1, "not a folder");
+    fs::create_dir(scratch.path("out")).unwrap();
+    scratch.fails("convert in out --to f16", 1, "--force");
+    scratch.succeeds("convert in out --to f16 --force");
+    assert_eq!(tensor(&scratch.read("out/two.safetensors"), "b").0, "F16");
+}
+
+#[test]
+fn out_may_lie_inside_in() {
+    let scratch = cached_model();
+    scratch.succeeds("convert in in/small --to bf16");
+    assert_eq!(
+        fs::read_dir(scratch.path("in/small")).unwrap().count() + 1,
+        fs::read_dir(scratch.path("in")).unwrap().count()
+    );
+}
+
+#[test]
+fn a_failure_leaves_no_folder() {
+    let scratch = cached_model();
+    assert_eq!(scratch.run("convert in out --to f16 --strict").status, Some(1));
+    assert_eq!(scratch.names(), ["blobs", "in"]);
+    scratch.fails("convert in out.safetensors --to f16", 2, "same format");
+    scratch.fails("swap in out --width 2", 1, "is a folder");
+
+    scratch.write("in/two.safetensors", "version https://git-lfs.github.com/spec/v1\n");
+    scratch.fails("convert in out --to f16", 1, "two.safetensors: this is a Git LFS pointer");
+    fs::remove_file(scratch.path("in/two.safetensors")).unwrap();
+    scratch.fails("convert in out --to f16", 1, "shard two.safetensors is missing");
+    fs::remove_file(scratch.path("blobs/1")).unwrap();
+    scratch.fails("convert in out --to f16", 1, "one.safetensors");
+
+    Scratch::with("in/pytorch_model.bin", "").fails("convert in out --to f16", 1, "pickle");
+}

@@ -1,0 +1,44 @@
+//! The subcommands that describe and test this machine.
+
+use lanecast::Backend;
+
+use crate::support::Scratch;
+
+fn backends() -> Vec<&'static str> {
+    Backend::available().map(Backend::name).collect()
+}
+
+#[test]
+fn info_lists_the_backends_and_the_chosen_one() {
+    let text = String::from_utf8(Scratch::new().succeeds("info").stdout).unwrap();
+    assert!(
+        text.ends_with(&format!(
+            "backends: {}\nchosen:   {}\n",
+            backends().join(" "),
+            Backend::best()
+        )),
+        "{text}"
+    );
+}
+
+#[test]
+fn verify_covers_every_pair_and_backend() {
+    let text = String::from_utf8(Scratch::new().succeeds("verify").stdout).unwrap();
+    assert_eq!(text.lines().filter(|line| line.starts_with("ok ")).count(), 17);
+    assert!(text.ends_with(&format!("same bits: {}\n", backends().join(" "))), "{text}");
+}
+
+#[test]
+fn bench_gives_a_figure_for_memcpy_and_each_backend() {
+    let json = Scratch::new().succeeds("bench --json").json();
+    assert_eq!(json["best"], Backend::best().name());
+    let rows = json["results"].as_array().unwrap();
+    assert_eq!(
+        (rows.len(), &rows[0]["operation"], &rows[0]["values"]),
+        (14, &"f32 to bf16".into(), &2048.into())
+    );
+    for speeds in rows.iter().map(|row| row["gb_per_second"].as_object().unwrap()) {
+        assert!(speeds.keys().eq(["memcpy"].iter().chain(&backends())));
+        assert!(speeds.values().all(|speed| speed.as_f64().unwrap() > 0.0));
+    }
+}

@@ -1,0 +1,105 @@
+use crate::support::{Scratch, halves, npy, npy_with_header, singles};
+
+fn result(command: &str, flags: &str, input: Vec<u8>) -> Vec<u8> {
+    let scratch = Scratch::with("in.NPY", input);
+    scratch.succeeds(format!("{command} in.NPY out.npy {flags}").trim());
+    scratch.read("out.npy")
+}
+
+#[test]
+fn shape_and_order_are_kept() {
+    for (order, shape, count) in
+        [("False", "()", 1), ("False", "(3,)", 3), ("True", "(2, 3)", 6), ("False", "(0, 5)", 0)]
+    {
+        let input = npy("'<f4'", order, shape, &singles(&vec![1.0; count]));
+        assert_eq!(
+            result("convert", "--to f16", input),
+            npy("'<f2'", order, shape, &halves(&vec![0x3C00; count]))
+        );
+    }
+}
+
+#[test]
+fn every_version_and_spelling_is_read() {
+    let want = npy("'<f8'", "False", "(1,)", &2f64.to_le_bytes());
+    for (version, header) in [
+        (1, "{'descr': '>f4', 'fortran_order': False, 'shape': (1L,), }\n"),
+        (
+            2,
+            &format!(
+                "{{'descr': '>f4', 'fortran_order': False, 'shape': (1,)}}{}\n",
+                " ".repeat(70_000)
+            ),
+        ),
+        (3, r#"{"shape":(1,),"fortran_order":False,"descr":">f4"}"#),
+    ] {
+        assert_eq!(
+            result("convert", "--to f64", npy_with_header(version, header, &2f32.to_be_bytes())),
+            want
+        );
+    }
+}
+
+#[test]
+fn bf16_is_two_opaque_bytes() {
+    let (single, brain) = (
+        npy("'<f4'", "False", "(1,)", &singles(&[1.0])),
+        npy("'<V2'", "False", "(1,)", &[0x80, 0x3F]),
+    );
+    assert_eq!(result("convert", "--to bf16", single.clone()), brain);
+    assert_eq!(result("convert", "--to f32 --from bf16", brain.clone()), single);
+    assert_eq!(
+        result("convert", "--to f32 --from bf16", npy("'|V2'", "False", "(1,)", &[0x80, 0x3F])),
+        single
+    );
+    assert_eq!(
+        result("convert", "--to f32 --from bf16", result("swap", "", brain.clone())),
+        single
+    );
+    assert_eq!(
+        result("convert", "--to f16 --output-endian big", single),
+        npy("'>f2'", "False", "(1,)", &[0x3C, 0])
+    );
+    Scratch::with("in.npy", brain).fails("convert in.npy out.npy --to f32", 1, "--from bf16");
+}
+
+#[test]
+fn swap_flips_the_data_and_the_header() {
+    let data = [1, 2, 3, 4, 5, 6, 7, 8];
+    for (before, after, shape, swapped) in [
+        ("'<i2'", "'>i2'", "(4,)", [2, 1, 4, 3, 6, 5, 8, 7]),
+        ("'>f8'", "'<f8'", "()", [8, 7, 6, 5, 4, 3, 2, 1]),
+        ("'<c8'", "'>c8'", "(1,)", [4, 3, 2, 1, 8, 7, 6, 5]),
+        ("'<U2'", "'>U2'", "(1,)", [4, 3, 2, 1, 8, 7, 6, 5]),
+        ("'<M8[ns]'", "'>M8[ns]'", "(1,)", [8, 7, 6, 5, 4, 3, 2, 1]),
+        ("'|u1'", "'|u1'", "(8,)", data),
+        ("'|S4'", "'|S4'", "(2,)", data),
+    ] {
+        assert_eq!(
+            result("swap", "", npy(before, "True", shape, &data)),
+            npy(after, "True", shape, &swapped),
+            "{before}"
+        );
+    }
+}
+
+#[test]
+fn other_arrays_and_contradicting_flags_are_refused() {
+    for (descr, command, cause) in [
+        ("'|O'", "swap", "object array"),
+        ("'|O'", "convert --to f16", "object array"),
+        ("[('x', '<f4'), ('y', [('z', '<f4')])]", "swap", "structured array"),
+        ("'<i8'", "convert --to f16", "'<i8' is not f64"),
+        ("'<c8'", "convert --to f16", "'<c8' is not f64"),
+        ("'|V8'", "swap", "no byte order"),
+        ("'<f8'", "convert --to f16 --from f32", "--from says f32"),
+        ("'<f8'", "convert --to f16 --input-endian big", "contradicts"),
+        ("'<f8'", "swap --width 4", "--width says 4"),
+    ] {
+        Scratch::with("in.npy", npy(descr, "False", "(1,)", &[0; 8])).fails(
+            &format!("{command} in.npy out.npy"),
+            1,
+            cause,
+        );
+    }
+}

@@ -1,0 +1,156 @@
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_lanecast");
+
+/// A folder to run the command in.
+pub(crate) struct Scratch(tempfile::TempDir);
+
+pub(crate) struct Run {
+    pub(crate) status: Option<i32>,
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) stderr: String,
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Self {
+        Self {
+            status: output.status.code(),
+            stdout: output.stdout,
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_slice(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_failed(&self, status: i32, cause: &str) {
+        assert_eq!(self.status, Some(status), "{}", self.stderr);
+        assert!(self.stderr.contains(cause), "no {cause:?} in {:?}", self.stderr);
+        assert_eq!(self.stderr.lines().count(), 1, "{}", self.stderr);
+    }
+}
+
+impl Scratch {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn with(name: &str, content: impl AsRef<[u8]>) -> Self {
+        let scratch = Self::new();
+        scratch.write(name, content);
+        scratch
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.0).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// `arguments` are split at spaces.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.args(arguments.split(' ')).current_dir(&self.0).stdin(Stdio::null());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// `$0` in `script` is the command.
+    pub(crate) fn shell(&self, script: &str) -> Run {
+        Command::new("sh")
+            .args(["-c", script, PROGRAM])
+            .current_dir(&self.0)
+            .output()
+            .unwrap()
+            .into()
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Run {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub(crate) fn succeeds(&self, arguments: &str) -> Run {
+        let run = self.run(arguments);
+        assert_eq!(run.status, Some(0), "{}", run.stderr);
+        run
+    }
+
+    /// With one line that names the cause, and nothing left behind.
+    #[track_caller]
+    pub(crate) fn fails(&self, arguments: &str, status: i32, cause: &str) {
+        let before = self.names();
+        self.run(arguments).assert_failed(status, cause);
+        assert_eq!(self.names(), before);
+    }
+}
+
+pub(crate) fn singles(values: &[f32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+pub(crate) fn halves(bits: &[u16]) -> Vec<u8> {
+    bits.iter().flat_map(|bits| bits.to_le_bytes()).collect()
+}
+
+pub(crate) fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// A safetensors file with an unpadded header, from each tensor's name, type, shape and bytes.
+pub(crate) fn model(tensors: &[(&str, &str, &[u64], &[u8])]) -> Vec<u8> {
+    let (mut header, mut data) = (json!({"__metadata__": {"z": "1", "a": "é\n"}}), Vec::new());
+    for &(name, dtype, shape, bytes) in tensors {
+        header[name] = json!({"dtype": dtype, "shape": shape, "data_offsets": [data.len(), data.len() + bytes.len()]});
+        data.extend(bytes);
+    }
+    with_header(&header.to_string(), &data)
+}
+
+/// A tensor's type and bytes, as the safetensors crate reads them.
+pub(crate) fn tensor(file: &[u8], name: &str) -> (String, Vec<u8>) {
+    let view = safetensors::SafeTensors::deserialize(file).unwrap().tensor(name).unwrap();
+    (view.dtype().to_string(), view.data().to_vec())
+}
+
+pub(crate) fn npy_with_header(version: u8, header: &str, data: &[u8]) -> Vec<u8> {
+    let len = (header.len() as u32).to_le_bytes();
+    [
+        b"\x93NUMPY",
+        &[version, 0][..],
+        &len[..if version == 1 { 2 } else { 4 }],
+        header.as_bytes(),
+        data,
+    ]
+    .concat()
+}
+
+/// As NumPy writes it.
+pub(crate) fn npy(descr: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let dict =
+        format!("{{'descr': {descr}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}");
+    npy_with_header(1, &format!("{dict:117}\n"), data)
+}
