@@ -187,3 +187,8 @@ pub fn decode<S: CastTo<D>, D>(bytes: &[u8], order: Endian, dst: &mut [D]) -> Re
 pub fn encode<S: CastTo<D>, D>(src: &[S], order: Endian, bytes: &mut [u8]) -> Result<(), Error> {
     Converter::new().encode::<S, D>(src, order, bytes)
 }
+
+#[cfg(all(doctest, feature = "alloc"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct ExamplesInTheManual;

@@ -12,6 +12,7 @@ pub(crate) struct Task {
     pub(crate) swap_input: bool,
     /// So is the destination.
     pub(crate) swap_output: bool,
+    #[cfg_attr(not(any(hand_written, feature = "rayon")), expect(dead_code))]
     pub(crate) stores: Stores,
 }
 
@@ -54,8 +55,6 @@ impl Stores {
 
 /// An unsigned integer that stands for any element of its size, at any alignment.
 pub(crate) trait Word: Copy {
-    const BYTES: usize = size_of::<Self>();
-
     fn swapped_if(self, swap: bool) -> Self;
     /// Writes `change` of each whole element of `src` to `dst`, which holds `T`s.
     fn map<T: Word>(src: &[u8], dst: &mut [Sink], change: impl FnMut(Self) -> T);

@@ -42,16 +42,16 @@ impl Lanes for Neon {
 impl Simd for Neon {
     const HAS_F16: bool = true;
     type Base = Self;
+    type Lighter = Self;
 
     operations! {
         fn base(self) -> Self = self;
+        fn lighter(self) -> Self = self;
         fn any(self, mask: V) -> bool =
             cast::<V, [u64; 2]>(self.neon.vpmaxq_u32(mask, mask))[0] != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
-        fn carry_halves(self, high: V, low: V) -> V = {
-            let carry = self.neon.vcgtq_u16(cast(low), cast([0x8000u16; 8]));
-            cast(self.neon.vsubq_u16(cast(high), carry))
-        };
+        fn nonzero_halves(self, halves: V) -> V =
+            cast(self.neon.vminq_u16(cast(halves), cast([1u16; 8])));
         fn any_nan(self, [a, b]: [V; 2]) -> bool = {
             // FMAX returns a NaN if either operand is one.
             let greater = self.neon.vmaxq_f32(cast(a), cast(b));

@@ -18,10 +18,10 @@ impl Lanes for Portable {
         fn min(self, a: u32, b: u32) -> u32 = (a as i32).min(b as i32) as u32;
         fn max(self, a: u32, b: u32) -> u32 = (a as i32).max(b as i32) as u32;
         fn min_unsigned(self, a: u32, b: u32) -> u32 = a.min(b);
-        fn shl(self, a: u32, bits: u32) -> u32 = a << bits;
-        fn shr(self, a: u32, bits: u32) -> u32 = a >> bits;
-        fn shl_each(self, a: u32, bits: u32) -> u32 = a << bits;
-        fn shr_each(self, a: u32, bits: u32) -> u32 = a >> bits;
+        fn shl(self, a: u32, bits: u32) -> u32 = a.wrapping_shl(bits);
+        fn shr(self, a: u32, bits: u32) -> u32 = a.wrapping_shr(bits);
+        fn shl_each(self, a: u32, bits: u32) -> u32 = a.wrapping_shl(bits);
+        fn shr_each(self, a: u32, bits: u32) -> u32 = a.wrapping_shr(bits);
         fn int_to_float(self, a: u32) -> u32 = (a as i32 as f32).to_bits();
         fn eq(self, a: u32, b: u32) -> bool = a == b;
         fn gt(self, a: u32, b: u32) -> bool = a as i32 > b as i32;

@@ -85,6 +85,12 @@ pub(crate) trait Simd: Lanes + Token {
     type Base: Simd;
     fn base(self) -> Self::Base;
 
+    /// This backend's vectors lower the CPU's clock, and with it the speed of its caches. Those of
+    /// `Lighter` do not.
+    const LOWERS_CLOCK: bool = false;
+    type Lighter: Simd;
+    fn lighter(self) -> Self::Lighter;
+
     /// # Safety
     /// `from` is readable for a vector.
     #[inline(always)]
@@ -145,8 +151,8 @@ pub(crate) trait Simd: Lanes + Token {
     fn order_halves(self, halves: Self::Vector) -> Self::Vector {
         halves
     }
-    /// Adds 1 to each 16-bit element of `high` where that of `low` exceeds 0x8000.
-    fn carry_halves(self, high: Self::Vector, low: Self::Vector) -> Self::Vector;
+    /// 1 for each 16-bit element that is not 0, else 0.
+    fn nonzero_halves(self, halves: Self::Vector) -> Self::Vector;
     /// The high and the low 32 bits of every 64-bit element.
     fn split_words(self, doubles: Two<Self>) -> Two<Self>;
     fn join_words(self, high: Self::Vector, low: Self::Vector) -> Two<Self>;

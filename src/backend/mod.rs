@@ -2,6 +2,8 @@
 #![expect(unsafe_code, reason = "turns a detected backend into its proof of CPU features")]
 
 mod engine;
+#[cfg(hand_written)]
+mod hand_written;
 pub(crate) mod routes;
 
 use core::fmt;

@@ -1,7 +1,8 @@
 //! One non-generic function for each pair of types and each swap width.
 //!
 //! The typed API picks from these at compile time. So the kernels are compiled once, in this
-//! crate, and a program links only those that it calls.
+//! crate, and a program links only those that it calls. A scalar-only build lets them inline, so
+//! that constant options and byte orders fold away and save flash.
 
 use core::marker::PhantomData;
 
@@ -39,7 +40,8 @@ job!(SwapInPlace<W: Word>, swap_in_place(data: &'a mut [u8]) -> ());
 /// Expands to a function of its own that runs one job.
 macro_rules! route {
     ($job:ident<$($type:ty),*>) => {{
-        #[inline(never)]
+        #[cfg_attr(vector, inline(never))]
+        #[cfg_attr(not(vector), inline)]
         fn route(src: &[u8], dst: &mut [Sink], task: Task, backend: Backend) -> <$job<'static, $($type),*> as Job>::Output {
             backend.run($job::<$($type),*>(src, dst, task, PhantomData))
         }
@@ -107,7 +109,8 @@ pub(crate) const fn swap(width: usize) -> Route<()> {
 pub(crate) const fn swap_in_place(width: usize) -> Option<fn(&mut [u8], Backend)> {
     macro_rules! in_place {
         ($word:ty) => {{
-            #[inline(never)]
+            #[cfg_attr(vector, inline(never))]
+            #[cfg_attr(not(vector), inline)]
             fn route(data: &mut [u8], backend: Backend) {
                 backend.run(SwapInPlace::<$word>(data, PhantomData));
             }

@@ -59,10 +59,10 @@ pub(crate) fn run<L: Simd, K: Kernel>(
 }
 
 #[inline(always)]
-pub(crate) fn run_in_place<L: Simd, K: Kernel>(lanes: L, data: &mut [u8], task: Task) -> K::Tally {
+pub(crate) fn run_in_place<L: Simd, K: Kernel>(lanes: L, data: &mut [u8]) -> K::Tally {
     const { assert!(K::SOURCE_WIDTH == K::TARGET_WIDTH) };
     let (count, start) = (data.len() / K::SOURCE_WIDTH, data.as_mut_ptr());
-    let task = Task { stores: Stores::Cached, ..task };
+    let task = Task { stores: Stores::Cached, ..Task::new(Options::DEFAULT) };
     // SAFETY: the slice holds `count` elements, and source and destination coincide exactly.
     unsafe { Cursor::<L, K>::new(lanes, start, start).any_length(count, task) }
 }

@@ -3,7 +3,7 @@
 use super::narrow::narrow;
 use super::rules::Rules;
 use super::widen::widen;
-use super::words::{Floats, SIGN, TopWord};
+use super::words::{Floats, Mask, SIGN, TopWord};
 use crate::arch::Lanes;
 use crate::format::Dtype;
 use crate::report::Report;
@@ -27,6 +27,12 @@ impl Counts {
         report.underflowed += self.underflowed as usize;
         report.inexact += self.inexact as usize;
     }
+}
+
+/// Wraps, because an overflow check would keep the portable loop from vectorising in test builds.
+#[inline(always)]
+fn count<L: Lanes>(counter: &mut u32, lanes: Mask<L>) {
+    *counter = counter.wrapping_add(lanes.count());
 }
 
 /// With `ORDINARY`, every lane is zero or a normal number of both types, and the steps for all
@@ -58,7 +64,7 @@ fn keep_value<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
         return result;
     }
     let nan = source.magnitude::<S>().gt(S::INFINITY);
-    counts.nan += nan.count();
+    count(&mut counts.nan, nan);
     if const { S::DTYPE.is(D::DTYPE) } {
         return result;
     }
@@ -77,7 +83,7 @@ fn round<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     let rounded = narrow::<L, S, D, ORDINARY>(source, rules);
     let changed = rounded.dropped.gt(0);
     if ORDINARY {
-        counts.inexact += changed.count();
+        count(&mut counts.inexact, changed);
         return Floats::from_top(rounded.bits);
     }
 
@@ -86,10 +92,10 @@ fn round<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     let (finite, nan) = (magnitude.lt(S::INFINITY), magnitude.gt(S::INFINITY));
     let overflowed = finite & result.gt(D::MAX);
     let saturated = magnitude.eq(S::INFINITY) & magnitude.splat(rules.infinity).lt(D::INFINITY);
-    counts.nan += nan.count();
-    counts.overflowed += overflowed.count();
-    counts.underflowed += (finite & changed & result.eq(0)).count();
-    counts.inexact += (finite & changed | overflowed | saturated).count();
+    count(&mut counts.nan, nan);
+    count(&mut counts.overflowed, overflowed);
+    count(&mut counts.underflowed, finite & changed & result.eq(0));
+    count(&mut counts.inexact, finite & changed | overflowed | saturated);
 
     let limit = source.top.lt(0).select(rules.limits[1], rules.limits[0]);
     let number = result.min(finite.select(limit, rules.infinity)) | sign;

@@ -19,15 +19,7 @@ pub(super) fn convert<L: Simd, S: Encoding, D: Encoding>(
     block: Block<L>,
 ) -> Option<Block<L>> {
     let singles = match S::BYTES {
-        8 => {
-            let (first, second) = ([block[0], block[1]], [block[2], block[3]]);
-            // A value whose top word is zero rounds to zero in any case.
-            let tops = [lanes.split_words(first)[0], lanes.split_words(second)[0]];
-            if any_below(lanes, tops, rebias::<Double, Single>() + Double::MIN_NORMAL) {
-                return None;
-            }
-            [f64_to_f32::<L, D>(lanes, first), f64_to_f32::<L, D>(lanes, second)]
-        }
+        8 => from_f64::<L, D>(lanes, [block[0], block[1]], [block[2], block[3]])?,
         4 => [block[0], block[1]],
         _ if const { S::DTYPE.is(Dtype::F16) } => lanes.f16_to_f32(block[0]),
         _ => lanes.spread_halves(block[0]),
@@ -74,14 +66,38 @@ pub(super) fn rarely(condition: bool) -> bool {
     condition
 }
 
-/// On the way to a smaller type this rounds to odd, so that the second rounding gives what a
-/// single one would.
 #[inline(always)]
-fn f64_to_f32<L: Simd, D: Encoding>(lanes: L, [a, b]: [L::Vector; 2]) -> L::Vector {
+fn from_f64<L: Simd, D: Encoding>(
+    lanes: L,
+    first: [L::Vector; 2],
+    second: [L::Vector; 2],
+) -> Option<[L::Vector; 2]> {
+    const SMALLEST_NORMAL: u32 = rebias::<Double, Single>() + Double::MIN_NORMAL;
+    // A value whose top word is zero rounds to zero in any case.
+    let tops = [lanes.split_words(first)[0], lanes.split_words(second)[0]];
     if D::BYTES == 4 {
-        return lanes.f64_to_f32([a, b]);
+        let singles = [lanes.f64_to_f32(first), lanes.f64_to_f32(second)];
+        let lost = flushed(lanes, tops[0], singles[0]) | flushed(lanes, tops[1], singles[1]);
+        return if rarely(lanes.any(lost.raw)) { None } else { Some(singles) };
     }
-    lanes.f64_to_f32([round_to_odd(lanes, a), round_to_odd(lanes, b)])
+    // What is subnormal as an f32 is zero as an f16, however it was rounded.
+    if const { D::DTYPE.is(Dtype::Bf16) } && any_below(lanes, tops, SMALLEST_NORMAL) {
+        return None;
+    }
+    // After rounding to odd, a second rounding gives what a single one would.
+    Some([
+        lanes.f64_to_f32([round_to_odd(lanes, first[0]), round_to_odd(lanes, first[1])]),
+        lanes.f64_to_f32([round_to_odd(lanes, second[0]), round_to_odd(lanes, second[1])]),
+    ])
+}
+
+/// Lanes that became zero although they are at least half the smallest subnormal f32.
+#[inline(always)]
+fn flushed<L: Simd>(lanes: L, top: L::Vector, single: L::Vector) -> Mask<L> {
+    const HALF_SMALLEST: u32 =
+        rebias::<Double, Single>() - Single::EXPONENT_AT * Double::MIN_NORMAL;
+    (Words::new(lanes, single) & !SIGN).eq(0)
+        & (Words::new(lanes, top) & !SIGN).gt(HALF_SMALLEST - 1)
 }
 
 /// Clears the bits that an f32 has no room for, and sets the one above them if any was set.
@@ -103,10 +119,13 @@ fn f32_to_bf16<L: Simd, S: Encoding>(lanes: L, mut singles: [L::Vector; 2]) -> L
     if rarely(lanes.any_nan(singles)) {
         singles = [truncate_nans(lanes, singles[0]), truncate_nans(lanes, singles[1])];
     }
-    // Twice as many values fit a vector as 16-bit halves. An odd high half makes a tie round up.
-    let [high, low] = lanes.split_halves(singles);
-    let low = lanes.or(low, lanes.and(high, lanes.splat(0x0001_0001)));
-    lanes.order_halves(lanes.carry_halves(high, low))
+    // Round ties away from zero, which leaves their low half zero, and then make those even. That
+    // step takes both vectors at once, as 16-bit halves.
+    let half = lanes.splat(0x8000);
+    let [high, low] =
+        lanes.split_halves([lanes.add(singles[0], half), lanes.add(singles[1], half)]);
+    let kept = lanes.or(lanes.nonzero_halves(low), lanes.splat(0xFFFE_FFFE));
+    lanes.order_halves(lanes.and(high, kept))
 }
 
 /// Quiets each NaN and clears its low half, so that rounding leaves it alone.

@@ -10,8 +10,8 @@ use crate::task::Word;
 pub(crate) struct Swap<W>(PhantomData<W>);
 
 impl<W: Word> Kernel for Swap<W> {
-    const SOURCE_WIDTH: usize = W::BYTES;
-    const TARGET_WIDTH: usize = W::BYTES;
+    const SOURCE_WIDTH: usize = size_of::<W>();
+    const TARGET_WIDTH: usize = size_of::<W>();
     const INPUT_VECTORS: usize = 1;
     const UNROLL: usize = 4;
     type Tally = ();
@@ -23,7 +23,7 @@ impl<W: Word> Kernel for Swap<W> {
 
     #[inline(always)]
     fn step<L: Simd>(&self, lanes: L, block: Block<L>, (): &mut ()) -> Block<L> {
-        [lanes.shuffle(block[0], lanes.repeat(const { reversal(W::BYTES) })); 4]
+        [lanes.shuffle(block[0], lanes.repeat(const { reversal(size_of::<W>()) })); 4]
     }
 }
 

@@ -7,10 +7,10 @@ macro_rules! constants {
     ($type:ident, digits: $digits:literal, powers_of_ten: $min_10_exp:literal..=$max_10_exp:literal) => {
         /// Special values and limits.
         #[doc = example!($type:
-                    "assert!(T::ONE + T::EPSILON > T::ONE);"
-                    "assert_eq!(T::MAX + T::MAX, T::INFINITY);"
-                    "assert_eq!(T::MIN_POSITIVE.to_f64(), 2f64.powi(T::MIN_EXP - 1));"
-                )]
+                            "assert!(T::ONE + T::EPSILON > T::ONE);"
+                            "assert_eq!(T::MAX + T::MAX, T::INFINITY);"
+                            "assert_eq!(T::MIN_POSITIVE.to_f64(), 2f64.powi(T::MIN_EXP - 1));"
+                        )]
         impl $type {
             const LAYOUT: Layout = Dtype::$type.layout();
 

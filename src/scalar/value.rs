@@ -1,53 +1,53 @@
 //! The reference: one value, in plain integer code that shares no arithmetic with the kernels.
+//! Everything is inlined, so that the two types fold into constants.
 
+#![allow(clippy::unnecessary_cast, reason = "each cast is needed for one of the two widths")]
+
+use super::Bits;
 use crate::format::{Dtype, Layout};
 use crate::options::{NanEdit, Options, Overflow, Rounding};
-
-/// A result, and the counters of a [`Report`](crate::Report) that it adds to.
-pub(crate) struct Outcome {
-    pub(crate) bits: u64,
-    pub(crate) nan: bool,
-    pub(crate) overflowed: bool,
-    pub(crate) underflowed: bool,
-    pub(crate) inexact: bool,
-}
+use crate::scalar::Outcome;
 
 const EXACT: Outcome =
     Outcome { bits: 0, nan: false, overflowed: false, underflowed: false, inexact: false };
 
-/// Always inlined, so that the two types fold into constants.
 #[inline(always)]
-pub(crate) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
+pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options) -> Outcome {
     let (source, target) = (from.layout(), to.layout());
-    let magnitude = bits & (source.sign() - 1);
-    let nan = magnitude > source.infinity();
+    let magnitude = bits & (source.sign() as Bits - 1);
+    let nan = magnitude > source.infinity() as Bits;
     if from.is(to) {
-        return Outcome { bits, nan, ..EXACT };
+        return Outcome { bits: bits as _, nan, ..EXACT };
     }
     if nan {
         let bits = convert_nan(bits, source, target, options.nan.edit(from, to));
-        return Outcome { bits, nan, ..EXACT };
+        return Outcome { bits: bits as _, nan, ..EXACT };
     }
 
-    let negative = bits & source.sign() != 0;
-    let sign = resize(bits & source.sign(), source.bits(), target.bits());
-    let direction = match (options.rounding, negative) {
+    let direction = match (options.rounding, bits != magnitude) {
         (Rounding::NearestEven, _) => Direction::Nearest,
         (Rounding::TowardPositive, false) | (Rounding::TowardNegative, true) => Direction::Outward,
         _ => Direction::Inward,
     };
-    let (rounded, inexact) = round_magnitude(magnitude, source, target, direction);
+    let (signed, inexact) = if source.exponent_bits == target.exponent_bits {
+        // Only the fraction differs, and a carry out of it never reaches the sign.
+        round_off(bits, source, target, 0, direction)
+    } else {
+        let (rounded, inexact) = round_magnitude(magnitude, source, target, direction);
+        (move_sign(bits, source, target) | rounded, inexact)
+    };
 
-    let too_large = from.can_round_to(to) && rounded == target.infinity();
-    let overflowed = too_large && magnitude != source.infinity();
-    let stays_finite = too_large && matches!(options.overflow, Overflow::Saturate)
-        || overflowed && matches!(direction, Direction::Inward);
+    let rounded = signed & (target.sign() as Bits - 1);
+    let too_large = from.can_round_to(to) & (rounded == target.infinity() as Bits);
+    let overflowed = too_large & (magnitude != source.infinity() as Bits);
+    let stays_finite = too_large & matches!(options.overflow, Overflow::Saturate)
+        | overflowed & matches!(direction, Direction::Inward);
     Outcome {
-        bits: sign | (rounded - stays_finite as u64),
+        bits: (signed - stays_finite as Bits) as _,
         nan,
         overflowed,
-        underflowed: inexact && rounded == 0,
-        inexact: inexact || overflowed || stays_finite,
+        underflowed: inexact & (rounded == 0),
+        inexact: inexact | overflowed | stays_finite,
     }
 }
 
@@ -63,81 +63,88 @@ enum Direction {
 /// A magnitude in the target's encoding, infinite if it is too large, and whether digits were lost.
 #[inline(always)]
 const fn round_magnitude(
-    magnitude: u64,
+    magnitude: Bits,
     source: Layout,
     target: Layout,
     direction: Direction,
-) -> (u64, bool) {
-    // Work with a fraction field that is wide enough for both types.
-    let excess = source.fraction_bits.saturating_sub(target.fraction_bits);
-    let width = target.fraction_bits + excess;
-    let aligned = magnitude << (width - source.fraction_bits);
+) -> (Bits, bool) {
     let exponent = (magnitude >> source.fraction_bits) as u32;
     let rebias = source.bias().abs_diff(target.bias());
+    let one = source.min_normal() as Bits;
 
-    if rebias == 0 {
-        round_off(aligned, excess, direction)
-    } else if target.bias() > source.bias() {
-        if magnitude == source.infinity() {
-            (target.infinity(), false)
+    if target.bias() > source.bias() {
+        let (normal, rebias) = if exponent != 0 && exponent <= 2 * source.bias() as u32 {
+            (magnitude, rebias)
         } else if exponent != 0 {
-            round_off(aligned + ((rebias as u64) << width), excess, direction)
+            return (target.infinity() as Bits, false);
         } else if magnitude == 0 {
-            (0, false)
+            return (0, false);
         } else {
             // A subnormal becomes normal: its leading one moves up into the exponent field.
-            let shift = source.fraction_bits - (magnitude as u32).ilog2();
-            let significand = ((magnitude as u32) << shift) as u64;
-            let normal = significand + (rebias - shift) as u64 * source.min_normal();
-            round_off(normal << (width - source.fraction_bits), excess, direction)
-        }
-    } else if exponent as i32 > source.bias() + target.bias() {
-        (target.infinity(), false)
+            let shift = source.fraction_bits - magnitude.ilog2();
+            (magnitude << shift, rebias - shift)
+        };
+        let (rounded, inexact) = round_off(normal, source, target, 0, direction);
+        (rounded + ((rebias as Bits) << target.fraction_bits), inexact)
+    } else if exponent > rebias && exponent <= rebias + 2 * target.bias() as u32 {
+        round_off(magnitude - rebias as Bits * one, source, target, 0, direction)
     } else if exponent > rebias {
-        round_off(aligned - ((rebias as u64) << width), excess, direction)
+        (target.infinity() as Bits, false)
     } else if exponent >= rebias - target.fraction_bits {
         // The result is subnormal, so more digits go.
-        let significand = aligned & ((1 << width) - 1) | 1 << width;
-        round_off(significand, excess + rebias + 1 - exponent, direction)
+        round_off(magnitude % one + one, source, target, rebias + 1 - exponent, direction)
     } else {
         // Less than half of the smallest subnormal.
-        ((magnitude != 0 && matches!(direction, Direction::Outward)) as u64, magnitude != 0)
+        ((magnitude != 0 && matches!(direction, Direction::Outward)) as Bits, magnitude != 0)
     }
 }
 
-/// `value / 2^dropped` as a whole number, and whether that was inexact.
+/// Gives `value` the target's fraction width, less `extra` bits, and says whether that was inexact.
 #[inline(always)]
-const fn round_off(value: u64, dropped: u32, direction: Direction) -> (u64, bool) {
-    if dropped == 0 {
-        return (value, false);
-    }
-    let fraction = (1 << dropped) - 1;
+const fn round_off(
+    value: Bits,
+    source: Layout,
+    target: Layout,
+    extra: u32,
+    direction: Direction,
+) -> (Bits, bool) {
+    let value = value << target.fraction_bits.saturating_sub(source.fraction_bits);
+    let dropped = source.fraction_bits.saturating_sub(target.fraction_bits) + extra;
+    let rest = (1 << dropped) - 1;
     let nudge = match direction {
-        Direction::Nearest => fraction / 2 + (value >> dropped & 1),
+        Direction::Nearest => rest / 2 + (value >> dropped & rest & 1),
         Direction::Inward => 0,
-        Direction::Outward => fraction,
+        Direction::Outward => rest,
     };
-    ((value + nudge) >> dropped, value & fraction != 0)
+    ((value + nudge) >> dropped, value & rest != 0)
 }
 
 #[inline(always)]
-const fn convert_nan(bits: u64, source: Layout, target: Layout, edit: NanEdit) -> u64 {
+const fn convert_nan(bits: Bits, source: Layout, target: Layout, edit: NanEdit) -> Bits {
     const SINGLE: Layout = Dtype::F32.layout();
-    let edited = move_nan(bits, source, SINGLE) & edit.keep as u64 | edit.set as u64;
+    let edited = move_nan(bits, source, SINGLE) & edit.keep as Bits | edit.set as Bits;
     move_nan(edited, SINGLE, target)
 }
 
 /// Moves the sign and the top of the payload to their places in another type.
 #[inline(always)]
-const fn move_nan(bits: u64, source: Layout, target: Layout) -> u64 {
-    let payload = bits & (source.min_normal() - 1);
-    resize(bits & source.sign(), source.bits(), target.bits())
-        | target.infinity()
-        | resize(payload, source.fraction_bits, target.fraction_bits)
+const fn move_nan(bits: Bits, source: Layout, target: Layout) -> Bits {
+    let moved = resize(bits, source.fraction_bits, target.fraction_bits);
+    if source.exponent_bits == target.exponent_bits {
+        return moved;
+    }
+    move_sign(bits, source, target)
+        | target.infinity() as Bits
+        | (moved % target.min_normal() as Bits)
+}
+
+#[inline(always)]
+const fn move_sign(bits: Bits, source: Layout, target: Layout) -> Bits {
+    resize(bits, source.bits(), target.bits()) & target.sign() as Bits
 }
 
 /// Widens or narrows a field at its low end.
 #[inline(always)]
-const fn resize(field: u64, from_bits: u32, to_bits: u32) -> u64 {
+const fn resize(field: Bits, from_bits: u32, to_bits: u32) -> Bits {
     field << to_bits.saturating_sub(from_bits) >> from_bits.saturating_sub(to_bits)
 }

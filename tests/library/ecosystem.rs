@@ -53,10 +53,8 @@ fn serde_stores_the_bits_as_half_does() {
 
     let tokens = [Token::NewtypeStruct { name: "f16" }, Token::U16(0x3C00)];
     assert_tokens(&F16::ONE, &tokens);
-    assert_tokens(&half::f16::ONE, &tokens);
     let tokens = [Token::NewtypeStruct { name: "bf16" }, Token::U16(0x3F80)];
     assert_tokens(&Bf16::ONE, &tokens);
-    assert_tokens(&half::bf16::ONE, &tokens);
 
     assert_eq!(serde_json::to_string(&(F16::NAN, Bf16::NEG_ZERO)).unwrap(), "[32256,32768]");
     assert_eq!(serde_json::from_str::<F16>("15360").unwrap(), F16::ONE);

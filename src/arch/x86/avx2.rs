@@ -65,11 +65,13 @@ impl Lanes for Avx2 {
 impl Simd for Avx2 {
     const HAS_F16: bool = true;
     type Base = Self;
+    type Lighter = Self;
 
     cache_control!(_mm256_stream_si256);
 
     operations! {
         fn base(self) -> Self = self;
+        fn lighter(self) -> Self = self;
         fn any(self, mask: V) -> bool = self.avx._mm256_movemask_ps(cast(mask)) != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast([bytes; 2]);
         fn shuffle(self, bytes: V, indices: V) -> V = self.avx2._mm256_shuffle_epi8(bytes, indices);
@@ -83,11 +85,8 @@ impl Simd for Avx2 {
             [self.avx2._mm256_unpacklo_epi64(a, b), self.avx2._mm256_unpackhi_epi64(a, b)]
         };
         fn order_halves(self, halves: V) -> V = self.exchange_middle(halves);
-        fn carry_halves(self, high: V, low: V) -> V = {
-            let excess = self.avx2._mm256_subs_epu16(low, self.splat(0x8000_8000));
-            let carry = self.avx2._mm256_min_epu16(excess, self.opaque(self.splat(0x0001_0001)));
-            self.avx2._mm256_add_epi16(high, carry)
-        };
+        fn nonzero_halves(self, halves: V) -> V =
+            self.avx2._mm256_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))),
             self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b)))),

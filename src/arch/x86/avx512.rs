@@ -4,7 +4,7 @@ use pulp::bytemuck::cast;
 use pulp::core_arch::x86::{Avx512bw, Avx512f};
 
 use super::intrinsics::*;
-use super::{GROUP_HALVES, cache_control, opaque};
+use super::{Avx2, GROUP_HALVES, cache_control, opaque};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{Simd, Token, token};
 
@@ -24,6 +24,17 @@ avx512_token!(Avx512Bf16, bf16: "avx512bf16");
 type V = __m512i;
 
 opaque!(hide, "avx512f", zmm_reg);
+
+/// Keeps the 10 bytes of test and jump that follow off a 32-byte boundary. Skylake and Cascade Lake
+/// do not cache the decoded form of a jump there, which costs the bf16 loop a fifth of its speed.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn align_branch_on(mask: __mmask16) {
+    // SAFETY: the assembly is at most padding.
+    unsafe {
+        core::arch::asm!(".p2align 5, , 10 /* {} */", in(kreg) mask, options(nomem, nostack, preserves_flags));
+    }
+}
 
 /// What the two backends share.
 pub(crate) trait Avx512Family: Token {
@@ -108,9 +119,28 @@ impl<T: Avx512Family> Simd for T {
     const HAS_MASKED_ACCESS: bool = true;
     const HAS_F16: bool = true;
     const HAS_BF16: bool = T::BF16;
+    // The CPUs that have the bf16 instruction are recent enough to keep their clock.
+    const LOWERS_CLOCK: bool = !T::BF16;
     type Base = Avx512;
+    type Lighter = Avx2;
 
     cache_control!(_mm512_stream_si512);
+
+    #[inline(always)]
+    fn lighter(self) -> Avx2 {
+        // SAFETY: these tokens list every feature of that one.
+        unsafe { Avx2::assume_available() }
+    }
+
+    #[inline(always)]
+    fn any_nan(self, [a, b]: [V; 2]) -> bool {
+        let nans = self.f()._mm512_cmp_ps_mask::<_CMP_UNORD_Q>(cast(a), cast(b));
+        if !T::BF16 {
+            // SAFETY: `self` proves the feature.
+            unsafe { align_branch_on(nans) };
+        }
+        nans != 0
+    }
 
     #[inline(always)]
     unsafe fn load_masked(self, from: *const u8, unit: usize, mask: u64) -> V {
@@ -153,11 +183,8 @@ impl<T: Avx512Family> Simd for T {
                 self.pick(a, b, [2, 3, 6, 7, 10, 11, 14, 15, 18, 19, 22, 23, 26, 27, 30, 31]),
             ]
         };
-        fn carry_halves(self, high: V, low: V) -> V = {
-            let excess = self.bw()._mm512_subs_epu16(low, self.splat(0x8000_8000));
-            let carry = self.bw()._mm512_min_epu16(excess, self.opaque(self.splat(0x0001_0001)));
-            self.bw()._mm512_add_epi16(high, carry)
-        };
+        fn nonzero_halves(self, halves: V) -> V =
+            self.bw()._mm512_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             self.pick(a, b, [1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31]),
             self.pick(a, b, [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]),
@@ -166,8 +193,6 @@ impl<T: Avx512Family> Simd for T {
             self.pick(low, high, [0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23]),
             self.pick(low, high, [8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31]),
         ];
-        fn any_nan(self, [a, b]: [V; 2]) -> bool =
-            self.f()._mm512_cmp_ps_mask::<_CMP_UNORD_Q>(cast(a), cast(b)) != 0;
         fn f64_to_f32(self, [a, b]: [V; 2]) -> V = self.concat(
             cast(self.f()._mm512_cvtpd_ps(cast(a))),
             cast(self.f()._mm512_cvtpd_ps(cast(b))),

@@ -73,11 +73,13 @@ impl Lanes for Sse4 {
 
 impl Simd for Sse4 {
     type Base = Self;
+    type Lighter = Self;
 
     cache_control!(_mm_stream_si128);
 
     operations! {
         fn base(self) -> Self = self;
+        fn lighter(self) -> Self = self;
         fn any(self, mask: V) -> bool = self.sse._mm_movemask_ps(cast(mask)) != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
         fn shuffle(self, bytes: V, indices: V) -> V = self.ssse3._mm_shuffle_epi8(bytes, indices);
@@ -90,11 +92,8 @@ impl Simd for Sse4 {
             let (a, b) = (self.shuffle(a, group), self.shuffle(b, group));
             [self.sse2._mm_unpacklo_epi64(a, b), self.sse2._mm_unpackhi_epi64(a, b)]
         };
-        fn carry_halves(self, high: V, low: V) -> V = {
-            let excess = self.sse2._mm_subs_epu16(low, self.splat(0x8000_8000));
-            let carry = self.sse41._mm_min_epu16(excess, self.opaque(self.splat(0x0001_0001)));
-            self.sse2._mm_add_epi16(high, carry)
-        };
+        fn nonzero_halves(self, halves: V) -> V =
+            self.sse41._mm_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             cast(self.sse._mm_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b))),
             cast(self.sse._mm_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b))),

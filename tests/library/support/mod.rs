@@ -53,7 +53,9 @@ impl Options {
 
 /// The step between the inputs that a long sweep takes. It is odd, so that it hits every low bit.
 pub(crate) fn sampling_step() -> usize {
-    std::env::var("LANECAST_SAMPLE").map_or(1, |step| step.parse().unwrap()) | 1
+    // WebAssembly has no environment to ask.
+    let default = if cfg!(target_family = "wasm") { 8 } else { 1 };
+    std::env::var("LANECAST_SAMPLE").map_or(default, |step| step.parse().unwrap()) | 1
 }
 
 pub(crate) fn all_halves() -> impl Iterator<Item = u16> {
