@@ -7,11 +7,12 @@ mod cases;
 
 use std::time::{Duration, Instant};
 
-use cases::{Buffers, Contender};
+use cases::{Buffers, Case, Contender};
 
-const SAMPLE: Duration = Duration::from_millis(4);
-const TIME_FOR_A_CASE: Duration = Duration::from_millis(800);
-const LEAST_ROUNDS: usize = 5;
+const SAMPLE: Duration = Duration::from_millis(3);
+/// Neighbours on a shared machine come and go within seconds, so each case is visited again.
+const VISITS: usize = 5;
+const TIME_FOR_A_VISIT: Duration = Duration::from_millis(200);
 
 fn time(contender: &Contender, buffers: &mut Buffers, times: u64) -> Duration {
     let start = Instant::now();
@@ -21,39 +22,42 @@ fn time(contender: &Contender, buffers: &mut Buffers, times: u64) -> Duration {
 
 fn calls_in_a_sample(contender: &Contender, buffers: &mut Buffers) -> u64 {
     let mut times = 1;
-    while time(contender, buffers, times) < SAMPLE / 2 {
+    while contender.bytes < 100 << 20 && time(contender, buffers, times) < SAMPLE / 2 {
         times *= 2;
     }
     times
 }
 
+/// Raises each contender's figure in `best` to the highest GB/s of its samples.
+fn visit(case: &Case, best: &mut [f64]) {
+    let buffers = &mut case.buffers();
+    let calls: Vec<u64> =
+        case.contenders.iter().map(|who| calls_in_a_sample(who, buffers)).collect();
+    let start = Instant::now();
+    while start.elapsed() < TIME_FOR_A_VISIT {
+        for ((who, &times), best) in case.contenders.iter().zip(&calls).zip(&mut *best) {
+            let seconds = time(who, buffers, times).as_secs_f64();
+            *best = best.max(who.bytes as f64 * times as f64 / seconds / 1e9);
+        }
+    }
+}
+
 fn main() {
     let filters: Vec<String> =
         std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
+    let wanted = |case: &Case| {
+        filters.is_empty() || filters.iter().any(|filter| case.id("/").contains(filter))
+    };
     rayon::ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
+    let cases = cases::all().into_iter().filter(wanted);
+    let mut results: Vec<_> = cases.map(|case| (vec![0.0; case.contenders.len()], case)).collect();
+    for _ in 0..VISITS {
+        results.iter_mut().for_each(|(best, case)| visit(case, best));
+    }
     println!("operation\tvalues\tdata\tcontender\tGB/s");
-    for case in cases::all() {
-        let columns = format!("{}\t{}\t{}", case.operation, case.values, case.data());
-        let id = columns.replace('\t', "/");
-        if !filters.is_empty() && !filters.iter().any(|filter| id.contains(filter)) {
-            continue;
-        }
-        let buffers = &mut case.buffers();
-        let mut entries: Vec<_> = case
-            .contenders
-            .iter()
-            .map(|who| (who, calls_in_a_sample(who, buffers), 0f64))
-            .collect();
-        let (start, mut rounds) = (Instant::now(), 0);
-        while rounds < LEAST_ROUNDS || start.elapsed() < TIME_FOR_A_CASE {
-            for (who, times, best) in &mut entries {
-                let seconds = time(who, buffers, *times).as_secs_f64();
-                *best = best.max(who.bytes as f64 * *times as f64 / seconds / 1e9);
-            }
-            rounds += 1;
-        }
-        for (who, _, best) in entries {
-            println!("{columns}\t{}\t{best:.2}", who.name);
+    for (best, case) in results {
+        for (who, speed) in case.contenders.iter().zip(best) {
+            println!("{}\t{}\t{speed:.2}", case.id("\t"), who.name);
         }
     }
 }

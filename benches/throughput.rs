@@ -1,6 +1,6 @@
 //! Every case under criterion. There are over a thousand, so give a filter:
 //!
-//! `cargo bench --features full --bench throughput -- 'f32 to bf16/2048/weights'`
+//! `cd benches && cargo bench --bench throughput -- 'f32 to bf16/2048/weights'`
 
 mod cases;
 
@@ -16,12 +16,7 @@ fn main() {
         .measurement_time(Duration::from_secs(1))
         .configure_from_args();
     for case in cases::all() {
-        let mut group = criterion.benchmark_group(format!(
-            "{}/{}/{}",
-            case.operation,
-            case.values,
-            case.data()
-        ));
+        let mut group = criterion.benchmark_group(case.id("/"));
         group.sampling_mode(SamplingMode::Flat);
         // Allocated only if the filter keeps the case.
         let mut buffers = None;

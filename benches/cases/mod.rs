@@ -38,8 +38,8 @@ pub(crate) struct Contender {
 
 /// Contenders that run on the same buffers.
 pub(crate) struct Case {
-    pub(crate) operation: &'static str,
-    pub(crate) values: usize,
+    operation: &'static str,
+    values: usize,
     pub(crate) contenders: Vec<Contender>,
     data: Data,
     widths: [usize; 2],
@@ -61,8 +61,8 @@ impl Case {
         case
     }
 
-    pub(crate) fn data(&self) -> &'static str {
-        self.data.name()
+    pub(crate) fn id(&self, separator: &str) -> String {
+        [self.operation, &self.values.to_string(), self.data.name()].join(separator)
     }
 
     pub(crate) fn buffers(&self) -> Buffers {

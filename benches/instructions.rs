@@ -1,0 +1,97 @@
+//! Instructions for 2,048 values, on each backend that valgrind can run. A count over its budget
+//! fails. `.ci/instructions` installs the runner and runs this.
+//!
+//! A budget is about a tenth above the count. Lower it when a kernel improves.
+
+use std::hint::black_box;
+
+use iai_callgrind::{
+    Callgrind, EventKind, LibraryBenchmarkConfig, library_benchmark, library_benchmark_group, main,
+};
+use lanecast::{Bf16, Converter, Endian, F16, Float, Rounding};
+
+const VALUES: usize = 2048;
+
+type Input<S, D> = (Converter, Vec<S>, Vec<D>);
+
+fn input<S: Float, D: Float + Default>(backend: &str) -> Input<S, D> {
+    let converter = Converter::new().with_backend(backend.parse().unwrap());
+    let weights = (0..VALUES).map(|i| converter.convert_one((i as f64).sin() * 0.02));
+    (converter, weights.collect(), vec![D::default(); VALUES])
+}
+
+fn budget(instructions: u64) -> LibraryBenchmarkConfig {
+    let mut config = LibraryBenchmarkConfig::default();
+    config.tool(
+        Callgrind::with_args(["--cache-sim=no"]).hard_limits([(EventKind::Ir, instructions)]),
+    );
+    config
+}
+
+macro_rules! budgets {
+    ($($name:ident: $source:ty => $target:ty, $call:expr, [$scalar:literal, $portable:literal, $sse4:literal, $avx2:literal];)*) => {
+        $(
+            #[library_benchmark]
+            #[bench::scalar(args = (input("scalar")), config = budget($scalar))]
+            #[bench::portable(args = (input("portable")), config = budget($portable))]
+            #[bench::sse4(args = (input("sse4")), config = budget($sse4))]
+            #[bench::avx2(args = (input("avx2")), config = budget($avx2))]
+            fn $name(mut input: Input<$source, $target>) -> Input<$source, $target> {
+                let call: fn(Converter, &[$source], &mut [$target]) = $call;
+                call(input.0, black_box(&input.1), black_box(&mut input.2));
+                input
+            }
+        )*
+        library_benchmark_group!(name = operations; benchmarks = $($name),*);
+    };
+}
+
+fn convert<S: Float, D: Float>(converter: Converter, src: &[S], dst: &mut [D]) {
+    converter.convert(src, dst).unwrap();
+}
+
+fn swap<T: Float>(converter: Converter, src: &[T], dst: &mut [T]) {
+    converter.swap_bytes(src, dst).unwrap();
+}
+
+fn swap_in_place(converter: Converter, _: &[f32], data: &mut [f32]) {
+    converter.swap_bytes_in_place(data);
+}
+
+fn encode_big(converter: Converter, src: &[f32], dst: &mut [Bf16]) {
+    let bytes = bytemuck::cast_slice_mut(Bf16::slice_to_bits_mut(dst));
+    converter.encode::<f32, Bf16>(src, Endian::Big, bytes).unwrap();
+}
+
+fn report(converter: Converter, src: &[f32], dst: &mut [F16]) {
+    black_box(converter.convert_with_report(src, dst).unwrap());
+}
+
+fn truncate(converter: Converter, src: &[f32], dst: &mut [Bf16]) {
+    convert(converter.with_rounding(Rounding::TowardZero), src, dst);
+}
+
+// Budgets for scalar, portable, sse4 and avx2.
+budgets! {
+    f32_to_bf16: f32 => Bf16, convert, [11_700, 6_200, 5_700, 2_600];
+    f32_to_f16: f32 => F16, convert, [49_800, 12_100, 17_400, 890];
+    f32_to_f64: f32 => f64, convert, [56_500, 16_900, 8_100, 4_000];
+    bf16_to_f32: Bf16 => f32, convert, [3_200, 2_700, 2_600, 1_390];
+    bf16_to_f16: Bf16 => F16, convert, [43_000, 13_500, 15_300, 1_370];
+    bf16_to_f64: Bf16 => f64, convert, [61_000, 15_200, 9_200, 4_300];
+    f16_to_f32: F16 => f32, convert, [54_200, 7_000, 12_700, 1_100];
+    f16_to_bf16: F16 => Bf16, convert, [56_500, 10_600, 18_500, 2_800];
+    f16_to_f64: F16 => f64, convert, [54_200, 15_200, 16_200, 2_600];
+    f64_to_f32: f64 => f32, convert, [54_200, 31_000, 11_200, 4_400];
+    f64_to_bf16: f64 => Bf16, convert, [54_200, 27_000, 19_600, 9_000];
+    f64_to_f16: f64 => F16, convert, [54_300, 27_000, 22_100, 4_500];
+    swap_16: F16 => F16, swap, [2_200, 1_010, 1_160, 640];
+    swap_32: f32 => f32, swap, [6_600, 1_540, 2_300, 1_160];
+    swap_64: f64 => f64, swap, [15_300, 2_600, 4_400, 2_300];
+    swap_32_in_place: f32 => f32, swap_in_place, [6_600, 1_520, 2_200, 1_140];
+    big_endian: f32 => Bf16, encode_big, [14_200, 6_500, 7_400, 4_300];
+    with_report: f32 => F16, report, [169_200, 25_500, 24_500, 10_900];
+    toward_zero: f32 => Bf16, truncate, [121_800, 18_200, 19_000, 8_200];
+}
+
+main!(library_benchmark_groups = operations);

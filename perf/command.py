@@ -1,0 +1,79 @@
+"""Times the command beside `cp` and `sync`, and prints tab-separated seconds and peak memory.
+
+Usage: command.py LANECAST GPT2_SAFETENSORS
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+LANECAST, GPT2 = sys.argv[1], Path(sys.argv[2]).resolve()
+
+
+def write_model(path: Path, tensors: int, content: bytes) -> Path:
+    size = len(content)
+    header = {
+        f"layer.{i}": {
+            "dtype": "F32",
+            "shape": [size // 4],
+            "data_offsets": [i * size, (i + 1) * size],
+        }
+        for i in range(tensors)
+    }
+    text = json.dumps(header).encode()
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.writelines(content for _ in range(tensors))
+    return path
+
+
+def measure(command: list[str | Path], output: Path) -> tuple[float, float]:
+    """Seconds and peak MiB. GNU time reports the memory, as a child of Python would inherit ours."""
+    output.unlink(missing_ok=True)
+    os.sync()
+    start = time.perf_counter()
+    run = subprocess.run(["time", "-f%M", *command], capture_output=True, check=True)
+    return time.perf_counter() - start, int(run.stderr.split()[-1]) / 1024
+
+
+def main() -> None:
+    # Not the system's temporary folder, which may be in memory.
+    with tempfile.TemporaryDirectory(dir="target") as folder:
+        scratch = Path(folder)
+        output = scratch / "out.safetensors"
+        with GPT2.open("rb") as file:
+            file.seek(8 + int.from_bytes(file.read(8), "little") + (100 << 20))
+            weights = file.read(4_000_000)
+        inputs = {
+            "GPT-2 (548 MB) to bf16": GPT2,
+            "200 MB to bf16": write_model(scratch / "small.safetensors", 50, weights),
+            "2,000 MB to bf16": write_model(scratch / "large.safetensors", 500, weights),
+            "100,000 tiny tensors": write_model(
+                scratch / "many.safetensors", 100_000, weights[:64]
+            ),
+        }
+        jobs: dict[str, list[str | Path]] = {
+            "GPT-2, cp and sync": [
+                "sh",
+                "-c",
+                'cp --reflink=never "$0" "$1" && sync "$1"',
+                GPT2,
+                output,
+            ]
+        }
+        for name, path in inputs.items():
+            jobs[name] = [LANECAST, "convert", path, output, "--to", "bf16"]
+        rounds = [[measure(command, output) for command in jobs.values()] for _ in range(5)]
+
+    print("job\tseconds\tpeak MiB")
+    for name, samples in zip(jobs, zip(*rounds)):
+        seconds, memory = zip(*samples)
+        print(f"{name}\t{statistics.median(seconds):.2f}\t{max(memory):.0f}")
+
+
+main()

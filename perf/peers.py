@@ -1,0 +1,86 @@
+"""Times lanecast, NumKong, PyTorch and NumPy on the same arrays, and prints tab-separated GB/s.
+
+Usage: peers.py BRIDGE_LIBRARY
+"""
+
+import ctypes
+import sys
+import timeit
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numkong
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+TYPES: dict[str, tuple[Any, Any]] = {
+    "f32": (np.float32, torch.float32),
+    "f16": (np.float16, torch.float16),
+    "bf16": (ml_dtypes.bfloat16, torch.bfloat16),
+}
+L2, HUGE = 1 << 16, 1 << 27
+BRIDGE = ctypes.CDLL(sys.argv[1])
+
+Call = Callable[[], object]
+
+
+def aligned(count: int, name: str, offset: int) -> NDArray[Any]:
+    """An array at `offset` bytes into a page, as in the Rust benchmarks."""
+    size = count * np.dtype(TYPES[name][0]).itemsize
+    storage = np.ones(size + 8192, np.uint8)
+    start = -storage.ctypes.data % 4096 + offset
+    return storage[start : start + size].view(TYPES[name][0])
+
+
+def contenders(source: str, target: str, count: int) -> tuple[dict[str, Call], list[NDArray[Any]]]:
+    src, dst = aligned(count, source, 0), aligned(count, target, 2048)
+    pattern = np.random.default_rng(1).normal(0, 0.02, min(count, L2))
+    src.reshape(-1, pattern.size)[:] = pattern.astype(src.dtype)
+    sides = ((src, source), (dst, target))
+
+    function = BRIDGE[f"{source}_to_{target}"]
+    function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
+    kong = [numkong.from_pointer(a.ctypes.data, (count,), name) for a, name in sides]
+    tensors = [torch.from_numpy(a.view(np.uint8)).view(TYPES[name][1]) for a, name in sides]
+    calls: dict[str, Call] = {
+        "lanecast": partial(function, src.ctypes.data, dst.ctypes.data, count),
+        "NumKong": partial(numkong.astype, kong[0], target, out=kong[1]),
+        "PyTorch": partial(tensors[1].copy_, tensors[0]),
+        "NumPy, ml_dtypes": partial(np.copyto, dst, src, casting="unsafe"),
+    }
+    want = src[-L2:].astype(dst.dtype).tobytes()
+    for name, call in calls.items():
+        dst[-L2:] = 0
+        call()
+        assert dst[-L2:].tobytes() == want, f"{name} gives other results"
+    return calls, [src, dst]
+
+
+def best_seconds(calls: dict[str, Call], rounds: int, repeats: int) -> dict[str, float]:
+    """The contenders take turns, so that a noisy machine disturbs them alike."""
+    best = dict.fromkeys(calls, float("inf"))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            best[name] = min(best[name], timeit.timeit(call, number=repeats) / repeats)
+    return best
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    print("operation\tvalues\tdata\tcontender\tGB/s")
+    for source, target in (("f32", "bf16"), ("f32", "f16"), ("bf16", "f32"), ("f16", "f32")):
+        # The cost of a call from Python, which is taken off.
+        calls, arrays = contenders(source, target, 32)
+        overhead = best_seconds(calls, 50, 1000)
+        for count, rounds, repeats in ((L2, 100, 100), (HUGE, 6, 1)):
+            calls, arrays = contenders(source, target, count)
+            moved = sum(array.nbytes for array in arrays)
+            for name, seconds in best_seconds(calls, rounds, repeats).items():
+                speed = moved / (seconds - overhead[name]) / 1e9
+                print(f"{source} to {target}\t{count}\tweights\t{name}\t{speed:.2f}", flush=True)
+
+
+main()
