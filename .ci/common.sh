@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Sourced by every step: strict mode, the repository root as working folder, and installers.
+set -euo pipefail
+shopt -s inherit_errexit
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanecast
+mkdir -p "$cache"
+export CARGO_INCREMENTAL=0
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Sets $scratch to a folder that is deleted when the step ends.
+make_scratch() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+}
+
+need_packages() {
+    dpkg -s "$@" >/dev/null 2>&1 && return
+    local sudo=()
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" apt-get install -y -qq --no-remove --no-install-recommends "$@" >/dev/null
+}
+
+# need_conda FOLDER ARGUMENT...: installs from conda-forge into a folder of the cache.
+need_conda() {
+    [ -e "$cache/$1/ready" ] && return
+    command -v micromamba >/dev/null || fail "install micromamba, or add the toolchain or target with rustup"
+    rm -rf "${cache:?}/$1"
+    micromamba create -y -q -p "$cache/$1" -c conda-forge "${@:2}" >&2
+    touch "$cache/$1/ready"
+}
+
+# need_python NAME REQUIREMENTS: puts a virtual environment with those packages first on the PATH.
+need_python() {
+    local venv=$cache/venv-$1
+    if ! cmp -s "$2" "$venv/requirements.txt"; then
+        python3 -m venv "$venv"
+        "$venv/bin/pip" install -q -r "$2"
+        cp "$2" "$venv/requirements.txt"
+    fi
+    PATH=$venv/bin:$PATH
+}
+
+# Prints the folder that holds a Hugging Face model's weights and configuration.
+model_folder() (
+    need_python ci "$root/.ci/requirements.txt" >&2
+    HF_HUB_DISABLE_PROGRESS_BARS=1 python -c 'import sys, os, huggingface_hub as hub
+paths = [hub.hf_hub_download(sys.argv[1], name) for name in ("config.json", "model.safetensors")]
+print(os.path.dirname(paths[-1]))' "$1"
+)
+
+# cargo_for TARGET SUBCOMMAND ARGUMENT...: uses the installed target, or builds the crates of the
+# standard library that $STD_CRATES names from source.
+cargo_for() {
+    local target=$1 subcommand=$2 version source
+    if [ -d "$(rustc --print target-libdir --target "$target")" ]; then
+        cargo "$subcommand" --target "$target" "${@:3}"
+        return
+    fi
+    source=$(rustc --print sysroot)/lib/rustlib/src/rust/library
+    if [ ! -d "$source" ]; then
+        version=$(rustc --version | cut -d' ' -f2)
+        need_conda "rust-src-$version" --no-deps "rust-src=$version"
+        source=$cache/rust-src-$version/lib/rustlib/src/rust/library
+    fi
+    RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$source \
+        cargo "$subcommand" "-Zbuild-std=${STD_CRATES:-std}" --target "$target" "${@:3}"
+}
+
+# test_under_qemu TARGET TOOL_PREFIX QEMU DEBIAN_ARCH: the library's tests on another Linux.
+test_under_qemu() {
+    need_packages qemu-user "gcc-$2" "libc6-dev-$4-cross"
+    LANECAST_SAMPLE=16 cargo_for "$1" test --features rayon --test library \
+        --config "target.$1.linker='$2-gcc'" --config "target.$1.runner='$3 -L /usr/$2'" -- --quiet
+}
+
+# The backends that this host must run, from what the kernel says of its CPU.
+host_backends() {
+    local backends="scalar portable" pair
+    for pair in sse4_2:sse4 avx2:avx2 avx512bw:avx512 avx512_bf16:avx512bf16; do
+        if grep -qw "${pair%:*}" /proc/cpuinfo; then backends+=" ${pair#*:}"; fi
+    done
+    echo "$backends"
+}
