@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 
 import chart
@@ -63,7 +64,7 @@ def targets(results: Results) -> str:
 
     def steps(speeds: Speeds) -> float:
         ladder = [speeds[name] for name in BACKENDS if name in speeds and name != "portable"]
-        return min(upper / lower for lower, upper in zip(ladder, ladder[1:]))
+        return min(upper / lower for lower, upper in pairwise(ladder))
 
     rows = []
     for backend, wanted in TARGETS_IN_L1.items():

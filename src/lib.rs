@@ -3,7 +3,7 @@
 //!
 //! The best SIMD [`Backend`] for the CPU is picked at run time, and every backend gives the same
 //! bits as the scalar reference. Values are rounded once, subnormals are kept, and a NaN stays a
-//! NaN. No function panics, and none allocates but [`convert_to_vec`].
+//! NaN. No input makes a function panic, and none allocates but [`convert_to_vec`] and rayon.
 //!
 //! ```
 //! use lanecast::{Bf16, Endian, F16};
@@ -97,6 +97,9 @@ pub fn convert<S: Float, D: Float>(src: &[S], dst: &mut [D]) -> Result<(), Error
 /// let singles: Vec<f32> = lanecast::convert_to_vec(&[lanecast::Bf16::NEG_ONE]);
 /// assert_eq!(singles, [-1.0]);
 /// ```
+///
+/// # Panics
+/// If the vector cannot be allocated.
 #[cfg(feature = "alloc")]
 #[inline]
 pub fn convert_to_vec<S: Float, D: Float>(src: &[S]) -> alloc::vec::Vec<D> {

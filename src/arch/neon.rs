@@ -52,11 +52,6 @@ impl Simd for Neon {
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
         fn nonzero_halves(self, halves: V) -> V =
             cast(self.neon.vminq_u16(cast(halves), cast([1u16; 8])));
-        fn any_nan(self, [a, b]: [V; 2]) -> bool = {
-            // FMAX returns a NaN if either operand is one.
-            let greater = self.neon.vmaxq_f32(cast(a), cast(b));
-            self.any(self.eq(self.neon.vceqq_f32(greater, greater), self.splat(0)))
-        };
     }
 
     #[inline(always)]
@@ -67,9 +62,9 @@ impl Simd for Neon {
 
     #[inline(always)]
     fn spread_halves(self, halves: V) -> [V; 2] {
-        let (zero, halves) = (cast([0u16; 8]), cast(halves));
+        let halves = cast(halves);
         // SAFETY: `self` proves NEON.
-        cast(unsafe { [vzip1q_u16(zero, halves), vzip2q_u16(zero, halves)] })
+        unsafe { [vshll_n_u16::<16>(vget_low_u16(halves)), vshll_high_n_u16::<16>(halves)] }
     }
 
     #[inline(always)]
@@ -88,6 +83,12 @@ impl Simd for Neon {
     fn join_words(self, high: V, low: V) -> [V; 2] {
         // SAFETY: `self` proves NEON.
         unsafe { [vzip1q_u32(low, high), vzip2q_u32(low, high)] }
+    }
+
+    #[inline(always)]
+    fn any_nan(self, [a, b]: [V; 2]) -> bool {
+        // SAFETY: `self` proves NEON. FMAX returns a NaN if any operand is one.
+        unsafe { vmaxvq_f32(vmaxq_f32(cast(a), cast(b))) }.is_nan()
     }
 
     #[inline(always)]

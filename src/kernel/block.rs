@@ -96,7 +96,7 @@ fn all_ordinary<L: Simd, S: Encoding, D: Encoding>(lanes: L, [a, b]: [Floats<L>;
     if const { S::BIAS == D::BIAS && !S::DTYPE.can_round_to(D::DTYPE) } {
         !lanes.any(large.raw)
     } else {
-        !lanes.any((large | shortcut::below(a, b, least)).raw)
+        !lanes.any((large | a.either_tiny(b, least)).raw)
     }
 }
 

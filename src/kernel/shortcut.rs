@@ -26,7 +26,7 @@ pub(super) fn convert<L: Simd, S: Encoding, D: Encoding>(
     };
     Some(match D::BYTES {
         8 => {
-            if const { S::BIAS == Single::BIAS } && any_below(lanes, singles, Single::MIN_NORMAL) {
+            if const { S::BIAS == Single::BIAS } && rarely(any_subnormal(lanes, singles)) {
                 return None;
             }
             let ([a, b], [c, d]) = (lanes.f32_to_f64(singles[0]), lanes.f32_to_f64(singles[1]));
@@ -38,28 +38,21 @@ pub(super) fn convert<L: Simd, S: Encoding, D: Encoding>(
     })
 }
 
-/// Lanes in which either unsigned number is neither zero nor as much as `limit`.
+/// Also true for the smallest normal value, which does no harm.
 #[inline(always)]
-pub(super) fn below<L: Simd>(a: Words<L>, b: Words<L>, limit: u32) -> Mask<L> {
-    // The offset makes zero the greatest signed number, and keeps the order of the others.
-    const OFFSET: u32 = SIGN - 1;
-    (a + OFFSET).min(b + OFFSET).lt(limit.wrapping_add(OFFSET))
+fn any_subnormal<L: Simd>(lanes: L, [a, b]: [L::Vector; 2]) -> bool {
+    // Subtracting 1 fills the exponent of a zero, and leaves that of a subnormal empty.
+    let (a, b) = (Words::new(lanes, a) - 1, Words::new(lanes, b) - 1);
+    lanes.any(((a & Single::INFINITY).eq(0) | (b & Single::INFINITY).eq(0)).raw)
 }
 
-/// Whether any magnitude is neither zero nor as much as `limit`.
+/// Tells the compiler to move the code that calls it out of the loop's way.
+#[cold]
 #[inline(always)]
-fn any_below<L: Simd>(lanes: L, [a, b]: [L::Vector; 2], limit: u32) -> bool {
-    // Doubling drops the sign.
-    let (a, b) = (Words::new(lanes, a), Words::new(lanes, b));
-    rarely(lanes.any(below(a + a, b + b, 2 * limit).raw))
-}
+fn cold() {}
 
-/// Tells the compiler to lay the code out for `false`.
 #[inline(always)]
-pub(super) fn rarely(condition: bool) -> bool {
-    #[cold]
-    #[inline(always)]
-    fn cold() {}
+fn rarely(condition: bool) -> bool {
     if condition {
         cold();
     }
@@ -81,8 +74,11 @@ fn from_f64<L: Simd, D: Encoding>(
         return if rarely(lanes.any(lost.raw)) { None } else { Some(singles) };
     }
     // What is subnormal as an f32 is zero as an f16, however it was rounded.
-    if const { D::DTYPE.is(Dtype::Bf16) } && any_below(lanes, tops, SMALLEST_NORMAL) {
-        return None;
+    if const { D::DTYPE.is(Dtype::Bf16) } {
+        let (a, b) = (Words::new(lanes, tops[0]) & !SIGN, Words::new(lanes, tops[1]) & !SIGN);
+        if rarely(lanes.any(a.either_tiny(b, SMALLEST_NORMAL).raw)) {
+            return None;
+        }
     }
     // After rounding to odd, a second rounding gives what a single one would.
     Some([
@@ -113,8 +109,11 @@ fn round_to_odd<L: Simd>(lanes: L, doubles: L::Vector) -> L::Vector {
 #[inline(always)]
 fn f32_to_bf16<L: Simd, S: Encoding>(lanes: L, mut singles: [L::Vector; 2]) -> L::Vector {
     // From f64 or f16, no subnormal gets this far.
-    if L::HAS_BF16 && (S::BYTES != 4 || !any_below(lanes, singles, Single::MIN_NORMAL)) {
-        return lanes.f32_to_bf16_flushing(singles);
+    if L::HAS_BF16 {
+        if S::BYTES != 4 || !any_subnormal(lanes, singles) {
+            return lanes.f32_to_bf16_flushing(singles);
+        }
+        cold();
     }
     if rarely(lanes.any_nan(singles)) {
         singles = [truncate_nans(lanes, singles[0]), truncate_nans(lanes, singles[1])];

@@ -103,6 +103,15 @@ impl<L: Lanes> Words<L> {
         self.splat(limit).gt(self)
     }
 
+    /// Lanes in which either magnitude is neither zero nor as much as `limit`.
+    #[cfg(hand_written)]
+    #[inline(always)]
+    pub(super) fn either_tiny(self, other: Self, limit: u32) -> Mask<L> {
+        // The offset makes zero the greatest signed number, and keeps the order of the others.
+        const OFFSET: u32 = SIGN - 1;
+        (self + OFFSET).min(other + OFFSET).lt(limit + OFFSET)
+    }
+
     #[inline(always)]
     pub(super) fn int_to_float(self) -> Self {
         Self::new(self.lanes, self.lanes.int_to_float(self.raw))

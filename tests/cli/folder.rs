@@ -63,6 +63,11 @@ fn only_an_empty_folder_is_replaced() {
     scratch.fails("convert in blobs/1 --to f16 --force", 1, "not a folder");
     fs::create_dir(scratch.path("out")).unwrap();
     scratch.fails("convert in out --to f16", 1, "--force");
+    symlink("out", scratch.path("link")).unwrap();
+    scratch.fails("convert in link/ --to f16 --force", 1, "not a folder");
+    scratch
+        .shell("cd out; $0 convert ../in . --to f16 --force")
+        .assert_failed(1, "name a new folder");
     scratch.succeeds("convert in out --to f16 --force");
     assert_eq!(tensor(&scratch.read("out/two.safetensors"), "b").0, "F16");
 }

@@ -65,7 +65,7 @@ pub(crate) struct ConvertArgs {
     /// How to round
     #[arg(long, default_value = "nearest-even", value_parser = one_of(ROUNDINGS))]
     rounding: Rounding,
-    /// Turn overflows and infinities into the largest finite value
+    /// When rounding, turn overflows and infinities into the largest finite value
     #[arg(long)]
     pub(crate) saturate: bool,
     /// Which NaNs to write

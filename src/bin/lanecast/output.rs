@@ -79,7 +79,7 @@ impl<'a> Output<'a> {
         }
         // Renaming over /dev/null or /dev/stdout would destroy it.
         let special =
-            path.exists() && !path.is_file() || path.starts_with("/dev") && path.is_symlink();
+            path.exists() && !path.is_file() || parent(path) == "/dev" && path.is_symlink();
         ensure!(!path.is_dir(), "{} is a folder; OUT must name a file", path.display());
         ensure!(!special, "{} is not a regular file; use - for standard output", path.display());
         check_free(paths)?;
@@ -92,7 +92,13 @@ impl<'a> Output<'a> {
 
     pub(crate) fn folder(paths: &'a Paths) -> Result<(Self, Folder)> {
         let path = &paths.output;
-        if let Ok(metadata) = path.symlink_metadata() {
+        ensure!(
+            path.file_name().is_some(),
+            "{} cannot be replaced; name a new folder",
+            path.display()
+        );
+        // Without a trailing slash, which would follow a link.
+        if let Ok(metadata) = path.components().as_path().symlink_metadata() {
             ensure!(metadata.is_dir(), "{} exists and is not a folder", path.display());
             let empty = path.read_dir().context(cannot_write(path))?.next().is_none();
             ensure!(empty, "{} is a folder with content, which is never replaced", path.display());
@@ -106,7 +112,8 @@ impl<'a> Output<'a> {
 
     fn start(paths: &'a Paths, draft: Draft) -> Self {
         replace_draft(Some(draft));
-        // This fails if a signal is ignored, as under nohup, and then that is what the user wants.
+        // This fails if one of the signals is ignored, as under nohup. Overriding that would be worse
+        // than a leftover draft.
         _ = ctrlc::try_set_handler(|| {
             // The lock stays held, so that `commit` cannot take a half-deleted draft.
             let mut slot = DRAFT.lock();

@@ -20,6 +20,8 @@ const DICT_LIMIT: usize = 4096;
 
 struct Header {
     descr: TypeStr,
+    /// The type as it was written, less its byte order.
+    code: String,
     fortran_order: bool,
     shape: Vec<u64>,
     data_start: u64,
@@ -74,11 +76,14 @@ impl Header {
             !descr.trim_start_matches(['<', '>', '|']).starts_with('O'),
             "this is an object array, which is stored as a pickle; only plain numbers are supported"
         );
+        // npyz lacks some units of time, such as 10ms, and the unit does not matter here.
+        let plain = Regex::new(r"^(.[Mm]8)(\[[0-9A-Za-z]+\])?$")?.replace(descr, "${1}[s]");
         let extent = |value: &Value| value.as_integer().and_then(|n| u64::try_from(n).ok());
         let shape =
             field("shape")?.as_tuple().and_then(|extents| extents.iter().map(extent).collect());
         Ok(Self {
-            descr: descr.parse().map_err(|_| anyhow!("the type '{descr}' is unknown"))?,
+            descr: plain.parse().map_err(|_| anyhow!("the type '{descr}' is unknown"))?,
+            code: descr.chars().skip(1).collect(),
             fortran_order: field("fortran_order")?
                 .as_boolean()
                 .context("'fortran_order' is not True or False")?,
@@ -167,5 +172,5 @@ pub(crate) fn swap(input: &mut Input, args: &SwapArgs) -> Result<Plan> {
     let flipped = header
         .endian()
         .map(|endian| if endian == Endian::Big { Endian::Little } else { Endian::Big });
-    header.plan(input, flipped, &descr.to_string()[1..], Action::Swap { width })
+    header.plan(input, flipped, &header.code, Action::Swap { width })
 }
