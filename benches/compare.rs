@@ -11,7 +11,7 @@ use cases::{Buffers, Case, Contender};
 
 const SAMPLE: Duration = Duration::from_millis(3);
 /// Neighbours on a shared machine come and go within seconds, so each case is visited again.
-const VISITS: usize = 5;
+const VISITS: usize = 4;
 const TIME_FOR_A_VISIT: Duration = Duration::from_millis(200);
 
 fn time(contender: &Contender, buffers: &mut Buffers, times: u64) -> Duration {
@@ -29,15 +29,20 @@ fn calls_in_a_sample(contender: &Contender, buffers: &mut Buffers) -> u64 {
 }
 
 /// Raises each contender's figure in `best` to the highest GB/s of its samples.
-fn visit(case: &Case, best: &mut [f64]) {
+fn visit(case: &Case, backwards: bool, best: &mut [f64]) {
     let buffers = &mut case.buffers();
-    let calls: Vec<u64> =
-        case.contenders.iter().map(|who| calls_in_a_sample(who, buffers)).collect();
+    let mut turns: Vec<_> = (case.contenders.iter().zip(best))
+        .map(|(who, best)| (who, calls_in_a_sample(who, buffers), best))
+        .collect();
+    // Whoever allocates first pays for the machine's coldest pages.
+    if backwards {
+        turns.reverse();
+    }
     let start = Instant::now();
     while start.elapsed() < TIME_FOR_A_VISIT {
-        for ((who, &times), best) in case.contenders.iter().zip(&calls).zip(&mut *best) {
-            let seconds = time(who, buffers, times).as_secs_f64();
-            *best = best.max(who.bytes as f64 * times as f64 / seconds / 1e9);
+        for (who, times, best) in &mut turns {
+            let seconds = time(who, buffers, *times).as_secs_f64();
+            **best = best.max(who.bytes as f64 * *times as f64 / seconds / 1e9);
         }
     }
 }
@@ -51,8 +56,8 @@ fn main() {
     rayon::ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
     let cases = cases::all().into_iter().filter(wanted);
     let mut results: Vec<_> = cases.map(|case| (vec![0.0; case.contenders.len()], case)).collect();
-    for _ in 0..VISITS {
-        results.iter_mut().for_each(|(best, case)| visit(case, best));
+    for turn in 0..VISITS {
+        results.iter_mut().for_each(|(best, case)| visit(case, turn % 2 == 1, best));
     }
     println!("operation\tvalues\tdata\tcontender\tGB/s");
     for (best, case) in results {

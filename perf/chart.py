@@ -25,6 +25,7 @@ def draw(results: Results, cpu: str, path: Path) -> None:
                 panel.loglog(sizes, speeds, PEER_STYLES[name], label=label)
         panel.set(title=operation, xlabel="values")
         panel.yaxis.set_major_formatter("{x:g}")
+        panel.minorticks_off()
         panel.grid(alpha=0.3)
     for panel in panels[::3]:
         panel.set_ylabel("GB/s, read plus written")

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-LANECAST, GPT2 = sys.argv[1], Path(sys.argv[2]).resolve()
+LANECAST, GPT2 = sys.argv[1], Path(sys.argv[2])
 
 
 def write_model(path: Path, tensors: int, content: bytes) -> Path:

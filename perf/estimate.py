@@ -62,7 +62,9 @@ def main() -> None:
     print(f"| Model | Backend | {' | '.join(PAIRS)} |\n|{' --- |' * (2 + len(PAIRS))}")
     for architecture, cpu, backend, values in ROWS:
         loops = [hot_loop(architecture, backend, *pair) for pair in PAIRS.values()]
-        cells = [f"{values / cycles(architecture, cpu, loop):.1f}" if loop else "same" for loop in loops]
+        cells = [
+            f"{values / cycles(architecture, cpu, loop):.1f}" if loop else "same" for loop in loops
+        ]
         print(f"| {cpu} | `{backend.lower()}` | {' | '.join(cells)} |")
 
 

@@ -76,6 +76,8 @@ pub(crate) trait Simd: Lanes + Token {
     const HAS_MASKED_ACCESS: bool = false;
     /// `stream` bypasses the caches.
     const HAS_STREAMING: bool = false;
+    /// One core streams no faster than it writes through the caches.
+    const STREAMS_SLOWLY: bool = false;
     /// `f16_to_f32` and `f32_to_f16` are implemented.
     const HAS_F16: bool = false;
     /// `f32_to_bf16_flushing` is implemented.

@@ -7,7 +7,7 @@ use crate::kernel::block::{DefaultConversion, GeneralConversion};
 use crate::kernel::driver;
 use crate::kernel::swap::Swap;
 use crate::report::Report;
-use crate::task::{Encoding, Task, Word};
+use crate::task::{Encoding, Stores, Task, Word};
 use crate::view::Sink;
 
 /// Whether lighter vectors are faster for a kernel that does little but move this many bytes. The
@@ -17,6 +17,13 @@ use crate::view::Sink;
 fn lighter_is_faster<L: Simd>(bytes_moved: usize) -> bool {
     L::LOWERS_CLOCK
         && ((96..384).contains(&bytes_moved) || (64 << 10..16 << 20).contains(&bytes_moved))
+}
+
+/// A widening mostly writes, so slow streaming stores cost it more than they save.
+#[inline(always)]
+fn with_fitting_stores<L: Simd, S: Encoding, D: Encoding>(task: Task) -> Task {
+    let widens = const { D::DTYPE.size() > S::DTYPE.size() };
+    if L::STREAMS_SLOWLY && widens { Task { stores: Stores::Cached, ..task } } else { task }
 }
 
 impl<L: Simd> Engine for L {
@@ -33,6 +40,7 @@ impl<L: Simd> Engine for L {
 
     #[inline(always)]
     fn convert_default<S: Encoding, D: Encoding>(self, src: &[u8], dst: &mut [Sink], task: Task) {
+        let task = with_fitting_stores::<L, S, D>(task);
         let only_moves = const { S::DTYPE.size() + D::DTYPE.size() == 6 };
         if const { D::DTYPE.is(Dtype::Bf16) } {
             driver::run::<L, DefaultConversion<S, D>>(self, src, dst, task);
@@ -50,6 +58,7 @@ impl<L: Simd> Engine for L {
         dst: &mut [Sink],
         task: Task,
     ) -> Report {
+        let task = with_fitting_stores::<L, S, D>(task);
         driver::run::<L::Base, GeneralConversion<S, D>>(self.base(), src, dst, task)
     }
 

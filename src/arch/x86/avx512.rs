@@ -119,8 +119,9 @@ impl<T: Avx512Family> Simd for T {
     const HAS_MASKED_ACCESS: bool = true;
     const HAS_F16: bool = true;
     const HAS_BF16: bool = T::BF16;
-    // The CPUs that have the bf16 instruction are recent enough to keep their clock.
+    // Both are traits of Skylake, which CPUs with the bf16 instruction have outgrown.
     const LOWERS_CLOCK: bool = !T::BF16;
+    const STREAMS_SLOWLY: bool = !T::BF16;
     type Base = Avx512;
     type Lighter = Avx2;
 
