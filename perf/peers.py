@@ -32,7 +32,8 @@ def aligned(count: int, name: str, offset: int) -> NDArray[Any]:
     size = count * np.dtype(TYPES[name][0]).itemsize
     storage = np.ones(size + 8192, np.uint8)
     start = -storage.ctypes.data % 4096 + offset
-    return storage[start : start + size].view(TYPES[name][0])
+    array: NDArray[Any] = storage[start : start + size].view(TYPES[name][0])
+    return array
 
 
 def contenders(source: str, target: str, count: int) -> tuple[dict[str, Call], list[NDArray[Any]]]:

@@ -18,7 +18,10 @@ pub(crate) type Route<R> = fn(&[u8], &mut [Sink], Task, Backend) -> R;
 
 /// Defines a [`Job`] whose fields are the arguments of an engine's operation.
 macro_rules! job {
-    ($job:ident<$($type:ident: $bound:ident),*>, $operation:ident($($field:ident: $field_type:ty),*) -> $output:ty) => {
+    (
+        $job:ident<$($type:ident: $bound:ident),*>,
+        $operation:ident($($field:ident: $field_type:ty),*) -> $output:ty
+    ) => {
         struct $job<'a, $($type),*>($($field_type,)* PhantomData<($($type,)*)>);
 
         impl<$($type: $bound),*> Job for $job<'_, $($type),*> {
@@ -32,8 +35,14 @@ macro_rules! job {
         }
     };
 }
-job!(ConvertDefault<S: Encoding, D: Encoding>, convert_default(src: &'a [u8], dst: &'a mut [Sink], task: Task) -> ());
-job!(ConvertGeneral<S: Encoding, D: Encoding>, convert_general(src: &'a [u8], dst: &'a mut [Sink], task: Task) -> Report);
+job! {
+    ConvertDefault<S: Encoding, D: Encoding>,
+    convert_default(src: &'a [u8], dst: &'a mut [Sink], task: Task) -> ()
+}
+job! {
+    ConvertGeneral<S: Encoding, D: Encoding>,
+    convert_general(src: &'a [u8], dst: &'a mut [Sink], task: Task) -> Report
+}
 job!(Swap<W: Word>, swap(src: &'a [u8], dst: &'a mut [Sink], task: Task) -> ());
 job!(SwapInPlace<W: Word>, swap_in_place(data: &'a mut [u8]) -> ());
 
@@ -42,7 +51,12 @@ macro_rules! route {
     ($job:ident<$($type:ty),*>) => {{
         #[cfg_attr(vector, inline(never))]
         #[cfg_attr(not(vector), inline)]
-        fn route(src: &[u8], dst: &mut [Sink], task: Task, backend: Backend) -> <$job<'static, $($type),*> as Job>::Output {
+        fn route(
+            src: &[u8],
+            dst: &mut [Sink],
+            task: Task,
+            backend: Backend,
+        ) -> <$job<'static, $($type),*> as Job>::Output {
             backend.run($job::<$($type),*>(src, dst, task, PhantomData))
         }
         route

@@ -129,7 +129,10 @@ macro_rules! operators {
 operators!(Add add add, Sub sub sub, BitAnd bitand and, BitOr bitor or,);
 
 macro_rules! same_type_operators {
-    ($($type:ident $trait:ident<$operand:ty> $name:ident: |$other:ident| $operation:ident($value:expr),)*) => {$(
+    ($(
+        $type:ident $trait:ident<$operand:ty> $name:ident:
+        |$other:ident| $operation:ident($value:expr),
+    )*) => {$(
         impl<L: Lanes> $trait<$operand> for $type<L> {
             type Output = Self;
 
