@@ -19,22 +19,30 @@ make_scratch() {
     trap 'rm -rf "$scratch"' EXIT
 }
 
-need_packages() {
+# Until its shell ends, no other step installs anything.
+lock_installs() {
+    exec 9>"$cache/install.lock"
+    flock 9
+}
+
+need_packages() (
     dpkg -s "$@" >/dev/null 2>&1 && return
+    lock_installs
     local sudo=()
     ((EUID == 0)) || sudo=(sudo)
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" apt-get install -y -qq --no-remove --no-install-recommends "$@" >/dev/null
-}
+)
 
 # need_conda FOLDER ARGUMENT...: installs from conda-forge into a folder of the cache.
-need_conda() {
+need_conda() (
     [ -e "$cache/$1/ready" ] && return
+    lock_installs
     command -v micromamba >/dev/null || fail "install micromamba, or add the toolchain or target with rustup"
     rm -rf "${cache:?}/$1"
     micromamba create -y -q -p "$cache/$1" -c conda-forge "${@:2}" >&2
     touch "$cache/$1/ready"
-}
+)
 
 # need_python NAME REQUIREMENTS: puts a virtual environment with those packages first on the PATH.
 need_python() {
@@ -73,11 +81,11 @@ cargo_for() {
         cargo "$subcommand" "-Zbuild-std=${STD_CRATES:-std}" --target "$target" "${@:3}"
 }
 
-# test_under_qemu TARGET TOOL_PREFIX QEMU DEBIAN_ARCH: the library's tests on another Linux.
+# test_under_qemu TARGET TOOL_PREFIX QEMU DEBIAN_ARCH [FILTER...]: the library's tests on another Linux.
 test_under_qemu() {
     need_packages qemu-user "gcc-$2" "libc6-dev-$4-cross"
     LANECAST_SAMPLE=16 cargo_for "$1" test --features rayon --test library \
-        --config "target.$1.linker='$2-gcc'" --config "target.$1.runner='$3 -L /usr/$2'" -- --quiet
+        --config "target.$1.linker='$2-gcc'" --config "target.$1.runner='$3 -L /usr/$2'" -- --quiet "${@:5}"
 }
 
 # The backends that this host must run, from what the kernel says of its CPU.

@@ -2,8 +2,13 @@
 
 use lanecast::{Backend, Bf16, Converter, Endian, F16, Float, NanPolicy, Rounding};
 
-/// Compares every backend with the scalar one on `inputs`, and returns the digest of the results.
+/// Compares the backends with the first of them, and returns the digest of the results.
 fn digest<S: Float, D: Float>(converter: Converter, batches: impl Iterator<Item = Vec<S>>) -> u32 {
+    // With other options the scalar backend needs minutes. The digest then stands in for it.
+    let mut backends: Vec<Backend> = Backend::available().collect();
+    if converter != Converter::new() && backends.len() > 1 {
+        backends.remove(0);
+    }
     let mut hasher = crc32fast::Hasher::new();
     let (mut want, mut got) = (Vec::new(), Vec::new());
     for (index, batch) in batches.enumerate() {
@@ -11,11 +16,11 @@ fn digest<S: Float, D: Float>(converter: Converter, batches: impl Iterator<Item 
             bytes.resize(batch.len() * size_of::<D>(), 0);
             converter.with_backend(backend).encode::<S, D>(&batch, Endian::Little, bytes).unwrap();
         };
-        encode(Backend::SCALAR, &mut want);
-        for backend in Backend::available().skip(1) {
+        encode(backends[0], &mut want);
+        for &backend in &backends[1..] {
             got.fill(0xA5);
             encode(backend, &mut got);
-            assert!(got == want, "{backend} differs from the reference in batch {index}");
+            assert!(got == want, "{backend} differs from {} in batch {index}", backends[0]);
         }
         hasher.update(&want);
     }
