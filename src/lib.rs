@@ -38,7 +38,7 @@
 //! | `full` | | all of these but `force-scalar` |
 //!
 //! With `default-features = false` the crate is `no_std`, scalar, and has no dependency.
-#![no_std]
+#![cfg_attr(not(feature = "cli"), no_std)]
 #![cfg_attr(not(feature = "alloc"), allow(rustdoc::broken_intra_doc_links))]
 
 #[cfg(feature = "alloc")]
@@ -49,6 +49,9 @@ extern crate std;
 #[cfg(vector)]
 mod arch;
 mod backend;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod converter;
 mod element;
 mod error;

@@ -1,9 +1,9 @@
 //! `lanecast info`.
 
+use crate::Backend;
 use anyhow::Result;
-use lanecast::Backend;
 
-use crate::terminal::print;
+use crate::cli::terminal::print;
 
 /// The features that this CPU has, of those that tell the backends apart.
 fn features() -> Vec<&'static str> {

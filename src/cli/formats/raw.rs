@@ -1,12 +1,12 @@
 //! Values with no header.
 
+use crate::{Endian, Format};
 use anyhow::{Result, bail};
-use lanecast::{Endian, Format};
 
 use super::{refuse_other_format, refuse_stand_in};
-use crate::args::{ConvertArgs, SwapArgs, Usage};
-use crate::input::Input;
-use crate::pump::{Action, Plan};
+use crate::cli::args::{ConvertArgs, SwapArgs, Usage};
+use crate::cli::input::Input;
+use crate::cli::pump::{Action, Plan};
 
 pub(crate) fn convert(input: &mut Input, args: &ConvertArgs) -> Result<Plan> {
     let action = args.from.map(|from| Action::Convert {

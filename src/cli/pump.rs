@@ -1,12 +1,12 @@
 //! Carries out a plan: streams an input to an output, block by block, in constant memory.
 
+use crate::{Converter, Format, Report};
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use lanecast::{Converter, Format, Report};
 
-use crate::input::Input;
-use crate::output::Writer;
-use crate::summary::{Losses, Summary};
+use crate::cli::input::Input;
+use crate::cli::output::Writer;
+use crate::cli::summary::{Losses, Summary};
 
 /// Small enough that a block and its result stay in the L2 cache between the read and the write.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -97,7 +97,7 @@ impl Pump {
         let (block, converted) = (Vec::with_capacity(BLOCK_BYTES), Vec::new());
         Ok(Self {
             converter,
-            progress: crate::terminal::progress(total)?,
+            progress: crate::cli::terminal::progress(total)?,
             block,
             converted,
             summary: Summary::start(),

@@ -1,10 +1,10 @@
 //! `lanecast swap`.
 
+use crate::Converter;
 use anyhow::{Result, bail};
-use lanecast::Converter;
 
-use crate::args::SwapArgs;
-use crate::formats::{Kind, npy, raw, rewrite_file};
+use crate::cli::args::SwapArgs;
+use crate::cli::formats::{Kind, npy, raw, rewrite_file};
 
 pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     let kind = Kind::of_input(&args.paths.input);

@@ -3,12 +3,12 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use crate::{Backend, Bf16, CastTo, Converter, Endian, F16, Float, Report};
 use anyhow::Result;
-use lanecast::{Backend, Bf16, CastTo, Converter, Endian, F16, Float, Report};
 use serde::Serialize;
 
 use super::verify::compare_backends;
-use crate::terminal::print;
+use crate::cli::terminal::print;
 
 /// One size for the L1 cache and one for memory.
 const SIZES: [usize; 2] = [2048, 1 << 24];

@@ -2,16 +2,16 @@
 //!
 //! npyz's reader multiplies the shape unchecked, so the dict is parsed with the crate that it uses.
 
+use crate::{Dtype, Endian, Format};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lanecast::{Dtype, Endian, Format};
 use npyz::{Endianness, TypeChar, TypeStr};
 use py_literal::Value;
 use regex::Regex;
 
 use super::{check_data_len, count_elements, read_header, refuse_other_format};
-use crate::args::{ConvertArgs, SwapArgs, dtype_name};
-use crate::input::Input;
-use crate::pump::{Action, Plan};
+use crate::cli::args::{ConvertArgs, SwapArgs, dtype_name};
+use crate::cli::input::Input;
+use crate::cli::pump::{Action, Plan};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const HEADER_LIMIT: u64 = 1_000_000;

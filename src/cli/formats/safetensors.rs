@@ -6,18 +6,18 @@
 use std::collections::HashSet;
 use std::fmt;
 
+use crate::{Dtype, Endian, Format};
 use anyhow::{Context, Result, bail, ensure};
 use globset::{Glob, GlobSet};
-use lanecast::{Dtype, Endian, Format};
 use serde::de::value::{Error as ValueError, StrDeserializer};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::{check_data_len, count_elements, read_header, refuse_other_format};
-use crate::args::{dtype_name, dtype_named};
-use crate::input::Input;
-use crate::pump::{Action, Piece, Plan};
+use crate::cli::args::{dtype_name, dtype_named};
+use crate::cli::input::Input;
+use crate::cli::pump::{Action, Piece, Plan};
 
 const HEADER_LIMIT: u64 = 100_000_000;
 const METADATA: &str = "__metadata__";

@@ -7,19 +7,19 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::Dtype;
 use anyhow::{Context, Result, bail};
-use lanecast::Dtype;
 use regex::bytes::Regex;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
 use super::Kind;
 use super::safetensors::{self, Keep};
-use crate::args::ConvertArgs;
-use crate::input::Input;
-use crate::output::Output;
-use crate::pump::{Action, Piece, Plan, Pump};
-use crate::summary::Summary;
+use crate::cli::args::ConvertArgs;
+use crate::cli::input::Input;
+use crate::cli::output::Output;
+use crate::cli::pump::{Action, Piece, Plan, Pump};
+use crate::cli::summary::Summary;
 
 /// Paths are relative to the folder, and parents come first.
 #[derive(Default)]

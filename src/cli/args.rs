@@ -4,10 +4,10 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use crate::{Backend, Converter, Dtype, Endian, NanPolicy, Overflow, Rounding};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
 use globset::Glob;
-use lanecast::{Backend, Converter, Dtype, Endian, NanPolicy, Overflow, Rounding};
 
 /// Converts tensor files between f64, f32, f16 and bf16, and swaps their byte order.
 #[derive(Parser)]

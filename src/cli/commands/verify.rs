@@ -1,16 +1,16 @@
 //! `lanecast verify`.
 
+use crate::{Backend, Bf16, Converter, Dtype, Endian, F16, Float, Format, Overflow, Report};
 use anyhow::{Result, bail, ensure};
-use lanecast::{Backend, Bf16, Converter, Dtype, Endian, F16, Float, Format, Overflow, Report};
 
-use crate::args::{NAN_POLICIES, ROUNDINGS, dtype_name};
-use crate::terminal::{print, progress};
+use crate::cli::args::{NAN_POLICIES, ROUNDINGS, dtype_name};
+use crate::cli::terminal::{print, progress};
 
 /// Runs `work`, which fills a buffer, on every backend, and compares each with the scalar one.
 pub(super) fn compare_backends(
     what: &str,
     len: usize,
-    work: impl Fn(Backend, &mut [u8]) -> Result<Report, lanecast::Error>,
+    work: impl Fn(Backend, &mut [u8]) -> Result<Report, crate::Error>,
 ) -> Result<()> {
     let (mut want, mut got) = (vec![0; len], vec![0; len]);
     let reference = work(Backend::SCALAR, &mut want)?;

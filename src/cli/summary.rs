@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Instant;
 
+use crate::{Dtype, Report};
 use indicatif::DecimalBytes;
-use lanecast::{Dtype, Report};
 use serde::Serialize;
 
-use crate::args::dtype_name;
-use crate::terminal::note;
+use crate::cli::args::dtype_name;
+use crate::cli::terminal::note;
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Losses {

@@ -9,11 +9,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::args::{Paths, Usage};
-use crate::input::{self, Input, is_standard_stream};
-use crate::output::Output;
-use crate::pump::{Plan, Pump};
-use crate::summary::Summary;
+use crate::cli::args::{Paths, Usage};
+use crate::cli::input::{self, Input, is_standard_stream};
+use crate::cli::output::Output;
+use crate::cli::pump::{Plan, Pump};
+use crate::cli::summary::Summary;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
@@ -70,7 +70,7 @@ impl Kind {
 pub(crate) fn rewrite_file<'a>(
     kind: Kind,
     paths: &'a Paths,
-    converter: lanecast::Converter,
+    converter: crate::Converter,
     plan: impl FnOnce(&mut Input) -> Result<Plan>,
 ) -> Result<(Output<'a>, Summary)> {
     let name = input::name(&paths.input);

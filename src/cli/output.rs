@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::{Builder, TempDir, TempPath};
 
-use crate::args::Paths;
-use crate::input::is_standard_stream;
+use crate::cli::args::Paths;
+use crate::cli::input::is_standard_stream;
 
 /// The buffered bytes of one output file, or of standard output.
 pub(crate) struct Writer {

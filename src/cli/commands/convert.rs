@@ -1,15 +1,15 @@
 //! `lanecast convert`.
 
+use crate::{Dtype, Endian};
 use anyhow::{Result, bail};
-use lanecast::{Dtype, Endian};
 use serde::Serialize;
 
-use crate::args::{ConvertArgs, Usage, dtype_name};
-use crate::formats::safetensors::{self, Keep};
-use crate::formats::{Kind, folder, npy, raw, rewrite_file};
-use crate::input::is_standard_stream;
-use crate::summary::Summary;
-use crate::terminal::{note, print};
+use crate::cli::args::{ConvertArgs, Usage, dtype_name};
+use crate::cli::formats::safetensors::{self, Keep};
+use crate::cli::formats::{Kind, folder, npy, raw, rewrite_file};
+use crate::cli::input::is_standard_stream;
+use crate::cli::summary::Summary;
+use crate::cli::terminal::{note, print};
 
 /// The serialised names are promised to scripts: never change one.
 #[derive(Serialize)]
