@@ -4,19 +4,50 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use crate::{Backend, Converter, Dtype, Endian, NanPolicy, Overflow, Rounding};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
+use clap_complete::Shell;
 use globset::Glob;
+
+use super::names::{DTYPES, ENDIANS, NAN_POLICIES, Names, ROUNDINGS, one_of};
+use crate::{Backend, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding};
+
+const EXAMPLES: &str = "Examples:
+  lanecast inspect model/
+  lanecast convert model/ model-bf16/ --to bf16
+  lanecast diff model/ model-bf16/";
+const CONVERT_EXAMPLES: &str = "Examples:
+  lanecast convert model.safetensors small.safetensors --to f16 --dry-run
+  lanecast convert model/ model-bf16/ --to bf16 --keep '*norm*' --exclude .git
+  cat trace.bin | lanecast convert - - --from f32 --input-endian big --to bf16 > trace.bf16";
+const SWAP_EXAMPLES: &str = "Examples:
+  lanecast swap big-endian.npy native.npy
+  lanecast swap samples.raw swapped.raw --width 3";
+const INSPECT_EXAMPLES: &str = "Examples:
+  lanecast inspect model/
+  lanecast inspect model.safetensors --tensors";
+const DIFF_EXAMPLES: &str = "Examples:
+  lanecast diff model/ model-bf16/ --tolerance 0.01
+  lanecast diff trace.bin trace.bf16 --from f32,bf16";
+const COMPLETIONS_EXAMPLES: &str = "Examples:
+  source <(lanecast completions bash)
+  lanecast completions fish > ~/.config/fish/completions/lanecast.fish";
 
 /// Converts tensor files between f64, f32, f16 and bf16, and swaps their byte order.
 #[derive(Parser)]
-#[command(name = "lanecast", version)]
-pub(crate) enum Command {
+#[command(name = "lanecast", version, after_help = EXAMPLES)]
+pub(super) enum Command {
     /// Convert the floats in a .safetensors file, a model folder, a .npy file or raw data
+    #[command(after_help = CONVERT_EXAMPLES)]
     Convert(ConvertArgs),
     /// Reverse the byte order of a .npy file or of raw data
+    #[command(after_help = SWAP_EXAMPLES)]
     Swap(SwapArgs),
+    /// Show the types and the quantisation of a model, and what f16 would lose
+    #[command(after_help = INSPECT_EXAMPLES)]
+    Inspect(InspectArgs),
+    /// Compare the values of two models, across types and shards
+    #[command(after_help = DIFF_EXAMPLES)]
+    Diff(DiffArgs),
     /// Show this CPU's features, its backends and the one chosen
     Info,
     /// Compare every backend with the scalar reference on this machine
@@ -31,66 +62,122 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print a script that makes a shell complete this command
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions {
+        /// The shell to write it for
+        shell: Shell,
+    },
+}
+
+impl Command {
+    /// The grammar, in which every name of a value may have any letter case.
+    pub(super) fn grammar() -> clap::Command {
+        Self::command().mut_subcommands(|command| {
+            command.mut_args(|arg| {
+                let takes_values = arg.get_action().takes_values();
+                arg.ignore_case(takes_values)
+            })
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FileFormat {
+    Raw,
+    Npy,
+    Safetensors,
+}
+
+const FORMATS: Names<FileFormat> = &[
+    (&["raw"], FileFormat::Raw),
+    (&["npy"], FileFormat::Npy),
+    (&["safetensors", "sft"], FileFormat::Safetensors),
+];
+
+#[derive(Args, Clone, Default)]
+pub(super) struct InputArgs {
+    /// What to read. The extension tells the format; any other name is raw, and - is standard input
+    #[arg(id = "input", value_name = "IN")]
+    pub(super) path: PathBuf,
+    /// The format of IN, whatever its name and its first bytes suggest
+    #[arg(long, value_parser = one_of(FORMATS))]
+    pub(super) format: Option<FileFormat>,
+    /// The type of raw data, or bf16 for a .npy file that holds it
+    #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
+    pub(super) from: Option<Dtype>,
+    /// The byte order of raw data [default: little]
+    #[arg(long, value_name = "ORDER", value_parser = one_of(ENDIANS))]
+    pub(super) input_endian: Option<Endian>,
+    /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub(super) exclude: Vec<Glob>,
 }
 
 #[derive(Args)]
-pub(crate) struct Paths {
-    /// What to read. The extension tells the format; any other name is raw, and - is standard input
-    #[arg(value_name = "IN")]
-    pub(crate) input: PathBuf,
+pub(super) struct OutputArgs {
     /// What to write, in the same format; - is standard output
-    #[arg(value_name = "OUT")]
-    pub(crate) output: PathBuf,
+    #[arg(id = "output", value_name = "OUT")]
+    pub(super) path: PathBuf,
     /// Replace OUT if it exists
     #[arg(long)]
-    pub(crate) force: bool,
+    pub(super) force: bool,
+    /// Print only warnings and errors
+    #[arg(long, short)]
+    pub(super) quiet: bool,
 }
 
 #[derive(Args)]
-pub(crate) struct ConvertArgs {
+pub(super) struct ConvertArgs {
     /// The type to convert to
     #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
-    pub(crate) to: Dtype,
-    #[command(flatten)]
-    pub(crate) paths: Paths,
+    pub(super) to: Dtype,
     /// Leave tensors whose whole name matches as they are, such as '*norm*'; can be repeated
     #[arg(long, value_name = "GLOB")]
-    pub(crate) keep: Vec<Glob>,
-    /// Write nothing if any value overflows
+    pub(super) keep: Vec<Glob>,
+    /// Leave tensors of this type as they are; can be repeated
+    #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
+    pub(super) keep_type: Vec<Dtype>,
+    /// Write nothing if any stored value overflows
     #[arg(long)]
-    pub(crate) strict: bool,
+    pub(super) strict: bool,
+    /// Give the summary and the warnings, but write nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
     /// Also print the summary as JSON on standard output
     #[arg(long)]
-    pub(crate) json: bool,
+    pub(super) json: bool,
+    #[command(flatten)]
+    pub(super) input: InputArgs,
+    #[command(flatten)]
+    pub(super) output: OutputArgs,
+    /// The byte order to write raw data or a .npy file in
+    #[arg(long, value_name = "ORDER", default_value = "little", value_parser = one_of(ENDIANS))]
+    pub(super) output_endian: Endian,
     /// How to round
     #[arg(long, default_value = "nearest-even", value_parser = one_of(ROUNDINGS))]
     rounding: Rounding,
     /// When rounding, turn overflows and infinities into the largest finite value
     #[arg(long)]
-    pub(crate) saturate: bool,
+    pub(super) saturate: bool,
     /// Which NaNs to write
     #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = one_of(NAN_POLICIES))]
     nan: NanPolicy,
     /// Use this backend instead of the best one; `lanecast info` lists them
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = backend)]
     backend: Option<Backend>,
-    /// The type of raw data, or bf16 for a .npy file that holds it
-    #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
-    pub(crate) from: Option<Dtype>,
-    /// The byte order of raw data [default: little]
-    #[arg(long, value_name = "ORDER", value_parser = one_of(ENDIANS))]
-    pub(crate) input_endian: Option<Endian>,
-    /// The byte order to write raw data or a .npy file in
-    #[arg(long, value_name = "ORDER", default_value = "little", value_parser = one_of(ENDIANS))]
-    pub(crate) output_endian: Endian,
+}
+
+fn backend(name: &str) -> Result<Backend, Error> {
+    name.to_ascii_lowercase().parse()
 }
 
 impl ConvertArgs {
-    pub(crate) fn backend(&self) -> Backend {
+    pub(super) fn backend(&self) -> Backend {
         self.backend.unwrap_or_else(Backend::best)
     }
 
-    pub(crate) fn converter(&self) -> Converter {
+    pub(super) fn converter(&self) -> Converter {
         let overflow = if self.saturate { Overflow::Saturate } else { Overflow::Ieee };
         let converter = Converter::new().with_backend(self.backend()).with_rounding(self.rounding);
         converter.with_overflow(overflow).with_nan(self.nan)
@@ -98,17 +185,106 @@ impl ConvertArgs {
 }
 
 #[derive(Args)]
-pub(crate) struct SwapArgs {
-    #[command(flatten)]
-    pub(crate) paths: Paths,
+pub(super) struct SwapArgs {
+    /// What to read: a .npy file, raw data under any other name, or - for standard input
+    #[arg(value_name = "IN")]
+    path: PathBuf,
     /// Bytes in each element of raw data
     #[arg(long, value_name = "N")]
-    pub(crate) width: Option<NonZeroUsize>,
+    pub(super) width: Option<NonZeroUsize>,
+    /// The format of IN, whatever its name and its first bytes suggest
+    #[arg(long, value_parser = one_of(FORMATS))]
+    format: Option<FileFormat>,
+    #[command(flatten)]
+    pub(super) output: OutputArgs,
+}
+
+impl SwapArgs {
+    pub(super) fn input(&self) -> InputArgs {
+        InputArgs { path: self.path.clone(), format: self.format, ..InputArgs::default() }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct InspectArgs {
+    /// List every tensor
+    #[arg(long)]
+    pub(super) tensors: bool,
+    /// Print JSON instead of text
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Show no progress bar
+    #[arg(long, short)]
+    pub(super) quiet: bool,
+    #[command(flatten)]
+    pub(super) input: InputArgs,
+}
+
+#[derive(Args)]
+pub(super) struct DiffArgs {
+    /// The original: anything that `convert` reads
+    a: PathBuf,
+    /// What to compare with it
+    b: PathBuf,
+    /// Exit with 1 if the relative RMS error of any tensor exceeds this
+    #[arg(long, value_name = "X", value_parser = tolerance)]
+    pub(super) tolerance: Option<f64>,
+    /// Print JSON instead of text
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Print only warnings and errors, and the JSON if asked for
+    #[arg(long, short)]
+    pub(super) quiet: bool,
+    /// The format, whatever the names suggest: one for both, or A's and B's with a comma between
+    #[arg(long, value_delimiter = ',', value_parser = one_of(FORMATS))]
+    format: Vec<FileFormat>,
+    /// The type of data that does not name its own, likewise
+    #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = one_of(DTYPES))]
+    from: Vec<Dtype>,
+    /// The byte order of raw data, likewise [default: little]
+    #[arg(long, value_name = "ORDER", value_delimiter = ',', value_parser = one_of(ENDIANS))]
+    input_endian: Vec<Endian>,
+    /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<Glob>,
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&limit| limit >= 0.0).ok_or("it must be a number, 0 or more")
+}
+
+impl DiffArgs {
+    pub(super) fn inputs(&self) -> Result<[InputArgs; 2], Usage> {
+        fn of_each<T: Copy>(values: &[T], flag: &str) -> Result<[Option<T>; 2], Usage> {
+            match values.len() {
+                0..=2 => Ok([values.first().copied(), values.last().copied()]),
+                _ => Err(Usage(format!("{flag} takes one value for both inputs, or one for each"))),
+            }
+        }
+        let format = of_each(&self.format, "--format")?;
+        let from = of_each(&self.from, "--from")?;
+        let input_endian = of_each(&self.input_endian, "--input-endian")?;
+        Ok([(0, &self.a), (1, &self.b)].map(|(side, path)| InputArgs {
+            path: path.clone(),
+            format: format[side],
+            from: from[side],
+            input_endian: input_endian[side],
+            exclude: self.exclude.clone(),
+        }))
+    }
 }
 
 /// Arguments that do not fit each other or the format. It ends the program with status 2.
 #[derive(Debug)]
-pub(crate) struct Usage(pub(crate) String);
+pub(super) struct Usage(pub(super) String);
+
+impl Usage {
+    /// Fails with the first message whose condition holds.
+    pub(super) fn refuse<const N: usize>(conflicts: [(bool, &str); N]) -> Result<(), Self> {
+        let conflict = conflicts.into_iter().find(|&(holds, _)| holds);
+        conflict.map_or(Ok(()), |(_, message)| Err(Self(message.into())))
+    }
+}
 
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -117,41 +293,3 @@ impl fmt::Display for Usage {
 }
 
 impl std::error::Error for Usage {}
-
-type Names<T> = &'static [(&'static str, T)];
-
-const DTYPES: Names<Dtype> =
-    &[("bf16", Dtype::Bf16), ("f16", Dtype::F16), ("f32", Dtype::F32), ("f64", Dtype::F64)];
-const ENDIANS: Names<Endian> = &[("big", Endian::Big), ("little", Endian::Little)];
-pub(crate) const ROUNDINGS: Names<Rounding> = &[
-    ("nearest-even", Rounding::NearestEven),
-    ("toward-zero", Rounding::TowardZero),
-    ("toward-positive", Rounding::TowardPositive),
-    ("toward-negative", Rounding::TowardNegative),
-];
-pub(crate) const NAN_POLICIES: Names<NanPolicy> = &[
-    ("propagate", NanPolicy::PROPAGATE),
-    ("canonical", NanPolicy::CANONICAL),
-    ("paddle", NanPolicy::PADDLE),
-    ("onnx-runtime", NanPolicy::ONNX_RUNTIME),
-    ("eigen", NanPolicy::EIGEN),
-    ("cuda", NanPolicy::CUDA),
-];
-
-fn one_of<T: Copy + Send + Sync + 'static>(names: Names<T>) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(names.iter().map(|&(name, _)| name))
-        .try_map(move |name| value_named(names, &name).ok_or("unknown name"))
-}
-
-fn value_named<T: Copy>(names: Names<T>, wanted: &str) -> Option<T> {
-    names.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|&(_, value)| value)
-}
-
-/// Takes any letter case, and so safetensors' names too.
-pub(crate) fn dtype_named(name: &str) -> Option<Dtype> {
-    value_named(DTYPES, name)
-}
-
-pub(crate) fn dtype_name(dtype: Dtype) -> &'static str {
-    DTYPES.iter().find(|&&(_, known)| known == dtype).map_or("?", |&(name, _)| name)
-}

@@ -1,82 +1,262 @@
-//! A file or standard input, read in blocks.
+//! A model's files, or standard input, read in blocks and watched for changes.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::path::Path;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufReader, Cursor, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::ProgressBar;
 
-pub(crate) fn is_standard_stream(path: &Path) -> bool {
+use super::tensor::ByteRange;
+
+/// Small enough that a block and its result stay in the L2 cache between the read and the write.
+const BLOCK_BYTES: usize = 256 << 10;
+
+pub(super) fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
 /// What messages call the input.
-pub(crate) fn name(path: &Path) -> String {
+pub(super) fn name(path: &Path) -> String {
     if is_standard_stream(path) { "standard input".into() } else { path.display().to_string() }
 }
 
-pub(crate) enum Input {
-    File {
-        reader: BufReader<File>,
-        len: u64,
-    },
-    /// A pipe or a device, which has no length and cannot seek.
-    Stream(Box<dyn BufRead>),
+/// What tells a file from its replacement, and from an earlier state of itself.
+#[derive(PartialEq)]
+struct Stamp {
+    identity: (u64, u64),
+    len: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        #[cfg(unix)]
+        let identity = {
+            use std::os::unix::fs::MetadataExt;
+            (metadata.dev(), metadata.ino())
+        };
+        #[cfg(not(unix))]
+        let identity = (0, 0);
+        Self { identity, len: metadata.len(), modified: metadata.modified().ok() }
+    }
+
+    fn check(&self, now: io::Result<Metadata>) -> Result<()> {
+        const CHANGED: &str = "the file changed during the run; try again once nothing writes it";
+        ensure!(Self::of(&now.context(CHANGED)?) == *self, CHANGED);
+        Ok(())
+    }
+}
+
+enum Source {
+    /// `reader` is `None` while it is closed: a folder can have more files than a process may open.
+    File { stamp: Stamp, reader: Option<BufReader<File>> },
+    /// A pipe or a device, which has no length and cannot go back. `end` is what its header claims.
+    Stream { reader: Box<dyn Read>, is_terminal: bool, end: Option<u64> },
+}
+
+pub(super) struct Input {
+    path: PathBuf,
+    source: Source,
+    position: u64,
+}
+
+fn buffered(file: File) -> BufReader<File> {
+    BufReader::with_capacity(64 << 10, file)
 }
 
 impl Input {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        if is_standard_stream(path) {
-            return Ok(Self::Stream(Box::new(io::stdin().lock())));
-        }
-        let file = File::open(path).context("cannot open")?;
-        let metadata = file.metadata().context("cannot open")?;
-        ensure!(!metadata.is_dir(), "is a folder, where a file is needed");
-        let reader = BufReader::with_capacity(64 << 10, file);
-        Ok(match metadata.is_file() {
-            true => Self::File { reader, len: metadata.len() },
-            false => Self::Stream(Box::new(reader)),
-        })
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let stream = |is_terminal, reader| Source::Stream { reader, is_terminal, end: None };
+        let source = if is_standard_stream(path) {
+            stream(io::stdin().is_terminal(), Box::new(io::stdin()) as Box<dyn Read>)
+        } else {
+            let file = File::open(path).context("cannot open")?;
+            let metadata = file.metadata().context("cannot open")?;
+            ensure!(!metadata.is_dir(), "is a folder, where a file is needed");
+            if metadata.is_file() {
+                Source::File { stamp: Stamp::of(&metadata), reader: Some(buffered(file)) }
+            } else {
+                stream(file.is_terminal(), Box::new(buffered(file)))
+            }
+        };
+        Ok(Self { path: path.to_owned(), source, position: 0 })
     }
 
-    pub(crate) fn len(&self) -> Option<u64> {
-        match self {
-            Self::File { len, .. } => Some(*len),
-            Self::Stream(_) => None,
-        }
-    }
-
-    fn reader(&mut self) -> &mut dyn BufRead {
-        match self {
-            Self::File { reader, .. } => reader,
-            Self::Stream(reader) => reader,
+    pub(super) fn len(&self) -> Option<u64> {
+        match &self.source {
+            Source::File { stamp, .. } => Some(stamp.len),
+            Source::Stream { .. } => None,
         }
     }
 
-    /// The next few bytes, which stay unread.
-    pub(crate) fn peek(&mut self) -> Result<&[u8]> {
-        self.reader().fill_buf().context("cannot read")
+    /// The first bytes, which stay unread. Nobody is kept waiting at a terminal for them.
+    pub(super) fn peek(&mut self) -> Result<Vec<u8>> {
+        let mut start = Vec::new();
+        if !matches!(self.source, Source::Stream { is_terminal: true, .. }) {
+            self.read_up_to(0, 1024, &mut start)?;
+        }
+        if let Source::Stream { reader, .. } = &mut self.source {
+            let rest = std::mem::replace(reader, Box::new(io::empty()));
+            *reader = Box::new(Cursor::new(start.clone()).chain(rest));
+            self.position = 0;
+        }
+        Ok(start)
     }
 
-    /// Replaces the content of `block` with the next `len` bytes, or fewer if the input ends.
-    pub(crate) fn read_block(&mut self, block: &mut Vec<u8>, len: u64) -> Result<()> {
+    /// Replaces the content of `block` with `len` bytes from `offset`, or fewer if the input ends.
+    pub(super) fn read_up_to(&mut self, offset: u64, len: u64, block: &mut Vec<u8>) -> Result<()> {
         block.clear();
-        match self {
-            // Through the concrete type, a large block is read in one call and not zeroed first.
-            Self::File { reader, .. } => reader.take(len).read_to_end(block),
-            Self::Stream(reader) => reader.take(len).read_to_end(block),
+        match &mut self.source {
+            Source::File { stamp, reader } => {
+                let reader = match reader {
+                    Some(reader) => reader,
+                    None => {
+                        let file = File::open(&self.path).context("cannot open it again")?;
+                        stamp.check(file.metadata())?;
+                        self.position = 0;
+                        reader.insert(buffered(file))
+                    }
+                };
+                // A relative seek keeps what is buffered, which tiny tensors need. Through the
+                // concrete type, a large block is read in one call and not zeroed first.
+                let moved = reader.seek_relative(offset.wrapping_sub(self.position).cast_signed());
+                self.position = offset;
+                moved.and_then(|()| reader.take(len).read_to_end(block))
+            }
+            Source::Stream { reader, .. } => {
+                let gap = offset.checked_sub(self.position).context(
+                    "its tensors are needed in another order than a stream gives them; \
+                     save it to a file first",
+                )?;
+                io::copy(&mut reader.take(gap), &mut io::sink()).and_then(|skipped| {
+                    self.position += skipped;
+                    reader.take(len).read_to_end(block)
+                })
+            }
         }
         .context("cannot read")?;
+        self.position += block.len() as u64;
         Ok(())
     }
 
-    /// A stream stays where it is.
-    pub(crate) fn seek(&mut self, offset: u64) -> Result<()> {
-        if let Self::File { reader, .. } = self {
-            // A relative seek keeps what is buffered, which tiny tensors need.
-            let distance = offset.wrapping_sub(reader.stream_position()?).cast_signed();
-            reader.seek_relative(distance).context("cannot read")?;
+    /// Checks that the input ends where its header says. A stream is checked when it is closed.
+    pub(super) fn expect_end(&mut self, expected: u64) -> Result<()> {
+        match &mut self.source {
+            Source::File { stamp, .. } => return check_end(expected, stamp.len),
+            Source::Stream { end, .. } => *end = Some(expected),
         }
         Ok(())
+    }
+
+    /// Fails unless all that was read belongs to one whole, unchanged input.
+    pub(super) fn close(&mut self) -> Result<()> {
+        match &mut self.source {
+            Source::File { stamp, reader } => {
+                reader.take().map_or(Ok(()), |_| stamp.check(fs::metadata(&self.path)))
+            }
+            Source::Stream { reader, end: Some(end), .. } => {
+                self.position += io::copy(reader, &mut io::sink()).context("cannot read")?;
+                check_end(*end, self.position)
+            }
+            Source::Stream { end: None, .. } => Ok(()),
+        }
+    }
+
+    fn next_block(
+        &mut self,
+        rest: &mut ByteRange,
+        width: usize,
+        most: u64,
+        block: &mut Vec<u8>,
+    ) -> Result<()> {
+        let check_whole = |bytes: u64| {
+            ensure!(
+                bytes.is_multiple_of(width as u64),
+                "{bytes} bytes are not a whole number of {width}-byte elements; is it truncated?"
+            );
+            Ok(())
+        };
+        check_whole(rest.len.unwrap_or(0))?;
+        let wanted = rest.len.map_or(most, |len| len.min(most));
+        self.read_up_to(rest.offset, wanted, block)?;
+        let got = block.len() as u64;
+        rest.offset += got;
+        match &mut rest.len {
+            Some(_) if got < wanted => {
+                self.close()?;
+                bail!("it was truncated while being read");
+            }
+            Some(len) => *len -= got,
+            None if got < wanted => {
+                check_whole(rest.offset)?;
+                rest.len = Some(0);
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+fn check_end(expected: u64, len: u64) -> Result<()> {
+    ensure!(
+        expected <= len,
+        "truncated: the header describes {expected} bytes, but there are {len}"
+    );
+    ensure!(expected == len, "{} bytes follow the data that the header describes", len - expected);
+    Ok(())
+}
+
+/// How many elements of `width` bytes to read at a time.
+pub(super) fn block_elements(width: usize) -> usize {
+    (BLOCK_BYTES / width).max(1)
+}
+
+/// The inputs of one model, in the order of its files. At most one is open.
+pub(super) struct Inputs {
+    all: Vec<Input>,
+    current: usize,
+    block: Vec<u8>,
+    pub(super) progress: ProgressBar,
+}
+
+impl Inputs {
+    /// Only the first may be open.
+    pub(super) fn new(all: Vec<Input>) -> Self {
+        let block = Vec::with_capacity(BLOCK_BYTES);
+        Self { all, current: 0, block, progress: ProgressBar::hidden() }
+    }
+
+    /// Takes up to `count` elements of `width` bytes off the front of `rest`. `None` at its end.
+    pub(super) fn next_block(
+        &mut self,
+        rest: &mut ByteRange,
+        width: usize,
+        count: usize,
+    ) -> Result<Option<&mut [u8]>> {
+        if rest.len == Some(0) {
+            return Ok(None);
+        }
+        if rest.file != self.current {
+            self.close()?;
+            self.current = rest.file;
+        }
+        let input = &mut self.all[rest.file];
+        let read = input.next_block(rest, width, (count * width) as u64, &mut self.block);
+        read.with_context(|| name(&input.path))?;
+        self.progress.inc(self.block.len() as u64);
+        Ok(Some(&mut self.block[..]).filter(|block| !block.is_empty()))
+    }
+
+    /// No result counts until this has succeeded.
+    pub(super) fn close(&mut self) -> Result<()> {
+        let input = &mut self.all[self.current];
+        input.close().with_context(|| name(&input.path))
+    }
+
+    /// Of a stream, as many as were read.
+    pub(super) fn total_bytes(&self) -> u64 {
+        self.all.iter().map(|input| input.len().unwrap_or(input.position)).sum()
     }
 }

@@ -1,34 +1,74 @@
-//! The `lanecast` command.
+//! The `lanecast` command: formats read and write a model, a recipe maps its tensors, and one pump
+//! moves the bytes.
 
 mod args;
 mod commands;
 mod formats;
+mod globs;
 mod input;
+mod names;
 mod output;
 mod pump;
+mod quantised;
+mod recipe;
 mod summary;
+mod tensor;
 mod terminal;
+mod values;
+mod warnings;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::FromArgMatches;
 
 use args::{Command, Usage};
+use terminal::{escape, note, print_verbatim};
 
 /// Runs the command and returns its exit status. The first argument is the program's name.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
-    let result = match Command::try_parse_from(args.into_iter().map(Into::into)) {
-        Ok(Command::Convert(args)) => commands::convert::run(&args),
-        Ok(Command::Swap(args)) => commands::swap::run(&args),
-        Ok(Command::Info) => commands::info::run(),
-        Ok(Command::Verify { exhaustive }) => commands::verify::run(exhaustive),
-        Ok(Command::Bench { json }) => commands::bench::run(json),
-        Err(error) => {
-            _ = error.print();
-            return if error.use_stderr() { 2 } else { 0 };
-        }
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let matches = Command::grammar().try_get_matches_from(&args);
+    let result = match matches.and_then(|matches| Command::from_arg_matches(&matches)) {
+        Ok(command) => execute(command),
+        Err(error) => return explain(&error, &args),
     };
     let Err(error) = result else { return 0 };
-    terminal::note(format_args!("error: {error:#}"));
+    note(format_args!("error: {error:#}"));
     if error.is::<Usage>() { 2 } else { 1 }
+}
+
+fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Convert(args) => commands::convert::run(&args),
+        Command::Swap(args) => commands::swap::run(&args),
+        Command::Inspect(args) => commands::inspect::run(&args),
+        Command::Diff(args) => commands::diff::run(&args),
+        Command::Info => commands::info::run(),
+        Command::Verify { exhaustive } => commands::verify::run(exhaustive),
+        Command::Bench { json } => commands::bench::run(json),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::grammar(), "lanecast", &mut script);
+            print_verbatim(&script)
+        }
+    }
+}
+
+/// Prints the help, or what is wrong with the arguments, and returns the exit status.
+fn explain(error: &clap::Error, args: &[OsString]) -> u8 {
+    if !error.use_stderr() {
+        _ = error.print();
+        return 0;
+    }
+    // A line break that came from an argument must not start a line.
+    let mut message = error.to_string();
+    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
+        for part in arg.splitn(2, '=').filter(|part| part.contains('\n') && !part.trim().is_empty())
+        {
+            message = message.replace(part, &escape(part));
+        }
+    }
+    message.lines().for_each(note);
+    2
 }

@@ -1,178 +1,77 @@
-//! Carries out a plan: streams an input to an output, block by block, in constant memory.
+//! Carries out a plan: streams inputs to an output, block by block, in constant memory.
 
-use crate::{Converter, Format, Report};
-use anyhow::{Context, Result, ensure};
-use indicatif::ProgressBar;
+use anyhow::Result;
 
-use crate::cli::input::Input;
-use crate::cli::output::Writer;
-use crate::cli::summary::{Losses, Summary};
+use super::formats::{FilePlan, Model};
+use super::input::{Inputs, block_elements};
+use super::output::{Output, Writer};
+use super::recipe::{Action, Step};
+use super::summary::{Losses, Summary};
+use super::terminal::progress;
+use super::values::count_zeros;
+use crate::Converter;
 
-/// Small enough that a block and its result stay in the L2 cache between the read and the write.
-const BLOCK_BYTES: usize = 256 << 10;
-
-/// What an output file consists of. Each format makes one from its header.
-pub(crate) struct Plan {
-    pub(crate) header: Vec<u8>,
-    pub(crate) pieces: Vec<Piece>,
-}
-
-pub(crate) struct Piece {
-    /// The tensor's name, where the format has names.
-    pub(crate) name: Option<String>,
-    pub(crate) offset: u64,
-    /// `None` for all that a stream has.
-    pub(crate) len: Option<u64>,
-    pub(crate) action: Action,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Action {
-    Copy,
-    Convert { from: Format, to: Format },
-    Swap { width: usize },
-}
-
-impl Plan {
-    /// A header, and then all the input from `offset` on.
-    pub(crate) fn of_rest(
-        header: Vec<u8>,
-        input: &Input,
-        offset: u64,
-        action: Action,
-    ) -> Result<Self> {
-        let len = input.len().map(|len| len - offset);
-        action.check_whole(len.unwrap_or(0))?;
-        Ok(Self { header, pieces: vec![Piece { name: None, offset, len, action }] })
-    }
-}
-
-impl Piece {
-    /// Zero for a stream.
-    pub(crate) fn output_len(&self) -> u64 {
-        self.action.output_len(self.len.unwrap_or(0))
-    }
-}
-
-impl Action {
-    fn width(self) -> usize {
-        match self {
-            Self::Copy => 1,
-            Self::Convert { from, .. } => from.dtype().size(),
-            Self::Swap { width } => width,
-        }
-    }
-
-    fn check_whole(self, bytes: u64) -> Result<()> {
-        let width = self.width();
-        ensure!(
-            bytes.is_multiple_of(width as u64),
-            "{bytes} bytes are not a whole number of {width}-byte elements; is it truncated?"
-        );
-        Ok(())
-    }
-
-    /// Bytes written for `bytes` read.
-    fn output_len(self, bytes: u64) -> u64 {
-        match self {
-            Self::Convert { to, .. } => {
-                (bytes / self.width() as u64).saturating_mul(to.dtype().size() as u64)
-            }
-            Self::Copy | Self::Swap { .. } => bytes,
-        }
-    }
-}
-
-pub(crate) struct Pump {
+/// Nothing is in place until `output` is committed.
+pub(super) fn run(
+    model: &Model,
+    plan: &[FilePlan<'_>],
+    mut inputs: Inputs,
+    output: &Output<'_>,
     converter: Converter,
-    progress: ProgressBar,
-    block: Vec<u8>,
+    quiet: bool,
+) -> Result<Summary> {
+    inputs.progress = progress(model.len(), quiet)?;
+    let mut pump = Pump { converter, inputs, converted: Vec::new() };
+    let mut summary = Summary::start();
+    for (file, plan) in model.files.iter().zip(plan) {
+        let mut writer = output.writer(&file.relative)?;
+        writer.write(&plan.header)?;
+        summary.output_bytes += plan.header.len() as u64;
+        for step in &plan.steps {
+            let (read, losses) = match (step.action, step.tensor.bytes.len) {
+                (Action::Copy, Some(len)) if output.is_dry_run() => (len, Losses::default()),
+                _ => pump.stream(step, &mut writer)?,
+            };
+            summary.output_bytes += step.action.output_len(read);
+            if let Action::Convert { from, .. } = step.action {
+                summary.add_tensor(&file.name, step.tensor, from.dtype(), losses);
+            }
+        }
+        pump.inputs.close()?;
+        writer.finish()?;
+    }
+    summary.input_bytes = pump.inputs.total_bytes();
+    Ok(summary)
+}
+
+struct Pump {
+    converter: Converter,
+    inputs: Inputs,
     converted: Vec<u8>,
-    summary: Summary,
 }
 
 impl Pump {
-    /// `total` is the bytes that will be read, if known.
-    pub(crate) fn new(converter: Converter, total: Option<u64>) -> Result<Self> {
-        let (block, converted) = (Vec::with_capacity(BLOCK_BYTES), Vec::new());
-        Ok(Self {
-            converter,
-            progress: crate::cli::terminal::progress(total)?,
-            block,
-            converted,
-            summary: Summary::start(),
-        })
-    }
-
-    /// `file` is what the summary and errors call the input.
-    pub(crate) fn run(
-        &mut self,
-        file: &str,
-        plan: Plan,
-        input: &mut Input,
-        mut writer: Writer,
-    ) -> Result<()> {
-        writer.write(&plan.header)?;
-        self.summary.output_bytes += plan.header.len() as u64;
-        let mut read = 0;
-        for piece in plan.pieces {
-            let (bytes, report) = self.stream(file, &piece, input, &mut writer)?;
-            read += bytes;
-            self.summary.output_bytes += piece.action.output_len(bytes);
-            if let Action::Convert { from, .. } = piece.action {
-                let losses = Losses::new(bytes / from.dtype().size() as u64, report);
-                self.summary.add_tensor(file, piece.name, from.dtype(), losses);
-            }
-        }
-        self.summary.input_bytes += input.len().unwrap_or(read);
-        self.progress.set_position(self.summary.input_bytes);
-        writer.finish()
-    }
-
-    fn stream(
-        &mut self,
-        file: &str,
-        piece: &Piece,
-        input: &mut Input,
-        writer: &mut Writer,
-    ) -> Result<(u64, Report)> {
-        let (mut done, mut report) = (0, Report::default());
-        let width = piece.action.width();
-        let block_len = (BLOCK_BYTES - BLOCK_BYTES % width).max(width) as u64;
-        input.seek(piece.offset).with_context(|| file.to_owned())?;
-        while Some(done) != piece.len {
-            let wanted = piece.len.map_or(block_len, |len| block_len.min(len - done));
-            input.read_block(&mut self.block, wanted).with_context(|| file.to_owned())?;
-            let got = self.block.len() as u64;
-            done += got;
-            ensure!(
-                got == wanted || piece.len.is_none(),
-                "{file}: it was truncated while being read"
-            );
-            piece.action.check_whole(done).with_context(|| file.to_owned())?;
-
-            writer.write(match piece.action {
-                Action::Copy => &self.block,
+    /// Returns the bytes read, and what was lost.
+    fn stream(&mut self, step: &Step<'_>, writer: &mut Writer) -> Result<(u64, Losses)> {
+        let (mut rest, width) = (step.tensor.bytes, step.action.width());
+        let mut losses = Losses::default();
+        while let Some(block) = self.inputs.next_block(&mut rest, width, block_elements(width))? {
+            writer.write(match step.action {
+                Action::Copy => block,
                 Action::Swap { width } => {
-                    self.converter.swap_raw_in_place(&mut self.block, width)?;
-                    &self.block
+                    self.converter.swap_raw_in_place(block, width)?;
+                    block
                 }
                 Action::Convert { from, to } => {
-                    self.converted.resize(piece.action.output_len(got) as usize, 0);
-                    report +=
-                        self.converter.transcode(&self.block, from, &mut self.converted, to)?;
+                    self.converted.resize(step.action.output_len(block.len() as u64) as usize, 0);
+                    let report = self.converter.transcode(block, from, &mut self.converted, to)?;
+                    let can_underflow = from.dtype().can_round_to(to.dtype());
+                    let zeros = if can_underflow { count_zeros(&self.converted, to) } else { 0 };
+                    losses.add(Losses::new(block.len() / width, zeros, report));
                     &self.converted
                 }
             })?;
-            self.progress.inc(got);
-            if got < wanted {
-                break;
-            }
         }
-        Ok((done, report))
-    }
-
-    pub(crate) fn finish(self) -> Summary {
-        self.summary
+        Ok((rest.offset - step.tensor.bytes.offset, losses))
     }
 }

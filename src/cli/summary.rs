@@ -3,36 +3,46 @@
 use std::fmt;
 use std::time::Instant;
 
-use crate::{Dtype, Report};
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
-use crate::cli::args::dtype_name;
-use crate::cli::terminal::note;
+use super::names::dtype_name;
+use super::tensor::Tensor;
+use super::terminal::{note, shorten};
+use crate::{Dtype, Report};
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub(crate) struct Losses {
-    pub(crate) values: u64,
-    nan: u64,
-    pub(crate) overflowed: u64,
-    underflowed: u64,
+pub(super) struct Losses {
+    values: u64,
+    pub(super) nan: u64,
+    pub(super) overflowed: u64,
+    pub(super) underflowed: u64,
     inexact: u64,
+    /// Results that are zero, the underflowed ones included.
+    #[serde(skip)]
+    zeros: u64,
 }
 
 impl Losses {
-    pub(crate) fn new(values: u64, report: Report) -> Self {
-        let [nan, overflowed, underflowed, inexact] =
-            [report.nan, report.overflowed, report.underflowed, report.inexact]
+    pub(super) fn new(values: usize, zeros: usize, report: Report) -> Self {
+        let [values, zeros, nan, overflowed, underflowed, inexact] =
+            [values, zeros, report.nan, report.overflowed, report.underflowed, report.inexact]
                 .map(|count| count as u64);
-        Self { values, nan, overflowed, underflowed, inexact }
+        Self { values, nan, overflowed, underflowed, inexact, zeros }
     }
 
-    fn add(&mut self, other: Self) {
+    pub(super) fn add(&mut self, other: Self) {
         self.values += other.values;
         self.nan += other.nan;
         self.overflowed += other.overflowed;
         self.underflowed += other.underflowed;
         self.inexact += other.inexact;
+        self.zeros += other.zeros;
+    }
+
+    /// Whether most of the values that were not zero have become zero.
+    pub(super) fn mostly_underflowed(self) -> bool {
+        self.underflowed > self.values - self.zeros
     }
 }
 
@@ -44,29 +54,29 @@ impl fmt::Display for Losses {
 }
 
 #[derive(Serialize)]
-struct Tensor {
+pub(super) struct LossyTensor {
     file: String,
-    name: Option<String>,
+    pub(super) name: Option<Box<str>>,
     from: &'static str,
     #[serde(flatten)]
-    losses: Losses,
+    pub(super) losses: Losses,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Summary {
-    pub(crate) input_bytes: u64,
-    pub(crate) output_bytes: u64,
+pub(super) struct Summary {
+    pub(super) input_bytes: u64,
+    pub(super) output_bytes: u64,
     seconds: f64,
     #[serde(flatten)]
-    pub(crate) total: Losses,
+    pub(super) total: Losses,
     /// Only those with NaNs, overflows or underflows.
-    tensors: Vec<Tensor>,
+    pub(super) tensors: Vec<LossyTensor>,
     #[serde(skip)]
     started: Instant,
 }
 
 impl Summary {
-    pub(crate) fn start() -> Self {
+    pub(super) fn start() -> Self {
         let (total, tensors) = Default::default();
         Self {
             input_bytes: 0,
@@ -78,43 +88,38 @@ impl Summary {
         }
     }
 
-    pub(crate) fn add_tensor(
-        &mut self,
-        file: &str,
-        name: Option<String>,
-        from: Dtype,
-        losses: Losses,
-    ) {
+    pub(super) fn add_tensor(&mut self, file: &str, tensor: &Tensor, from: Dtype, losses: Losses) {
         self.total.add(losses);
         if losses.nan + losses.overflowed + losses.underflowed > 0 {
-            self.tensors.push(Tensor {
+            self.tensors.push(LossyTensor {
                 file: file.to_owned(),
-                name,
+                name: tensor.name.clone(),
                 from: dtype_name(from),
                 losses,
             });
         }
     }
 
-    pub(crate) fn stop_clock(&mut self) {
+    pub(super) fn stop_clock(&mut self) {
         self.seconds = self.started.elapsed().as_secs_f64();
     }
 
-    pub(crate) fn print_sizes(&self) {
+    pub(super) fn print_sizes(&self, dry_run: bool) {
         let (read, written) = (DecimalBytes(self.input_bytes), DecimalBytes(self.output_bytes));
         let speed = DecimalBytes((self.input_bytes as f64 / self.seconds) as u64);
-        note(format_args!("read {read}, wrote {written} in {:.2} s ({speed}/s)", self.seconds));
+        let wrote = if dry_run { "would write" } else { "wrote" };
+        note(format_args!("read {read}, {wrote} {written} in {:.2} s ({speed}/s)", self.seconds));
     }
 
-    pub(crate) fn print_losses(&self, to: Dtype, name_files: bool) {
+    pub(super) fn print_losses(&self, to: Dtype, name_files: bool) {
         let Losses { values, inexact, .. } = self.total;
         note(format_args!(
             "{values} values to {}: {inexact} inexact, {}",
             dtype_name(to),
             self.total
         ));
-        for Tensor { file, name, losses, .. } in &self.tensors {
-            match name {
+        for LossyTensor { file, name, losses, .. } in &self.tensors {
+            match name.as_deref().map(shorten) {
                 Some(name) if name_files => note(format_args!("  {file}: {name}: {losses}")),
                 Some(name) => note(format_args!("  {name}: {losses}")),
                 None => {}

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::verify::compare_backends;
-use crate::cli::terminal::print;
+use crate::cli::terminal::{print, print_json};
 
 /// One size for the L1 cache and one for memory.
 const SIZES: [usize; 2] = [2048, 1 << 24];
@@ -101,7 +101,7 @@ pub(crate) fn run(json: bool) -> Result<()> {
         rows.push(row);
     }
     if json {
-        print(serde_json::json!({ "best": Backend::best().name(), "results": rows }))
+        print_json(&serde_json::json!({ "best": Backend::best().name(), "results": rows }))
     } else {
         print(format_args!(
             "All backends gave the same bits. lanecast uses {} here.",

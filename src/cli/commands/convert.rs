@@ -1,15 +1,19 @@
 //! `lanecast convert`.
 
-use crate::{Dtype, Endian};
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use crate::cli::args::{ConvertArgs, Usage, dtype_name};
-use crate::cli::formats::safetensors::{self, Keep};
-use crate::cli::formats::{Kind, folder, npy, raw, rewrite_file};
+use crate::Endian;
+use crate::cli::args::{ConvertArgs, Usage};
+use crate::cli::formats::{Model, check_output_name};
+use crate::cli::globs::Globs;
 use crate::cli::input::is_standard_stream;
+use crate::cli::names::dtype_name;
+use crate::cli::output::Output;
+use crate::cli::quantised::Quantised;
 use crate::cli::summary::Summary;
-use crate::cli::terminal::{note, print};
+use crate::cli::terminal::{print_json, warn};
+use crate::cli::{pump, recipe, warnings};
 
 /// The serialised names are promised to scripts: never change one.
 #[derive(Serialize)]
@@ -25,94 +29,70 @@ struct Json<'a> {
 }
 
 pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
-    let (paths, kind) = (&args.paths, Kind::of_input(&args.paths.input));
-    check_usage(args, kind)?;
-    let mut keep = Keep::new(&args.keep)?;
-    let (output, mut summary) = match kind {
-        Kind::Folder => folder::convert(args, &mut keep)?,
-        _ => rewrite_file(kind, paths, args.converter(), |input| match kind {
-            Kind::Safetensors => safetensors::convert(input, args.to, &mut keep),
-            Kind::Npy => npy::convert(input, args),
-            _ => raw::convert(input, args),
-        })?,
-    };
-
-    let overflow = (summary.total.overflowed > 0)
-        .then(|| overflow_advice(args, kind, summary.total.overflowed));
-    let written = !args.strict || overflow.is_none();
-    if written {
-        output.commit()?;
-    }
-    summary.stop_clock();
-
-    let mut warnings: Vec<String> =
-        keep.unmatched().map(|glob| format!("--keep '{glob}' matches no tensor")).collect();
-    if written {
-        warnings.extend(overflow.clone());
-        summary.print_sizes();
-    }
-    summary.print_losses(args.to, kind == Kind::Folder);
-    warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
-    if args.json {
-        print(serde_json::to_string(&Json {
-            input: &paths.input.to_string_lossy(),
-            output: &paths.output.to_string_lossy(),
-            to: dtype_name(args.to),
-            backend: args.backend().name(),
-            written,
-            summary: &summary,
-            warnings: &warnings,
-        })?)?;
-    }
-    match overflow {
-        Some(advice) if !written => bail!("nothing was written, because of --strict: {advice}"),
-        _ => Ok(()),
-    }
-}
-
-fn check_usage(args: &ConvertArgs, kind: Kind) -> Result<()> {
-    let to_stdout = is_standard_stream(&args.paths.output);
-    let tensors = matches!(kind, Kind::Safetensors | Kind::Folder);
-    let big_endian = args.input_endian == Some(Endian::Big) || args.output_endian == Endian::Big;
-    let conflicts = [
+    let to_stdout = is_standard_stream(&args.output.path) && !args.dry_run;
+    Usage::refuse([
         (
             to_stdout && args.strict,
             "--strict does not go with - as OUT: what was sent cannot be taken back",
         ),
         (to_stdout && args.json, "--json does not go with - as OUT: both need standard output"),
+    ])?;
+    let (model, inputs) = Model::read(&args.input)?;
+    model.check_claims(&args.input)?;
+    model.check_typed()?;
+    Usage::refuse([
         (
-            tensors && args.from.is_some(),
-            "--from does not go with safetensors: its header names the types",
+            model.has_names() && args.output_endian == Endian::Big,
+            "safetensors is always little-endian",
         ),
-        (tensors && big_endian, "safetensors is always little-endian"),
-    ];
-    match conflicts.into_iter().find(|&(holds, _)| holds) {
-        Some((_, message)) => bail!(Usage(message.into())),
+        (
+            !model.has_names() && !args.keep_type.is_empty(),
+            "--keep-type needs a model: one array has only one type",
+        ),
+    ])?;
+
+    let quantised = Quantised::find(&model);
+    let mut keep = Globs::new("--keep", &args.keep)?;
+    let recipe = recipe::convert::recipe(&model, &quantised, args, &mut keep)?;
+    let plan = model.plan(&recipe)?;
+    check_output_name(&args.input, &args.output.path)?;
+    let mut warnings: Vec<String> = keep.unmatched("tensor").collect();
+    warnings.extend(model.unmatched.iter().chain(&model.warnings).cloned());
+    warnings.extend(warnings::before_converting(&model, &quantised, &recipe, args));
+
+    let output = Output::start(&args.output, model.folders.as_deref(), args.dry_run)?;
+    warn(&warnings);
+    let quiet = args.output.quiet;
+    let mut summary = pump::run(&model, &plan, inputs, &output, args.converter(), quiet)?;
+    let mut overflow = warnings::overflow(&model, &summary, args);
+    let refusal = overflow.take_if(|_| args.strict);
+    if refusal.is_none() {
+        output.commit()?;
+    }
+    summary.stop_clock();
+
+    if refusal.is_none() && !quiet {
+        summary.print_sizes(args.dry_run);
+    }
+    if refusal.is_some() || !quiet {
+        summary.print_losses(args.to, model.folders.is_some());
+    }
+    let printed = warnings.len();
+    warnings.extend(warnings::emptied_tensors(&model, &summary, args).into_iter().chain(overflow));
+    warn(&warnings[printed..]);
+    if args.json {
+        print_json(&Json {
+            input: &args.input.path.to_string_lossy(),
+            output: &args.output.path.to_string_lossy(),
+            to: dtype_name(args.to),
+            backend: args.backend().name(),
+            written: refusal.is_none() && !args.dry_run,
+            summary: &summary,
+            warnings: &warnings,
+        })?;
+    }
+    match refusal {
+        Some(advice) => bail!("nothing was written, because of --strict: {advice}"),
         None => Ok(()),
     }
-}
-
-fn overflow_advice(args: &ConvertArgs, kind: Kind, count: u64) -> String {
-    let saturate = if args.strict { "--saturate without --strict" } else { "--saturate" };
-    let remedies = [
-        (!args.saturate, saturate),
-        (matches!(kind, Kind::Safetensors | Kind::Folder), "--keep for those tensors"),
-        (
-            true,
-            if args.to == Dtype::F16 {
-                "--to bf16, which has the range of f32"
-            } else {
-                "a wider type"
-            },
-        ),
-    ];
-    let remedies: Vec<&str> =
-        remedies.into_iter().filter_map(|(fits, remedy)| fits.then_some(remedy)).collect();
-    let values = if count == 1 { "value" } else { "values" };
-    let outcome = if args.saturate { " and saturated" } else { "" };
-    format!(
-        "{count} {values} overflowed {}{outcome}; consider {}",
-        dtype_name(args.to),
-        remedies.join(", or ")
-    )
 }

@@ -1,7 +1,9 @@
 //! One module for each subcommand.
 
-pub(crate) mod bench;
-pub(crate) mod convert;
-pub(crate) mod info;
-pub(crate) mod swap;
-pub(crate) mod verify;
+pub(super) mod bench;
+pub(super) mod convert;
+pub(super) mod diff;
+pub(super) mod info;
+pub(super) mod inspect;
+pub(super) mod swap;
+pub(super) mod verify;

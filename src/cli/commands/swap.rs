@@ -1,23 +1,34 @@
 //! `lanecast swap`.
 
-use crate::Converter;
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
+use crate::Converter;
 use crate::cli::args::SwapArgs;
-use crate::cli::formats::{Kind, npy, raw, rewrite_file};
+use crate::cli::formats::{Model, check_output_name, is_folder};
+use crate::cli::output::Output;
+use crate::cli::terminal::warn;
+use crate::cli::{pump, recipe, warnings};
 
 pub(crate) fn run(args: &SwapArgs) -> Result<()> {
-    let kind = Kind::of_input(&args.paths.input);
-    let (output, mut summary) =
-        rewrite_file(kind, &args.paths, Converter::new(), |input| match kind {
-            Kind::Safetensors => {
-                bail!("safetensors is always little-endian, so no reader could use a swapped file")
-            }
-            Kind::Npy => npy::swap(input, args),
-            Kind::Raw | Kind::Folder => raw::swap(input, args),
-        })?;
+    let input = args.input();
+    ensure!(
+        !is_folder(&input.path),
+        "{}: is a folder, where a file is needed",
+        input.path.display()
+    );
+    let (model, inputs) = Model::read(&input)?;
+    let recipe = recipe::swap::recipe(&model, args.width)?;
+    let plan = model.plan(&recipe)?;
+    check_output_name(&input, &args.output.path)?;
+
+    let output = Output::start(&args.output, None, false)?;
+    warn(warnings::big_endian_bf16(&model, &recipe).as_slice());
+    let mut summary =
+        pump::run(&model, &plan, inputs, &output, Converter::new(), args.output.quiet)?;
     output.commit()?;
     summary.stop_clock();
-    summary.print_sizes();
+    if !args.output.quiet {
+        summary.print_sizes(false);
+    }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use crate::{Backend, Bf16, Converter, Dtype, Endian, F16, Float, Format, Overflow, Report};
 use anyhow::{Result, bail, ensure};
 
-use crate::cli::args::{NAN_POLICIES, ROUNDINGS, dtype_name};
+use crate::cli::names::{NAN_POLICIES, ROUNDINGS, dtype_name};
 use crate::cli::terminal::{print, progress};
 
 /// Runs `work`, which fills a buffer, on every backend, and compares each with the scalar one.
@@ -103,7 +103,7 @@ fn verify_swaps() -> Result<()> {
 }
 
 fn verify_every_f32() -> Result<()> {
-    let bar = progress(Some(4 << 32))?;
+    let bar = progress(Some(4 << 32), false)?;
     for high in 0..1u32 << 16 {
         let values: Vec<f32> = (0..1 << 16).map(|low| f32::from_bits(high << 16 | low)).collect();
         verify_default::<f32, Bf16>(&format!("f32 to bf16 from {high:04X}0000 on"), &values)?;

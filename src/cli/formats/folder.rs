@@ -1,50 +1,126 @@
 //! A model folder: safetensors shards, their indexes, config.json, and anything else.
-//!
-//! The JSON files are edited as text. That keeps their layout, and Python writes configs with
-//! values such as `Infinity` that are not JSON.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::Dtype;
 use anyhow::{Context, Result, bail};
-use regex::bytes::Regex;
-use serde::Deserialize;
 use walkdir::WalkDir;
 
-use super::Kind;
-use super::safetensors::{self, Keep};
-use crate::cli::args::ConvertArgs;
+use super::config::Config;
+use super::index::Index;
+use super::json::Document;
+use super::{Content, File, Model, by_extension, safetensors};
+use crate::cli::args::FileFormat;
+use crate::cli::globs::Globs;
 use crate::cli::input::Input;
-use crate::cli::output::Output;
-use crate::cli::pump::{Action, Piece, Plan, Pump};
-use crate::cli::summary::Summary;
+use crate::cli::tensor::{Storage, Tensor};
 
-/// Paths are relative to the folder, and parents come first.
-#[derive(Default)]
-struct Listing {
-    folders: Vec<PathBuf>,
-    files: Vec<PathBuf>,
-    bytes: u64,
+pub(super) fn read(root: &Path, exclude: &mut Globs<'_>) -> Result<(Model, Vec<Input>)> {
+    let (folders, files) = list(root, exclude)?;
+    let shards = files.iter().enumerate().filter(|(_, file)| role(file) == Role::Shard);
+    let shards: HashMap<&Path, usize> = shards.map(|(index, file)| (&**file, index)).collect();
+    if shards.is_empty() {
+        let pickle = files.iter().find(|file| role(file) == Role::Pickle);
+        let hint = pickle
+            .map(|file| format!("; {} is probably a pickle, which is not read", file.display()));
+        bail!(
+            "{}: the folder has no .safetensors file{}",
+            root.display(),
+            hint.unwrap_or_default()
+        );
+    }
+
+    let shard_folders = shards.keys().filter_map(|shard| shard.parent()).collect();
+    let mut model = Model { folders: Some(folders), ..Model::default() };
+    let inputs = files.iter().map(|file| {
+        let path = root.join(file);
+        add_file(&mut model, &path, file, &shards, &shard_folders)
+            .with_context(|| path.display().to_string())
+    });
+    let inputs = inputs.collect::<Result<_>>()?;
+    Ok((model, inputs))
 }
 
-fn list(root: &Path) -> Result<Listing> {
-    let mut listing = Listing::default();
-    for entry in WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name() {
+/// Returns the file's input, closed.
+fn add_file(
+    model: &mut Model,
+    path: &Path,
+    relative: &Path,
+    shards: &HashMap<&Path, usize>,
+    shard_folders: &HashSet<&Path>,
+) -> Result<Input> {
+    let mut input = Input::open(path)?;
+    let (index, name, len) = (model.files.len(), path.display().to_string(), input.len());
+    let folder = relative.parent().unwrap_or(Path::new(""));
+    let other = Content::Other(Tensor::whole(index, len, Storage::Untyped));
+    let content = match role(relative) {
+        Role::Shard => {
+            Content::Safetensors(safetensors::read(&mut input, index, &mut model.tensors)?)
+        }
+        Role::Index => match Index::parse(Document::read(&mut input)?, folder, shards)? {
+            Some(index) => Content::Index(index),
+            None => {
+                model.warnings.push(format!(
+                    "{name}: none of the shards that it names is there, so it is left as it is; \
+                     delete it if it is stale"
+                ));
+                other
+            }
+        },
+        Role::Config if shard_folders.contains(folder) => {
+            let (config, parsed) = Config::parse(Document::read(&mut input)?);
+            if let Err(cause) = parsed {
+                model.warnings.push(format!(
+                    "{name} cannot be read, so check the dtype in it yourself: {cause:#}"
+                ));
+            }
+            Content::Config(config)
+        }
+        Role::Config | Role::Pickle | Role::Other => other,
+    };
+    input.close()?;
+    model.files.push(File { name, relative: relative.to_owned(), len, content });
+    Ok(input)
+}
+
+/// The folders and the files, relative to `root`. Parents come first.
+fn list(root: &Path, exclude: &mut Globs<'_>) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let (mut folders, mut files) = (Vec::new(), Vec::new());
+    let mut walk =
+        WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next() {
+        let path =
+            entry.as_ref().map_or_else(|error| error.path().unwrap_or(root), |entry| entry.path());
+        let relative = path.strip_prefix(root)?.to_owned();
+        let is_folder = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
+        if path != root && is_excluded(&relative, is_folder, exclude) {
+            if is_folder {
+                walk.skip_current_dir();
+            }
+            continue;
+        }
         // Its message includes its cause.
         let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
-        let relative = entry.path().strip_prefix(root)?.to_owned();
-        if entry.file_type().is_dir() {
-            listing.folders.push(relative);
+        if is_folder {
+            folders.push(relative);
         } else if entry.file_type().is_file() {
-            listing.files.push(relative);
-            listing.bytes += entry.metadata()?.len();
+            files.push(relative);
         } else {
             bail!("{} is neither a file nor a folder", entry.path().display());
         }
     }
-    Ok(listing)
+    Ok((folders, files))
+}
+
+/// Tries each way to write it: by path or by name, after `./`, and a folder before `/`.
+fn is_excluded(relative: &Path, is_folder: bool, exclude: &mut Globs<'_>) -> bool {
+    let (path, name) = (relative.to_string_lossy(), relative.file_name().unwrap_or_default());
+    let mut excluded = false;
+    for spelling in [&*path, &format!("./{path}"), &name.to_string_lossy()] {
+        excluded |= exclude.matches(spelling);
+        excluded |= is_folder && exclude.matches(&format!("{spelling}/"));
+    }
+    excluded
 }
 
 #[derive(PartialEq)]
@@ -61,115 +137,10 @@ fn role(path: &Path) -> Role {
     match name.as_str() {
         // macOS puts such a file of attributes beside each real one.
         _ if name.starts_with("._") => Role::Other,
-        _ if Kind::by_extension(path) == Kind::Safetensors => Role::Shard,
+        _ if by_extension(path) == FileFormat::Safetensors => Role::Shard,
         _ if name.contains(".safetensors.index.") && name.ends_with(".json") => Role::Index,
         "config.json" => Role::Config,
         _ if [".bin", ".pt", ".pth", ".ckpt"].iter().any(|end| name.ends_with(end)) => Role::Pickle,
         _ => Role::Other,
     }
-}
-
-/// What the shards became, for the files that describe them.
-#[derive(Default)]
-struct Shards {
-    tensor_bytes: HashMap<PathBuf, u64>,
-    converted: HashSet<PathBuf>,
-}
-
-pub(crate) fn convert<'a>(
-    args: &'a ConvertArgs,
-    keep: &mut Keep<'_>,
-) -> Result<(Output<'a>, Summary)> {
-    let root = &args.paths.input;
-    Kind::Folder.check_output(&args.paths)?;
-    let Listing { folders, files, bytes } = list(root)?;
-    if !files.iter().any(|file| role(file) == Role::Shard) {
-        let pickle = files.iter().find(|file| role(file) == Role::Pickle);
-        let hint = pickle
-            .map(|file| format!("; {} is probably a pickle, which is not read", file.display()));
-        bail!(
-            "{}: the folder has no .safetensors file{}",
-            root.display(),
-            hint.unwrap_or_default()
-        );
-    }
-
-    // Every header is checked before the first byte is written.
-    let (mut shards, mut plans) = (Shards::default(), Vec::new());
-    let (weights, others): (Vec<_>, Vec<_>) =
-        files.iter().partition(|file| role(file) == Role::Shard);
-    for file in weights.into_iter().chain(others) {
-        let plan = plan(root, file, args.to, keep, &mut shards);
-        plans.push((file, plan.with_context(|| root.join(file).display().to_string())?));
-    }
-
-    let (output, draft) = Output::folder(&args.paths)?;
-    let mut pump = Pump::new(args.converter(), Some(bytes))?;
-    folders.iter().try_for_each(|folder| draft.create_folder(folder))?;
-    for (file, plan) in plans {
-        let path = root.join(file);
-        let name = path.display().to_string();
-        let mut input = Input::open(&path).context(name.clone())?;
-        pump.run(&name, plan, &mut input, draft.create_file(file)?)?;
-    }
-    folders
-        .iter()
-        .map(PathBuf::as_path)
-        .chain([Path::new("")])
-        .for_each(|folder| draft.sync(folder));
-    Ok((output, pump.finish()))
-}
-
-/// The shards must come first.
-fn plan(
-    root: &Path,
-    file: &Path,
-    to: Dtype,
-    keep: &mut Keep<'_>,
-    shards: &mut Shards,
-) -> Result<Plan> {
-    let (path, folder) = (root.join(file), file.parent().unwrap_or(Path::new("")));
-    let mut input = Input::open(&path)?;
-    let edited = match role(file) {
-        Role::Shard => {
-            let plan = safetensors::convert(&mut input, to, keep)?;
-            shards
-                .tensor_bytes
-                .insert(file.to_owned(), plan.pieces.iter().map(Piece::output_len).sum());
-            if plan.pieces.iter().any(|piece| matches!(piece.action, Action::Convert { .. })) {
-                shards.converted.insert(folder.to_owned());
-            }
-            return Ok(plan);
-        }
-        Role::Index => update_index(&fs::read(path)?, folder, shards)?,
-        Role::Config if shards.converted.contains(folder) => update_config(&fs::read(path)?, to)?,
-        _ => return Plan::of_rest(Vec::new(), &input, 0, Action::Copy),
-    };
-    Ok(Plan { header: edited, pieces: Vec::new() })
-}
-
-fn update_index(text: &[u8], folder: &Path, shards: &Shards) -> Result<Vec<u8>> {
-    #[derive(Deserialize)]
-    struct Index {
-        weight_map: HashMap<String, PathBuf>,
-    }
-    super::refuse_stand_in(text)?;
-    let json = text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text);
-    let index: Index = serde_json::from_slice(json).context("this is not a valid index")?;
-    let mut total = 0;
-    for shard in index.weight_map.values().collect::<HashSet<_>>() {
-        let bytes = shards.tensor_bytes.get(&folder.join(shard.strip_prefix(".").unwrap_or(shard)));
-        total += bytes.with_context(|| format!("the shard {} is missing", shard.display()))?;
-    }
-    let total_size = Regex::new(r#"("total_size"\s*:\s*"?)[0-9][0-9.eE+]*"#)?;
-    Ok(total_size.replace_all(text, format!("${{1}}{total}").as_bytes()).into_owned())
-}
-
-/// Sets `torch_dtype` and its newer name `dtype`, in nested configs too.
-fn update_config(text: &[u8], to: Dtype) -> Result<Vec<u8>> {
-    let dtype = Regex::new(r#"("(?:torch_)?dtype"\s*:\s*"(?:torch\.)?)b?float(?:16|32|64)""#)?;
-    let prefix = if to == Dtype::Bf16 { "b" } else { "" };
-    Ok(dtype
-        .replace_all(text, format!("${{1}}{prefix}float{}\"", 8 * to.size()).as_bytes())
-        .into_owned())
 }

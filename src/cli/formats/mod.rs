@@ -1,144 +1,238 @@
-//! The file formats. Each reads and checks a header, and returns a plan for the pump.
+//! A format reads its files' headers into a model, and writes the headers that a recipe calls for.
 
-pub(crate) mod folder;
-pub(crate) mod npy;
-pub(crate) mod raw;
-pub(crate) mod safetensors;
+mod config;
+mod folder;
+mod index;
+mod json;
+mod npy;
+mod npy_type;
+mod raw;
+mod safetensors;
+mod signatures;
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::cli::args::{Paths, Usage};
-use crate::cli::input::{self, Input, is_standard_stream};
-use crate::cli::output::Output;
-use crate::cli::pump::{Plan, Pump};
-use crate::cli::summary::Summary;
+use super::args::{FileFormat, InputArgs, Usage};
+use super::globs::Globs;
+use super::input::{self, Input, Inputs, is_standard_stream};
+use super::recipe::{Action, Step};
+use super::tensor::{Storage, Tensor};
+use crate::{Dtype, Endian};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
-    Safetensors,
-    Npy,
+/// A lone file or a folder, and the tensors in it.
+#[derive(Default)]
+pub(super) struct Model {
+    pub(super) files: Vec<File>,
+    /// The subfolders, parents first, or `None` for a lone file.
+    pub(super) folders: Option<Vec<PathBuf>>,
+    /// By file, and then in the order of its header.
+    pub(super) tensors: Vec<Tensor>,
+    /// What was odd about the files.
+    pub(super) warnings: Vec<String>,
+    /// A warning for each `--exclude` that left nothing out.
+    pub(super) unmatched: Vec<String>,
+}
+
+pub(super) struct File {
+    /// What messages and JSON call it.
+    pub(super) name: String,
+    /// Within the folder. Empty for a lone file.
+    pub(super) relative: PathBuf,
+    /// `None` for a stream.
+    pub(super) len: Option<u64>,
+    pub(super) content: Content,
+}
+
+/// What a file is, and all that is needed beside its tensors to write it again.
+pub(super) enum Content {
+    Safetensors(safetensors::Header),
+    Npy(npy::Header),
     Raw,
-    Folder,
+    Index(index::Index),
+    Config(config::Config),
+    /// Any other file in a folder. Its bytes are no tensor of the model.
+    Other(Tensor),
 }
 
-impl Kind {
-    fn by_extension(path: &Path) -> Self {
-        match path.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("safetensors") => Self::Safetensors,
-            Some(extension) if extension.eq_ignore_ascii_case("npy") => Self::Npy,
-            _ => Self::Raw,
-        }
-    }
+/// One file of the output: a header, and then each step's result.
+pub(super) struct FilePlan<'a> {
+    pub(super) header: Vec<u8>,
+    pub(super) steps: Vec<Step<'a>>,
+}
 
-    pub(crate) fn of_input(path: &Path) -> Self {
-        if path.is_dir() && !is_standard_stream(path) {
-            Self::Folder
+impl File {
+    /// Files in one folder belong to one network.
+    pub(super) fn folder(&self) -> &Path {
+        self.relative.parent().unwrap_or(Path::new(""))
+    }
+}
+
+impl Model {
+    /// Reads and checks every header. `--from` and `--input-endian` fill in what a file leaves open.
+    pub(super) fn read(args: &InputArgs) -> Result<(Self, Inputs)> {
+        let mut exclude = Globs::new("--exclude", &args.exclude)?;
+        let (mut model, inputs) = if is_folder(&args.path) {
+            let other_format = args.format.is_some_and(|format| format != FileFormat::Safetensors);
+            Usage::refuse([(other_format, "a folder's format can only be safetensors")])?;
+            folder::read(&args.path, &mut exclude)?
         } else {
-            Self::by_extension(path)
-        }
-    }
-
-    /// Refuses an OUT whose name promises another format.
-    pub(crate) fn check_output(self, paths: &Paths) -> Result<()> {
-        let output = Self::by_extension(&paths.output);
-        let fits = match self {
-            Self::Folder => output == Self::Raw && !is_standard_stream(&paths.output),
-            file => file == output,
+            Self::read_file(args).with_context(|| input::name(&args.path))?
         };
-        if !fits {
-            let (from, to) = (self.describe(), output.describe());
-            bail!(Usage(format!(
-                "IN is {from} but OUT names {to}; both must have the same format"
-            )));
+        model.unmatched.extend(exclude.unmatched("file"));
+        Ok((model, Inputs::new(inputs)))
+    }
+
+    fn read_file(args: &InputArgs) -> Result<(Self, Vec<Input>)> {
+        let mut input = Input::open(&args.path)?;
+        let mut tensors = Vec::new();
+        let content = match args.format.unwrap_or_else(|| by_extension(&args.path)) {
+            FileFormat::Safetensors => {
+                Content::Safetensors(safetensors::read(&mut input, 0, &mut tensors)?)
+            }
+            FileFormat::Npy => Content::Npy(npy::read(&mut input, args, &mut tensors)?),
+            FileFormat::Raw => {
+                tensors.push(raw::read(&mut input, args)?);
+                Content::Raw
+            }
+        };
+        let name = input::name(&args.path);
+        let file = File { name, relative: PathBuf::new(), len: input.len(), content };
+        Ok((Self { files: vec![file], tensors, ..Self::default() }, vec![input]))
+    }
+
+    /// Refuses a `--from` or an `--input-endian` that the files contradict.
+    pub(super) fn check_claims(&self, args: &InputArgs) -> Result<()> {
+        let file = &self.files[0];
+        match &file.content {
+            Content::Raw => Ok(()),
+            Content::Npy(header) => {
+                header.check_claims(&self.tensors[0].storage, args).context(file.name.clone())
+            }
+            _ => Ok(Usage::refuse([
+                (
+                    args.from.is_some(),
+                    "--from does not go with safetensors: its header names the types",
+                ),
+                (args.input_endian == Some(Endian::Big), "safetensors is always little-endian"),
+            ])?),
         }
-        Ok(())
     }
 
-    fn describe(self) -> &'static str {
-        match self {
-            Self::Safetensors => "a .safetensors file",
-            Self::Npy => "a .npy file",
-            Self::Raw => "raw data",
-            Self::Folder => "a folder",
+    /// Asks for `--from` if the type of the values is still unknown.
+    pub(super) fn check_typed(&self) -> Result<()> {
+        let Some(Tensor { storage: Storage::Untyped, .. }) = self.tensors.first() else {
+            return Ok(());
+        };
+        let File { name, content, .. } = &self.files[0];
+        match content {
+            Content::Npy(npy::Header { descr, .. }) => {
+                bail!(
+                    "{name}: its type '{descr}' is any two bytes; if they are bf16, say --from bf16"
+                )
+            }
+            _ => bail!(Usage(format!("{name}: raw data needs --from, the type of its values"))),
         }
     }
-}
 
-/// Writes the one file that `plan` makes of IN. Nothing is in place until the output is committed.
-pub(crate) fn rewrite_file<'a>(
-    kind: Kind,
-    paths: &'a Paths,
-    converter: crate::Converter,
-    plan: impl FnOnce(&mut Input) -> Result<Plan>,
-) -> Result<(Output<'a>, Summary)> {
-    let name = input::name(&paths.input);
-    let mut input = Input::open(&paths.input).context(name.clone())?;
-    let plan = plan(&mut input).context(name.clone())?;
-    kind.check_output(paths)?;
-    let (output, writer) = Output::file(paths)?;
-    let mut pump = Pump::new(converter, input.len())?;
-    pump.run(&name, plan, &mut input, writer)?;
-    Ok((output, pump.finish()))
-}
-
-/// Refuses a file that is, beyond doubt, something that often stands in for weights.
-fn refuse_stand_in(start: &[u8]) -> Result<()> {
-    if start.starts_with(b"version https://git-lfs") {
-        bail!("this is a Git LFS pointer, not the data; fetch the file with `git lfs pull`");
+    pub(super) fn has_names(&self) -> bool {
+        !matches!(self.files[0].content, Content::Npy(_) | Content::Raw)
     }
-    let torch_zip = start.starts_with(b"PK\x03\x04")
-        && start.windows(8).take(256).any(|name| name == b"data.pkl");
-    if torch_zip || start.starts_with(b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46") {
-        bail!("this is a PyTorch pickle; save the weights as safetensors first");
+
+    pub(super) fn file_of(&self, tensor: &Tensor) -> &File {
+        &self.files[tensor.bytes.file]
     }
-    Ok(())
+
+    /// The bytes in all files. `None` for a stream.
+    pub(super) fn len(&self) -> Option<u64> {
+        self.files.iter().map(|file| file.len).sum()
+    }
+
+    /// The output's files, in the order of the model's.
+    pub(super) fn plan<'a>(&'a self, recipe: &[Step<'a>]) -> Result<Vec<FilePlan<'a>>> {
+        let steps_of = |file: usize| steps_in_file(recipe, file);
+        let converted = |(index, file): (_, &'a File)| {
+            Some((file.folder(), steps_of(index).iter().find_map(converted_to)?))
+        };
+        let dtypes: HashMap<&Path, Dtype> =
+            self.files.iter().enumerate().filter_map(converted).collect();
+        let text = |header| FilePlan { header, steps: Vec::new() };
+        let plan = |index, file: &'a File| match &file.content {
+            Content::Safetensors(header) => header.plan(steps_of(index)),
+            Content::Npy(header) => header.plan(steps_of(index)[0]),
+            Content::Raw => Ok(FilePlan { header: Vec::new(), steps: steps_of(index).to_vec() }),
+            Content::Index(index) => {
+                let steps = index.shards.iter().flat_map(|&shard| steps_of(shard));
+                Ok(text(index.with_total_size(steps.map(Step::output_len).sum())))
+            }
+            Content::Config(config) => {
+                Ok(text(config.with_dtype(dtypes.get(file.folder()).copied())?))
+            }
+            Content::Other(tensor) => Ok(FilePlan {
+                header: Vec::new(),
+                steps: vec![Step { tensor, action: Action::Copy }],
+            }),
+        };
+        let files = self.files.iter().enumerate();
+        files.map(|(index, file)| plan(index, file).with_context(|| file.name.clone())).collect()
+    }
 }
 
-/// Names what a file is instead, if it can. For a start that is already known to be wrong.
-fn refuse_other_format(start: &[u8]) -> Result<()> {
-    refuse_stand_in(start)?;
-    match start {
-        [] => bail!("the file is empty"),
-        [0x80, 2..=5, ..] => {
-            bail!("this is a Python pickle; save the data as safetensors or .npy first")
+pub(super) fn steps_in_file<'r, 'a>(recipe: &'r [Step<'a>], file: usize) -> &'r [Step<'a>] {
+    let start_of = |file| recipe.partition_point(|step| step.tensor.bytes.file < file);
+    &recipe[start_of(file)..start_of(file + 1)]
+}
+
+fn converted_to(step: &Step<'_>) -> Option<Dtype> {
+    if let Action::Convert { to, .. } = step.action { Some(to.dtype()) } else { None }
+}
+
+pub(super) fn is_folder(path: &Path) -> bool {
+    path.is_dir() && !is_standard_stream(path)
+}
+
+fn by_extension(path: &Path) -> FileFormat {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("safetensors" | "sft") => FileFormat::Safetensors,
+        Some("npy") => FileFormat::Npy,
+        _ => FileFormat::Raw,
+    }
+}
+
+/// Refuses an OUT whose name promises another format than it would get.
+pub(super) fn check_output_name(input: &InputArgs, output: &Path) -> Result<(), Usage> {
+    let describe = |format| match format {
+        FileFormat::Safetensors => "a .safetensors file",
+        FileFormat::Npy => "a .npy file",
+        FileFormat::Raw => "raw data",
+    };
+    let (input_named, named) = (by_extension(&input.path), by_extension(output));
+    let (from, fits) = match input.format {
+        _ if is_folder(&input.path) => {
+            ("a folder", named == FileFormat::Raw && !is_standard_stream(output))
         }
-        [b'P', b'K', 3, 4, ..] => {
-            bail!("this is a zip archive, such as a PyTorch pickle or an .npz file")
-        }
-        _ => Ok(()),
-    }
-}
-
-fn count_elements(shape: &[u64]) -> Option<u64> {
-    shape.iter().try_fold(1u64, |count, &extent| count.checked_mul(extent))
-}
-
-/// Checks that a file holds exactly the data that its header describes.
-fn check_data_len(described: u64, present: u64) -> Result<()> {
-    if described > present {
-        bail!(
-            "truncated: the header describes {described} bytes of data, but the file has {present}"
-        );
-    }
-    if described < present {
-        bail!("{} bytes follow the data that the header describes", present - described);
-    }
-    Ok(())
+        Some(format) => (describe(format), [format, input_named, FileFormat::Raw].contains(&named)),
+        None => (describe(input_named), named == input_named),
+    };
+    let to = describe(named);
+    Usage::refuse([(
+        !fits,
+        &format!("IN is {from} but OUT names {to}; both must have the same format"),
+    )])
 }
 
 /// Reads the `len` bytes of a header that starts at `offset`, if it is within `limit` and the file.
 fn read_header(input: &mut Input, offset: u64, len: u64, limit: u64) -> Result<Vec<u8>> {
-    let file_len = input.len().context("this format is read only from a regular file")?;
-    if len > limit {
-        bail!("the header claims {len} bytes, over the limit of {} MB", limit / 1_000_000);
-    }
-    if offset + len > file_len {
-        bail!("truncated: the header ends at byte {}, but the file has {file_len}", offset + len);
-    }
-    let mut header = Vec::new();
-    input.seek(offset)?;
-    input.read_block(&mut header, len)?;
+    ensure!(
+        len <= limit,
+        "the header claims {len} bytes, over the limit of {} MB",
+        limit / 1_000_000
+    );
+    let mut header = Vec::with_capacity(len.min(input.len().unwrap_or(0)) as usize);
+    input.read_up_to(offset, len, &mut header)?;
+    let (end, present) = (offset + len, offset + header.len() as u64);
+    ensure!(present == end, "truncated: the header ends at byte {end}, but there are {present}");
     Ok(header)
 }

@@ -1,234 +1,264 @@
 //! safetensors: a little-endian length, a JSON header, and the tensors back to back.
 //!
 //! The safetensors crate's reader wants the whole file in memory and forgets the header's order, so
-//! it supplies only the sizes of the types.
+//! it supplies only the types' names and sizes.
 
-use std::collections::HashSet;
-use std::fmt;
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Write};
 
-use crate::{Dtype, Endian, Format};
 use anyhow::{Context, Result, bail, ensure};
-use globset::{Glob, GlobSet};
+use safetensors::Dtype as Stored;
+use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
 
-use super::{check_data_len, count_elements, read_header, refuse_other_format};
-use crate::cli::args::{dtype_name, dtype_named};
+use super::json::for_each_member;
+use super::signatures::refuse_other_format;
+use super::{FilePlan, read_header};
 use crate::cli::input::Input;
-use crate::cli::pump::{Action, Piece, Plan};
+use crate::cli::recipe::Step;
+use crate::cli::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
+use crate::cli::terminal::shorten;
+use crate::{Dtype, Endian, Format};
 
 const HEADER_LIMIT: u64 = 100_000_000;
+/// What a stream may claim to hold, so that no sum of sizes overflows.
+const STREAM_LIMIT: u64 = 1 << 60;
 const METADATA: &str = "__metadata__";
+const FIELDS: [&str; 3] = ["dtype", "shape", "data_offsets"];
 
-/// The `--keep` patterns, and which of them have matched.
-pub(crate) struct Keep<'a> {
-    globs: &'a [Glob],
-    set: GlobSet,
-    matched: HashSet<usize>,
+#[derive(Default)]
+pub(crate) struct Header {
+    /// Its text, and how many tensors stand before it.
+    metadata: Option<(Box<str>, usize)>,
+    /// The whole entry of each tensor that has more than the usual fields.
+    unusual_entries: HashMap<Box<str>, Box<str>>,
 }
 
-impl<'a> Keep<'a> {
-    pub(crate) fn new(globs: &'a [Glob]) -> Result<Self> {
-        Ok(Self { globs, set: GlobSet::new(globs)?, matched: HashSet::new() })
-    }
-
-    fn matches(&mut self, name: &str) -> bool {
-        let matches = self.set.matches(name);
-        self.matched.extend(&matches);
-        !matches.is_empty()
-    }
-
-    pub(crate) fn unmatched(&self) -> impl Iterator<Item = &Glob> {
-        self.globs
-            .iter()
-            .enumerate()
-            .filter(|(i, _)| !self.matched.contains(i))
-            .map(|(_, glob)| glob)
-    }
-}
-
-#[derive(Deserialize, Serialize)]
-struct Info {
-    dtype: String,
-    shape: Vec<u64>,
-    data_offsets: [u64; 2],
-    #[serde(flatten)]
-    unknown_fields: serde_json::Map<String, serde_json::Value>,
-}
-
-impl Info {
-    fn parse(json: &RawValue, data_len: u64) -> Result<Self> {
-        let info: Self = serde_json::from_str(json.get())?;
-        info.check(data_len).map(|()| info)
-    }
-
-    fn len(&self) -> u64 {
-        self.data_offsets[1] - self.data_offsets[0]
-    }
-
-    /// `None` for a type that is newer than the safetensors crate. Its bytes are only copied.
-    fn element_bits(&self) -> Option<u64> {
-        let dtype =
-            safetensors::Dtype::deserialize(StrDeserializer::<ValueError>::new(&self.dtype));
-        dtype.ok().map(|dtype| dtype.bitsize() as u64)
-    }
-
-    fn float_type(&self) -> Option<Dtype> {
-        self.element_bits().and(dtype_named(&self.dtype))
-    }
-
-    fn alignment(&self) -> u64 {
-        let inferred = || self.len().checked_div(count_elements(&self.shape)?);
-        let bytes = self.element_bits().map(|bits| bits / 8).or_else(inferred).unwrap_or(0);
-        1 << bytes.max(1).trailing_zeros().min(3)
-    }
-
-    fn check(&self, data_len: u64) -> Result<()> {
-        let [start, end] = self.data_offsets;
-        ensure!(start <= end, "its offsets {start}..{end} run backwards");
-        let count = count_elements(&self.shape).context("its shape overflows")?;
-        ensure!(
-            end <= data_len,
-            "its offsets {start}..{end} lie beyond the {data_len} bytes of data; is the file truncated?"
-        );
-        if let Some(element_bits) = self.element_bits() {
-            let bits = count.checked_mul(element_bits).context("its shape overflows")?;
-            let (dtype, len) = (&self.dtype, self.len());
-            ensure!(
-                bits.is_multiple_of(8) && bits / 8 == len,
-                "its shape has {count} values of {dtype}, but its offsets span {len} bytes"
-            );
-        }
-        Ok(())
-    }
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Entry<'a> {
-    Metadata(&'a RawValue),
-    Tensor(Info),
-}
-
-/// Collects an object's members in order, duplicates included.
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(String, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
-}
-
-fn parse(header: &[u8], data_len: u64) -> Result<Vec<(String, Entry<'_>)>> {
-    let mut json = serde_json::Deserializer::from_slice(header);
-    let members = json.deserialize_map(Members).and_then(|members| json.end().map(|()| members));
-    let members = members.context("the header is not valid JSON")?;
-    let mut names = HashSet::new();
-    if let Some((name, _)) = members.iter().find(|(name, _)| !names.insert(name)) {
-        bail!("the header names \"{name}\" twice");
-    }
-    let mut entries = Vec::with_capacity(members.len());
-    for (name, value) in members {
-        let parsed = match name.as_str() {
-            METADATA => Entry::Metadata(value),
-            _ => Entry::Tensor(
-                Info::parse(value, data_len).with_context(|| format!("tensor \"{name}\""))?,
-            ),
-        };
-        entries.push((name, parsed));
-    }
-    Ok(entries)
-}
-
-/// `tensors` are in the order of their offsets.
-fn check_back_to_back(tensors: &[(&String, &mut Info)], data_len: u64) -> Result<()> {
-    let (mut end, mut previous) = (0, "");
-    for (name, info) in tensors {
-        let start = info.data_offsets[0];
-        ensure!(start >= end, "tensors \"{previous}\" and \"{name}\" overlap at offset {start}");
-        ensure!(start == end, "there is a gap of {} bytes before tensor \"{name}\"", start - end);
-        (end, previous) = (info.data_offsets[1], name);
-    }
-    check_data_len(end, data_len)
-}
-
-pub(crate) fn convert(input: &mut Input, to: Dtype, keep: &mut Keep<'_>) -> Result<Plan> {
+/// Appends the file's tensors to `tensors`.
+pub(super) fn read(input: &mut Input, file: usize, tensors: &mut Vec<Tensor>) -> Result<Header> {
     let start = input.peek()?;
     // A valid length can look like the start of a pickle, so ask only if this is no valid start.
     if start.get(4..8) != Some(&[0; 4])
         || start.get(8).is_some_and(|byte| !b"{ \t\r\n".contains(byte))
     {
-        refuse_other_format(start)?;
+        refuse_other_format(&start)?;
     }
     let &length =
         start.first_chunk().context("truncated: the file ends within its first 8 bytes")?;
-    let header = read_header(input, 8, u64::from_le_bytes(length), HEADER_LIMIT)?;
-    let data_start = 8 + header.len() as u64;
-    let data_len = input.len().unwrap_or(data_start) - data_start;
+    let text = read_header(input, 8, u64::from_le_bytes(length), HEADER_LIMIT)?;
+    let offset = 8 + text.len() as u64;
+    let data = ByteRange { file, offset, len: input.len().map(|len| len.saturating_sub(offset)) };
 
-    let mut entries = parse(&header, data_len)?;
-    let mut tensors: Vec<(&String, &mut Info)> = (entries.iter_mut())
-        .filter_map(|(name, entry)| match entry {
-            Entry::Tensor(info) => Some((&*name, info)),
-            Entry::Metadata(_) => None,
-        })
-        .collect();
-    tensors.sort_by_key(|(_, info)| info.data_offsets);
-    check_back_to_back(&tensors, data_len)?;
+    let (mut header, first) = (Header::default(), tensors.len());
+    for_each_member("the header", &text, |name, entry| {
+        if name == METADATA {
+            let earlier = header.metadata.replace((entry.into(), tensors.len() - first));
+            ensure!(earlier.is_none(), "the header names \"{METADATA}\" twice");
+            return Ok(());
+        }
+        let tensor = header.parse_tensor(&name, entry, data);
+        tensors.push(tensor.with_context(|| format!("tensor \"{}\"", shorten(&name)))?);
+        Ok(())
+    })?;
+    drop(text);
 
-    let mut moves: Vec<(Piece, &mut Info)> = Vec::with_capacity(tensors.len());
-    for (name, info) in tensors {
-        let action = match (keep.matches(name), info.float_type()) {
-            (false, Some(from)) => {
-                info.dtype = dtype_name(to).to_uppercase();
-                Action::Convert {
-                    from: Format::new(from, Endian::Little),
-                    to: Format::new(to, Endian::Little),
-                }
-            }
-            _ => Action::Copy,
-        };
-        let offset = data_start + info.data_offsets[0];
-        moves.push((
-            Piece { name: Some(name.clone()), offset, len: Some(info.len()), action },
-            info,
-        ));
+    let mut names = HashSet::new();
+    if let Some(tensor) = tensors[first..].iter().find(|tensor| !names.insert(tensor.name())) {
+        bail!("the header names \"{}\" twice", tensor.label());
     }
-    if !place(&mut moves) {
-        // The format allows no padding. With the widest types first, none is needed.
-        moves.sort_by_cached_key(|(_, info)| std::cmp::Reverse(info.alignment()));
-        place(&mut moves);
-    }
-    let pieces = moves.into_iter().map(|(piece, _)| piece).collect();
-    Ok(Plan { header: write_header(&entries)?, pieces })
+    input.expect_end(check_back_to_back(&tensors[first..], offset)?)?;
+    Ok(header)
 }
 
-/// Gives the tensors consecutive offsets, and returns whether each is then aligned.
-fn place(tensors: &mut [(Piece, &mut Info)]) -> bool {
+/// Returns where the last tensor ends.
+fn check_back_to_back(tensors: &[Tensor], data_start: u64) -> Result<u64> {
+    let mut in_order: Vec<&Tensor> = tensors.iter().collect();
+    in_order.sort_by_key(|tensor| tensor.bytes.position());
+    let (mut end, mut previous) = (data_start, Cow::from(""));
+    for tensor in in_order {
+        let (name, start) = (tensor.label(), tensor.bytes.offset);
+        let at = start - data_start;
+        ensure!(start >= end, "tensors \"{previous}\" and \"{name}\" overlap at offset {at}");
+        ensure!(start == end, "there is a gap of {} bytes before tensor \"{name}\"", start - end);
+        (end, previous) = (start + tensor.bytes.len.unwrap_or(0), name);
+    }
+    Ok(end)
+}
+
+impl Header {
+    fn parse_tensor(&mut self, name: &str, entry: &str, data: ByteRange) -> Result<Tensor> {
+        let (mut fields, mut unusual) = ([None; 3], false);
+        for_each_member("it", entry.as_bytes(), |key, value| {
+            match FIELDS.iter().position(|field| *field == key) {
+                Some(field) => {
+                    ensure!(fields[field].replace(value).is_none(), "it has two of {key}")
+                }
+                None => unusual = true,
+            }
+            Ok(())
+        })?;
+        if unusual {
+            self.unusual_entries.insert(name.into(), entry.into());
+        }
+        let field =
+            |index: usize| fields[index].with_context(|| format!("it has no {}", FIELDS[index]));
+        let dtype: String = serde_json::from_str(field(0)?).context("its dtype")?;
+        let shape: Box<[u64]> = serde_json::from_str(field(1)?).context("its shape")?;
+        let [start, end]: [u64; 2] = serde_json::from_str(field(2)?).context("its offsets")?;
+
+        ensure!(start <= end, "its offsets {start}..{end} run backwards");
+        let count = count_elements(&shape).context("its shape overflows")?;
+        let (len, data_len) = (end - start, data.len.unwrap_or(STREAM_LIMIT));
+        ensure!(
+            end <= data_len,
+            "its offsets {start}..{end} lie beyond the {data_len} bytes of data; is the file truncated?"
+        );
+        if let Some(element_bits) = element_bits(&dtype) {
+            let bits = count.checked_mul(element_bits).context("its shape overflows")?;
+            ensure!(
+                bits.is_multiple_of(8) && bits / 8 == len,
+                "its shape has {count} values of {dtype}, but its offsets span {len} bytes"
+            );
+        }
+        let bytes = ByteRange { offset: data.offset + start, len: Some(len), ..data };
+        Ok(Tensor { name: Some(name.into()), shape: Some(shape), storage: storage(dtype), bytes })
+    }
+
+    /// The keys of `__metadata__` that `wanted` picks.
+    pub(crate) fn metadata_keys(&self, wanted: &[&'static str]) -> Vec<&'static str> {
+        let mut keys = Vec::new();
+        let text = self.metadata.as_ref().map_or("", |(text, _)| text);
+        // Metadata that is no object has no keys.
+        _ = for_each_member(METADATA, text.as_bytes(), |key, _| {
+            keys.extend(wanted.iter().find(|wanted| **wanted == key && !keys.contains(*wanted)));
+            Ok(())
+        });
+        keys
+    }
+
+    /// The header lists `steps` in their order. The data keeps the order that it had, if it can.
+    pub(super) fn plan<'a>(&self, steps: &[Step<'a>]) -> Result<FilePlan<'a>> {
+        let mut order: Vec<usize> = (0..steps.len()).collect();
+        order.sort_by_key(|&index| steps[index].tensor.bytes.position());
+        let mut starts = vec![0; steps.len()];
+        if !place(steps, &order, &mut starts) {
+            // The format allows no padding. With the widest types first, none is needed.
+            order.sort_by_cached_key(|&index| Reverse(alignment(&steps[index])));
+            place(steps, &order, &mut starts);
+        }
+
+        let mut header = [&[0; 8][..], b"{"].concat();
+        let mut metadata = self.metadata.as_ref();
+        for (index, (step, start)) in steps.iter().zip(starts).enumerate() {
+            write_metadata(&mut header, metadata.take_if(|(_, at)| *at == index))?;
+            let written = self.write_entry(&mut header, step, start);
+            written.with_context(|| format!("tensor \"{}\"", step.tensor.label()))?;
+        }
+        write_metadata(&mut header, metadata)?;
+        header.pop_if(|last| *last == b',');
+        header.push(b'}');
+        header.resize(header.len().next_multiple_of(8), b' ');
+        let len = header.len() as u64 - 8;
+        ensure!(
+            len <= HEADER_LIMIT,
+            "the new header would have {len} bytes, which no reader accepts"
+        );
+        header[..8].copy_from_slice(&len.to_le_bytes());
+        Ok(FilePlan { header, steps: order.into_iter().map(|index| steps[index]).collect() })
+    }
+
+    fn write_entry(&self, header: &mut Vec<u8>, step: &Step<'_>, start: u64) -> Result<()> {
+        let name = step.tensor.name();
+        serde_json::to_writer(&mut *header, name)?;
+        header.extend(b":{\"dtype\":");
+        serde_json::to_writer(&mut *header, &stored_name(&step.storage()))?;
+        header.extend(b",\"shape\":");
+        serde_json::to_writer(&mut *header, &step.tensor.shape)?;
+        write!(header, ",\"data_offsets\":[{start},{}]", start + step.output_len())?;
+        if let Some(entry) = self.unusual_entries.get(name) {
+            for_each_member("it", entry.as_bytes(), |key, value| {
+                if !FIELDS.contains(&&*key) {
+                    write!(header, ",{}:", serde_json::to_string(&key)?)?;
+                    let mut value = serde_json::Deserializer::from_str(value);
+                    serde_transcode::transcode(
+                        &mut value,
+                        &mut serde_json::Serializer::new(&mut *header),
+                    )?;
+                }
+                Ok(())
+            })?;
+        }
+        header.extend(b"},");
+        Ok(())
+    }
+}
+
+fn write_metadata(header: &mut Vec<u8>, metadata: Option<&(Box<str>, usize)>) -> io::Result<()> {
+    metadata.map_or(Ok(()), |(text, _)| write!(header, "\"{METADATA}\":{text},"))
+}
+
+/// Gives the results consecutive offsets in `order`, and returns whether each is then aligned.
+fn place(steps: &[Step<'_>], order: &[usize], starts: &mut [u64]) -> bool {
     let (mut end, mut aligned) = (0u64, true);
-    for (piece, info) in tensors {
-        info.data_offsets = [end, end + piece.output_len()];
-        aligned &= end.is_multiple_of(info.alignment());
-        end = info.data_offsets[1];
+    for &index in order {
+        starts[index] = end;
+        aligned &= end.is_multiple_of(alignment(&steps[index]));
+        end += steps[index].output_len();
     }
     aligned
 }
 
-fn write_header(entries: &[(String, Entry<'_>)]) -> Result<Vec<u8>> {
-    let mut header = vec![0; 8];
-    serde_json::Serializer::new(&mut header)
-        .collect_map(entries.iter().map(|(name, entry)| (name, entry)))?;
-    header.resize(header.len().next_multiple_of(8), b' ');
-    let len = header.len() as u64 - 8;
-    ensure!(len <= HEADER_LIMIT, "the new header would have {len} bytes, which no reader accepts");
-    header[..8].copy_from_slice(&len.to_le_bytes());
-    Ok(header)
+fn alignment(step: &Step<'_>) -> u64 {
+    let inferred = || step.output_len().checked_div(step.tensor.count()?);
+    let bytes = match step.storage() {
+        Storage::Opaque(name) => element_bits(&name).map(|bits| bits / 8).or_else(inferred),
+        number => Some(number.width() as u64),
+    };
+    1 << bytes.unwrap_or(0).max(1).trailing_zeros().min(3)
+}
+
+fn stored_type(name: &str) -> Option<Stored> {
+    Stored::deserialize(StrDeserializer::<ValueError>::new(name)).ok()
+}
+
+/// `None` for a type that is newer than the safetensors crate. Its bytes are only copied.
+fn element_bits(name: &str) -> Option<u64> {
+    stored_type(name).map(|stored| stored.bitsize() as u64)
+}
+
+fn storage(name: String) -> Storage {
+    let endian = Endian::Little;
+    let float = |dtype| Storage::Float(Format::new(dtype, endian));
+    let integer = |signed, stored: Stored| {
+        Storage::Integer(Integer { signed, size: stored.bitsize() / 8, endian })
+    };
+    match stored_type(&name) {
+        Some(Stored::F64) => float(Dtype::F64),
+        Some(Stored::F32) => float(Dtype::F32),
+        Some(Stored::F16) => float(Dtype::F16),
+        Some(Stored::BF16) => float(Dtype::Bf16),
+        Some(stored @ (Stored::I8 | Stored::I16 | Stored::I32 | Stored::I64)) => {
+            integer(true, stored)
+        }
+        Some(stored @ (Stored::U8 | Stored::U16 | Stored::U32 | Stored::U64)) => {
+            integer(false, stored)
+        }
+        _ => Storage::Opaque(name.into()),
+    }
+}
+
+fn stored_name(storage: &Storage) -> Cow<'_, str> {
+    match storage {
+        Storage::Float(format) => Cow::from(match format.dtype() {
+            Dtype::F64 => "F64",
+            Dtype::F32 => "F32",
+            Dtype::F16 => "F16",
+            Dtype::Bf16 => "BF16",
+        }),
+        Storage::Integer(_) => storage.name().to_uppercase().into(),
+        Storage::Opaque(name) => Cow::from(&**name),
+        Storage::Untyped => "U8".into(),
+    }
 }

@@ -1,0 +1,166 @@
+//! `lanecast diff`.
+
+mod distance;
+mod pairs;
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+use crate::cli::args::{DiffArgs, Usage};
+use crate::cli::formats::{Content, Model};
+use crate::cli::input::is_standard_stream;
+use crate::cli::tensor::Tensor;
+use crate::cli::terminal::{
+    counted, number, print, print_json, print_table, progress, shorten, warn,
+};
+use distance::{Distance, Meter};
+use pairs::Pairs;
+
+/// How many tensors each list in the text shows.
+const SHOWN: usize = 10;
+
+// The serialised names are promised to scripts: never change one.
+
+#[derive(Serialize)]
+struct Json<'a> {
+    only_in_a: Vec<Option<&'a str>>,
+    only_in_b: Vec<Option<&'a str>>,
+    other_shape: &'a [OtherShape<'a>],
+    tensors: &'a [Row<'a>],
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct OtherShape<'a> {
+    name: Option<&'a str>,
+    shape_in_a: Option<&'a [u64]>,
+    shape_in_b: Option<&'a [u64]>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: Option<&'a str>,
+    file_in_a: &'a str,
+    file_in_b: &'a str,
+    #[serde(flatten)]
+    distance: Distance,
+    #[serde(skip)]
+    tensor: &'a Tensor,
+}
+
+pub(crate) fn run(args: &DiffArgs) -> Result<()> {
+    let sides = args.inputs()?;
+    let both_piped = sides.iter().all(|side| is_standard_stream(&side.path));
+    Usage::refuse([(both_piped, "only one of A and B can be standard input")])?;
+    let ((a, inputs_a), (b, inputs_b)) = (Model::read(&sides[0])?, Model::read(&sides[1])?);
+    a.check_typed().and_then(|()| b.check_typed())?;
+    // A pattern that fits one side only is ordinary: that is what `convert --exclude` leaves.
+    let unmatched = a.unmatched.iter().filter(|warning| b.unmatched.contains(warning));
+    let warnings: Vec<_> = unmatched.chain(&a.warnings).chain(&b.warnings).cloned().collect();
+    warn(&warnings);
+
+    let Pairs { mut both, only_in_a, only_in_b } = Pairs::find(&a, &b);
+    // A stream gives its tensors in one order only.
+    let leader = usize::from(b.len().is_none());
+    both.sort_by_key(|pair| pair[leader].bytes.position());
+    let total = both.iter().flatten().map(|tensor| tensor.bytes.len).sum();
+    let mut meter = Meter::new([inputs_a, inputs_b], progress(total, args.quiet)?);
+    let (mut rows, mut other_shape) = (Vec::new(), Vec::new());
+    for pair @ [tensor, in_b] in both {
+        let (name, [shape_in_a, shape_in_b]) =
+            (tensor.name.as_deref(), pair.map(|tensor| tensor.shape.as_deref()));
+        let mut distance = None;
+        // Raw data has no shape, and fits any with as many values.
+        if shape_in_a.zip(shape_in_b).is_none_or(|(a, b)| a == b) {
+            check_same_order(&a, &b, shape_in_a.and(shape_in_b))?;
+            distance = meter.measure(pair)?;
+        }
+        let (file_in_a, file_in_b) = (&*a.file_of(tensor).name, &*b.file_of(in_b).name);
+        match distance {
+            Some(distance) => rows.push(Row { name, file_in_a, file_in_b, distance, tensor }),
+            None => other_shape.push(OtherShape { name, shape_in_a, shape_in_b }),
+        }
+    }
+    meter.finish()?;
+    rows.sort_by(|x, y| y.distance.relative_rms_error.total_cmp(&x.distance.relative_rms_error));
+
+    if args.json {
+        let [only_in_a, only_in_b] = [&only_in_a, &only_in_b]
+            .map(|tensors| tensors.iter().map(|tensor| tensor.name.as_deref()).collect());
+        print_json(&Json {
+            only_in_a,
+            only_in_b,
+            other_shape: &other_shape,
+            tensors: &rows,
+            warnings: &warnings,
+        })?;
+    } else if !args.quiet {
+        print_errors(&a, &rows)?;
+        print_list("only in A", only_in_a.iter().map(|tensor| label(&a, tensor)))?;
+        print_list("only in B", only_in_b.iter().map(|tensor| label(&b, tensor)))?;
+        print_list("another shape", other_shape.iter().map(OtherShape::describe))?;
+    }
+
+    let (in_a, in_b, shapes) = (only_in_a.len(), only_in_b.len(), other_shape.len());
+    if in_a + in_b + shapes > 0 {
+        bail!(
+            "names or shapes differ: {in_a} only in A, {in_b} only in B, {shapes} in another shape"
+        );
+    }
+    let limit = args.tolerance.unwrap_or(f64::INFINITY);
+    let over = rows.partition_point(|row| row.distance.relative_rms_error > limit);
+    ensure!(over == 0, "the relative error exceeds {limit} in {}", counted(over, "tensor"));
+    Ok(())
+}
+
+fn check_same_order(a: &Model, b: &Model, shape: Option<&[u64]>) -> Result<()> {
+    let is_fortran = |model: &Model| matches!(&model.files[0].content, Content::Npy(header) if header.fortran_order);
+    let has_order = |shape: &[u64]| {
+        !shape.contains(&0) && shape.iter().filter(|&&extent| extent > 1).count() > 1
+    };
+    ensure!(
+        is_fortran(a) == is_fortran(b) || !shape.is_some_and(has_order),
+        "{} is in Fortran order and the other array in C order; save it through np.ascontiguousarray",
+        if is_fortran(a) { a } else { b }.files[0].name
+    );
+    Ok(())
+}
+
+impl OtherShape<'_> {
+    fn describe(&self) -> String {
+        match self.shape_in_a.zip(self.shape_in_b) {
+            Some((a, b)) => {
+                format!("{}: {a:?} in A, {b:?} in B", shorten(self.name.unwrap_or("the array")))
+            }
+            None => "the numbers of values differ".into(),
+        }
+    }
+}
+
+fn label(model: &Model, tensor: &Tensor) -> String {
+    match model.folders {
+        Some(_) => format!("{}: {}", model.file_of(tensor).name, tensor.label()),
+        None => tensor.label().into(),
+    }
+}
+
+/// `rows` have the worst first.
+fn print_errors(a: &Model, rows: &[Row<'_>]) -> Result<()> {
+    let differing = rows.iter().filter(|row| row.distance.max_abs_error > 0.0);
+    let count = differing.clone().count();
+    print(format_args!("{} compared, {count} with other values", counted(rows.len(), "tensor")))?;
+    let cells = differing.take(SHOWN).map(|Row { distance, tensor, .. }| {
+        [number(distance.relative_rms_error), number(distance.max_abs_error), label(a, tensor)]
+    });
+    if count == 0 {
+        Ok(())
+    } else {
+        print_table(["relative RMS", "max abs", "worst tensors"], cells)
+    }
+}
+
+fn print_list(title: &str, lines: impl ExactSizeIterator<Item = String>) -> Result<()> {
+    let more = lines.len().saturating_sub(SHOWN);
+    let lines = lines.take(SHOWN).chain((more > 0).then(|| format!("and {more} more")));
+    lines.into_iter().try_for_each(|line| print(format_args!("{title}: {line}")))
+}

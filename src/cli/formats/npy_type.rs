@@ -1,0 +1,54 @@
+//! The type of a .npy file, in any of the spellings that NumPy reads.
+
+use anyhow::{Result, anyhow, ensure};
+use npyz::TypeStr;
+use regex::Regex;
+
+use crate::Endian;
+
+/// A kind and a size, after NumPy's letter and names for them.
+const CODES: &[(&[&str], &str)] = &[
+    (&["e", "float16", "half"], "f2"),
+    (&["f", "float32", "single"], "f4"),
+    (&["d", "float64", "double", "float"], "f8"),
+    (&["F", "complex64", "csingle"], "c8"),
+    (&["D", "complex128", "cdouble", "complex"], "c16"),
+    (&["?", "bool"], "b1"),
+    (&["b", "int8", "byte"], "i1"),
+    (&["B", "uint8", "ubyte"], "u1"),
+    (&["h", "int16", "short"], "i2"),
+    (&["H", "uint16", "ushort"], "u2"),
+    (&["i", "int32", "intc"], "i4"),
+    (&["I", "uint32", "uintc"], "u4"),
+    (&["q", "l", "int64", "longlong", "long", "int"], "i8"),
+    (&["Q", "L", "uint64", "ulonglong", "ulong", "uint"], "u8"),
+];
+
+pub(super) fn order_mark(endian: Option<Endian>) -> char {
+    match endian {
+        Some(Endian::Little) => '<',
+        Some(Endian::Big) => '>',
+        None => '|',
+    }
+}
+
+/// The type, and its code without a byte order.
+pub(super) fn parse(descr: &str) -> Result<(TypeStr, &str)> {
+    let written = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
+    ensure!(
+        !written.starts_with('O') && written != "object",
+        "this is an object array, which is stored as a pickle; only plain numbers are supported"
+    );
+    let code =
+        CODES.iter().find(|(names, _)| names.contains(&written)).map_or(written, |row| row.1);
+    // npyz lacks some units of time, such as 10ms, and the unit does not matter here.
+    let plain = Regex::new(r"^([Mm]8)(\[[0-9A-Za-z]+\])?$")?.replace(code, "${1}[s]");
+    let with_order = |endian| format!("{}{plain}", order_mark(endian)).parse::<TypeStr>();
+    let parsed = match descr.chars().next() {
+        Some('<') => with_order(Some(Endian::Little)),
+        Some('>') => with_order(Some(Endian::Big)),
+        // Any other mark, or none, means this machine's order, if the type has one at all.
+        _ => with_order(None).or_else(|_| with_order(Some(Endian::NATIVE))),
+    };
+    Ok((parsed.map_err(|_| anyhow!("the type '{descr}' is unknown"))?, code))
+}

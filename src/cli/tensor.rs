@@ -1,0 +1,102 @@
+//! A tensor: a name, a shape, a storage, and where its bytes lie.
+
+use std::borrow::Cow;
+
+use super::names::dtype_name;
+use super::terminal::shorten;
+use crate::{Dtype, Endian, Format};
+
+pub(super) struct Tensor {
+    /// `None` in .npy and raw data.
+    pub(super) name: Option<Box<str>>,
+    /// `None` in raw data.
+    pub(super) shape: Option<Box<[u64]>>,
+    pub(super) storage: Storage,
+    pub(super) bytes: ByteRange,
+}
+
+impl Tensor {
+    /// All of an input, with nothing known of it but `storage`.
+    pub(super) fn whole(file: usize, len: Option<u64>, storage: Storage) -> Self {
+        Self { name: None, shape: None, storage, bytes: ByteRange { file, offset: 0, len } }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
+    /// What messages call it.
+    pub(super) fn label(&self) -> Cow<'_, str> {
+        shorten(self.name.as_deref().unwrap_or("the data"))
+    }
+
+    /// `None` for raw data.
+    pub(super) fn count(&self) -> Option<u64> {
+        count_elements(self.shape.as_deref()?)
+    }
+}
+
+pub(super) fn count_elements(shape: &[u64]) -> Option<u64> {
+    shape.iter().try_fold(1u64, |count, &extent| count.checked_mul(extent))
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ByteRange {
+    /// An index into the model's files.
+    pub(super) file: usize,
+    pub(super) offset: u64,
+    /// `None` for all that a stream has.
+    pub(super) len: Option<u64>,
+}
+
+impl ByteRange {
+    /// Sorts ranges as a reader meets them.
+    pub(super) fn position(self) -> impl Ord {
+        (self.file, self.offset, self.len)
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Storage {
+    Float(Format),
+    Integer(Integer),
+    /// A type whose values are never looked at, under its name in the file.
+    Opaque(Box<str>),
+    /// Bytes whose type only the user knows.
+    Untyped,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Integer {
+    pub(super) signed: bool,
+    /// 1, 2, 4 or 8 bytes.
+    pub(super) size: usize,
+    pub(super) endian: Endian,
+}
+
+impl Storage {
+    pub(super) fn dtype(&self) -> Option<Dtype> {
+        if let Self::Float(format) = self { Some(format.dtype()) } else { None }
+    }
+
+    /// The bytes in which it is read: a whole value, if that is a number that can be decoded.
+    pub(super) fn width(&self) -> usize {
+        match self {
+            Self::Float(format) => format.dtype().size(),
+            Self::Integer(integer) => integer.size,
+            Self::Opaque(_) | Self::Untyped => 1,
+        }
+    }
+
+    /// What messages and JSON call it.
+    pub(super) fn name(&self) -> Cow<'static, str> {
+        match self {
+            Self::Float(format) => dtype_name(format.dtype()).into(),
+            Self::Integer(Integer { signed, size, .. }) => {
+                format!("{}{}", if *signed { 'i' } else { 'u' }, 8 * size).into()
+            }
+            Self::Opaque(name) => name.to_ascii_lowercase().into(),
+            Self::Untyped => "bytes".into(),
+        }
+    }
+}

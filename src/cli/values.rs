@@ -1,0 +1,124 @@
+//! Measures of the numbers in a block.
+
+use anyhow::{Result, bail};
+
+use super::tensor::{Integer, Storage};
+use crate::{Bf16, Dtype, Endian, F16, Format, decode};
+
+/// Values that are widened at a time, few enough for the L1 cache.
+pub(super) const TILE: usize = 1024;
+
+/// Of either sign.
+pub(super) fn count_zeros(bytes: &[u8], format: Format) -> usize {
+    fn count<const N: usize>(bytes: &[u8], endian: Endian) -> usize {
+        let mut negative = [0; N];
+        negative[if endian == Endian::Big { 0 } else { N - 1 }] = 0x80;
+        let is_zero = |value: &[u8; N]| u32::from((*value == [0; N]) | (*value == negative));
+        // A block is short enough for 32-bit counters, which vectorise better.
+        bytes.as_chunks().0.iter().map(is_zero).sum::<u32>() as usize
+    }
+    match format.dtype() {
+        Dtype::F64 => count::<8>(bytes, format.endian()),
+        Dtype::F32 => count::<4>(bytes, format.endian()),
+        Dtype::F16 | Dtype::Bf16 => count::<2>(bytes, format.endian()),
+    }
+}
+
+/// The numbers in `bytes`, at the front of `tile`. Only an integer beyond 2^53 is rounded.
+pub(super) fn widen<'t>(
+    bytes: &[u8],
+    storage: &Storage,
+    tile: &'t mut [f64; TILE],
+) -> Result<&'t mut [f64]> {
+    fn fill<const N: usize>(tile: &mut [f64], bytes: &[u8], integer: Integer) {
+        for (slot, value) in tile.iter_mut().zip(integers::<N>(bytes, integer)) {
+            *slot = if N < 8 || integer.signed { value as i64 as f64 } else { value as u64 as f64 };
+        }
+    }
+    let tile = &mut tile[..bytes.len() / storage.width()];
+    match *storage {
+        Storage::Float(format) => match format.dtype() {
+            Dtype::F64 => decode::<f64, f64>(bytes, format.endian(), tile)?,
+            Dtype::F32 => decode::<f32, f64>(bytes, format.endian(), tile)?,
+            Dtype::F16 => decode::<F16, f64>(bytes, format.endian(), tile)?,
+            Dtype::Bf16 => decode::<Bf16, f64>(bytes, format.endian(), tile)?,
+        },
+        Storage::Integer(integer @ Integer { size: 1, .. }) => fill::<1>(tile, bytes, integer),
+        Storage::Integer(integer @ Integer { size: 2, .. }) => fill::<2>(tile, bytes, integer),
+        Storage::Integer(integer @ Integer { size: 4, .. }) => fill::<4>(tile, bytes, integer),
+        Storage::Integer(integer @ Integer { size: 8, .. }) => fill::<8>(tile, bytes, integer),
+        _ => bail!("values of {} cannot be read", storage.name()),
+    }
+    Ok(tile)
+}
+
+/// `N` is the integer's size.
+pub(super) fn integers<const N: usize>(
+    bytes: &[u8],
+    integer: Integer,
+) -> impl Iterator<Item = i128> {
+    bytes.as_chunks::<N>().0.iter().map(move |value| {
+        let mut wide = [0; 8];
+        wide[..N].copy_from_slice(value);
+        let unused = 64 - 8 * N;
+        let top = match integer.endian {
+            Endian::Big => u64::from_be_bytes(wide),
+            Endian::Little => u64::from_le_bytes(wide) << unused,
+        };
+        if integer.signed { (top.cast_signed() >> unused).into() } else { (top >> unused).into() }
+    })
+}
+
+/// The size of the finite values that were added, held so that no square overflows or vanishes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Norm {
+    pub(super) largest: f64,
+    /// The sum of the squares, in units of the square of `largest`.
+    squares: f64,
+    pub(super) skipped_any: bool,
+}
+
+impl Norm {
+    pub(super) fn add(&mut self, values: &[f64]) {
+        let (mut largest, sum) = largest_and_squares(values);
+        let mut squares = sum / largest / largest;
+        if !sum.is_finite() || 0.0 < largest && largest < 1e-140 {
+            let finite = values.iter().filter(|value| value.is_finite());
+            self.skipped_any |= finite.clone().count() < values.len();
+            largest = finite.clone().fold(0.0, |largest, value| value.abs().max(largest));
+            squares = finite.map(|value| (value / largest).powi(2)).sum();
+        }
+        if largest > self.largest {
+            self.squares = self.squares * (self.largest / largest).powi(2) + squares;
+            self.largest = largest;
+        } else if largest > 0.0 {
+            self.squares += squares * (largest / self.largest).powi(2);
+        }
+    }
+
+    /// The ratio of two root sums of squares. It is 0 if this one is, whatever the other.
+    pub(super) fn relative_to(self, base: Self) -> f64 {
+        if self.largest == 0.0 {
+            return 0.0;
+        }
+        self.largest / base.largest * (self.squares / base.squares).sqrt()
+    }
+}
+
+/// In several lanes, since the compiler may not reorder a sum of floats to vectorise it.
+fn largest_and_squares(values: &[f64]) -> (f64, f64) {
+    const LANES: usize = 8;
+    let (mut largest, mut squares) = ([0.0; LANES], [0.0; LANES]);
+    let (groups, rest) = values.as_chunks::<LANES>();
+    let mut last = [0.0; LANES];
+    last[..rest.len()].copy_from_slice(rest);
+    for groups in [groups, &[last]] {
+        for group in groups {
+            for ((largest, squares), value) in largest.iter_mut().zip(&mut squares).zip(group) {
+                *largest = if *largest > value.abs() { *largest } else { value.abs() };
+                *squares += value * value;
+            }
+        }
+    }
+    (largest.into_iter().fold(0.0, f64::max), squares.iter().sum())
+}

@@ -1,0 +1,238 @@
+//! Losses and surprises that a conversion should not pass over. Each warning says what to do.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use indicatif::DecimalBytes;
+
+use super::args::ConvertArgs;
+use super::formats::{Content, File, Model, steps_in_file};
+use super::names::{DTYPES, dtype_name, value_named};
+use super::quantised::Quantised;
+use super::recipe::{Action, Step};
+use super::summary::Summary;
+use super::terminal::{counted, shorten};
+use crate::Dtype;
+
+/// Metadata that holds a hash of the file's own tensors.
+const HASH_KEYS: &[&str] = &["sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"];
+/// Folders and extensions that hold the weights once more, in a form that is not converted.
+const OTHER_WEIGHTS: &[&str] = &[
+    "git",
+    "onnx",
+    "openvino",
+    "coreml",
+    "mlpackage",
+    "mlmodel",
+    "bin",
+    "pt",
+    "pth",
+    "ckpt",
+    "onnx_data",
+    "h5",
+    "keras",
+    "msgpack",
+    "ot",
+    "gguf",
+    "tflite",
+    "npz",
+    "npy",
+    "nemo",
+    "pb",
+];
+/// A copied file of this size is worth a word, whatever it holds.
+const LARGE_FILE: u64 = 64_000_000;
+const NAMES_IN_A_LIST: usize = 8;
+
+/// All that the headers can tell.
+pub(super) fn before_converting(
+    model: &Model,
+    quantised: &Quantised,
+    recipe: &[Step<'_>],
+    args: &ConvertArgs,
+) -> Vec<String> {
+    let mut warnings = Vec::from_iter(quantised_tensors(model, quantised));
+    warnings.extend(wide_on_purpose(recipe, quantised));
+    let (mut misnamed, mut hashed) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for (index, file) in model.files.iter().enumerate() {
+        if !steps_in_file(recipe, index).iter().any(|step| changed_from(step).is_some()) {
+            continue;
+        }
+        let path = if model.folders.is_some() { &file.relative } else { &args.output.path };
+        if names_another_type(path, args.to) {
+            misnamed.push(path.to_string_lossy());
+        }
+        if let Content::Safetensors(header) = &file.content {
+            for key in header.metadata_keys(HASH_KEYS) {
+                hashed.entry(key).or_default().push(path.to_string_lossy());
+            }
+        }
+    }
+    warnings.extend(hashed.into_iter().map(|(key, files)| {
+        format!(
+            "{key} in the metadata of {} is a hash of the old data; compute it again if a tool checks it",
+            list(&files)
+        )
+    }));
+    if !misnamed.is_empty() {
+        let (to, files) = (dtype_name(args.to), list(&misnamed));
+        warnings.push(format!(
+            "the name says another type, but the values will be {to}: {files}; rename it, in any index too"
+        ));
+    }
+    warnings.extend(big_endian_bf16(model, recipe));
+    warnings.extend(copied_weights(&model.files));
+    warnings
+}
+
+pub(super) fn emptied_tensors(
+    model: &Model,
+    summary: &Summary,
+    args: &ConvertArgs,
+) -> Option<String> {
+    let emptied = summary.tensors.iter().filter(|tensor| tensor.losses.mostly_underflowed());
+    let emptied: Vec<_> =
+        emptied.map(|tensor| tensor.name.as_deref().unwrap_or("the data")).collect();
+    (!emptied.is_empty()).then(|| {
+        let (to, remedies) = (dtype_name(args.to), range_remedies(model, args).join(", or "));
+        format!(
+            "all or mostly zeros in {to}, which is too coarse for them: {}; consider {remedies}",
+            list(&emptied)
+        )
+    })
+}
+
+pub(super) fn overflow(model: &Model, summary: &Summary, args: &ConvertArgs) -> Option<String> {
+    let count = Some(summary.total.overflowed).filter(|&count| count > 0)?;
+    let mut remedies = range_remedies(model, args);
+    if !args.saturate {
+        remedies.insert(0, if args.strict { "--saturate without --strict" } else { "--saturate" });
+    }
+    let outcome = if args.saturate { " and saturated" } else { "" };
+    let (values, to) = (counted(count, "value"), dtype_name(args.to));
+    Some(format!("{values} overflowed {to}{outcome}; consider {}", remedies.join(", or ")))
+}
+
+fn range_remedies(model: &Model, args: &ConvertArgs) -> Vec<&'static str> {
+    let wider = if args.to == Dtype::F16 {
+        "--to bf16, which has the range of f32"
+    } else {
+        "a wider type"
+    };
+    model.has_names().then_some("--keep for those tensors").into_iter().chain([wider]).collect()
+}
+
+pub(super) fn big_endian_bf16(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
+    let Content::Npy(header) = &model.files[0].content else { return None };
+    (header.descr_after(recipe[0].action) == ">V2").then(|| {
+        "NumPy ignores the byte order of bf16, and will misread this big-endian file; \
+         keep it little-endian for NumPy"
+            .into()
+    })
+}
+
+fn quantised_tensors(model: &Model, quantised: &Quantised) -> Option<String> {
+    let first = quantised.tensors.iter().position(|&stays| stays)?;
+    Some(format!(
+        "the model is quantised ({}): {} left unchanged, such as {}, and only the rest is converted; \
+         for plain floats, dequantise it first",
+        shorten(quantised.method.as_deref()?),
+        counted(quantised.count(), "quantised tensor"),
+        model.tensors[first].label(),
+    ))
+}
+
+/// The type that a step changes its tensor from, if to another.
+fn changed_from(step: &Step<'_>) -> Option<(Dtype, Dtype)> {
+    match step.action {
+        Action::Convert { from, to } if from.dtype() != to.dtype() => {
+            Some((from.dtype(), to.dtype()))
+        }
+        _ => None,
+    }
+}
+
+/// Whoever saved most of a model in 16 bits or less had a reason for each tensor that has more.
+fn wide_on_purpose(recipe: &[Step<'_>], quantised: &Quantised) -> Vec<String> {
+    let (mut narrow, mut wide) = (0u128, 0u128);
+    for (step, &is_quantised) in recipe.iter().zip(&quantised.tensors) {
+        let count = u128::from(step.tensor.count().unwrap_or(0));
+        match step.tensor.storage.dtype().map(Dtype::size) {
+            Some(..=2) => narrow += count,
+            Some(_) if !is_quantised => wide += count,
+            // Packed codes count as the bytes that they take.
+            None if is_quantised => narrow += u128::from(step.output_len()),
+            _ => {}
+        }
+    }
+    let warning = |dtype: Dtype| {
+        let is_rounded = |step: &&Step<'_>| {
+            changed_from(step).is_some_and(|(from, to)| from == dtype && from.can_round_to(to))
+        };
+        let names: Vec<_> =
+            recipe.iter().filter(is_rounded).map(|step| step.tensor.name()).collect();
+        let dtype = dtype_name(dtype);
+        (!names.is_empty()).then(|| {
+            format!(
+                "most of the model has 16 bits or less, so these are probably {dtype} on purpose, \
+                 and rounding them can change its predictions: {}; consider --keep-type {dtype}",
+                list(&names)
+            )
+        })
+    };
+    [Dtype::F32, Dtype::F64].into_iter().filter(|_| narrow > wide).filter_map(warning).collect()
+}
+
+/// As `model.fp16.safetensors` does for anything but f16.
+fn names_another_type(path: &Path, to: Dtype) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // Without a digit, such as `single`, it is an ordinary word.
+    let words =
+        name.split(|c: char| !c.is_alphanumeric()).filter(|word| word.contains(char::is_numeric));
+    let named: Vec<Dtype> = words.filter_map(|word| value_named(DTYPES, word)).collect();
+    !named.is_empty() && !named.contains(&to)
+}
+
+fn copied_weights(files: &[File]) -> Option<String> {
+    let holds_weights = |part: &Path| {
+        let name = part.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let kind = name.rsplit('.').next().unwrap_or_default();
+        OTHER_WEIGHTS.contains(&kind) && name != "training_args.bin" && !name.starts_with("._")
+    };
+    let mut sizes = BTreeMap::<&Path, u64>::new();
+    for file in files.iter().filter(|file| matches!(file.content, Content::Other(_))) {
+        let len = file.len.unwrap_or(0);
+        let outermost = file.relative.ancestors().filter(|part| holds_weights(part)).last();
+        if let Some(path) = outermost.or((len >= LARGE_FILE).then_some(&file.relative)) {
+            *sizes.entry(path).or_default() += len;
+        }
+    }
+    let mut sizes = Vec::from_iter(sizes);
+    sizes.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
+    let total = DecimalBytes(sizes.iter().map(|(_, size)| size).sum());
+    let entries: Vec<_> = sizes
+        .iter()
+        .map(|&(path, size)| format!("{} ({})", path.display(), DecimalBytes(size)))
+        .collect();
+    let (largest, _) = sizes.first()?;
+    Some(format!(
+        "{total} will be copied without conversion: {}; to leave them out, say --exclude '{}' and so on",
+        list(&entries),
+        shorten(&largest.to_string_lossy()),
+    ))
+}
+
+/// A few of the names. Those that differ only in their numbers, as layers do, come last.
+fn list(names: &[impl AsRef<str>]) -> String {
+    let mut seen = HashSet::new();
+    let (first, repeats): (Vec<&str>, Vec<&str>) = names
+        .iter()
+        .map(AsRef::as_ref)
+        .partition(|name| seen.insert(name.replace(char::is_numeric, "")));
+    let shown: Vec<_> =
+        first.into_iter().chain(repeats).take(NAMES_IN_A_LIST).map(shorten).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
