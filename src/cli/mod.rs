@@ -61,14 +61,9 @@ fn explain(error: &clap::Error, args: &[OsString]) -> u8 {
         _ = error.print();
         return 0;
     }
-    // A line break that came from an argument must not start a line.
-    let mut message = error.to_string();
-    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
-        for part in arg.splitn(2, '=').filter(|part| part.contains('\n') && !part.trim().is_empty())
-        {
-            message = message.replace(part, &escape(part));
-        }
-    }
-    message.lines().for_each(note);
+    // clap quotes arguments as they are, so it is asked again about escaped ones.
+    let escaped = args.iter().map(|arg| escape(&arg.to_string_lossy()));
+    let safe = Command::grammar().try_get_matches_from(escaped).err();
+    safe.as_ref().unwrap_or(error).to_string().lines().for_each(note);
     2
 }

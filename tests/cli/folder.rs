@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use crate::support::{Scratch, halves, model, singles, tensor};
+use crate::support::{Run, Scratch, halves, model, singles, tensor, vectors};
 
 const INDEX: &str = "\u{FEFF}{\r\n \"metadata\": {\"total_size\": 20},\r\n \"weight_map\": \
     {\"a\": \"one.safetensors\", \"ids\": \"one.safetensors\", \"b\": \"two.safetensors\"}}";
@@ -98,4 +98,83 @@ fn a_failure_leaves_no_folder() {
     scratch.fails("convert in out --to f16", 1, "one.safetensors");
 
     Scratch::with("in/pytorch_model.bin", "").fails("convert in out --to f16", 1, "pickle");
+}
+
+/// What becomes of a file beside one shard, and the run's warnings.
+fn beside_a_shard(name: &str, content: impl AsRef<[u8]>) -> (Vec<u8>, Run) {
+    let scratch = Scratch::with("in/a.safetensors", vectors(&[("a", &[1.0; 4])]));
+    scratch.write(&format!("in/{name}"), content);
+    let run = scratch.succeeds("convert in out --to bf16");
+    (scratch.read(&format!("out/{name}")), run)
+}
+
+#[test]
+fn a_transformers_config_gets_a_dtype_if_it_has_none() {
+    for (before, after) in [
+        (r#"{"model_type":"gpt2"}"#, r#"{"model_type":"gpt2","torch_dtype": "bfloat16"}"#),
+        (
+            "\u{FEFF}{\r\n  \"model_type\": \"NaN\",\r\n  \"x\": [-Infinity, NaN]\r\n}",
+            "\u{FEFF}{\r\n  \"model_type\": \"NaN\",\r\n  \"torch_dtype\": \"bfloat16\",\r\n  \"x\": [-Infinity, NaN]\r\n}",
+        ),
+        (r#"{"dtype": null, "model_type": "x"}"#, r#"{"dtype": "bfloat16", "model_type": "x"}"#),
+        (
+            r#"{ "model_type": "x", "text": {"dtype": "float32"}}"#,
+            r#"{ "model_type": "x", "torch_dtype": "bfloat16", "text": {"dtype": "bfloat16"}}"#,
+        ),
+        (
+            r#"{"dtype": "torch.float32", "model_type": "x"}"#,
+            r#"{"dtype": "torch.bfloat16", "model_type": "x"}"#,
+        ),
+        (
+            r#"{"_class_name": "UNet", "a": {"model_type": "x"}}"#,
+            r#"{"_class_name": "UNet", "a": {"model_type": "x"}}"#,
+        ),
+    ] {
+        let (config, run) = beside_a_shard("config.json", before);
+        assert_eq!(str::from_utf8(&config).unwrap(), after);
+        run.assert_no_warning();
+    }
+}
+
+#[test]
+fn a_config_that_cannot_be_read_is_named() {
+    let utf16 = Vec::from_iter(
+        "\u{FEFF}{\"dtype\": \"float32\"}".encode_utf16().flat_map(u16::to_le_bytes),
+    );
+    for (before, after, cause) in [
+        (&utf16[..], &utf16[..], "UTF-16"),
+        (b"", b"", "empty"),
+        (br#"{"model_type": "x",}"#, br#"{"model_type": "x",}"#, "not valid JSON"),
+        (br#"{"dtype": "float32",}"#, br#"{"dtype": "bfloat16",}"#, "not valid JSON"),
+    ] {
+        let (config, run) = beside_a_shard("config.json", before);
+        assert_eq!(config, after);
+        run.assert_warned(&["in/config.json cannot be read", cause]);
+    }
+}
+
+#[test]
+fn total_size_is_replaced_whole_in_any_index_that_python_reads() {
+    let index = |size: &str| {
+        format!(
+            r#"{{"metadata": {{"loss": NaN, "total_size": {size}, "limit": -Infinity}},
+            "weight_map": {{"total_size": "./a.safetensors"}}}}"#
+        )
+    };
+    for (before, after) in
+        [("16", "8"), ("1.6e+1", "8"), ("NaN", "8"), (r#""1,234,567""#, r#""8""#), ("null", "null")]
+    {
+        let (text, run) = beside_a_shard("model.safetensors.index.json", index(before));
+        assert_eq!(str::from_utf8(&text).unwrap(), index(after));
+        run.assert_no_warning();
+    }
+}
+
+#[test]
+fn an_index_without_any_of_its_shards_is_copied() {
+    let stale = r#"{"metadata": {"total_size": 99}, "weight_map": {"a": "gone.safetensors"}}"#;
+    let (text, run) = beside_a_shard("model.safetensors.index.json", stale);
+    assert_eq!(text, stale.as_bytes());
+    run.assert_warned(&["model.safetensors.index.json", "none of the shards"]);
+    cached_model().fails("convert in out --to f16 --exclude two*", 1, "two.safetensors is missing");
 }

@@ -1,11 +1,20 @@
 //! The `lanecast` command, run as a user runs it.
 #![cfg(unix)]
 
+mod arguments;
+mod changing;
+mod containers;
 mod damaged;
+mod diff;
 mod folder;
+mod inspect;
+mod limits;
 mod machine;
 mod npy;
 mod output;
+mod quantised;
 mod raw;
 mod safetensors;
+mod signals;
 mod support;
+mod warnings;

@@ -105,3 +105,24 @@ fn other_arrays_and_contradicting_flags_are_refused() {
         );
     }
 }
+
+#[test]
+#[cfg(target_endian = "little")]
+fn types_are_read_as_numpy_reads_them() {
+    let want = npy("'<f2'", "False", "(1,)", &halves(&[0x3C00]));
+    for (descrs, one) in [
+        ("=f4 f4 |f4 <f f float32 single", &1f32.to_le_bytes()[..]),
+        (">f", &1f32.to_be_bytes()),
+        ("<d =f8 float64 double float", &1f64.to_le_bytes()),
+        ("e <e half", &[0, 0x3C]),
+    ] {
+        for descr in descrs.split(' ') {
+            let input = npy(&format!("'{descr}'"), "False", "(1,)", one);
+            assert_eq!(result("convert", "--to f16", input), want, "{descr}");
+        }
+    }
+    for (before, after) in [("'=i2'", "'>i2'"), ("'H'", "'>u2'"), ("'>h'", "'<i2'")] {
+        let swapped = result("swap", "", npy(before, "False", "(1,)", &[1, 2]));
+        assert_eq!(swapped, npy(after, "False", "(1,)", &[2, 1]));
+    }
+}

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Child, Stdio};
 
-use crate::support::{Run, Scratch, halves, model, singles, tensor};
+use crate::support::{Run, Scratch, halves, model, singles, tensor, vectors};
 
 #[test]
 fn an_existing_file_needs_force() {
@@ -66,30 +66,6 @@ fn a_kill_leaves_the_old_file() {
 }
 
 #[test]
-#[expect(unsafe_code)]
-fn a_request_to_end_removes_the_unfinished_file() {
-    use std::os::unix::process::CommandExt;
-    let scratch = Scratch::new();
-    let mut command = scratch.command("swap - out --width 2");
-    // SAFETY: `signal` may be called after a fork. A test runner may have left these ignored.
-    unsafe {
-        command.pre_exec(|| {
-            for signal in [libc::SIGINT, libc::SIGHUP] {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-            Ok(())
-        });
-    }
-    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
-    let mut pipe = child.stdin.take().unwrap();
-    pipe.write_all(&vec![0; 4 << 20]).unwrap();
-    assert_eq!(scratch.names().len(), 1);
-    scratch.shell(&format!("kill -TERM {}", child.id()));
-    assert_eq!(child.wait().unwrap().code(), Some(130));
-    assert_eq!(scratch.names(), [""; 0]);
-}
-
-#[test]
 fn a_file_that_appears_meanwhile_is_not_replaced() {
     let scratch = Scratch::new();
     let child = in_mid_run(&scratch, "--width 2");
@@ -102,10 +78,12 @@ fn a_file_that_appears_meanwhile_is_not_replaced() {
 fn a_failing_write_leaves_the_old_file() {
     let scratch = Scratch::with("in", vec![0; 1 << 20]);
     scratch.write("out", "old");
-    scratch
-        .shell("trap '' XFSZ; ulimit -f 100; $0 swap in out --width 2 --force")
-        .assert_failed(1, "cannot write out");
-    assert_eq!((scratch.read("out"), scratch.names().len()), (b"old".to_vec(), 2));
+    for trap in ["trap '' XFSZ;", ""] {
+        scratch
+            .shell(&format!("{trap} ulimit -f 100; $0 swap in out --width 2 --force"))
+            .assert_failed(1, "cannot write out");
+        assert_eq!((scratch.read("out"), scratch.names().len()), (b"old".to_vec(), 2));
+    }
     #[cfg(target_os = "linux")]
     scratch
         .shell("head -c 2 in | $0 swap - - --width 2 >/dev/full")
@@ -121,4 +99,85 @@ fn a_closed_pipe_is_a_plain_failure() {
         run.assert_failed(1, "cannot write standard output");
     }
     assert!(scratch.command("swap in out --width 2").stderr(closed()).status().unwrap().success());
+}
+
+#[test]
+fn a_name_that_cannot_be_written_is_refused_before_the_input_is_read() {
+    let scratch = Scratch::with("in/a.safetensors", model(&[]));
+    let long = "x".repeat(300);
+    for (out, cause) in
+        [("out/", "must name a file"), ("out/.", "must name a file"), (&long, "too long")]
+    {
+        // The input stays open and sends nothing, so only a refusal at the start ends the run.
+        let mut command = scratch.command(&format!("swap - {out} --width 2 --format raw"));
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+        let _open = child.stdin.take();
+        Run::from(child.wait_with_output().unwrap()).assert_failed(1, cause);
+    }
+    scratch.fails(&format!("convert in {long} --to f16 --dry-run"), 1, "too long");
+    scratch.fails("convert in out/. --to f16 --dry-run", 1, "name a new folder");
+    scratch.fails("convert in absent/out --to f16 --dry-run", 1, "cannot write absent/out");
+}
+
+#[test]
+fn a_dry_run_gives_the_same_summary_and_creates_nothing() {
+    let scratch = Scratch::with("in/sub/a.safetensors", vectors(&[("a", &[1e9, 0.1, 1e-9])]));
+    scratch.write("in/notes.txt", "notes");
+    scratch.write("raw", singles(&[1e9, 0.1]));
+    for arguments in ["in out", "in/sub/a.safetensors a.safetensors", "raw halves --from f32"] {
+        let (command, before) = (format!("convert {arguments} --to f16 --json"), scratch.names());
+        let mut dry = scratch.succeeds(&format!("{command} --dry-run")).json();
+        assert_eq!(scratch.run(&format!("{command} --dry-run --strict")).status, Some(1));
+        assert_eq!(scratch.names(), before);
+        let mut real = scratch.succeeds(&command).json();
+        assert_eq!((dry["written"].take(), real["written"].take()), (false.into(), true.into()));
+        dry["seconds"] = real["seconds"].clone();
+        assert_eq!((&dry, &dry["overflowed"]), (&real, &1.into()));
+    }
+    scratch.fails("convert raw halves --from f32 --to f16 --dry-run", 1, "--force");
+    assert_eq!(scratch.succeeds("convert raw - --from f32 --to f16 --dry-run").stdout, b"");
+}
+
+/// Every `fsync` of the command fails with `errno`.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
+fn with_failing_sync(scratch: &Scratch, arguments: &str, errno: i32) -> Run {
+    use std::os::unix::process::CommandExt;
+
+    use libc::*;
+
+    let rule = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut rules = [
+        rule(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        rule(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_fsync as u32),
+        rule(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | errno as u32),
+        rule(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
+    ];
+    let mut command = scratch.command(arguments);
+    // SAFETY: `prctl` may be called after a fork, and the program outlives the call.
+    unsafe {
+        command.pre_exec(move || {
+            let program = sock_fprog { len: 4, filter: rules.as_mut_ptr() };
+            let failed = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
+                || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &raw const program) != 0;
+            if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+        });
+    }
+    command.output().unwrap().into()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_system_that_cannot_sync_is_no_failure_but_a_failed_sync_is() {
+    for errno in [libc::ENOTSUP, libc::EINVAL, libc::ENOSYS, libc::ENOTTY] {
+        let scratch = Scratch::with("in", [1, 2]);
+        assert_eq!(with_failing_sync(&scratch, "swap in out --width 2", errno).status, Some(0));
+        assert_eq!(scratch.read("out"), [2, 1]);
+    }
+    for errno in [libc::EIO, libc::ENOSPC] {
+        let scratch = Scratch::with("in", [1, 2]);
+        with_failing_sync(&scratch, "swap in out --width 2", errno)
+            .assert_failed(1, "cannot write out");
+        assert_eq!(scratch.names(), ["in"]);
+    }
 }

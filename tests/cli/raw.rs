@@ -1,6 +1,3 @@
-use std::io::Write;
-use std::process::Stdio;
-
 use crate::support::{Run, Scratch, halves, singles};
 
 #[test]
@@ -24,16 +21,7 @@ fn each_option_reaches_the_conversion() {
 }
 
 fn through_pipes(arguments: &str, input: Vec<u8>) -> Run {
-    let scratch = Scratch::new();
-    let mut child = scratch.command(arguments).stdin(Stdio::piped()).spawn().unwrap();
-    let mut pipe = child.stdin.take().unwrap();
-    // An odd size, so that reads end within values.
-    let feeder = std::thread::spawn(move || {
-        input.chunks(1021).for_each(|part| pipe.write_all(part).unwrap())
-    });
-    let run = child.wait_with_output().unwrap().into();
-    feeder.join().unwrap();
-    run
+    Scratch::new().piped(arguments, &input)
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
@@ -28,6 +29,26 @@ impl From<Output> for Run {
 impl Run {
     pub(crate) fn json(&self) -> Value {
         serde_json::from_slice(&self.stdout).unwrap()
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        str::from_utf8(&self.stdout).unwrap()
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<&str> {
+        self.stderr.lines().filter_map(|line| line.strip_prefix("warning: ")).collect()
+    }
+
+    /// There is one warning, and it has all these parts.
+    #[track_caller]
+    pub(crate) fn assert_warned(&self, parts: &[&str]) {
+        let [warning] = self.warnings()[..] else { panic!("not one warning: {}", self.stderr) };
+        assert!(parts.iter().all(|part| warning.contains(part)), "no {parts:?} in {warning}");
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_no_warning(&self) {
+        assert_eq!(self.warnings(), [""; 0]);
     }
 
     #[track_caller]
@@ -92,6 +113,19 @@ impl Scratch {
         self.command(arguments).output().unwrap().into()
     }
 
+    /// `input` arrives on standard input in odd pieces, so that reads end within values.
+    pub(crate) fn piped(&self, arguments: &str, input: &[u8]) -> Run {
+        let mut child = self.command(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        let mut pipe = child.stdin.take().unwrap();
+        let (start, rest) = input.split_at(input.len().min(3));
+        let mut parts = [start].into_iter().chain(rest.chunks(1021));
+        std::thread::scope(|scope| {
+            // A refusal closes the pipe early.
+            scope.spawn(move || parts.try_for_each(|part| pipe.write_all(part)));
+            child.wait_with_output().unwrap().into()
+        })
+    }
+
     #[track_caller]
     pub(crate) fn succeeds(&self, arguments: &str) -> Run {
         let run = self.run(arguments);
@@ -128,6 +162,26 @@ pub(crate) fn model(tensors: &[(&str, &str, &[u64], &[u8])]) -> Vec<u8> {
         data.extend(bytes);
     }
     with_header(&header.to_string(), &data)
+}
+
+/// A safetensors file of tensors that hold f32 vectors.
+pub(crate) fn vectors(tensors: &[(&str, &[f32])]) -> Vec<u8> {
+    let parts = Vec::from_iter(
+        tensors.iter().map(|(name, values)| (*name, [values.len() as u64], singles(values))),
+    );
+    model(&Vec::from_iter(
+        parts.iter().map(|(name, shape, bytes)| (*name, "F32", &shape[..], &bytes[..])),
+    ))
+}
+
+/// A safetensors file from a list such as `"a:F32 b:U8"`. Each tensor is a 2 by 2 matrix of bytes 0x3C.
+pub(crate) fn matrices(list: &str) -> Vec<u8> {
+    let entries = list.split_whitespace().map(|entry| {
+        let (name, dtype) = entry.rsplit_once(':').unwrap();
+        let bits = serde_json::from_value::<safetensors::Dtype>(dtype.into()).unwrap().bitsize();
+        (name, dtype, &[2, 2][..], &[0x3C; 32][..bits / 2])
+    });
+    model(&entries.collect::<Vec<_>>())
 }
 
 /// A tensor's type and bytes, as the safetensors crate reads them.
