@@ -1,6 +1,9 @@
 //! Measures of the numbers in a block.
 
+use std::array::from_fn;
+
 use anyhow::{Result, bail};
+use multiversion::multiversion;
 
 use super::tensor::{Integer, Storage};
 use crate::{Bf16, Dtype, Endian, F16, Format, decode};
@@ -106,19 +109,18 @@ impl Norm {
 }
 
 /// In several lanes, since the compiler may not reorder a sum of floats to vectorise it.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn largest_and_squares(values: &[f64]) -> (f64, f64) {
-    const LANES: usize = 8;
+    const LANES: usize = 16;
+    let larger = |a: f64, b: f64| if a > b { a } else { b };
     let (mut largest, mut squares) = ([0.0; LANES], [0.0; LANES]);
     let (groups, rest) = values.as_chunks::<LANES>();
-    let mut last = [0.0; LANES];
-    last[..rest.len()].copy_from_slice(rest);
-    for groups in [groups, &[last]] {
-        for group in groups {
-            for ((largest, squares), value) in largest.iter_mut().zip(&mut squares).zip(group) {
-                *largest = if *largest > value.abs() { *largest } else { value.abs() };
-                *squares += value * value;
-            }
-        }
+    for (lane, value) in rest.iter().enumerate() {
+        (largest[lane], squares[lane]) = (value.abs(), value * value);
     }
-    (largest.into_iter().fold(0.0, f64::max), squares.iter().sum())
+    for group in groups {
+        largest = from_fn(|lane| larger(largest[lane], group[lane].abs()));
+        squares = from_fn(|lane| squares[lane] + group[lane] * group[lane]);
+    }
+    (largest.into_iter().fold(0.0, larger), squares.iter().sum())
 }

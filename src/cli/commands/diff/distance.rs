@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use indicatif::ProgressBar;
+use multiversion::multiversion;
 use serde::Serialize;
 
 use crate::cli::input::{Inputs, block_elements};
@@ -82,6 +83,7 @@ impl Meter {
 }
 
 /// Equal infinities agree, and so do two NaNs.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn subtract(values: &mut [f64], others: &[f64]) {
     for (value, &other) in values.iter_mut().zip(others) {
         let agree = (*value == other) | (value.is_nan() & other.is_nan());
