@@ -68,6 +68,11 @@ def main() -> None:
         }
         for name, path in inputs.items():
             jobs[name] = [LANECAST, "convert", path, output, "--to", "bf16"]
+        halved = scratch / "gpt2-bf16.safetensors"
+        subprocess.run([LANECAST, "convert", GPT2, halved, "--to", "bf16", "-q"], check=True)
+        jobs["GPT-2, `--dry-run`"] = [*jobs["GPT-2 (548 MB) to bf16"], "--dry-run"]
+        jobs["GPT-2, `inspect`"] = [LANECAST, "inspect", GPT2]
+        jobs["GPT-2, `diff` with its bf16"] = [LANECAST, "diff", GPT2, halved]
         rounds = [[measure(command, output) for command in jobs.values()] for _ in range(5)]
 
     print("job\tseconds\tpeak MiB")

@@ -12,14 +12,14 @@ use super::values::count_zeros;
 use crate::Converter;
 
 /// Nothing is in place until `output` is committed.
-pub(super) fn run(
-    model: &Model,
-    plan: &[FilePlan<'_>],
+pub(super) fn run<'a>(
+    model: &'a Model,
+    plan: &[FilePlan<'a>],
     mut inputs: Inputs,
     output: &Output<'_>,
     converter: Converter,
     quiet: bool,
-) -> Result<Summary> {
+) -> Result<Summary<'a>> {
     inputs.progress = progress(model.len(), quiet)?;
     let mut pump = Pump { converter, inputs, converted: Vec::new() };
     let mut summary = Summary::start();

@@ -54,28 +54,28 @@ impl fmt::Display for Losses {
 }
 
 #[derive(Serialize)]
-pub(super) struct LossyTensor {
-    file: String,
-    pub(super) name: Option<Box<str>>,
+pub(super) struct LossyTensor<'a> {
+    file: &'a str,
+    pub(super) name: Option<&'a str>,
     from: &'static str,
     #[serde(flatten)]
     pub(super) losses: Losses,
 }
 
 #[derive(Serialize)]
-pub(super) struct Summary {
+pub(super) struct Summary<'a> {
     pub(super) input_bytes: u64,
     pub(super) output_bytes: u64,
     seconds: f64,
     #[serde(flatten)]
     pub(super) total: Losses,
     /// Only those with NaNs, overflows or underflows.
-    pub(super) tensors: Vec<LossyTensor>,
+    pub(super) tensors: Vec<LossyTensor<'a>>,
     #[serde(skip)]
     started: Instant,
 }
 
-impl Summary {
+impl<'a> Summary<'a> {
     pub(super) fn start() -> Self {
         let (total, tensors) = Default::default();
         Self {
@@ -88,12 +88,18 @@ impl Summary {
         }
     }
 
-    pub(super) fn add_tensor(&mut self, file: &str, tensor: &Tensor, from: Dtype, losses: Losses) {
+    pub(super) fn add_tensor(
+        &mut self,
+        file: &'a str,
+        tensor: &'a Tensor,
+        from: Dtype,
+        losses: Losses,
+    ) {
         self.total.add(losses);
         if losses.nan + losses.overflowed + losses.underflowed > 0 {
             self.tensors.push(LossyTensor {
-                file: file.to_owned(),
-                name: tensor.name.clone(),
+                file,
+                name: tensor.name.as_deref(),
                 from: dtype_name(from),
                 losses,
             });
@@ -119,7 +125,7 @@ impl Summary {
             self.total
         ));
         for LossyTensor { file, name, losses, .. } in &self.tensors {
-            match name.as_deref().map(shorten) {
+            match name.map(shorten) {
                 Some(name) if name_files => note(format_args!("  {file}: {name}: {losses}")),
                 Some(name) => note(format_args!("  {name}: {losses}")),
                 None => {}

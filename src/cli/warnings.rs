@@ -87,12 +87,11 @@ pub(super) fn before_converting(
 
 pub(super) fn emptied_tensors(
     model: &Model,
-    summary: &Summary,
+    summary: &Summary<'_>,
     args: &ConvertArgs,
 ) -> Option<String> {
     let emptied = summary.tensors.iter().filter(|tensor| tensor.losses.mostly_underflowed());
-    let emptied: Vec<_> =
-        emptied.map(|tensor| tensor.name.as_deref().unwrap_or("the data")).collect();
+    let emptied: Vec<_> = emptied.map(|tensor| tensor.name.unwrap_or("the data")).collect();
     (!emptied.is_empty()).then(|| {
         let (to, remedies) = (dtype_name(args.to), range_remedies(model, args).join(", or "));
         format!(
@@ -102,7 +101,7 @@ pub(super) fn emptied_tensors(
     })
 }
 
-pub(super) fn overflow(model: &Model, summary: &Summary, args: &ConvertArgs) -> Option<String> {
+pub(super) fn overflow(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Option<String> {
     let count = Some(summary.total.overflowed).filter(|&count| count > 0)?;
     let mut remedies = range_remedies(model, args);
     if !args.saturate {

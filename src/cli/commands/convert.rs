@@ -24,7 +24,7 @@ struct Json<'a> {
     backend: &'a str,
     written: bool,
     #[serde(flatten)]
-    summary: &'a Summary,
+    summary: &'a Summary<'a>,
     warnings: &'a [String],
 }
 

@@ -6,6 +6,7 @@ mod index;
 mod json;
 mod npy;
 mod npy_type;
+mod paths;
 mod raw;
 mod safetensors;
 mod signatures;
@@ -17,10 +18,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::args::{FileFormat, InputArgs, Usage};
 use super::globs::Globs;
-use super::input::{self, Input, Inputs, is_standard_stream};
+use super::input::{self, Input, Inputs};
 use super::recipe::{Action, Step};
 use super::tensor::{Storage, Tensor};
 use crate::{Dtype, Endian};
+use paths::by_extension;
+pub(super) use paths::{check_output_name, is_folder};
 
 /// A lone file or a folder, and the tensors in it.
 #[derive(Default)]
@@ -187,40 +190,6 @@ pub(super) fn steps_in_file<'r, 'a>(recipe: &'r [Step<'a>], file: usize) -> &'r 
 
 fn converted_to(step: &Step<'_>) -> Option<Dtype> {
     if let Action::Convert { to, .. } = step.action { Some(to.dtype()) } else { None }
-}
-
-pub(super) fn is_folder(path: &Path) -> bool {
-    path.is_dir() && !is_standard_stream(path)
-}
-
-fn by_extension(path: &Path) -> FileFormat {
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("safetensors" | "sft") => FileFormat::Safetensors,
-        Some("npy") => FileFormat::Npy,
-        _ => FileFormat::Raw,
-    }
-}
-
-/// Refuses an OUT whose name promises another format than it would get.
-pub(super) fn check_output_name(input: &InputArgs, output: &Path) -> Result<(), Usage> {
-    let describe = |format| match format {
-        FileFormat::Safetensors => "a .safetensors file",
-        FileFormat::Npy => "a .npy file",
-        FileFormat::Raw => "raw data",
-    };
-    let (input_named, named) = (by_extension(&input.path), by_extension(output));
-    let (from, fits) = match input.format {
-        _ if is_folder(&input.path) => {
-            ("a folder", named == FileFormat::Raw && !is_standard_stream(output))
-        }
-        Some(format) => (describe(format), [format, input_named, FileFormat::Raw].contains(&named)),
-        None => (describe(input_named), named == input_named),
-    };
-    let to = describe(named);
-    Usage::refuse([(
-        !fits,
-        &format!("IN is {from} but OUT names {to}; both must have the same format"),
-    )])
 }
 
 /// Reads the `len` bytes of a header that starts at `offset`, if it is within `limit` and the file.
