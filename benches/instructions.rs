@@ -8,13 +8,15 @@ use std::hint::black_box;
 use iai_callgrind::{
     Callgrind, EventKind, LibraryBenchmarkConfig, library_benchmark, library_benchmark_group, main,
 };
-use lanecast::{Bf16, Converter, Endian, F16, Float, Rounding};
+use lanecast::{Backend, Bf16, Converter, Endian, F16, Float, Rounding};
 
 const VALUES: usize = 2048;
 
 type Input<S, D> = (Converter, Vec<S>, Vec<D>);
 
 fn input<S: Float, D: Float + Default>(backend: &str) -> Input<S, D> {
+    // The CPU is asked once, and not in what is counted.
+    black_box(Backend::best());
     let converter = Converter::new().with_backend(backend.parse().unwrap());
     let weights = (0..VALUES).map(|i| converter.convert_one((i as f64).sin() * 0.02));
     (converter, weights.collect(), vec![D::default(); VALUES])

@@ -48,32 +48,31 @@ extern crate std;
 
 #[cfg(vector)]
 mod arch;
-mod backend;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod converter;
-mod element;
-mod error;
-mod format;
+mod dispatch;
 #[cfg(vector)]
 mod kernel;
+mod messages;
 mod number;
-mod options;
-mod report;
-mod scalar;
-mod task;
+mod reference;
+mod tuning;
+mod types;
 mod value;
-mod view;
 
-pub use backend::Backend;
 pub use converter::Converter;
-pub use element::{CastTo, Element, Float, Integer, Plain};
-pub use error::{Error, ErrorKind};
-pub use format::{Dtype, Endian, Format};
+pub use dispatch::backend::Backend;
 pub use number::{Bf16, F16, ParseFloatError};
-pub use options::{NanPolicy, Overflow, Rounding};
-pub use report::Report;
+#[cfg(feature = "__tuning")]
+#[doc(hidden)]
+pub use tuning::Tuning;
+pub use types::dtype::{Dtype, Endian, Format};
+pub use types::element::{CastTo, Element, Float, Integer, Plain};
+pub use types::error::{Error, ErrorKind};
+pub use types::options::{NanPolicy, Overflow, Rounding};
+pub use types::report::Report;
 pub use value::{bit_cast, store_swapped};
 
 /// Converts each value of `src` into the same place in `dst`.

@@ -1,7 +1,7 @@
 //! Casts and byte swaps of single values.
 
-use crate::element::Plain;
-use crate::view;
+use crate::types::element::Plain;
+use crate::types::view;
 
 /// Reads the bytes of a value as another type of the same size.
 ///
@@ -37,6 +37,11 @@ pub const fn bit_cast<A: Plain, B: Plain>(value: A) -> B {
 #[inline]
 pub const fn store_swapped<T: Plain>(dst: &mut T, value: T) {
     let mut swapped = [value];
-    view::slice_as_mut::<T, u8>(&mut swapped).reverse();
+    let (bytes, mut index) = (view::slice_as_mut::<T, u8>(&mut swapped), 0);
+    // `reverse` is not `const` in the oldest Rust that we support.
+    while index < size_of::<T>() / 2 {
+        bytes.swap(index, size_of::<T>() - 1 - index);
+        index += 1;
+    }
     [*dst] = swapped;
 }

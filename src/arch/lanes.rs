@@ -1,6 +1,6 @@
 //! The arithmetic that the conversions are written in.
 
-/// Integer operations on 32-bit lanes. A value of the type proves that the CPU has them.
+/// Operations on 32-bit lanes. A value of the type proves that the CPU has them.
 ///
 /// Additions wrap, comparisons are signed unless named otherwise, and shifts are logical and by
 /// less than 32.
@@ -24,6 +24,8 @@ pub(crate) trait Lanes: Copy {
     /// The f32 bits of each signed integer. Results that are used are exact, so no CPU mode
     /// changes them.
     fn int_to_float(self, a: Self::Vector) -> Self::Vector;
+    /// Adds as f32, to nearest even. No result that is used is a NaN, or changes if the CPU flushes.
+    fn add_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
     fn eq(self, a: Self::Vector, b: Self::Vector) -> Self::Mask;
     fn gt(self, a: Self::Vector, b: Self::Vector) -> Self::Mask;
@@ -34,8 +36,15 @@ pub(crate) trait Lanes: Copy {
 }
 
 /// Defines methods that are one expression each. They must inline: a call out of a function that
-/// has the CPU features costs more than a whole block.
+/// has the CPU features costs more than a whole batch. After `unsafe:`, the expressions may use
+/// intrinsics of the token's features that touch no memory.
 macro_rules! operations {
+    (unsafe: $(fn $name:ident($self:ident $(, $arg:tt: $type:ty)*) -> $output:ty = $body:expr;)*) => {
+        operations! {$(
+            // SAFETY: `self` proves the features.
+            fn $name($self $(, $arg: $type)*) -> $output = unsafe { $body };
+        )*}
+    };
     ($(fn $name:ident($self:ident $(, $arg:tt: $type:ty)*) -> $output:ty = $body:expr;)*) => {$(
         #[inline(always)]
         fn $name($self $(, $arg: $type)*) -> $output {

@@ -6,14 +6,16 @@ mod neon;
 mod portable;
 #[cfg(hand_written)]
 mod simd;
+#[cfg(hand_written)]
+mod token;
 #[cfg(x86_simd)]
 mod x86;
 
 pub(crate) use lanes::Lanes;
 #[cfg(neon_simd)]
-pub(crate) use neon::Neon;
+pub(crate) use neon::*;
 pub(crate) use portable::Portable;
-#[cfg(hand_written)]
-pub(crate) use simd::{Simd, Token};
 #[cfg(x86_simd)]
 pub(crate) use x86::{Avx2, Avx512, Avx512Bf16, Sse4};
+#[cfg(hand_written)]
+pub(crate) use {simd::*, token::Detect, token::Token};

@@ -23,6 +23,7 @@ impl Lanes for Portable {
         fn shl_each(self, a: u32, bits: u32) -> u32 = a.wrapping_shl(bits);
         fn shr_each(self, a: u32, bits: u32) -> u32 = a.wrapping_shr(bits);
         fn int_to_float(self, a: u32) -> u32 = (a as i32 as f32).to_bits();
+        fn add_floats(self, a: u32, b: u32) -> u32 = (f32::from_bits(a) + f32::from_bits(b)).to_bits();
         fn eq(self, a: u32, b: u32) -> bool = a == b;
         fn gt(self, a: u32, b: u32) -> bool = a as i32 > b as i32;
         fn select(self, mask: bool, set: u32, clear: u32) -> u32 = if mask { set } else { clear };

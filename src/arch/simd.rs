@@ -1,103 +1,32 @@
 //! What a hand-written backend supplies beside its arithmetic.
-#![expect(unsafe_code, reason = "declares raw memory access and enters code with CPU features")]
+#![expect(unsafe_code, reason = "declares raw memory access")]
 
 use super::lanes::Lanes;
+use super::token::Token;
 
-/// Proof that the CPU has a list of features. [`token!`] defines one.
-pub(crate) trait Token: Copy {
-    fn missing_feature() -> Option<&'static str>;
-
-    /// # Safety
-    /// `missing_feature` returns `None`.
-    unsafe fn assume_available() -> Self;
-
-    /// Calls `body` in a function of its own that is compiled with the features. `body` must be
-    /// `#[inline(always)]`. The arguments are separate so that they travel in registers.
-    fn enter<A, B, C, R>(self, a: A, b: B, c: C, body: impl FnOnce(Self, A, B, C) -> R) -> R;
-}
-
-/// Defines a [`Token`] from one list of features, so that detection and code generation agree.
-/// The first missing feature is the one that errors name.
-macro_rules! token {
-    ($name:ident, $detected:ident, $($field:ident: $feature:tt),* $(,)?) => {
-        pulp::simd_type! {
-            pub(crate) struct $name { $($field: $feature),* }
-        }
-
-        impl $crate::arch::Token for $name {
-            #[inline]
-            fn missing_feature() -> Option<&'static str> {
-                // Without std, pulp's own detection would not ask whether the OS saves the registers.
-                $(
-                    #[cfg(feature = "std")]
-                    let present = std::arch::$detected!($feature);
-                    #[cfg(not(feature = "std"))]
-                    let present = cfg!(target_feature = $feature);
-                    if !present {
-                        return Some($feature);
-                    }
-                )*
-                None
-            }
-
-            #[inline(always)]
-            unsafe fn assume_available() -> Self {
-                // SAFETY: the caller has seen every feature.
-                unsafe { Self::new_unchecked() }
-            }
-
-            #[inline(always)]
-            fn enter<A, B, C, R>(self, a: A, b: B, c: C, body: impl FnOnce(Self, A, B, C) -> R) -> R {
-                $(#[target_feature(enable = $feature)])*
-                #[inline(never)]
-                fn kernel<A, B, C, R>(
-                    token: $name,
-                    a: A,
-                    b: B,
-                    c: C,
-                    body: impl FnOnce($name, A, B, C) -> R,
-                ) -> R {
-                    body(token, a, b, c)
-                }
-                // SAFETY: `self` proves the features.
-                unsafe { kernel(self, a, b, c, body) }
-            }
-        }
-    };
-}
-pub(super) use token;
-
-type Two<L> = [<L as Lanes>::Vector; 2];
+pub(crate) type Two<L> = [<L as Lanes>::Vector; 2];
 
 /// Memory access, rearrangements and conversion instructions, on a little-endian CPU.
-pub(crate) trait Simd: Lanes + Token {
-    const BYTES: usize = size_of::<Self::Vector>();
-    /// `load_masked` and `store_masked` are implemented.
-    const HAS_MASKED_ACCESS: bool = false;
-    /// `stream` bypasses the caches.
-    const HAS_STREAMING: bool = false;
-    /// One core streams no faster than it writes through the caches.
-    const STREAMS_SLOWLY: bool = false;
-    /// `f16_to_f32` and `f32_to_f16` are implemented.
-    const HAS_F16: bool = false;
-    /// `f32_to_bf16_flushing` is implemented.
-    const HAS_BF16: bool = false;
+///
+/// # Safety
+/// `Vector` is nothing but bytes, and any bytes are a valid one.
+pub(crate) unsafe trait Simd: Lanes + Token {
+    /// `Self` if the backend has these instructions, and else [`Absent`].
+    type Masks: Optional<Self> + MaskedAccess<Self>;
+    /// Likewise.
+    type F16: Optional<Self> + F16Instructions<Self>;
 
-    /// The backend whose kernels this one shares wherever it has no use for its bf16 instruction.
-    type Base: Simd;
-    fn base(self) -> Self::Base;
-
-    /// This backend's vectors lower the CPU's clock, and with it the speed of its caches. Those of
-    /// `Lighter` do not.
-    const LOWERS_CLOCK: bool = false;
+    /// Narrower vectors that do not lower the clock of any CPU, or `Self`.
     type Lighter: Simd;
+    const HAS_LIGHTER: bool =
+        size_of::<<Self::Lighter as Lanes>::Vector>() < size_of::<Self::Vector>();
     fn lighter(self) -> Self::Lighter;
 
     /// # Safety
     /// `from` is readable for a vector.
     #[inline(always)]
     unsafe fn load(self, from: *const u8) -> Self::Vector {
-        // SAFETY: the caller's promise, and any bytes are a vector.
+        // SAFETY: the caller's promise, and the implementer's.
         unsafe { from.cast::<Self::Vector>().read_unaligned() }
     }
 
@@ -109,6 +38,8 @@ pub(crate) trait Simd: Lanes + Token {
         unsafe { to.cast::<Self::Vector>().write_unaligned(vector) }
     }
 
+    /// Stores past the caches, where that can be done.
+    ///
     /// # Safety
     /// `to` is writable and aligned for a vector, and this thread calls `fence` before anything
     /// else uses that memory.
@@ -125,25 +56,19 @@ pub(crate) trait Simd: Lanes + Token {
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
 
-    /// Reads the units of 2, 4 or 8 bytes whose bit is set in `mask`. The others become zero.
-    ///
-    /// # Safety
-    /// Those units are readable.
-    unsafe fn load_masked(self, _from: *const u8, _unit: usize, _mask: u64) -> Self::Vector {
-        unreachable!()
-    }
-
-    /// # Safety
-    /// The units whose bit is set in `mask` are writable.
-    unsafe fn store_masked(self, _to: *mut u8, _unit: usize, _mask: u64, _vector: Self::Vector) {
-        unreachable!()
-    }
-
     fn any(self, mask: Self::Mask) -> bool;
     /// Repeats 16 bytes across a vector.
     fn repeat(self, bytes: [u8; 16]) -> Self::Vector;
     /// Picks bytes by index, within each group of 16.
     fn shuffle(self, bytes: Self::Vector, indices: Self::Vector) -> Self::Vector;
+
+    /// Reverses each element of `width` bytes, a power of two up to 16.
+    #[inline(always)]
+    fn reverse_bytes(self, elements: Self::Vector, width: usize) -> Self::Vector {
+        const IDENTITY: u128 = 0x0F0E_0D0C_0B0A_0908_0706_0504_0302_0100;
+        let indices = IDENTITY ^ u128::from_ne_bytes([width as u8 - 1; 16]);
+        self.shuffle(elements, self.repeat(indices.to_le_bytes()))
+    }
 
     /// Moves each 16-bit element to the high half of a lane whose low half is zero.
     fn spread_halves(self, halves: Self::Vector) -> Two<Self>;
@@ -159,21 +84,87 @@ pub(crate) trait Simd: Lanes + Token {
     fn split_words(self, doubles: Two<Self>) -> Two<Self>;
     fn join_words(self, high: Self::Vector, low: Self::Vector) -> Two<Self>;
 
-    // The instructions below round to nearest even, and quiet a NaN but keep its sign and payload.
+    // Every conversion instruction in this file rounds to nearest even, and quiets a NaN but keeps
+    // its sign and payload.
 
     fn any_nan(self, singles: Two<Self>) -> bool;
     /// A flushing CPU loses results that are subnormal.
     fn f64_to_f32(self, doubles: Two<Self>) -> Self::Vector;
     /// A flushing CPU loses subnormal inputs.
     fn f32_to_f64(self, singles: Self::Vector) -> Two<Self>;
-    fn f16_to_f32(self, _halves: Self::Vector) -> Two<Self> {
-        unreachable!()
+}
+
+pub(crate) trait MaskedAccess<L: Lanes>: Copy {
+    /// Reads `len` bytes, or a whole vector if that is less. The rest become zero.
+    ///
+    /// # Safety
+    /// Those bytes are readable, and `len` is less than 256.
+    unsafe fn load_first(self, from: *const u8, len: usize) -> L::Vector;
+
+    /// # Safety
+    /// Likewise, and the bytes are writable.
+    unsafe fn store_first(self, to: *mut u8, len: usize, vector: L::Vector);
+}
+
+pub(crate) trait F16Instructions<L: Lanes>: Copy {
+    fn f16_to_f32(self, halves: L::Vector) -> Two<L>;
+    fn f32_to_f16(self, singles: Two<L>) -> L::Vector;
+}
+
+/// A backend that is another one with this instruction added.
+pub(crate) trait Bf16Instruction: Copy {
+    type Lanes: Simd;
+
+    fn lanes(self) -> Self::Lanes;
+    /// Subnormal inputs may be lost.
+    fn f32_to_bf16_flushing(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
+}
+
+/// Stands for instructions that a backend lacks. It has no value, so none of them can be called.
+#[derive(Clone, Copy)]
+pub(crate) enum Absent {}
+
+/// The way from a backend's lanes to instructions that it may lack.
+pub(crate) trait Optional<L>: Sized {
+    const PRESENT: bool;
+
+    fn of(lanes: L) -> Option<Self>;
+}
+
+impl<L: Simd> Optional<L> for L {
+    const PRESENT: bool = true;
+
+    #[inline(always)]
+    fn of(lanes: L) -> Option<L> {
+        Some(lanes)
     }
-    fn f32_to_f16(self, _singles: Two<Self>) -> Self::Vector {
-        unreachable!()
+}
+
+impl<L: Simd> Optional<L> for Absent {
+    const PRESENT: bool = false;
+
+    #[inline(always)]
+    fn of(_: L) -> Option<Self> {
+        None
     }
-    /// Always loses subnormal inputs.
-    fn f32_to_bf16_flushing(self, _singles: Two<Self>) -> Self::Vector {
-        unreachable!()
+}
+
+impl<L: Lanes> MaskedAccess<L> for Absent {
+    unsafe fn load_first(self, _: *const u8, _: usize) -> L::Vector {
+        match self {}
+    }
+
+    unsafe fn store_first(self, _: *mut u8, _: usize, _: L::Vector) {
+        match self {}
+    }
+}
+
+impl<L: Lanes> F16Instructions<L> for Absent {
+    fn f16_to_f32(self, _: L::Vector) -> Two<L> {
+        match self {}
+    }
+
+    fn f32_to_f16(self, _: Two<L>) -> L::Vector {
+        match self {}
     }
 }

@@ -1,13 +1,14 @@
 //! Conversions from and to raw bytes, in either order and at any alignment.
 
 use super::Converter;
-use crate::backend::routes;
-use crate::element::CastTo;
-use crate::error::Error;
-use crate::format::{Endian, Format};
-use crate::report::Report;
-use crate::task::Task;
-use crate::view::{self, Sink};
+use crate::dispatch::routes;
+use crate::tuning::Stores;
+use crate::types::dtype::{Endian, Format};
+use crate::types::element::CastTo;
+use crate::types::encoding::Foreign;
+use crate::types::error::Error;
+use crate::types::report::Report;
+use crate::types::view::{self, Sink};
 
 impl Converter {
     /// Reads values of type `S` from `bytes` and converts them into `dst`, as
@@ -23,8 +24,13 @@ impl Converter {
         dst: &mut [D],
     ) -> Result<(), Error> {
         Error::check_bytes(bytes.len(), dst.len(), size_of::<S>())?;
-        let task = self.ordered_task(order, Endian::NATIVE);
-        self.cast::<S, S::CastTarget>(bytes, Sink::of(S::as_cast_target(dst)), task);
+        let foreign = Foreign::new(order, Endian::NATIVE);
+        self.cast::<S, S::CastTarget>(
+            bytes,
+            Sink::of(S::as_cast_target(dst)),
+            foreign,
+            Stores::BySize,
+        );
         Ok(())
     }
 
@@ -41,8 +47,13 @@ impl Converter {
         bytes: &mut [u8],
     ) -> Result<(), Error> {
         Error::check_bytes(bytes.len(), src.len(), size_of::<D>())?;
-        let task = self.ordered_task(Endian::NATIVE, order);
-        self.cast::<S, S::CastTarget>(view::slice_as(src), Sink::of(bytes), task);
+        let foreign = Foreign::new(Endian::NATIVE, order);
+        self.cast::<S, S::CastTarget>(
+            view::slice_as(src),
+            Sink::of(bytes),
+            foreign,
+            Stores::BySize,
+        );
         Ok(())
     }
 
@@ -72,17 +83,8 @@ impl Converter {
     ) -> Result<Report, Error> {
         let count = Error::count_elements(src.len(), from.dtype().size())?;
         Error::check_bytes(dst.len(), count, to.dtype().size())?;
-        let route = routes::convert_general(from.dtype(), to.dtype());
-        let task = self.ordered_task(from.endian(), to.endian());
-        Ok(self.follow(route, count, src, Sink::of(dst), task))
-    }
-
-    #[inline(always)]
-    fn ordered_task(self, input: Endian, output: Endian) -> Task {
-        Task {
-            swap_input: input != Endian::NATIVE,
-            swap_output: output != Endian::NATIVE,
-            ..self.task()
-        }
+        let route = routes::general_conversion(from.dtype(), to.dtype());
+        let foreign = Foreign::new(from.endian(), to.endian());
+        Ok(self.follow(route, count, src, Sink::of(dst), foreign, Stores::BySize))
     }
 }

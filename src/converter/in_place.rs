@@ -1,9 +1,10 @@
 //! Conversion within one buffer.
 
 use super::Converter;
-use crate::element::{Float, dtype_of};
-use crate::task::{Stores, Task};
-use crate::view::{self, Sink};
+use crate::tuning::Stores;
+use crate::types::element::{Float, dtype_of};
+use crate::types::encoding::Foreign;
+use crate::types::view::{self, Sink};
 
 /// A microcontroller has little stack, and its scalar loop gains nothing from a long run.
 const STAGE_BYTES: usize = if cfg!(vector) { 2048 } else { 64 };
@@ -41,16 +42,12 @@ impl Converter {
             let run = (gap.len() / narrow).max(staged).min(count - done);
             let src = &rest[..run * wide];
             if let Some(dst) = gap.get_mut(..run * narrow) {
-                self.cast::<S, D>(src, Sink::of(dst), self.task());
+                self.cast::<S, D>(src, Sink::of(dst), Foreign::NEITHER, Stores::BySize);
             } else {
                 let stage = &mut stage[..src.len()];
                 stage.copy_from_slice(src);
                 let dst = &mut bytes[done * narrow..][..run * narrow];
-                self.cast::<S, D>(
-                    stage,
-                    Sink::of(dst),
-                    Task { stores: Stores::Cached, ..self.task() },
-                );
+                self.cast::<S, D>(stage, Sink::of(dst), Foreign::NEITHER, Stores::Cached);
             }
             done += run;
         }

@@ -7,15 +7,17 @@ mod parallel;
 mod swap;
 mod uninit;
 
-use crate::backend::Backend;
-use crate::backend::routes::{self, Route};
-use crate::element::{Element, Float, Kind, dtype_of};
-use crate::error::Error;
-use crate::options::{NanPolicy, Options, Overflow, Rounding};
-use crate::report::{Report, Tally};
-use crate::scalar;
-use crate::task::Task;
-use crate::view::{self, Sink};
+use crate::dispatch::backend::Backend;
+use crate::dispatch::routes::{self, Route};
+use crate::dispatch::{Cpu, Settings, Tally};
+use crate::reference;
+use crate::tuning::{Stores, Tuning};
+use crate::types::element::{Element, Float, Kind, dtype_of};
+use crate::types::encoding::Foreign;
+use crate::types::error::Error;
+use crate::types::options::{NanPolicy, Options, Overflow, Rounding};
+use crate::types::report::Report;
+use crate::types::view::{self, Sink};
 
 /// A choice of options and backend, and every operation that can use them.
 ///
@@ -37,6 +39,8 @@ pub struct Converter {
     backend: Option<Backend>,
     #[cfg(feature = "rayon")]
     parallel: bool,
+    #[cfg(feature = "__tuning")]
+    tuning: Option<&'static Tuning>,
 }
 
 impl Default for Converter {
@@ -60,6 +64,8 @@ impl Converter {
             backend: None,
             #[cfg(feature = "rayon")]
             parallel: false,
+            #[cfg(feature = "__tuning")]
+            tuning: None,
         }
     }
 
@@ -79,6 +85,15 @@ impl Converter {
     #[must_use]
     pub const fn with_backend(mut self, backend: Backend) -> Self {
         self.backend = Some(backend);
+        self
+    }
+
+    /// Lets the tests run any CPU's tuning on this one.
+    #[cfg(feature = "__tuning")]
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn with_tuning(mut self, tuning: &'static Tuning) -> Self {
+        self.tuning = Some(tuning);
         self
     }
 
@@ -114,7 +129,7 @@ impl Converter {
     #[inline]
     pub fn convert<S: Float, D: Float>(self, src: &[S], dst: &mut [D]) -> Result<(), Error> {
         Error::check_lengths(src.len(), dst.len())?;
-        self.cast::<S, D>(view::slice_as(src), Sink::of(dst), self.task());
+        self.cast::<S, D>(view::slice_as(src), Sink::of(dst), Foreign::NEITHER, Stores::BySize);
         Ok(())
     }
 
@@ -137,8 +152,15 @@ impl Converter {
         dst: &mut [D],
     ) -> Result<Report, Error> {
         Error::check_lengths(src.len(), dst.len())?;
-        let route = const { routes::convert_general(dtype_of::<S>(), dtype_of::<D>()) };
-        Ok(self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), self.task()))
+        let route = const { routes::general_conversion(dtype_of::<S>(), dtype_of::<D>()) };
+        Ok(self.follow(
+            route,
+            src.len(),
+            view::slice_as(src),
+            Sink::of(dst),
+            Foreign::NEITHER,
+            Stores::BySize,
+        ))
     }
 
     /// Converts one value, with integer code and no backend.
@@ -152,49 +174,48 @@ impl Converter {
     #[inline]
     pub const fn convert_one<S: Float, D: Float>(self, value: S) -> D {
         let (from, to) = const { (dtype_of::<S>(), dtype_of::<D>()) };
-        let outcome = scalar::convert(view::to_bits(value) as u64, from, to, self.options);
+        let outcome = reference::convert(view::to_bits(value) as u64, from, to, self.options);
         view::from_bits(outcome.bits as u128)
-    }
-
-    #[inline(always)]
-    fn task(self) -> Task {
-        Task::new(self.options)
-    }
-
-    #[inline(always)]
-    fn backend(self) -> Backend {
-        self.backend.unwrap_or_else(Backend::best)
     }
 
     /// Writes all of `dst`. The slices hold equally many elements, and an integer type goes only
     /// to itself. With constant options this leaves a call of one route, and no other is linked.
     #[inline(always)]
-    fn cast<S: Element, D: Element>(self, src: &[u8], dst: &mut [Sink], task: Task) {
+    fn cast<S: Element, D: Element>(
+        self,
+        src: &[u8],
+        dst: &mut [Sink],
+        foreign: Foreign,
+        stores: Stores,
+    ) {
         let count = src.len() / size_of::<S>();
         let routes = const {
             match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
-                (Kind::Float(from), Kind::Float(to)) => match routes::convert_default(from, to) {
-                    Some(default) => Some((default, routes::convert_general(from, to))),
-                    None => None,
-                },
+                (Kind::Float(from), Kind::Float(to)) => {
+                    match routes::default_conversion(from, to) {
+                        Some(default) => Some((default, routes::general_conversion(from, to))),
+                        None => None,
+                    }
+                }
                 _ => None,
             }
         };
         match routes {
             Some((default, _)) if self.options == Options::DEFAULT => {
-                self.follow(default, count, src, dst, task);
+                self.follow(default, count, src, dst, foreign, stores);
             }
-            Some((_, general)) => _ = self.follow(general, count, src, dst, task),
-            None if task.swap_input == task.swap_output => {
-                self.follow(routes::copy, count, src, dst, task);
+            Some((_, general)) => _ = self.follow(general, count, src, dst, foreign, stores),
+            None if foreign.source == foreign.target => {
+                self.follow(routes::copy, count, src, dst, Foreign::NEITHER, stores);
             }
             None => {
-                self.follow(const { routes::swap(size_of::<S>()) }, count, src, dst, self.task())
+                let route = const { routes::swap(size_of::<S>()).unwrap() };
+                self.follow(route, count, src, dst, Foreign::NEITHER, stores);
             }
         }
     }
 
-    /// Runs a route over slices of `count` elements.
+    /// Runs a route over slices of `count` elements, on one thread or on several.
     #[inline(always)]
     #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
     fn follow<R: Tally>(
@@ -203,12 +224,23 @@ impl Converter {
         count: usize,
         src: &[u8],
         dst: &mut [Sink],
-        task: Task,
+        foreign: Foreign,
+        stores: Stores,
     ) -> R {
+        let (backend, tuning) = self.backend_and_tuning();
+        let settings = Settings { backend, options: self.options, foreign, stores };
         #[cfg(feature = "rayon")]
         if self.parallel {
-            return parallel::follow(route, count, src, dst, task, self.backend());
+            return parallel::follow(route, count, src, dst, settings, tuning);
         }
-        route(src, dst, task, self.backend())
+        route(src, dst, settings, tuning)
+    }
+
+    #[inline(always)]
+    fn backend_and_tuning(self) -> (Backend, &'static Tuning) {
+        let Cpu { best, tuning } = Cpu::this();
+        #[cfg(feature = "__tuning")]
+        let tuning = self.tuning.unwrap_or(tuning);
+        (self.backend.unwrap_or(best), tuning)
     }
 }

@@ -3,11 +3,10 @@
 use rayon::prelude::*;
 
 use super::Converter;
-use crate::backend::Backend;
-use crate::backend::routes::Route;
-use crate::report::Tally;
-use crate::task::Task;
-use crate::view::Sink;
+use crate::dispatch::routes::Route;
+use crate::dispatch::{Settings, Tally};
+use crate::tuning::Tuning;
+use crate::types::view::Sink;
 
 /// The fewest bytes, read plus written, that are worth waking a thread for.
 const LEAST_SHARE: usize = 2 << 20;
@@ -44,29 +43,25 @@ pub(super) fn follow<R: Tally>(
     count: usize,
     src: &[u8],
     dst: &mut [Sink],
-    task: Task,
-    backend: Backend,
+    settings: Settings,
+    tuning: &Tuning,
 ) -> R {
     let bytes_moved = src.len() + dst.len();
     let Some(share) = share(count, bytes_moved) else {
-        return route(src, dst, task, backend);
+        return route(src, dst, settings, tuning);
     };
     // The threads share one cache, so the whole size decides whether to bypass it.
-    let task = Task { stores: task.stores.resolve(bytes_moved), ..task };
+    let settings =
+        Settings { stores: tuning.stores(settings.stores, src.len(), dst.len()), ..settings };
     let (src_share, dst_share) = (share * (src.len() / count), share * (dst.len() / count));
     (src.par_chunks(src_share).zip(dst.par_chunks_mut(dst_share)))
-        .map(|(src, dst)| route(src, dst, task, backend))
+        .map(|(src, dst)| route(src, dst, settings, tuning))
         .reduce(R::default, R::merge)
 }
 
-pub(super) fn follow_in_place(
-    route: &(dyn Fn(&mut [u8], Backend) + Sync),
-    bytes: &mut [u8],
-    width: usize,
-    backend: Backend,
-) {
+pub(super) fn follow_in_place(route: &(dyn Fn(&mut [u8]) + Sync), bytes: &mut [u8], width: usize) {
     match share(bytes.len() / width, 2 * bytes.len()) {
-        Some(share) => bytes.par_chunks_mut(share * width).for_each(|part| route(part, backend)),
-        None => route(bytes, backend),
+        Some(share) => bytes.par_chunks_mut(share * width).for_each(route),
+        None => route(bytes),
     }
 }

@@ -1,10 +1,13 @@
 //! Byte swaps of slices.
 
 use super::Converter;
-use crate::backend::{Backend, routes};
-use crate::element::Element;
-use crate::error::Error;
-use crate::view::{self, Sink};
+use crate::dispatch::backend::Backend;
+use crate::dispatch::routes;
+use crate::tuning::{Stores, Tuning};
+use crate::types::element::Element;
+use crate::types::encoding::Foreign;
+use crate::types::error::Error;
+use crate::types::view::{self, Sink};
 
 impl Converter {
     /// [`swap_bytes`](crate::swap_bytes) on this converter's backend.
@@ -14,8 +17,15 @@ impl Converter {
     #[inline]
     pub fn swap_bytes<T: Element>(self, src: &[T], dst: &mut [T]) -> Result<(), Error> {
         Error::check_lengths(src.len(), dst.len())?;
-        let route = const { routes::swap(size_of::<T>()) };
-        self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), self.task());
+        let route = const { routes::swap(size_of::<T>()).unwrap() };
+        self.follow(
+            route,
+            src.len(),
+            view::slice_as(src),
+            Sink::of(dst),
+            Foreign::NEITHER,
+            Stores::BySize,
+        );
         Ok(())
     }
 
@@ -33,8 +43,9 @@ impl Converter {
     #[inline]
     pub fn swap_raw_in_place(self, bytes: &mut [u8], width: usize) -> Result<(), Error> {
         Error::count_elements(bytes.len(), width)?;
-        let route = |bytes: &mut [u8], backend| match routes::swap_in_place(width) {
-            Some(route) => route(bytes, backend),
+        let route = |bytes: &mut [u8], backend, tuning: &Tuning| match routes::swap_in_place(width)
+        {
+            Some(route) => route(bytes, backend, tuning),
             None => bytes.chunks_exact_mut(width).for_each(<[u8]>::reverse),
         };
         self.follow_in_place(route, bytes, width);
@@ -45,15 +56,19 @@ impl Converter {
     #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
     fn follow_in_place(
         self,
-        route: impl Fn(&mut [u8], Backend) + Sync,
+        route: impl Fn(&mut [u8], Backend, &Tuning) + Sync,
         bytes: &mut [u8],
         width: usize,
     ) {
-        let backend = self.backend();
+        let (backend, tuning) = self.backend_and_tuning();
         #[cfg(feature = "rayon")]
         if self.parallel {
-            return super::parallel::follow_in_place(&route, bytes, width, backend);
+            return super::parallel::follow_in_place(
+                &|part| route(part, backend, tuning),
+                bytes,
+                width,
+            );
         }
-        route(bytes, backend);
+        route(bytes, backend, tuning);
     }
 }

@@ -6,9 +6,11 @@ use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
 use super::Converter;
-use crate::element::Float;
-use crate::error::Error;
-use crate::view::{self, Sink};
+use crate::tuning::Stores;
+use crate::types::element::Float;
+use crate::types::encoding::Foreign;
+use crate::types::error::Error;
+use crate::types::view::{self, Sink};
 
 impl Converter {
     /// Converts into uninitialised memory, and returns that memory as values.
@@ -32,9 +34,14 @@ impl Converter {
         dst: &'a mut [MaybeUninit<D>],
     ) -> Result<&'a mut [D], Error> {
         Error::check_lengths(src.len(), dst.len())?;
-        self.cast::<S, D>(view::slice_as(src), Sink::of_uninit(dst), self.task());
+        self.cast::<S, D>(
+            view::slice_as(src),
+            Sink::of_uninit(dst),
+            Foreign::NEITHER,
+            Stores::BySize,
+        );
         // SAFETY: the lengths are equal, so `cast` wrote every element.
-        Ok(unsafe { dst.assume_init_mut() })
+        Ok(unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) })
     }
 
     /// Converts into a new vector, as [`convert_to_vec`](crate::convert_to_vec) does with the
@@ -42,11 +49,9 @@ impl Converter {
     #[cfg(feature = "alloc")]
     #[inline]
     pub fn convert_to_vec<S: Float, D: Float>(self, src: &[S]) -> Vec<D> {
-        use crate::task::{Stores, Task};
-
         let mut converted = Vec::with_capacity(src.len());
         let dst = Sink::of_uninit(&mut converted.spare_capacity_mut()[..src.len()]);
-        self.cast::<S, D>(view::slice_as(src), dst, Task { stores: Stores::Cached, ..self.task() });
+        self.cast::<S, D>(view::slice_as(src), dst, Foreign::NEITHER, Stores::Cached);
         // SAFETY: `cast` wrote that many elements.
         unsafe { converted.set_len(src.len()) };
         converted

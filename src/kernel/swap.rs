@@ -1,34 +1,47 @@
 //! Reversing the bytes of each element.
 
-use core::marker::PhantomData;
+#[cfg(x86_simd)]
+use multiversion::multiversion;
 
-use super::driver::{Block, Kernel};
-use crate::arch::Simd;
-use crate::options::Options;
-use crate::task::Word;
+use crate::types::encoding::Unsigned;
+use crate::types::view::{self, Sink};
+#[cfg(hand_written)]
+use {
+    super::driver::{Batch, Kernel, Shape},
+    crate::arch::Simd,
+    core::marker::PhantomData,
+};
 
-pub(crate) struct Swap<W>(PhantomData<W>);
-
-impl<W: Word> Kernel for Swap<W> {
-    const SOURCE_WIDTH: usize = size_of::<W>();
-    const TARGET_WIDTH: usize = size_of::<W>();
-    const INPUT_VECTORS: usize = 1;
-    const UNROLL: usize = 4;
-    type Tally = ();
-
-    #[inline(always)]
-    fn new(_: Options) -> Self {
-        Self(PhantomData)
-    }
-
-    #[inline(always)]
-    fn step<L: Simd>(&self, lanes: L, block: Block<L>, (): &mut ()) -> Block<L> {
-        [lanes.shuffle(block[0], lanes.repeat(const { reversal(size_of::<W>()) })); 4]
-    }
+// A CPU that is too old for `sse4` may still have SSSE3, whose shuffle is three times as fast.
+#[inline(never)]
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+ssse3", "x86+ssse3")))]
+pub(crate) fn portable<U: Unsigned>(src: &[u8], dst: &mut [Sink]) {
+    view::map(src, dst, |element: U| element.swapped_if(true));
 }
 
-/// The shuffle that reverses elements of `width` bytes, a power of two up to 16.
-pub(super) const fn reversal(width: usize) -> [u8; 16] {
-    const IDENTITY: u128 = 0x0F0E_0D0C_0B0A_0908_0706_0504_0302_0100;
-    (IDENTITY ^ u128::from_ne_bytes([width as u8 - 1; 16])).to_le_bytes()
+#[inline(never)]
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+ssse3", "x86+ssse3")))]
+pub(crate) fn portable_in_place<U: Unsigned>(data: &mut [u8]) {
+    view::map_in_place(data, |element: U| element.swapped_if(true));
+}
+
+#[cfg(hand_written)]
+#[derive(Clone, Copy)]
+pub(crate) struct SwapKernel<L, U>(pub(crate) L, pub(crate) PhantomData<U>);
+
+#[cfg(hand_written)]
+impl<L: Simd, U: Unsigned> Kernel for SwapKernel<L, U> {
+    type Lanes = L;
+    const SHAPE: Shape =
+        Shape::new(size_of::<U>(), size_of::<U>(), 1).unrolled(4).without_byte_order();
+
+    #[inline(always)]
+    fn lanes(&self) -> L {
+        self.0
+    }
+
+    #[inline(always)]
+    fn step(&mut self, batch: Batch<L>) -> Batch<L> {
+        [self.0.reverse_bytes(batch[0], size_of::<U>()); 4]
+    }
 }

@@ -1,48 +1,10 @@
-//! Floats as 32-bit lanes, with operators so that the algorithms read like scalar code.
+//! Vectors of 32-bit words, with operators so that the algorithms read like scalar code.
 
 use core::ops::{Add, BitAnd, BitOr, Shl, Shr, Sub};
 
 use crate::arch::Lanes;
-use crate::task::Encoding;
 
 pub(super) const SIGN: u32 = 1 << 31;
-
-/// A type's fields as they lie in its top word: the first 32 bits, padded with zeros. Every type
-/// then has its sign in the same place, and bf16 is an f32.
-pub(super) trait TopWord: Encoding {
-    const BYTES: usize = Self::DTYPE.size();
-    const BIAS: i32 = Self::DTYPE.layout().bias();
-    /// The position of the exponent's lowest bit.
-    const EXPONENT_AT: u32 = 31 - Self::DTYPE.layout().exponent_bits;
-    const MIN_NORMAL: u32 = 1 << Self::EXPONENT_AT;
-    const INFINITY: u32 = SIGN - Self::MIN_NORMAL;
-    /// The lowest bit of the top word that belongs to the value.
-    const LAST_BIT: u32 = 1 << 32u32.saturating_sub(Self::DTYPE.layout().bits());
-    const MAX: u32 = Self::INFINITY - Self::LAST_BIT;
-}
-
-impl<E: Encoding> TopWord for E {}
-
-/// Floats of one type, one in each lane. `low` is zero for all types but f64.
-#[derive(Clone, Copy)]
-pub(super) struct Floats<L: Lanes> {
-    pub(super) top: Words<L>,
-    pub(super) low: Words<L>,
-}
-
-impl<L: Lanes> Floats<L> {
-    #[inline(always)]
-    pub(super) fn from_top(top: Words<L>) -> Self {
-        Self { top, low: top.splat(0) }
-    }
-
-    /// The top word without its sign, made odd if any lower bit is set. It compares with zero,
-    /// infinity and every other even word as the whole value does.
-    #[inline(always)]
-    pub(super) fn magnitude<S: Encoding>(self) -> Words<L> {
-        if S::BYTES == 8 { self.top & !SIGN | self.low.min_unsigned(1) } else { self.top & !SIGN }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Words<L: Lanes> {
@@ -95,6 +57,7 @@ impl<L: Lanes> Words<L> {
     binary!(pub(super) min_unsigned, impl Operand<L>, min_unsigned -> Words);
     binary!(pub(super) shl_each, Self, shl_each -> Words);
     binary!(pub(super) shr_each, Self, shr_each -> Words);
+    binary!(pub(super) add_floats, impl Operand<L>, add_floats -> Words);
     binary!(pub(super) eq, impl Operand<L>, eq -> Mask);
     binary!(pub(super) gt, impl Operand<L>, gt -> Mask);
 

@@ -1,7 +1,8 @@
 //! Special values and limits.
 
 use super::{Bf16, F16, SIGN};
-use crate::format::{Dtype, Layout};
+use crate::types::dtype::Dtype;
+use crate::types::layout::Layout;
 
 macro_rules! constants {
     ($type:ident, digits: $digits:literal, powers_of_ten: $min_10_exp:literal..=$max_10_exp:literal) => {

@@ -1,7 +1,8 @@
 //! Conversions of single values, and views of slices as bits.
 
 use super::{Bf16, F16, integer};
-use crate::{Converter, Integer, view};
+use crate::types::view;
+use crate::{Converter, Integer};
 
 macro_rules! from {
     ($source:ty => $target:ty, $convert:expr) => {

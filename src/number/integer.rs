@@ -1,7 +1,7 @@
 //! Integers to and from floats, with no floating-point instruction.
 
-use crate::element::{Integer, Kind};
-use crate::view;
+use crate::types::element::{Integer, Kind};
+use crate::types::view;
 
 const fn is_signed<I: Integer>() -> bool {
     matches!(I::ELEMENT_KIND, Kind::Signed)

@@ -5,10 +5,11 @@ use pulp::bytemuck::cast;
 use super::intrinsics::*;
 use super::{GROUP_HALVES, cache_control, opaque};
 use crate::arch::lanes::{Lanes, operations};
-use crate::arch::simd::{Simd, token};
+use crate::arch::simd::{Absent, F16Instructions, Simd};
+use crate::arch::token::token;
 
 token!(
-    Avx2, is_x86_feature_detected,
+    Avx2;
     avx2: "avx2", f16c: "f16c", avx: "avx", popcnt: "popcnt", sse42: "sse4.2", sse41: "sse4.1",
     ssse3: "ssse3", sse3: "sse3", sse2: "sse2", sse: "sse",
 );
@@ -18,10 +19,9 @@ type V = __m256i;
 opaque!(hide, "avx", ymm_reg);
 
 impl Avx2 {
-    #[inline(always)]
-    fn opaque(self, vector: V) -> V {
-        // SAFETY: `self` proves the feature.
-        unsafe { hide(vector) }
+    operations! {
+        unsafe:
+        fn opaque(self, vector: V) -> V = hide(vector);
     }
 
     operations! {
@@ -52,6 +52,7 @@ impl Lanes for Avx2 {
         fn shl_each(self, a: V, bits: V) -> V = self.avx2._mm256_sllv_epi32(a, bits);
         fn shr_each(self, a: V, bits: V) -> V = self.avx2._mm256_srlv_epi32(a, bits);
         fn int_to_float(self, a: V) -> V = cast(self.avx._mm256_cvtepi32_ps(a));
+        fn add_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_add_ps(cast(a), cast(b)));
         fn eq(self, a: V, b: V) -> V = self.avx2._mm256_cmpeq_epi32(a, b);
         fn gt(self, a: V, b: V) -> V = self.avx2._mm256_cmpgt_epi32(a, b);
         fn select(self, mask: V, set: V, clear: V) -> V =
@@ -62,15 +63,15 @@ impl Lanes for Avx2 {
     }
 }
 
-impl Simd for Avx2 {
-    const HAS_F16: bool = true;
-    type Base = Self;
+// SAFETY: the vector is 32 plain bytes.
+unsafe impl Simd for Avx2 {
+    type Masks = Absent;
+    type F16 = Self;
     type Lighter = Self;
 
     cache_control!(_mm256_stream_si256);
 
     operations! {
-        fn base(self) -> Self = self;
         fn lighter(self) -> Self = self;
         fn any(self, mask: V) -> bool = self.avx._mm256_movemask_ps(cast(mask)) != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast([bytes; 2]);
@@ -106,19 +107,16 @@ impl Simd for Avx2 {
             cast(self.avx._mm256_cvtps_pd(cast(self.upper(singles)))),
         ];
     }
+}
 
-    #[inline(always)]
-    fn f16_to_f32(self, halves: V) -> [V; 2] {
-        // SAFETY: `self` proves F16C.
-        cast(unsafe { [_mm256_cvtph_ps(self.lower(halves)), _mm256_cvtph_ps(self.upper(halves))] })
-    }
-
-    #[inline(always)]
-    fn f32_to_f16(self, [a, b]: [V; 2]) -> V {
-        const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
-        // SAFETY: `self` proves F16C.
-        unsafe {
-            self.concat(_mm256_cvtps_ph::<NEAREST>(cast(a)), _mm256_cvtps_ph::<NEAREST>(cast(b)))
-        }
+impl F16Instructions<Self> for Avx2 {
+    operations! {
+        unsafe:
+        fn f16_to_f32(self, halves: V) -> [V; 2] =
+            cast([_mm256_cvtph_ps(self.lower(halves)), _mm256_cvtph_ps(self.upper(halves))]);
+        fn f32_to_f16(self, [a, b]: [V; 2]) -> V = self.concat(
+            _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a)),
+            _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(b)),
+        );
     }
 }

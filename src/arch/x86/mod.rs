@@ -3,6 +3,7 @@
 
 mod avx2;
 mod avx512;
+mod avx512bf16;
 mod sse4;
 
 #[cfg(target_arch = "x86")]
@@ -11,7 +12,8 @@ use core::arch::x86 as intrinsics;
 use core::arch::x86_64 as intrinsics;
 
 pub(crate) use avx2::Avx2;
-pub(crate) use avx512::{Avx512, Avx512Bf16};
+pub(crate) use avx512::Avx512;
+pub(crate) use avx512bf16::Avx512Bf16;
 pub(crate) use sse4::Sse4;
 
 /// Gathers the high halves of four lanes in the first 8 bytes, and the low halves in the last 8.
@@ -20,8 +22,6 @@ const GROUP_HALVES: [u8; 16] = [2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12
 /// The members of `Simd` that control the caches, given the streaming store of one vector.
 macro_rules! cache_control {
     ($stream:ident) => {
-        const HAS_STREAMING: bool = true;
-
         #[inline(always)]
         unsafe fn stream(self, to: *mut u8, vector: Self::Vector) {
             // SAFETY: `self` proves the feature, and the caller promises the rest.

@@ -1,14 +1,15 @@
-//! 128-bit vectors with SSE4.2. f16 is converted by integer code.
+//! 128-bit vectors with SSE4.2.
 
 use pulp::bytemuck::cast;
 
 use super::intrinsics::*;
 use super::{GROUP_HALVES, cache_control, opaque};
 use crate::arch::lanes::{Lanes, operations};
-use crate::arch::simd::{Simd, token};
+use crate::arch::simd::{Absent, Simd};
+use crate::arch::token::token;
 
 token!(
-    Sse4, is_x86_feature_detected,
+    Sse4;
     sse41: "sse4.1", sse42: "sse4.2", popcnt: "popcnt", ssse3: "ssse3", sse3: "sse3",
     sse2: "sse2", sse: "sse",
 );
@@ -18,10 +19,9 @@ type V = __m128i;
 opaque!(hide, "sse2", xmm_reg);
 
 impl Sse4 {
-    #[inline(always)]
-    fn opaque(self, vector: V) -> V {
-        // SAFETY: `self` proves the feature.
-        unsafe { hide(vector) }
+    operations! {
+        unsafe:
+        fn opaque(self, vector: V) -> V = hide(vector);
     }
 }
 
@@ -41,6 +41,7 @@ impl Lanes for Sse4 {
         fn shl(self, a: V, bits: u32) -> V = self.sse2._mm_sll_epi32(a, cast([bits, 0, 0, 0]));
         fn shr(self, a: V, bits: u32) -> V = self.sse2._mm_srl_epi32(a, cast([bits, 0, 0, 0]));
         fn int_to_float(self, a: V) -> V = cast(self.sse2._mm_cvtepi32_ps(a));
+        fn add_floats(self, a: V, b: V) -> V = cast(self.sse._mm_add_ps(cast(a), cast(b)));
         fn eq(self, a: V, b: V) -> V = self.sse2._mm_cmpeq_epi32(a, b);
         fn gt(self, a: V, b: V) -> V = self.sse2._mm_cmpgt_epi32(a, b);
         fn select(self, mask: V, set: V, clear: V) -> V =
@@ -71,14 +72,15 @@ impl Lanes for Sse4 {
     }
 }
 
-impl Simd for Sse4 {
-    type Base = Self;
+// SAFETY: the vector is 16 plain bytes.
+unsafe impl Simd for Sse4 {
+    type Masks = Absent;
+    type F16 = Absent;
     type Lighter = Self;
 
     cache_control!(_mm_stream_si128);
 
     operations! {
-        fn base(self) -> Self = self;
         fn lighter(self) -> Self = self;
         fn any(self, mask: V) -> bool = self.sse._mm_movemask_ps(cast(mask)) != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);

@@ -1,8 +1,9 @@
 //! Conversion to a type with a wider exponent and at least as wide a fraction.
 
-use super::words::{Floats, SIGN, TopWord};
+use super::floats::{Floats, TopWord};
 use crate::arch::Lanes;
-use crate::task::{Encoding, Single};
+use crate::kernel::words::SIGN;
+use crate::types::encoding::Encoding;
 
 /// Exact. A NaN keeps every bit. With `ORDINARY`, every lane is zero or normal.
 #[inline(always)]
@@ -16,21 +17,21 @@ pub(super) fn widen<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     let mut low = magnitude << (32 - down);
 
     if !ORDINARY {
-        top = magnitude.gt(S::INFINITY - 1).select(top | D::INFINITY, top);
+        top = magnitude.gt(S::INFINITE - 1).select(top | D::INFINITE, top);
 
         // A subnormal is an integer times a power of two, and converting that integer to f32
         // normalises it.
         let normalized = magnitude.int_to_float();
-        let down = Single::EXPONENT_AT - D::EXPONENT_AT;
+        let down = f32::EXPONENT_AT - D::EXPONENT_AT;
         let power = 1 - S::BIAS - S::EXPONENT_AT as i32;
-        let rebias = ((D::BIAS - Single::BIAS + power) as u32) << D::EXPONENT_AT;
+        let rebias = ((D::BIAS - f32::BIAS + power) as u32) << D::EXPONENT_AT;
         let subnormal = magnitude.lt(S::MIN_NORMAL);
         top = subnormal.select((normalized >> down) + rebias, top);
-        if S::BYTES == 4 {
+        if const { S::BYTES == 4 } {
             low = subnormal.select(normalized << (32 - down), low);
         }
     }
 
     let top = magnitude.eq(0).select(0, top) | source.top & SIGN;
-    if S::BYTES == 4 { Floats { top, low } } else { Floats::from_top(top) }
+    if const { S::BYTES == 4 } { Floats { top, low } } else { Floats::from_top(top) }
 }

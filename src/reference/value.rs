@@ -4,9 +4,10 @@
 #![allow(clippy::unnecessary_cast, reason = "each cast is needed for one of the two widths")]
 
 use super::Bits;
-use crate::format::{Dtype, Layout};
-use crate::options::{NanEdit, Options, Overflow, Rounding};
-use crate::scalar::Outcome;
+use crate::reference::Outcome;
+use crate::types::dtype::Dtype;
+use crate::types::layout::Layout;
+use crate::types::options::{NanEdit, Options, Overflow, Rounding};
 
 const EXACT: Outcome =
     Outcome { bits: 0, nan: false, overflowed: false, underflowed: false, inexact: false };

@@ -1,9 +1,10 @@
 //! Rounding an f64 or an f32 to a smaller type.
 
+use super::floats::{Floats, TopWord};
 use super::rules::{Rules, guard_bits};
-use super::words::{Floats, SIGN, TopWord, Words};
 use crate::arch::Lanes;
-use crate::task::Encoding;
+use crate::kernel::words::{SIGN, Words};
+use crate::types::encoding::Encoding;
 
 pub(super) struct Rounded<L: Lanes> {
     /// A `D`, with anything below its last bit. It is infinite if the value overflowed.
@@ -27,16 +28,17 @@ pub(super) fn narrow<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     let rebias = rebias::<S, D>();
     let guard = guard_bits::<D>();
     // An f32 result takes the low word as it is; a 16-bit one only asks whether it is zero.
-    let magnitude = if D::BYTES == 4 { source.magnitude::<D>() } else { source.magnitude::<S>() };
+    let magnitude =
+        if const { D::BYTES == 4 } { source.magnitude::<D>() } else { source.magnitude::<S>() };
     // The fraction with its implicit one, which zero and the subnormals lack.
     let significand = magnitude.min(magnitude & (S::MIN_NORMAL - 1) | S::MIN_NORMAL);
 
     // The value in `D`'s encoding is `(exponent << guard) + unrounded`, less a subnormal's shift.
     // Only an f32 result has to keep the two apart for want of room.
-    let (exponent, mut unrounded) = if D::BYTES == 4 {
+    let (exponent, mut unrounded) = if const { D::BYTES == 4 } {
         let mut exponent = (magnitude - significand - rebias).max(0);
         if !ORDINARY {
-            exponent = exponent.min((D::INFINITY - D::MIN_NORMAL) >> up);
+            exponent = exponent.min((D::INFINITE - D::MIN_NORMAL) >> up);
         }
         let taken = up + guard;
         let sticky = (source.low << taken).min_unsigned(1);
@@ -46,7 +48,7 @@ pub(super) fn narrow<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     } else if ORDINARY {
         (magnitude.splat(0), (magnitude - rebias).max(0) << up)
     } else {
-        (magnitude.splat(0), (magnitude - rebias).max(significand).min(D::INFINITY >> up) << up)
+        (magnitude.splat(0), (magnitude - rebias).max(significand).min(D::INFINITE >> up) << up)
     };
 
     if const { !ORDINARY && S::BIAS != D::BIAS } {
@@ -60,8 +62,8 @@ pub(super) fn narrow<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     let signed = unrounded | sign;
     let increment =
         (signed & rules.selector).eq(0).select(rules.increments[0], rules.increments[1]);
-    let bits = if D::BYTES == 4 {
-        (exponent + ((unrounded + increment) >> guard)).min_unsigned(D::INFINITY) | sign
+    let bits = if const { D::BYTES == 4 } {
+        (exponent + ((unrounded + increment) >> guard)).min_unsigned(D::INFINITE) | sign
     } else {
         signed + increment
     };

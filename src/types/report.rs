@@ -49,21 +49,3 @@ impl AddAssign for Report {
         *self = *self + other;
     }
 }
-
-/// What a pass over a slice returns: a [`Report`], or `()` if it counts nothing.
-pub(crate) trait Tally: Default + Send {
-    #[cfg(any(hand_written, feature = "rayon"))]
-    fn merge(self, other: Self) -> Self;
-}
-
-impl Tally for () {
-    #[cfg(any(hand_written, feature = "rayon"))]
-    fn merge(self, (): ()) {}
-}
-
-impl Tally for Report {
-    #[cfg(any(hand_written, feature = "rayon"))]
-    fn merge(self, other: Self) -> Self {
-        self + other
-    }
-}

@@ -1,6 +1,6 @@
 //! The choices that change a conversion's results.
 
-use crate::format::Dtype;
+use crate::types::dtype::Dtype;
 
 /// What to do with a value that lies between two values of the target type.
 ///

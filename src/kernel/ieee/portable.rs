@@ -1,40 +1,42 @@
 //! The portable backend: safe loops that the compiler vectorises for each target.
 
-use multiversion::multiversion;
-
 use super::exact::{self, Counts};
+use super::floats::Floats;
 use super::rules::Rules;
-use super::words::{Floats, TopWord, Words};
 use crate::arch::Portable;
-use crate::options::Options;
-use crate::report::Report;
-use crate::task::{Encoding, Task, Word, map_bits};
-use crate::view::Sink;
+use crate::kernel::words::Words;
+use crate::types::encoding::{Encoding, Foreign, map_bits};
+use crate::types::options::Options;
+use crate::types::report::Report;
+use crate::types::view::Sink;
 
 #[inline(never)]
-#[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn convert_default<S: Encoding, D: Encoding>(src: &[u8], dst: &mut [Sink], task: Task) {
+pub(crate) fn convert_default<S: Encoding, D: Encoding>(
+    src: &[u8],
+    dst: &mut [Sink],
+    foreign: Foreign,
+) {
     let rules = const { Rules::new::<S, D>(Options::DEFAULT) };
-    if task.swaps() {
-        convert_run::<S, D>(src, dst, task, &rules);
+    if foreign.any() {
+        convert_run::<S, D>(src, dst, foreign, &rules);
     } else {
-        convert_run::<S, D>(src, dst, Task::new(Options::DEFAULT), &rules);
+        convert_run::<S, D>(src, dst, Foreign::NEITHER, &rules);
     }
 }
 
 #[inline(never)]
-#[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn convert_general<S: Encoding, D: Encoding>(
     src: &[u8],
     dst: &mut [Sink],
-    task: Task,
+    foreign: Foreign,
+    options: Options,
 ) -> Report {
     /// Short enough for `Counts`, and for a 16-bit `usize`.
     const RUN: usize = 4096;
-    let rules = Rules::new::<S, D>(task.options);
+    let rules = Rules::new::<S, D>(options);
     let mut report = Report::default();
     for (src, dst) in src.chunks(RUN * S::BYTES).zip(dst.chunks_mut(RUN * D::BYTES)) {
-        convert_run::<S, D>(src, dst, task, &rules).add_to(&mut report);
+        convert_run::<S, D>(src, dst, foreign, &rules).add_to(&mut report);
     }
     report
 }
@@ -43,14 +45,14 @@ pub(crate) fn convert_general<S: Encoding, D: Encoding>(
 fn convert_run<S: Encoding, D: Encoding>(
     src: &[u8],
     dst: &mut [Sink],
-    task: Task,
+    foreign: Foreign,
     rules: &Rules,
 ) -> Counts {
     let mut counts = Counts::default();
     map_bits::<S, D>(
         src,
         dst,
-        task,
+        foreign,
         #[inline(always)]
         |bits| {
             let bits = bits << (64 - 8 * S::BYTES);
@@ -63,16 +65,4 @@ fn convert_run<S: Encoding, D: Encoding>(
         },
     );
     counts
-}
-
-#[inline(never)]
-#[multiversion(targets("x86_64+avx2", "x86_64+ssse3"))]
-pub(crate) fn swap<W: Word>(src: &[u8], dst: &mut [Sink]) {
-    W::map(src, dst, |word| word.swapped_if(true));
-}
-
-#[inline(never)]
-#[multiversion(targets("x86_64+avx2", "x86_64+ssse3"))]
-pub(crate) fn swap_in_place<W: Word>(data: &mut [u8]) {
-    W::swap_each(data);
 }

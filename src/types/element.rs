@@ -2,8 +2,8 @@
 #![expect(private_bounds, reason = "private supertraits seal these traits and hide their members")]
 #![expect(unsafe_code, reason = "vouches for the types that are nothing but bytes")]
 
-use crate::format::Dtype;
-use crate::view::Bytes;
+use crate::types::dtype::Dtype;
+use crate::types::view::Bytes;
 use crate::{Bf16, F16};
 
 /// The types that [`bit_cast`](crate::bit_cast) takes: every [`Element`], and arrays of `Plain`

@@ -14,11 +14,11 @@ mod in_64_bits {
     pub(super) mod value;
 }
 
-use crate::format::Dtype;
-use crate::options::Options;
-use crate::report::Report;
-use crate::task::{Encoding, Task, Word, map_bits};
-use crate::view::Sink;
+use crate::types::dtype::Dtype;
+use crate::types::encoding::{Encoding, Foreign, Unsigned, map_bits};
+use crate::types::options::Options;
+use crate::types::report::Report;
+use crate::types::view::{self, Sink};
 
 /// A result, and the counters of a [`Report`] that it adds to.
 pub(crate) struct Outcome {
@@ -40,21 +40,25 @@ pub(crate) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options)
 
 #[cfg_attr(vector, inline(never))]
 #[cfg_attr(not(vector), inline(always))]
-pub(crate) fn convert_default<S: Encoding, D: Encoding>(src: &[u8], dst: &mut [Sink], task: Task) {
+pub(crate) fn convert_default<S: Encoding, D: Encoding>(
+    src: &[u8],
+    dst: &mut [Sink],
+    foreign: Foreign,
+) {
     // Native order gets a loop of its own, with no test in it.
-    if task.swaps() {
-        convert_each::<S, D>(src, dst, task);
+    if foreign.any() {
+        convert_each::<S, D>(src, dst, foreign);
     } else {
-        convert_each::<S, D>(src, dst, Task::new(Options::DEFAULT));
+        convert_each::<S, D>(src, dst, Foreign::NEITHER);
     }
 }
 
 #[inline(always)]
-fn convert_each<S: Encoding, D: Encoding>(src: &[u8], dst: &mut [Sink], task: Task) {
+fn convert_each<S: Encoding, D: Encoding>(src: &[u8], dst: &mut [Sink], foreign: Foreign) {
     map_bits::<S, D>(
         src,
         dst,
-        task,
+        foreign,
         #[inline(always)]
         |bits| convert(bits, S::DTYPE, D::DTYPE, Options::DEFAULT).bits,
     );
@@ -65,11 +69,12 @@ fn convert_each<S: Encoding, D: Encoding>(src: &[u8], dst: &mut [Sink], task: Ta
 pub(crate) fn convert_general<S: Encoding, D: Encoding>(
     src: &[u8],
     dst: &mut [Sink],
-    task: Task,
+    foreign: Foreign,
+    options: Options,
 ) -> Report {
     let mut report = Report::default();
-    map_bits::<S, D>(src, dst, task, |bits| {
-        let outcome = convert(bits, S::DTYPE, D::DTYPE, task.options);
+    map_bits::<S, D>(src, dst, foreign, |bits| {
+        let outcome = convert(bits, S::DTYPE, D::DTYPE, options);
         report.nan += usize::from(outcome.nan);
         report.overflowed += usize::from(outcome.overflowed);
         report.underflowed += usize::from(outcome.underflowed);
@@ -81,12 +86,12 @@ pub(crate) fn convert_general<S: Encoding, D: Encoding>(
 
 #[cfg_attr(vector, inline(never))]
 #[cfg_attr(not(vector), inline(always))]
-pub(crate) fn swap<W: Word>(src: &[u8], dst: &mut [Sink]) {
-    W::map(src, dst, |word| word.swapped_if(true));
+pub(crate) fn swap<U: Unsigned>(src: &[u8], dst: &mut [Sink]) {
+    view::map(src, dst, |element: U| element.swapped_if(true));
 }
 
 #[cfg_attr(vector, inline(never))]
 #[cfg_attr(not(vector), inline(always))]
-pub(crate) fn swap_in_place<W: Word>(data: &mut [u8]) {
-    W::swap_each(data);
+pub(crate) fn swap_in_place<U: Unsigned>(data: &mut [u8]) {
+    view::map_in_place(data, |element: U| element.swapped_if(true));
 }

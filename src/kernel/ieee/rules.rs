@@ -1,8 +1,9 @@
 //! Options turned into the constants that the lane algorithms add, clamp to and mask with.
 
-use super::words::{SIGN, TopWord};
-use crate::options::{Options, Overflow, Rounding};
-use crate::task::{Encoding, Single};
+use super::floats::TopWord;
+use crate::kernel::words::SIGN;
+use crate::types::encoding::Encoding;
+use crate::types::options::{Options, Overflow, Rounding};
 
 /// How many bits below a result's last one `narrow` keeps until it rounds.
 pub(super) const fn guard_bits<D: Encoding>() -> u32 {
@@ -26,7 +27,7 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) const fn new<S: Encoding, D: Encoding>(options: Options) -> Self {
         let unit = 1 << guard_bits::<D>();
         let (selector, increments) = match options.rounding {
@@ -36,16 +37,16 @@ impl Rules {
             Rounding::TowardNegative => (SIGN, [0, unit - 1]),
         };
         let infinity = match options.overflow {
-            Overflow::Ieee => D::INFINITY,
-            Overflow::Saturate => D::MAX,
+            Overflow::Ieee => D::INFINITE,
+            Overflow::Saturate => D::LARGEST,
         };
         let edit = options.nan.edit(S::DTYPE, D::DTYPE);
         Self {
             selector,
             increments,
             limits: [
-                if increments[0] == 0 { D::MAX } else { infinity },
-                if increments[1] == 0 { D::MAX } else { infinity },
+                if increments[0] == 0 { D::LARGEST } else { infinity },
+                if increments[1] == 0 { D::LARGEST } else { infinity },
             ],
             infinity,
             nan_keep: nan_bits::<D>(edit.keep),
@@ -57,7 +58,6 @@ impl Rules {
 /// Moves the sign and the payload of an f32 NaN to their places in a `D`, around a full exponent.
 #[inline(always)]
 const fn nan_bits<D: Encoding>(single: u32) -> [u32; 2] {
-    let payload =
-        ((single % Single::MIN_NORMAL) as u64) << (32 + D::EXPONENT_AT - Single::EXPONENT_AT);
-    [single & SIGN | D::INFINITY | (payload >> 32) as u32, payload as u32]
+    let payload = ((single % f32::MIN_NORMAL) as u64) << (32 + D::EXPONENT_AT - f32::EXPONENT_AT);
+    [single & SIGN | D::INFINITE | (payload >> 32) as u32, payload as u32]
 }

@@ -28,16 +28,33 @@ impl Sink {
     }
 
     #[inline(always)]
-    pub(crate) fn write<const N: usize>(slot: &mut [Self; N], bytes: [u8; N]) {
-        // SAFETY: both arrays are `N` bytes with an alignment of 1.
-        unsafe { ptr::from_mut(slot).cast::<[u8; N]>().write(bytes) }
-    }
-
-    #[inline(always)]
     pub(crate) fn copy(src: &[u8], dst: &mut [Self]) {
         let len = src.len().min(dst.len());
         // SAFETY: both slices have `len` bytes, and a shared and a mutable slice never overlap.
         unsafe { ptr::copy_nonoverlapping(src.as_ptr(), dst.as_mut_ptr().cast(), len) }
+    }
+}
+
+/// Writes `change` of each `A` in `src` to `dst`, as many as both hold, at any alignment.
+#[inline(always)]
+pub(crate) fn map<A: Bytes, B: Bytes>(
+    src: &[u8],
+    dst: &mut [Sink],
+    mut change: impl FnMut(A) -> B,
+) {
+    let (from, to) = (src.as_ptr().cast::<A>(), dst.as_mut_ptr().cast::<B>());
+    for index in 0..(src.len() / size_of::<A>()).min(dst.len() / size_of::<B>()) {
+        // SAFETY: both elements lie within their slices, and any bytes are a valid `A`.
+        unsafe { to.add(index).write_unaligned(change(from.add(index).read_unaligned())) }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn map_in_place<T: Bytes>(data: &mut [u8], change: impl Fn(T) -> T) {
+    let start = data.as_mut_ptr().cast::<T>();
+    for index in 0..data.len() / size_of::<T>() {
+        // SAFETY: the element lies within the slice, and any bytes are a valid `T`.
+        unsafe { start.add(index).write_unaligned(change(start.add(index).read_unaligned())) }
     }
 }
 
@@ -72,6 +89,7 @@ pub(crate) const fn prefix<A: Bytes, B: Bytes>(value: A) -> B {
 /// The bits of a number, zero-extended.
 #[inline(always)]
 pub(crate) const fn to_bits<T: Bytes>(number: T) -> u128 {
+    const { assert!(matches!(size_of::<T>(), 1 | 2 | 4 | 8 | 16)) };
     match size_of::<T>() {
         1 => prefix::<T, u8>(number) as u128,
         2 => prefix::<T, u16>(number) as u128,
@@ -84,6 +102,7 @@ pub(crate) const fn to_bits<T: Bytes>(number: T) -> u128 {
 /// The number that has the low bits of `bits`.
 #[inline(always)]
 pub(crate) const fn from_bits<T: Bytes>(bits: u128) -> T {
+    const { assert!(matches!(size_of::<T>(), 1 | 2 | 4 | 8 | 16)) };
     match size_of::<T>() {
         1 => prefix(bits as u8),
         2 => prefix(bits as u16),

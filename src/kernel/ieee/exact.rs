@@ -1,13 +1,14 @@
 //! Any float to any float under any options, with integer lane operations and no branch.
 
+use super::floats::{Floats, TopWord};
 use super::narrow::narrow;
 use super::rules::Rules;
 use super::widen::widen;
-use super::words::{Floats, Mask, SIGN, TopWord};
 use crate::arch::Lanes;
-use crate::format::Dtype;
-use crate::report::Report;
-use crate::task::{Encoding, Single};
+use crate::kernel::words::{Mask, SIGN};
+use crate::types::dtype::Dtype;
+use crate::types::encoding::Encoding;
+use crate::types::report::Report;
 
 /// A [`Report`] for a short run. 32-bit counters let the portable loop vectorise.
 #[derive(Clone, Copy, Default)]
@@ -46,7 +47,7 @@ pub(super) fn convert<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     if const { !S::DTYPE.can_round_to(D::DTYPE) } {
         keep_value::<L, S, D, ORDINARY>(source, rules, counts)
     } else if const { S::DTYPE.is(Dtype::F16) } {
-        round::<L, Single, D, ORDINARY>(widen::<L, S, Single, ORDINARY>(source), rules, counts)
+        round::<L, f32, D, ORDINARY>(widen::<L, S, f32, ORDINARY>(source), rules, counts)
     } else {
         round::<L, S, D, ORDINARY>(source, rules, counts)
     }
@@ -63,7 +64,7 @@ fn keep_value<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     if ORDINARY {
         return result;
     }
-    let nan = source.magnitude::<S>().gt(S::INFINITY);
+    let nan = source.magnitude::<S>().gt(S::INFINITE);
     count(&mut counts.nan, nan);
     if const { S::DTYPE.is(D::DTYPE) } {
         return result;
@@ -89,9 +90,9 @@ fn round<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
 
     let (sign, magnitude) = (source.top & SIGN, source.magnitude::<S>());
     let result = rounded.bits & (SIGN - D::LAST_BIT);
-    let (finite, nan) = (magnitude.lt(S::INFINITY), magnitude.gt(S::INFINITY));
-    let overflowed = finite & result.gt(D::MAX);
-    let saturated = magnitude.eq(S::INFINITY) & magnitude.splat(rules.infinity).lt(D::INFINITY);
+    let (finite, nan) = (magnitude.lt(S::INFINITE), magnitude.gt(S::INFINITE));
+    let overflowed = finite & result.gt(D::LARGEST);
+    let saturated = magnitude.eq(S::INFINITE) & magnitude.splat(rules.infinity).lt(D::INFINITE);
     count(&mut counts.nan, nan);
     count(&mut counts.overflowed, overflowed);
     count(&mut counts.underflowed, finite & changed & result.eq(0));
@@ -102,7 +103,7 @@ fn round<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
 
     let up = D::EXPONENT_AT - S::EXPONENT_AT;
     let mut payload = source.top << up;
-    if D::BYTES == 4 {
+    if const { D::BYTES == 4 } {
         payload = payload | source.low >> (32 - up);
     }
     let edited = (payload & !SIGN | sign) & rules.nan_keep[0] | rules.nan_set[0];

@@ -1,0 +1,52 @@
+//! AVX-512 with its bf16 instruction.
+
+use super::Avx512;
+use super::intrinsics::*;
+use crate::arch::simd::Bf16Instruction;
+use crate::arch::token::{Detect, require};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Avx512Bf16(Avx512);
+
+impl Detect for Avx512Bf16 {
+    #[inline]
+    fn detect() -> Result<Self, &'static str> {
+        require!("avx512bf16");
+        Avx512::detect().map(Self)
+    }
+}
+
+impl Bf16Instruction for Avx512Bf16 {
+    type Lanes = Avx512;
+
+    #[inline(always)]
+    fn lanes(self) -> Avx512 {
+        self.0
+    }
+
+    #[inline(always)]
+    fn f32_to_bf16_flushing(self, [a, b]: [__m512i; 2]) -> __m512i {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm512_inserti64x4::<1>(_mm512_castsi256_si512(narrow(a)), narrow(b)) }
+    }
+}
+
+/// Assembly, since the intrinsic would not inline into a loop that is compiled for `Avx512`.
+///
+/// # Safety
+/// The CPU has AVX-512 BF16.
+#[inline]
+#[target_feature(enable = "avx512f")]
+unsafe fn narrow(singles: __m512i) -> __m256i {
+    let halves;
+    // SAFETY: the caller's promise, and only these registers are touched.
+    unsafe {
+        core::arch::asm!(
+            "vcvtneps2bf16 {}, {}",
+            lateout(ymm_reg) halves,
+            in(zmm_reg) singles,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    halves
+}

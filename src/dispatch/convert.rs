@@ -1,0 +1,84 @@
+//! The two conversions.
+
+use core::marker::PhantomData;
+
+use super::{Call, Operation};
+#[cfg(hand_written)]
+use crate::arch::{Bf16Instruction, Simd};
+#[cfg(vector)]
+use crate::kernel::ieee;
+#[cfg(hand_written)]
+use crate::kernel::ieee::{ByInstruction, ByIntegers, DefaultKernel, GeneralKernel};
+use crate::reference;
+#[cfg(hand_written)]
+use crate::types::dtype::Dtype;
+use crate::types::encoding::Encoding;
+use crate::types::report::Report;
+
+/// The default options as constants, and nothing counted. `S` and `D` differ.
+pub(super) struct DefaultConversion<'a, S, D>(pub(super) Call<'a>, pub(super) PhantomData<(S, D)>);
+
+impl<S: Encoding, D: Encoding> Operation for DefaultConversion<'_, S, D> {
+    type Output = ();
+
+    #[inline(always)]
+    fn scalar(self) {
+        reference::convert_default::<S, D>(self.0.src, self.0.dst, self.0.settings.foreign);
+    }
+
+    #[cfg(vector)]
+    #[inline(always)]
+    fn portable(self) {
+        ieee::portable::convert_default::<S, D>(self.0.src, self.0.dst, self.0.settings.foreign);
+    }
+
+    #[cfg(hand_written)]
+    #[inline(always)]
+    fn simd<L: Simd>(self, lanes: L) {
+        let Self(call, pair) = self;
+        if const { ieee::only_moves::<L, S, D>() && L::HAS_LIGHTER }
+            && call.tuning.prefers_lighter(call.src.len() + call.dst.len())
+        {
+            call.drive(DefaultKernel(ByIntegers(lanes.lighter()), pair));
+        } else {
+            call.drive(DefaultKernel(ByIntegers(lanes), pair));
+        }
+    }
+
+    #[cfg(hand_written)]
+    #[inline(always)]
+    fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) {
+        if const { D::DTYPE.is(Dtype::Bf16) } {
+            self.0.drive(DefaultKernel(ByInstruction(instruction), self.1));
+        } else {
+            self.simd(instruction.lanes());
+        }
+    }
+}
+
+/// Any options as data, and the losses counted.
+pub(super) struct GeneralConversion<'a, S, D>(pub(super) Call<'a>, pub(super) PhantomData<(S, D)>);
+
+impl<S: Encoding, D: Encoding> Operation for GeneralConversion<'_, S, D> {
+    type Output = Report;
+
+    #[inline(always)]
+    fn scalar(self) -> Report {
+        let Call { src, dst, settings, .. } = self.0;
+        reference::convert_general::<S, D>(src, dst, settings.foreign, settings.options)
+    }
+
+    #[cfg(vector)]
+    #[inline(always)]
+    fn portable(self) -> Report {
+        let Call { src, dst, settings, .. } = self.0;
+        ieee::portable::convert_general::<S, D>(src, dst, settings.foreign, settings.options)
+    }
+
+    #[cfg(hand_written)]
+    #[inline(always)]
+    fn simd<L: Simd>(self, lanes: L) -> Report {
+        let kernel = GeneralKernel::<L, S, D>::new(lanes, self.0.settings.options);
+        self.0.drive(kernel).report
+    }
+}

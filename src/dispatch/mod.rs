@@ -1,0 +1,116 @@
+//! From a call to its loop: a route runs one operation on one backend.
+
+pub(crate) mod backend;
+mod convert;
+pub(crate) mod routes;
+mod swap;
+
+#[cfg(hand_written)]
+use crate::arch::{Bf16Instruction, Simd};
+#[cfg(hand_written)]
+use crate::kernel::driver::{self, Access, Kernel};
+use crate::tuning::{Stores, Tuning};
+use crate::types::encoding::Foreign;
+use crate::types::options::Options;
+use crate::types::report::Report;
+use crate::types::view::Sink;
+use backend::Backend;
+
+/// One call's slices and settings, and how each kind of backend carries it out. Each way writes as
+/// many whole elements as both slices hold.
+trait Operation: Sized {
+    type Output;
+
+    fn scalar(self) -> Self::Output;
+
+    #[cfg(vector)]
+    fn portable(self) -> Self::Output;
+
+    #[cfg(hand_written)]
+    fn simd<L: Simd>(self, lanes: L) -> Self::Output;
+
+    /// An operation that has no use for the instruction shares the kernels of the backend below.
+    #[cfg(hand_written)]
+    #[cfg_attr(not(x86_simd), expect(dead_code))]
+    #[inline(always)]
+    fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) -> Self::Output {
+        self.simd(instruction.lanes())
+    }
+}
+
+/// All that a call chooses. They fit a register.
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    pub(crate) backend: Backend,
+    pub(crate) options: Options,
+    pub(crate) foreign: Foreign,
+    #[cfg_attr(not(any(hand_written, feature = "rayon")), expect(dead_code))]
+    pub(crate) stores: Stores,
+}
+
+/// The arguments of a route.
+struct Call<'a> {
+    src: &'a [u8],
+    dst: &'a mut [Sink],
+    settings: Settings,
+    #[cfg_attr(not(hand_written), expect(dead_code))]
+    tuning: &'a Tuning,
+}
+
+#[cfg(hand_written)]
+impl Call<'_> {
+    /// Runs a kernel over the slices, in the way that suits their size on this CPU.
+    #[inline(always)]
+    fn drive<K: Kernel>(self, mut kernel: K) -> K {
+        let Self { src, dst, settings: Settings { foreign, stores, .. }, tuning } = self;
+        driver::run(&mut kernel, src, dst, Access { foreign, stores }, tuning);
+        kernel
+    }
+}
+
+/// What a route returns: a [`Report`], or `()` if it counts nothing.
+pub(crate) trait Tally: Default + Send {
+    #[cfg(feature = "rayon")]
+    fn merge(self, other: Self) -> Self;
+}
+
+impl Tally for () {
+    #[cfg(feature = "rayon")]
+    fn merge(self, (): ()) {}
+}
+
+impl Tally for Report {
+    #[cfg(feature = "rayon")]
+    fn merge(self, other: Self) -> Self {
+        self + other
+    }
+}
+
+/// What suits the CPU that the program runs on.
+#[derive(Clone, Copy)]
+pub(crate) struct Cpu {
+    pub(crate) best: Backend,
+    pub(crate) tuning: &'static Tuning,
+}
+
+impl Cpu {
+    /// With `std` the CPU is asked once. Without it, this is a constant.
+    #[inline(always)]
+    pub(crate) fn this() -> Self {
+        #[cfg(all(hand_written, feature = "std"))]
+        {
+            static THIS: std::sync::OnceLock<(Backend, Tuning)> = std::sync::OnceLock::new();
+
+            #[cold]
+            fn detect() -> &'static (Backend, Tuning) {
+                THIS.get_or_init(|| {
+                    (Backend::detect_best(), Tuning::detect(Backend::detect_best().name()))
+                })
+            }
+            let (best, tuning) = THIS.get().unwrap_or_else(detect);
+            Self { best: *best, tuning }
+        }
+        #[cfg(not(all(hand_written, feature = "std")))]
+        Self { best: Backend::detect_best(), tuning: &Tuning::DEFAULT }
+    }
+}

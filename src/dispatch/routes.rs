@@ -1,0 +1,117 @@
+//! The table of operations: one non-generic function for each, with each of its types.
+//!
+//! The typed API picks from these at compile time. So the kernels are compiled once, in this
+//! crate, and a program links only those that it calls. A scalar-only build lets them inline, so
+//! that constant options and byte orders fold away and save flash.
+
+use core::marker::PhantomData;
+
+use super::backend::Backend;
+use super::convert::{DefaultConversion, GeneralConversion};
+use super::swap::{Swap, SwapInPlace};
+use super::{Call, Operation, Settings};
+use crate::tuning::Tuning;
+use crate::types::dtype::Dtype;
+use crate::types::report::Report;
+use crate::types::view::Sink;
+use crate::{Bf16, F16};
+
+/// Writes as many whole elements as both slices hold.
+pub(crate) type Route<R> = fn(&[u8], &mut [Sink], Settings, &Tuning) -> R;
+pub(crate) type InPlaceRoute = fn(&mut [u8], Backend, &Tuning);
+
+/// Expands to a function of its own that runs one operation.
+macro_rules! route {
+    ($operation:ident<$($type:ty),*>) => {{
+        type Output = <$operation<'static, $($type),*> as Operation>::Output;
+
+        #[cfg_attr(vector, inline(never))]
+        #[cfg_attr(not(vector), inline)]
+        fn route(src: &[u8], dst: &mut [Sink], settings: Settings, tuning: &Tuning) -> Output {
+            let call = Call { src, dst, settings, tuning };
+            settings.backend.run($operation::<$($type),*>(call, PhantomData))
+        }
+        route
+    }};
+    ($operation:ident<$type:ty>, in place) => {{
+        #[cfg_attr(vector, inline(never))]
+        #[cfg_attr(not(vector), inline)]
+        fn route(data: &mut [u8], backend: Backend, tuning: &Tuning) {
+            backend.run($operation::<$type>(data, tuning, PhantomData))
+        }
+        route
+    }};
+}
+
+/// With the default options. `None` for a type to itself, which is a copy or a swap.
+pub(crate) const fn default_conversion(from: Dtype, to: Dtype) -> Option<Route<()>> {
+    Some(match (from, to) {
+        (Dtype::F64, Dtype::F32) => route!(DefaultConversion<f64, f32>),
+        (Dtype::F64, Dtype::F16) => route!(DefaultConversion<f64, F16>),
+        (Dtype::F64, Dtype::Bf16) => route!(DefaultConversion<f64, Bf16>),
+        (Dtype::F32, Dtype::F64) => route!(DefaultConversion<f32, f64>),
+        (Dtype::F32, Dtype::F16) => route!(DefaultConversion<f32, F16>),
+        (Dtype::F32, Dtype::Bf16) => route!(DefaultConversion<f32, Bf16>),
+        (Dtype::F16, Dtype::F64) => route!(DefaultConversion<F16, f64>),
+        (Dtype::F16, Dtype::F32) => route!(DefaultConversion<F16, f32>),
+        (Dtype::F16, Dtype::Bf16) => route!(DefaultConversion<F16, Bf16>),
+        (Dtype::Bf16, Dtype::F64) => route!(DefaultConversion<Bf16, f64>),
+        (Dtype::Bf16, Dtype::F32) => route!(DefaultConversion<Bf16, f32>),
+        (Dtype::Bf16, Dtype::F16) => route!(DefaultConversion<Bf16, F16>),
+        (Dtype::F64, Dtype::F64)
+        | (Dtype::F32, Dtype::F32)
+        | (Dtype::F16, Dtype::F16)
+        | (Dtype::Bf16, Dtype::Bf16) => return None,
+    })
+}
+
+/// With any options, and the losses counted.
+pub(crate) const fn general_conversion(from: Dtype, to: Dtype) -> Route<Report> {
+    match (from, to) {
+        (Dtype::F64, Dtype::F64) => route!(GeneralConversion<f64, f64>),
+        (Dtype::F64, Dtype::F32) => route!(GeneralConversion<f64, f32>),
+        (Dtype::F64, Dtype::F16) => route!(GeneralConversion<f64, F16>),
+        (Dtype::F64, Dtype::Bf16) => route!(GeneralConversion<f64, Bf16>),
+        (Dtype::F32, Dtype::F64) => route!(GeneralConversion<f32, f64>),
+        (Dtype::F32, Dtype::F32) => route!(GeneralConversion<f32, f32>),
+        (Dtype::F32, Dtype::F16) => route!(GeneralConversion<f32, F16>),
+        (Dtype::F32, Dtype::Bf16) => route!(GeneralConversion<f32, Bf16>),
+        (Dtype::F16, Dtype::F64) => route!(GeneralConversion<F16, f64>),
+        (Dtype::F16, Dtype::F32) => route!(GeneralConversion<F16, f32>),
+        (Dtype::F16, Dtype::F16) => route!(GeneralConversion<F16, F16>),
+        (Dtype::F16, Dtype::Bf16) => route!(GeneralConversion<F16, Bf16>),
+        (Dtype::Bf16, Dtype::F64) => route!(GeneralConversion<Bf16, f64>),
+        (Dtype::Bf16, Dtype::F32) => route!(GeneralConversion<Bf16, f32>),
+        (Dtype::Bf16, Dtype::F16) => route!(GeneralConversion<Bf16, F16>),
+        (Dtype::Bf16, Dtype::Bf16) => route!(GeneralConversion<Bf16, Bf16>),
+    }
+}
+
+pub(crate) fn copy(src: &[u8], dst: &mut [Sink], _: Settings, _: &Tuning) {
+    Sink::copy(src, dst);
+}
+
+/// `None` for a width that has no kernel.
+pub(crate) const fn swap(width: usize) -> Option<Route<()>> {
+    Some(match width {
+        1 => copy,
+        2 => route!(Swap<u16>),
+        4 => route!(Swap<u32>),
+        8 => route!(Swap<u64>),
+        16 => route!(Swap<u128>),
+        _ => return None,
+    })
+}
+
+/// `None` for a width that has no kernel.
+#[inline]
+pub(crate) const fn swap_in_place(width: usize) -> Option<InPlaceRoute> {
+    Some(match width {
+        1 => |_, _, _| (),
+        2 => route!(SwapInPlace<u16>, in place),
+        4 => route!(SwapInPlace<u32>, in place),
+        8 => route!(SwapInPlace<u64>, in place),
+        16 => route!(SwapInPlace<u128>, in place),
+        _ => return None,
+    })
+}

@@ -1,0 +1,262 @@
+//! The three loops that are compiled for each kernel.
+
+use super::split::{self, CACHE_LINE, Geometry, Loops, Place, REGIONS, STAGE_BYTES, Walk};
+use super::{Batch, Kernel};
+use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token};
+use crate::types::encoding::Foreign;
+
+const PREFETCH_RUNS: usize = 2;
+
+/// Runs `$body` for each `$index` below `$count`, with no loop for the compiler to unroll.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:expr) => {
+        unrolled!($index, $count, $body, 0 1 2 3)
+    };
+    ($index:ident, $count:expr, $body:expr, $($value:literal)*) => {{$(
+        if const { $value < $count } {
+            let $index: usize = $value;
+            $body;
+        }
+    )*}};
+}
+
+/// Constants that no kernel can override.
+pub(super) trait Sizes: Kernel {
+    const VECTOR: usize = size_of::<<Self::Lanes as Lanes>::Vector>();
+    const GEOMETRY: Geometry = Geometry::new(Self::SHAPE, Self::VECTOR);
+    const BATCH: usize = Self::GEOMETRY.batch;
+    const RUN: usize = Self::GEOMETRY.run;
+}
+
+impl<K: Kernel> Sizes for K {}
+
+/// A constant for a kernel that takes only native order, so that no code is spent on the others.
+#[inline(always)]
+pub(super) fn foreign_to<K: Kernel>(foreign: Foreign) -> Foreign {
+    if const { K::SHAPE.native_order } { Foreign::NEITHER } else { foreign }
+}
+
+/// The fastest way through cached data in native order. Its first and last batch overlap the
+/// aligned ones between them.
+///
+/// # Safety
+/// `count` elements are at `start`, at least a batch. In place, the kernel is unrolled.
+#[inline(always)]
+pub(super) unsafe fn near<K: Kernel>(kernel: &mut K, start: Place, count: usize) {
+    kernel.lanes().enter(
+        *kernel,
+        start,
+        count,
+        #[inline(always)]
+        |mut kernel, start, count| {
+            let (kernel, last) = (&mut kernel, count - K::BATCH);
+            let aligned = K::BATCH - start.dst.addr() % K::VECTOR / K::SHAPE.target_width;
+            // SAFETY: the caller's promise, and `last` is the index of its last batch.
+            unsafe {
+                if const { K::SHAPE.unroll > 1 } {
+                    near_unrolled(kernel, start, aligned, last);
+                } else {
+                    near_compact(kernel, start, aligned, last);
+                }
+            }
+        },
+    );
+}
+
+#[inline(always)]
+unsafe fn near_unrolled<K: Kernel>(kernel: &mut K, start: Place, mut index: usize, last: usize) {
+    let lanes = kernel.lanes();
+    // SAFETY: no batch starts after `last`. The two outer ones are loaded first and stored last: in
+    // place, too, each store then writes the result for the original bytes.
+    unsafe {
+        let first_results = kernel.step(load::<K>(lanes, start));
+        if last > 0 {
+            let last_results = kernel.step(load::<K>(lanes, at::<K>(start, last)));
+            while index + (K::SHAPE.unroll - 1) * K::BATCH < last {
+                unrolled!(i < K::SHAPE.unroll => near_step(kernel, at::<K>(start, index + i * K::BATCH)));
+                index += K::SHAPE.unroll * K::BATCH;
+            }
+            while index < last {
+                near_step(kernel, at::<K>(start, index));
+                index += K::BATCH;
+            }
+            store::<K>(lanes, at::<K>(start, last), last_results);
+        }
+        store::<K>(lanes, start, first_results);
+    }
+}
+
+/// With one copy of a long step: the same loop takes the first batch, the aligned ones and the last.
+#[inline(always)]
+unsafe fn near_compact<K: Kernel>(kernel: &mut K, start: Place, aligned: usize, last: usize) {
+    let (mut index, mut end) = (0, if aligned == K::BATCH { last } else { 0 });
+    loop {
+        while index <= end {
+            // SAFETY: no batch starts after `last`, and the source is not the destination.
+            unsafe { near_step(kernel, at::<K>(start, index)) };
+            index += K::BATCH;
+        }
+        if index == last + K::BATCH {
+            return;
+        }
+        (index, end) = (if end < last { aligned.min(last) } else { last }, last);
+    }
+}
+
+#[inline(always)]
+unsafe fn near_step<K: Kernel>(kernel: &mut K, place: Place) {
+    let lanes = kernel.lanes();
+    if const { K::SHAPE.outputs > K::SHAPE.inputs } {
+        // In L2, a widening waits for the lines that it writes.
+        unrolled!(line < K::SHAPE.outputs * K::VECTOR / CACHE_LINE => {
+            lanes.prefetch(place.dst.wrapping_add((8 + line) * CACHE_LINE));
+        });
+    }
+    // SAFETY: the caller has a batch here.
+    unsafe { store::<K>(lanes, place, kernel.step(load::<K>(lanes, place))) }
+}
+
+impl<K: Kernel> Loops for K {
+    fn geometry(&self) -> &'static Geometry {
+        &K::GEOMETRY
+    }
+
+    unsafe fn whole(&mut self, start: Place, count: usize, walk: Walk) {
+        self.lanes().enter(
+            self,
+            start,
+            (count, walk),
+            #[inline(always)]
+            |original, start, (count, Walk { foreign, far, stream })| {
+                // A copy, so that its parameters and counts stay in registers.
+                let (mut kernel, lanes) = (*original, original.lanes());
+                let (stride, run) = if far { (count / REGIONS, K::RUN) } else { (count, count) };
+                let mut index = 0;
+                for _ in 0..if far { count / K::RUN } else { 1 } {
+                    if far {
+                        prefetch_run::<K>(lanes, at::<K>(start, index + PREFETCH_RUNS * K::RUN), !stream);
+                    }
+                    let mut next = at::<K>(start, index);
+                    for _ in 0..run / K::BATCH {
+                        // SAFETY: the runs tile `count` elements, and each is whole batches. A batch
+                        // is whole vectors, so streaming stays aligned; its fence is below.
+                        unsafe {
+                            let results = ordered_step(&mut kernel, load::<K>(lanes, next), foreign);
+                            if stream {
+                                unrolled!(i < K::SHAPE.outputs => lanes.stream(next.dst.add(i * K::VECTOR), results[i]));
+                            } else {
+                                store::<K>(lanes, next, results);
+                            }
+                        }
+                        next = at::<K>(next, K::BATCH);
+                    }
+                    index += stride;
+                    if index >= count {
+                        index = index - count + run;
+                    }
+                }
+                if stream {
+                    lanes.fence();
+                }
+                *original = kernel;
+            },
+        );
+    }
+
+    #[inline(always)]
+    unsafe fn partial(&mut self, start: Place, count: usize, foreign: Foreign) {
+        type Masks<K> = <<K as Kernel>::Lanes as Simd>::Masks;
+        const { assert!(Masks::<K>::PRESENT || size_of::<Batch<K::Lanes>>() <= STAGE_BYTES) };
+        if const { Masks::<K>::PRESENT }
+            && let Some(masks) = Masks::<K>::of(self.lanes())
+        {
+            // SAFETY: the caller's promise.
+            unsafe { masked(self, masks, start, count, foreign) }
+        } else {
+            // SAFETY: the caller's promise, and the assertion above.
+            unsafe { split::staged(self, start, count, foreign) }
+        }
+    }
+}
+
+/// # Safety
+/// `count` elements are at `start`.
+#[inline(always)]
+unsafe fn masked<K: Kernel>(
+    kernel: &mut K,
+    masks: impl MaskedAccess<K::Lanes>,
+    start: Place,
+    count: usize,
+    foreign: Foreign,
+) {
+    kernel.lanes().enter(
+        kernel,
+        start,
+        (count, foreign),
+        #[inline(always)]
+        move |kernel, Place { src, dst }, (count, foreign)| {
+            let mut batch = [kernel.lanes().splat(0); 4];
+            unrolled!(i < K::SHAPE.inputs => {
+                let len = (count * K::SHAPE.source_width).saturating_sub(i * K::VECTOR);
+                // SAFETY: `len` bytes from there on end with the last element.
+                batch[i] = unsafe { masks.load_first(src.wrapping_add(i * K::VECTOR), len) };
+            });
+            let results = ordered_step(kernel, batch, foreign);
+            unrolled!(i < K::SHAPE.outputs => {
+                let len = (count * K::SHAPE.target_width).saturating_sub(i * K::VECTOR);
+                // SAFETY: as above.
+                unsafe { masks.store_first(dst.wrapping_add(i * K::VECTOR), len, results[i]) };
+            });
+        },
+    );
+}
+
+/// One step, from and to any byte order.
+#[inline(always)]
+fn ordered_step<K: Kernel>(
+    kernel: &mut K,
+    mut batch: Batch<K::Lanes>,
+    foreign: Foreign,
+) -> Batch<K::Lanes> {
+    let lanes = kernel.lanes();
+    let foreign = foreign_to::<K>(foreign);
+    if foreign.source {
+        unrolled!(i < K::SHAPE.inputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.source_width));
+    }
+    let mut batch = kernel.step(batch);
+    if foreign.target {
+        unrolled!(i < K::SHAPE.outputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.target_width));
+    }
+    batch
+}
+
+#[inline(always)]
+fn at<K: Kernel>(start: Place, index: usize) -> Place {
+    start.after(index, &K::SHAPE)
+}
+
+#[inline(always)]
+unsafe fn load<K: Kernel>(lanes: K::Lanes, place: Place) -> Batch<K::Lanes> {
+    let mut batch = [lanes.splat(0); 4];
+    // SAFETY: the caller has a batch here.
+    unrolled!(i < K::SHAPE.inputs => batch[i] = unsafe { lanes.load(place.src.add(i * K::VECTOR)) });
+    batch
+}
+
+#[inline(always)]
+unsafe fn store<K: Kernel>(lanes: K::Lanes, place: Place, batch: Batch<K::Lanes>) {
+    // SAFETY: the caller has a batch here.
+    unrolled!(i < K::SHAPE.outputs => unsafe { lanes.store(place.dst.add(i * K::VECTOR), batch[i]) });
+}
+
+#[inline(always)]
+fn prefetch_run<K: Kernel>(lanes: K::Lanes, place: Place, destination_too: bool) {
+    for line in 0..K::RUN * K::SHAPE.source_width / CACHE_LINE {
+        lanes.prefetch(place.src.wrapping_add(line * CACHE_LINE));
+    }
+    if destination_too {
+        for line in 0..K::RUN * K::SHAPE.target_width / CACHE_LINE {
+            lanes.prefetch(place.dst.wrapping_add(line * CACHE_LINE));
+        }
+    }
+}

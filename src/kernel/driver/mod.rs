@@ -1,0 +1,86 @@
+//! Runs a kernel over slices: alignment, tails, byte order, prefetching and streaming.
+//!
+//! No byte outside the slices is accessed, and the destination is never read.
+#![expect(unsafe_code, reason = "moves vectors through raw pointers")]
+
+mod loops;
+mod shape;
+mod split;
+
+use crate::arch::{Lanes, Simd};
+use crate::tuning::{Stores, Tuning};
+use crate::types::encoding::Foreign;
+use crate::types::view::Sink;
+use loops::Sizes;
+pub(crate) use shape::Shape;
+use split::{Loops, Place};
+
+/// The vectors of one step. Those beyond a kernel's count hold anything, and compile to nothing.
+pub(crate) type Batch<L> = [<L as Lanes>::Vector; shape::MOST_VECTORS];
+
+/// Turns one batch into another. It holds its own parameters and whatever it counts, and the driver
+/// never makes one.
+pub(crate) trait Kernel: Copy {
+    type Lanes: Simd;
+    const SHAPE: Shape;
+
+    fn lanes(&self) -> Self::Lanes;
+    fn step(&mut self, batch: Batch<Self::Lanes>) -> Batch<Self::Lanes>;
+}
+
+/// What a call says about its slices.
+#[derive(Clone, Copy)]
+pub(crate) struct Access {
+    pub(crate) foreign: Foreign,
+    pub(crate) stores: Stores,
+}
+
+/// Runs `kernel` on as many whole elements as both slices hold.
+#[inline(always)]
+pub(crate) fn run<K: Kernel>(
+    kernel: &mut K,
+    src: &[u8],
+    dst: &mut [Sink],
+    access: Access,
+    tuning: &Tuning,
+) {
+    let count = (src.len() / K::SHAPE.source_width).min(dst.len() / K::SHAPE.target_width);
+    let start = Place { src: src.as_ptr(), dst: dst.as_mut_ptr().cast() };
+    // SAFETY: the slices hold `count` elements each, and cannot overlap.
+    unsafe { choose_loop(kernel, start, count, access, tuning) }
+}
+
+#[inline(always)]
+pub(crate) fn run_in_place<K: Kernel>(kernel: &mut K, data: &mut [u8], tuning: &Tuning) {
+    const { assert!(K::SHAPE.source_width == K::SHAPE.target_width && K::SHAPE.unroll > 1) };
+    let (count, start) = (data.len() / K::SHAPE.source_width, data.as_mut_ptr());
+    let access = Access { foreign: Foreign::NEITHER, stores: Stores::Cached };
+    // SAFETY: the slice holds `count` elements, and source and destination coincide exactly.
+    unsafe { choose_loop(kernel, Place { src: start, dst: start }, count, access, tuning) }
+}
+
+/// # Safety
+/// `count` elements are at `start`. In place, the kernel is unrolled.
+#[inline(always)]
+unsafe fn choose_loop<K: Kernel>(
+    kernel: &mut K,
+    start: Place,
+    count: usize,
+    access: Access,
+    tuning: &Tuning,
+) {
+    let bytes_moved = count * (K::SHAPE.source_width + K::SHAPE.target_width);
+    // SAFETY: each loop gets the caller's elements, in the numbers that it asks for.
+    unsafe {
+        if count < K::BATCH {
+            kernel.partial(start, count, access.foreign);
+        } else if const { !K::SHAPE.counts }
+            && bytes_moved < tuning.far_from
+            && !loops::foreign_to::<K>(access.foreign).any()
+        {
+            loops::near(kernel, start, count);
+        } else {
+            split::in_parts(kernel, start, count, access, tuning);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Cuts any slice into the parts that the loops take. It is compiled once, for all kernels.
+
+use core::ptr;
+
+use super::Access;
+use super::shape::Shape;
+use crate::tuning::{Stores, Tuning};
+use crate::types::encoding::Foreign;
+
+pub(super) const CACHE_LINE: usize = 64;
+/// Far data is walked in this many places at once, which keeps more cache misses in flight.
+pub(super) const REGIONS: usize = 4;
+/// Bytes of the wider side that are handled in one region before moving to the next.
+const RUN_BYTES: usize = 512;
+/// Room for either side of a batch on any backend that has no masks.
+pub(super) const STAGE_BYTES: usize = 128;
+
+/// The same element's place in the source and in the destination.
+///
+/// Elements are *at* a place if they are readable at `src` and writable at `dst`, and the two
+/// ranges are either disjoint or identical.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) src: *const u8,
+    pub(super) dst: *mut u8,
+}
+
+impl Place {
+    #[inline(always)]
+    pub(super) fn after(self, count: usize, shape: &Shape) -> Self {
+        let src = self.src.wrapping_add(count * shape.source_width);
+        Self { src, dst: self.dst.wrapping_add(count * shape.target_width) }
+    }
+}
+
+/// A kernel's shape, and the elements in a batch and in a run. Both are powers of two.
+pub(super) struct Geometry {
+    pub(super) shape: Shape,
+    pub(super) batch: usize,
+    /// Whole batches, and whole cache lines on both sides.
+    pub(super) run: usize,
+}
+
+impl Geometry {
+    pub(super) const fn new(shape: Shape, vector_bytes: usize) -> Self {
+        let Shape { source_width, target_width, inputs, .. } = shape;
+        let batch = inputs * vector_bytes / source_width;
+        let run = RUN_BYTES / if source_width > target_width { source_width } else { target_width };
+        assert!(batch.is_power_of_two() && run >= batch && vector_bytes <= CACHE_LINE);
+        assert!(run * source_width >= CACHE_LINE && run * target_width >= CACHE_LINE);
+        Self { shape, batch, run }
+    }
+}
+
+/// How the loop over whole batches goes through memory.
+#[derive(Clone, Copy)]
+pub(super) struct Walk {
+    pub(super) foreign: Foreign,
+    /// Take turns between regions, and prefetch.
+    pub(super) far: bool,
+    /// Write past the caches.
+    pub(super) stream: bool,
+}
+
+/// A kernel, with its type left out.
+pub(super) trait Loops {
+    fn geometry(&self) -> &'static Geometry;
+
+    /// # Safety
+    /// `count` elements are at `start`. They are whole batches, or on a far walk whole runs in each
+    /// region. To stream, the destination starts at a cache line.
+    unsafe fn whole(&mut self, start: Place, count: usize, walk: Walk);
+
+    /// # Safety
+    /// `count` elements are at `start`, and they are fewer than a batch.
+    unsafe fn partial(&mut self, start: Place, count: usize, foreign: Foreign);
+}
+
+fn in_order(foreign: Foreign) -> Walk {
+    Walk { foreign, far: false, stream: false }
+}
+
+/// A head that aligns the destination, a far part if there is that much data, and the rest.
+///
+/// # Safety
+/// `count` elements are at `start`.
+#[inline(never)]
+pub(super) unsafe fn in_parts(
+    kernel: &mut dyn Loops,
+    start: Place,
+    count: usize,
+    Access { foreign, stores }: Access,
+    tuning: &Tuning,
+) {
+    let geometry @ Geometry { shape, run, .. } = kernel.geometry();
+    let (read, written) = (count * shape.source_width, count * shape.target_width);
+    let to_next_line = start.dst.addr().wrapping_neg() % CACHE_LINE;
+    let head =
+        if count >= 16 * run { to_next_line >> shape.target_width.trailing_zeros() } else { 0 };
+    let body = start.after(head, shape);
+    // A length that sets the regions apart within a page keeps them out of each other's cache sets.
+    let far = match ((count - head) / REGIONS) >> run.trailing_zeros() {
+        runs @ 3.. if read + written >= tuning.far_from => (runs - (runs - 3) % 8) * REGIONS * run,
+        _ => 0,
+    };
+    let stream = tuning.stores(stores, read, written) == Stores::Streaming
+        && body.dst.addr().is_multiple_of(CACHE_LINE);
+    // SAFETY: the three parts are consecutive and add up to `count`. If it streams, the far part
+    // starts at a cache line.
+    unsafe {
+        whole_then_partial(kernel, geometry, start, head, foreign);
+        if far > 0 {
+            kernel.whole(body, far, Walk { foreign, far: true, stream });
+        }
+        whole_then_partial(kernel, geometry, body.after(far, shape), count - head - far, foreign);
+    }
+}
+
+/// # Safety
+/// `count` elements are at `start`, and `geometry` is the kernel's.
+#[inline(always)]
+unsafe fn whole_then_partial(
+    kernel: &mut dyn Loops,
+    geometry: &Geometry,
+    start: Place,
+    count: usize,
+    foreign: Foreign,
+) {
+    let whole = count & !(geometry.batch - 1);
+    // SAFETY: the two parts are consecutive and add up to `count`.
+    unsafe {
+        if whole > 0 {
+            kernel.whole(start, whole, in_order(foreign));
+        }
+        if whole < count {
+            kernel.partial(start.after(whole, &geometry.shape), count - whole, foreign);
+        }
+    }
+}
+
+/// Passes less than a batch through the stack, padded with zeros.
+///
+/// # Safety
+/// As for [`Loops::partial`], and each side of a batch fits in `STAGE_BYTES`.
+#[inline(never)]
+pub(super) unsafe fn staged(kernel: &mut dyn Loops, start: Place, count: usize, foreign: Foreign) {
+    let Geometry { shape, batch, .. } = kernel.geometry();
+    let mut stage = [0u128; STAGE_BYTES / 16];
+    let stage = stage.as_mut_ptr().cast::<u8>();
+    // SAFETY: the stage has room for a batch of either side. One batch is loaded whole before it is
+    // stored, so input and output may share it.
+    unsafe {
+        ptr::copy_nonoverlapping(start.src, stage, count * shape.source_width);
+        kernel.whole(Place { src: stage, dst: stage }, *batch, in_order(foreign));
+        ptr::copy_nonoverlapping(stage, start.dst, count * shape.target_width);
+    }
+}

@@ -1,0 +1,204 @@
+//! The default options by way of f32, with the CPU's conversion instructions.
+
+use super::floats::TopWord;
+use super::half;
+use super::narrow::rebias;
+use crate::F16;
+use crate::arch::{Bf16Instruction, F16Instructions, Lanes, Optional, Simd, Two};
+use crate::kernel::driver::Batch;
+use crate::kernel::words::{Mask, SIGN, Words};
+use crate::types::dtype::Dtype;
+use crate::types::encoding::Encoding;
+
+/// Right for every batch but those that [`would_flush`].
+#[inline(always)]
+pub(super) fn convert<R: ToBf16, S: Encoding, D: Encoding>(
+    rounder: R,
+    batch: Batch<R::Lanes>,
+) -> Batch<R::Lanes> {
+    let lanes = rounder.lanes();
+    let singles = to_singles::<R::Lanes, S, D>(lanes, batch);
+    match D::DTYPE {
+        Dtype::F64 => {
+            let ([a, b], [c, d]) = (lanes.f32_to_f64(singles[0]), lanes.f32_to_f64(singles[1]));
+            [a, b, c, d]
+        }
+        Dtype::F32 => [singles[0], singles[1], singles[0], singles[1]],
+        Dtype::F16 => [f32_to_f16(lanes, singles); 4],
+        Dtype::Bf16 => [rounder.f32_to_bf16::<S>(singles); 4],
+    }
+}
+
+#[inline(always)]
+fn to_singles<L: Simd, S: Encoding, D: Encoding>(lanes: L, [a, b, c, d]: Batch<L>) -> Two<L> {
+    match S::DTYPE {
+        Dtype::F64 if D::DTYPE.is(Dtype::F32) => {
+            [lanes.f64_to_f32([a, b]), lanes.f64_to_f32([c, d])]
+        }
+        // After rounding to odd, a second rounding gives what a single one would.
+        Dtype::F64 => [
+            lanes.f64_to_f32([round_to_odd(lanes, a), round_to_odd(lanes, b)]),
+            lanes.f64_to_f32([round_to_odd(lanes, c), round_to_odd(lanes, d)]),
+        ],
+        Dtype::F32 => [a, b],
+        Dtype::F16 => f16_to_f32(lanes, a),
+        Dtype::Bf16 => lanes.spread_halves(a),
+    }
+}
+
+/// Whether the pair passes a subnormal f32 to or from f64. An f16 never is one: what is subnormal
+/// as an f32 is zero as an f16, however it was rounded.
+pub(super) const fn can_flush<S: Encoding, D: Encoding>() -> bool {
+    S::DTYPE.is(Dtype::F64) && D::BIAS == f32::BIAS
+        || D::DTYPE.is(Dtype::F64) && S::BIAS == f32::BIAS
+}
+
+/// Whether a batch holds a value that a CPU set to flush subnormals would lose. For a pair that
+/// [`can_flush`].
+#[inline(always)]
+pub(super) fn would_flush<L: Simd, S: Encoding, D: Encoding>(lanes: L, batch: Batch<L>) -> bool {
+    const SMALLEST_NORMAL: u32 = rebias::<f64, f32>() + f64::MIN_NORMAL;
+    if const { D::DTYPE.is(Dtype::F64) } {
+        return any_subnormal(lanes, to_singles::<L, S, D>(lanes, batch));
+    }
+    // A value whose top word is zero rounds to zero in any case.
+    let a = Words::new(lanes, lanes.split_words([batch[0], batch[1]])[0]) & !SIGN;
+    let b = Words::new(lanes, lanes.split_words([batch[2], batch[3]])[0]) & !SIGN;
+    if const { D::DTYPE.is(Dtype::F32) } {
+        let singles = to_singles::<L, S, D>(lanes, batch);
+        lanes.any((flushed(a, singles[0]) | flushed(b, singles[1])).raw)
+    } else {
+        lanes.any(a.either_tiny(b, SMALLEST_NORMAL).raw)
+    }
+}
+
+/// Also true for the smallest normal value, which does no harm.
+#[inline(always)]
+fn any_subnormal<L: Simd>(lanes: L, [a, b]: Two<L>) -> bool {
+    // Subtracting 1 fills the exponent of a zero, and leaves that of a subnormal empty.
+    let (a, b) = (Words::new(lanes, a) - 1, Words::new(lanes, b) - 1);
+    lanes.any(((a & f32::INFINITE).eq(0) | (b & f32::INFINITE).eq(0)).raw)
+}
+
+/// Lanes that became zero although they are at least half the smallest subnormal f32.
+#[inline(always)]
+fn flushed<L: Simd>(magnitude: Words<L>, singles: L::Vector) -> Mask<L> {
+    const HALF_SMALLEST: u32 = rebias::<f64, f32>() - f32::EXPONENT_AT * f64::MIN_NORMAL;
+    (Words::new(magnitude.lanes, singles) & !SIGN).eq(0) & magnitude.gt(HALF_SMALLEST - 1)
+}
+
+/// Tells the compiler to move the code that depends on `condition` out of the loop's way.
+#[inline(always)]
+pub(super) fn rarely(condition: bool) -> bool {
+    #[cold]
+    #[inline(always)]
+    fn cold() {}
+
+    if condition {
+        cold();
+    }
+    condition
+}
+
+/// Clears the bits that an f32 has no room for, and sets the one above them if any was set.
+#[inline(always)]
+fn round_to_odd<L: Simd>(lanes: L, doubles: L::Vector) -> L::Vector {
+    const EXCESS: u128 = ((1 << 29) - 1) * (1 << 64 | 1);
+    let excess = Words::new(lanes, lanes.repeat(EXCESS.to_le_bytes()));
+    let kept = Words::new(lanes, lanes.repeat((!EXCESS).to_le_bytes()));
+    let doubles = Words::new(lanes, doubles);
+    ((doubles | ((doubles & excess) + excess)) & kept).raw
+}
+
+#[inline(always)]
+fn f16_to_f32<L: Simd>(lanes: L, halves: L::Vector) -> Two<L> {
+    if let Some(instructions) = L::F16::of(lanes) {
+        return instructions.f16_to_f32(halves);
+    }
+    let [a, b] = lanes.spread_halves(halves);
+    let (a, b) = (Words::new(lanes, a), Words::new(lanes, b));
+    let (first, second) = (half::widen_finite(a), half::widen_finite(b));
+    if rarely(lanes.any((a & !SIGN).max(b & !SIGN).gt(F16::LARGEST).raw)) {
+        return [(first | half::widen_others(a)).raw, (second | half::widen_others(b)).raw];
+    }
+    [first.raw, second.raw]
+}
+
+#[inline(always)]
+fn f32_to_f16<L: Simd>(lanes: L, [a, b]: Two<L>) -> L::Vector {
+    if let Some(instructions) = L::F16::of(lanes) {
+        return instructions.f32_to_f16([a, b]);
+    }
+    let signs = lanes.and(lanes.split_halves([a, b])[0], lanes.splat(0x8000_8000));
+    let (a, b) = (Words::new(lanes, a), Words::new(lanes, b));
+    let (mut first, mut second) = (half::round_magnitudes(a), half::round_magnitudes(b));
+    if rarely(lanes.any_nan([a.raw, b.raw])) {
+        (first, second) = (first | half::narrow_payloads(a), second | half::narrow_payloads(b));
+    }
+    lanes.order_halves(lanes.or(lanes.split_halves([first.raw, second.raw])[1], signs))
+}
+
+/// A backend's lanes, and its way to round f32 to bf16.
+pub(crate) trait ToBf16: Copy {
+    type Lanes: Simd;
+
+    fn lanes(self) -> Self::Lanes;
+    /// The values were converted from `S`.
+    fn f32_to_bf16<S: Encoding>(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ByIntegers<L>(pub(crate) L);
+
+impl<L: Simd> ToBf16 for ByIntegers<L> {
+    type Lanes = L;
+
+    #[inline(always)]
+    fn lanes(self) -> L {
+        self.0
+    }
+
+    #[inline(always)]
+    fn f32_to_bf16<S: Encoding>(self, mut singles: Two<L>) -> L::Vector {
+        let lanes = self.0;
+        if rarely(lanes.any_nan(singles)) {
+            singles = [truncate_nans(lanes, singles[0]), truncate_nans(lanes, singles[1])];
+        }
+        // Round ties away from zero, which leaves their low half zero, and then make those even.
+        // That step takes both vectors at once, as 16-bit halves.
+        let half = lanes.splat(0x8000);
+        let [high, low] =
+            lanes.split_halves([lanes.add(singles[0], half), lanes.add(singles[1], half)]);
+        let kept = lanes.or(lanes.nonzero_halves(low), lanes.splat(0xFFFE_FFFE));
+        lanes.order_halves(lanes.and(high, kept))
+    }
+}
+
+/// Quiets each NaN and clears its low half, so that rounding leaves it alone.
+#[inline(always)]
+fn truncate_nans<L: Simd>(lanes: L, singles: L::Vector) -> L::Vector {
+    let singles = Words::new(lanes, singles);
+    let quieted = singles & 0xFFFF_0000 | (f32::MIN_NORMAL / 2);
+    (singles & !SIGN).gt(f32::INFINITE).select(quieted, singles).raw
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ByInstruction<B>(pub(crate) B);
+
+impl<B: Bf16Instruction> ToBf16 for ByInstruction<B> {
+    type Lanes = B::Lanes;
+
+    #[inline(always)]
+    fn lanes(self) -> B::Lanes {
+        self.0.lanes()
+    }
+
+    #[inline(always)]
+    fn f32_to_bf16<S: Encoding>(self, singles: Two<B::Lanes>) -> <B::Lanes as Lanes>::Vector {
+        // From f64 or f16, no subnormal gets this far.
+        if const { S::DTYPE.is(Dtype::F32) } && rarely(any_subnormal(self.lanes(), singles)) {
+            return ByIntegers(self.lanes()).f32_to_bf16::<S>(singles);
+        }
+        self.0.f32_to_bf16_flushing(singles)
+    }
+}

@@ -1,0 +1,87 @@
+//! Floats as unsigned integers in either byte order, which is how the loops see them.
+
+use super::dtype::{Dtype, Endian};
+use super::element::{Float, dtype_of};
+use super::view::{self, Bytes, Sink};
+use crate::{Bf16, F16};
+
+/// An integer that stands for any element of its size.
+pub(crate) trait Unsigned: Bytes {
+    fn swapped_if(self, swap: bool) -> Self;
+}
+
+macro_rules! unsigned {
+    ($($type:ident)*) => {$(
+        impl Unsigned for $type {
+            #[inline(always)]
+            fn swapped_if(self, swap: bool) -> Self {
+                if swap { self.swap_bytes() } else { self }
+            }
+        }
+    )*};
+}
+unsigned!(u16 u32 u64 u128);
+
+/// The one Rust type that the loops are compiled for, of all those that share a [`Dtype`].
+pub(crate) trait Encoding: Float {
+    const DTYPE: Dtype = dtype_of::<Self>();
+    const BYTES: usize = size_of::<Self>();
+    type Bits: Unsigned;
+}
+
+impl Encoding for f64 {
+    type Bits = u64;
+}
+
+impl Encoding for f32 {
+    type Bits = u32;
+}
+
+impl Encoding for F16 {
+    type Bits = u16;
+}
+
+impl Encoding for Bf16 {
+    type Bits = u16;
+}
+
+/// Which sides of a call are in the byte order opposite to the CPU's.
+#[derive(Clone, Copy)]
+pub(crate) struct Foreign {
+    pub(crate) source: bool,
+    pub(crate) target: bool,
+}
+
+impl Foreign {
+    pub(crate) const NEITHER: Self = Self { source: false, target: false };
+
+    #[inline(always)]
+    pub(crate) fn new(source: Endian, target: Endian) -> Self {
+        Self { source: source != Endian::NATIVE, target: target != Endian::NATIVE }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn any(self) -> bool {
+        self.source | self.target
+    }
+}
+
+/// Writes `change` of each element's bits to `dst`.
+#[inline(always)]
+pub(crate) fn map_bits<S: Encoding, D: Encoding>(
+    src: &[u8],
+    dst: &mut [Sink],
+    foreign: Foreign,
+    mut change: impl FnMut(u64) -> u64,
+) {
+    const { assert!(size_of::<S::Bits>() == S::BYTES && size_of::<D::Bits>() == D::BYTES) };
+    view::map(
+        src,
+        dst,
+        #[inline(always)]
+        |bits: S::Bits| {
+            let bits = change(view::to_bits(bits.swapped_if(foreign.source)) as u64);
+            view::from_bits::<D::Bits>(bits.into()).swapped_if(foreign.target)
+        },
+    );
+}
