@@ -10,7 +10,7 @@ pub(crate) trait Detect: Copy {
 pub(crate) trait Token: Detect {
     /// Calls `body` in a function of its own that is compiled with the features. `body` must be
     /// `#[inline(always)]`. The arguments are separate so that they travel in registers.
-    fn enter<A, B, C>(self, a: A, b: B, c: C, body: impl FnOnce(A, B, C));
+    fn enter<A, B, C, D, R>(self, a: A, b: B, c: C, d: D, body: impl FnOnce(A, B, C, D) -> R) -> R;
 }
 
 /// Returns the first of the features that the CPU lacks as an error.
@@ -61,15 +61,15 @@ macro_rules! token {
 
         impl $crate::arch::Token for $name {
             #[inline(always)]
-            fn enter<A, B, C>(self, a: A, b: B, c: C, body: impl FnOnce(A, B, C)) {
+            fn enter<A, B, C, D, R>(self, a: A, b: B, c: C, d: D, body: impl FnOnce(A, B, C, D) -> R) -> R {
                 $(#[target_feature(enable = $bare)])*
                 $(#[target_feature(enable = $feature)])*
                 #[inline(never)]
-                fn with_features<A, B, C>(a: A, b: B, c: C, body: impl FnOnce(A, B, C)) {
-                    body(a, b, c);
+                fn with_features<A, B, C, D, R>(a: A, b: B, c: C, d: D, body: impl FnOnce(A, B, C, D) -> R) -> R {
+                    body(a, b, c, d)
                 }
                 // SAFETY: `self` proves the features.
-                unsafe { with_features(a, b, c, body) }
+                unsafe { with_features(a, b, c, d, body) }
             }
         }
     };

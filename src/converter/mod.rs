@@ -205,7 +205,7 @@ impl Converter {
                 self.follow(default, count, src, dst, foreign, stores);
             }
             Some((_, general)) => _ = self.follow(general, count, src, dst, foreign, stores),
-            None if foreign.source == foreign.target => {
+            None if foreign.source() == foreign.target() => {
                 self.follow(routes::copy, count, src, dst, Foreign::NEITHER, stores);
             }
             None => {

@@ -61,10 +61,9 @@ struct Call<'a> {
 impl Call<'_> {
     /// Runs a kernel over the slices, in the way that suits their size on this CPU.
     #[inline(always)]
-    fn drive<K: Kernel>(self, mut kernel: K) -> K {
+    fn drive<K: Kernel>(self, kernel: K) -> K {
         let Self { src, dst, settings: Settings { foreign, stores, .. }, tuning } = self;
-        driver::run(&mut kernel, src, dst, Access { foreign, stores }, tuning);
-        kernel
+        driver::run(kernel, src, dst, Access { foreign, stores }, tuning)
     }
 }
 

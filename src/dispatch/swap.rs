@@ -68,9 +68,9 @@ impl<U: Unsigned> Operation for SwapInPlace<'_, U> {
     fn simd<L: Simd>(self, lanes: L) {
         let Self(data, tuning, element) = self;
         if const { L::HAS_LIGHTER } && tuning.prefers_lighter(data.len()) {
-            driver::run_in_place(&mut SwapKernel(lanes.lighter(), element), data, tuning);
+            driver::run_in_place(SwapKernel(lanes.lighter(), element), data, tuning);
         } else {
-            driver::run_in_place(&mut SwapKernel(lanes, element), data, tuning);
+            driver::run_in_place(SwapKernel(lanes, element), data, tuning);
         }
     }
 }

@@ -47,22 +47,29 @@ impl Encoding for Bf16 {
 
 /// Which sides of a call are in the byte order opposite to the CPU's.
 #[derive(Clone, Copy)]
-pub(crate) struct Foreign {
-    pub(crate) source: bool,
-    pub(crate) target: bool,
-}
+pub(crate) struct Foreign(u8);
 
 impl Foreign {
-    pub(crate) const NEITHER: Self = Self { source: false, target: false };
+    pub(crate) const NEITHER: Self = Self(0);
 
     #[inline(always)]
     pub(crate) fn new(source: Endian, target: Endian) -> Self {
-        Self { source: source != Endian::NATIVE, target: target != Endian::NATIVE }
+        Self(u8::from(source != Endian::NATIVE) | u8::from(target != Endian::NATIVE) << 1)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn source(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    #[inline(always)]
+    pub(crate) const fn target(self) -> bool {
+        self.0 & 2 != 0
     }
 
     #[inline(always)]
     pub(crate) const fn any(self) -> bool {
-        self.source | self.target
+        self.0 != 0
     }
 }
 
@@ -80,8 +87,8 @@ pub(crate) fn map_bits<S: Encoding, D: Encoding>(
         dst,
         #[inline(always)]
         |bits: S::Bits| {
-            let bits = change(view::to_bits(bits.swapped_if(foreign.source)) as u64);
-            view::from_bits::<D::Bits>(bits.into()).swapped_if(foreign.target)
+            let bits = change(view::to_bits(bits.swapped_if(foreign.source())) as u64);
+            view::from_bits::<D::Bits>(bits.into()).swapped_if(foreign.target())
         },
     );
 }

@@ -1,8 +1,9 @@
 //! The three loops that are compiled for each kernel.
 
 use super::split::{self, CACHE_LINE, Geometry, Loops, Place, REGIONS, STAGE_BYTES, Walk};
-use super::{Batch, Kernel};
+use super::{Access, Batch, Kernel};
 use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token};
+use crate::tuning::Tuning;
 use crate::types::encoding::Foreign;
 
 const PREFETCH_RUNS: usize = 2;
@@ -42,25 +43,27 @@ pub(super) fn foreign_to<K: Kernel>(foreign: Foreign) -> Foreign {
 /// # Safety
 /// `count` elements are at `start`, at least a batch. In place, the kernel is unrolled.
 #[inline(always)]
-pub(super) unsafe fn near<K: Kernel>(kernel: &mut K, start: Place, count: usize) {
+pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize) -> K {
     kernel.lanes().enter(
-        *kernel,
+        kernel,
         start,
         count,
+        (),
         #[inline(always)]
-        |mut kernel, start, count| {
-            let (kernel, last) = (&mut kernel, count - K::BATCH);
+        |mut kernel, start, count, ()| {
+            let last = count - K::BATCH;
             let aligned = K::BATCH - start.dst.addr() % K::VECTOR / K::SHAPE.target_width;
             // SAFETY: the caller's promise, and `last` is the index of its last batch.
             unsafe {
                 if const { K::SHAPE.unroll > 1 } {
-                    near_unrolled(kernel, start, aligned, last);
+                    near_unrolled(&mut kernel, start, aligned, last);
                 } else {
-                    near_compact(kernel, start, aligned, last);
+                    near_compact(&mut kernel, start, aligned, last);
                 }
             }
+            kernel
         },
-    );
+    )
 }
 
 #[inline(always)]
@@ -125,9 +128,10 @@ impl<K: Kernel> Loops for K {
         self.lanes().enter(
             self,
             start,
-            (count, walk),
+            count,
+            walk,
             #[inline(always)]
-            |original, start, (count, Walk { foreign, far, stream })| {
+            |original, start, count, Walk { foreign, far, stream }| {
                 // A copy, so that its parameters and counts stay in registers.
                 let (mut kernel, lanes) = (*original, original.lanes());
                 let (stride, run) = if far { (count / REGIONS, K::RUN) } else { (count, count) };
@@ -163,52 +167,89 @@ impl<K: Kernel> Loops for K {
         );
     }
 
-    #[inline(always)]
     unsafe fn partial(&mut self, start: Place, count: usize, foreign: Foreign) {
-        type Masks<K> = <<K as Kernel>::Lanes as Simd>::Masks;
-        const { assert!(Masks::<K>::PRESENT || size_of::<Batch<K::Lanes>>() <= STAGE_BYTES) };
-        if const { Masks::<K>::PRESENT }
-            && let Some(masks) = Masks::<K>::of(self.lanes())
-        {
-            // SAFETY: the caller's promise.
-            unsafe { masked(self, masks, start, count, foreign) }
-        } else {
-            // SAFETY: the caller's promise, and the assertion above.
-            unsafe { split::staged(self, start, count, foreign) }
-        }
+        // SAFETY: the caller's promise.
+        *self = unsafe { partial(*self, start, count, foreign) };
     }
 }
 
 /// # Safety
 /// `count` elements are at `start`.
+#[inline(never)]
+pub(super) unsafe fn in_parts<K: Kernel>(
+    mut kernel: K,
+    start: Place,
+    count: usize,
+    access: Access,
+    tuning: &Tuning,
+) -> K {
+    // SAFETY: the caller's promise.
+    unsafe { split::in_parts(&mut kernel, start, count, access, tuning) };
+    kernel
+}
+
+/// # Safety
+/// `count` elements are at `start`, and they are fewer than a batch.
+#[inline(always)]
+pub(super) unsafe fn partial<K: Kernel>(
+    kernel: K,
+    start: Place,
+    count: usize,
+    foreign: Foreign,
+) -> K {
+    type Masks<K> = <<K as Kernel>::Lanes as Simd>::Masks;
+
+    #[inline(never)]
+    unsafe fn staged<K: Kernel>(mut kernel: K, start: Place, count: usize, foreign: Foreign) -> K {
+        const { assert!(Masks::<K>::PRESENT || size_of::<Batch<K::Lanes>>() <= STAGE_BYTES) };
+        // SAFETY: the caller's promise, and the assertion: a backend with masks never comes here.
+        unsafe { split::staged(&mut kernel, start, count, foreign) };
+        kernel
+    }
+
+    if const { Masks::<K>::PRESENT }
+        && let Some(masks) = Masks::<K>::of(kernel.lanes())
+    {
+        // SAFETY: the caller's promise.
+        unsafe { masked(kernel, masks, start, count, foreign) }
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { staged(kernel, start, count, foreign) }
+    }
+}
+
+/// # Safety
+/// `count` elements are at `start`, and they are fewer than a batch.
 #[inline(always)]
 unsafe fn masked<K: Kernel>(
-    kernel: &mut K,
+    kernel: K,
     masks: impl MaskedAccess<K::Lanes>,
     start: Place,
     count: usize,
     foreign: Foreign,
-) {
+) -> K {
     kernel.lanes().enter(
         kernel,
         start,
-        (count, foreign),
+        count,
+        foreign,
         #[inline(always)]
-        move |kernel, Place { src, dst }, (count, foreign)| {
+        move |mut kernel, Place { src, dst }, count, foreign| {
             let mut batch = [kernel.lanes().splat(0); 4];
             unrolled!(i < K::SHAPE.inputs => {
                 let len = (count * K::SHAPE.source_width).saturating_sub(i * K::VECTOR);
                 // SAFETY: `len` bytes from there on end with the last element.
                 batch[i] = unsafe { masks.load_first(src.wrapping_add(i * K::VECTOR), len) };
             });
-            let results = ordered_step(kernel, batch, foreign);
+            let results = ordered_step(&mut kernel, batch, foreign);
             unrolled!(i < K::SHAPE.outputs => {
                 let len = (count * K::SHAPE.target_width).saturating_sub(i * K::VECTOR);
                 // SAFETY: as above.
                 unsafe { masks.store_first(dst.wrapping_add(i * K::VECTOR), len, results[i]) };
             });
+            kernel
         },
-    );
+    )
 }
 
 /// One step, from and to any byte order.
@@ -220,11 +261,11 @@ fn ordered_step<K: Kernel>(
 ) -> Batch<K::Lanes> {
     let lanes = kernel.lanes();
     let foreign = foreign_to::<K>(foreign);
-    if foreign.source {
+    if foreign.source() {
         unrolled!(i < K::SHAPE.inputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.source_width));
     }
     let mut batch = kernel.step(batch);
-    if foreign.target {
+    if foreign.target() {
         unrolled!(i < K::SHAPE.outputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.target_width));
     }
     batch

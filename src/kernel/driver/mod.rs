@@ -13,7 +13,7 @@ use crate::types::encoding::Foreign;
 use crate::types::view::Sink;
 use loops::Sizes;
 pub(crate) use shape::Shape;
-use split::{Loops, Place};
+use split::Place;
 
 /// The vectors of one step. Those beyond a kernel's count hold anything, and compile to nothing.
 pub(crate) type Batch<L> = [<L as Lanes>::Vector; shape::MOST_VECTORS];
@@ -35,15 +35,15 @@ pub(crate) struct Access {
     pub(crate) stores: Stores,
 }
 
-/// Runs `kernel` on as many whole elements as both slices hold.
+/// Runs `kernel` on as many whole elements as both slices hold, and returns it with what it counted.
 #[inline(always)]
 pub(crate) fn run<K: Kernel>(
-    kernel: &mut K,
+    kernel: K,
     src: &[u8],
     dst: &mut [Sink],
     access: Access,
     tuning: &Tuning,
-) {
+) -> K {
     let count = (src.len() / K::SHAPE.source_width).min(dst.len() / K::SHAPE.target_width);
     let start = Place { src: src.as_ptr(), dst: dst.as_mut_ptr().cast() };
     // SAFETY: the slices hold `count` elements each, and cannot overlap.
@@ -51,7 +51,7 @@ pub(crate) fn run<K: Kernel>(
 }
 
 #[inline(always)]
-pub(crate) fn run_in_place<K: Kernel>(kernel: &mut K, data: &mut [u8], tuning: &Tuning) {
+pub(crate) fn run_in_place<K: Kernel>(kernel: K, data: &mut [u8], tuning: &Tuning) -> K {
     const { assert!(K::SHAPE.source_width == K::SHAPE.target_width && K::SHAPE.unroll > 1) };
     let (count, start) = (data.len() / K::SHAPE.source_width, data.as_mut_ptr());
     let access = Access { foreign: Foreign::NEITHER, stores: Stores::Cached };
@@ -59,28 +59,28 @@ pub(crate) fn run_in_place<K: Kernel>(kernel: &mut K, data: &mut [u8], tuning: &
     unsafe { choose_loop(kernel, Place { src: start, dst: start }, count, access, tuning) }
 }
 
+/// Every way out is a jump with its arguments in registers, so a short call needs no stack frame.
+///
 /// # Safety
 /// `count` elements are at `start`. In place, the kernel is unrolled.
 #[inline(always)]
 unsafe fn choose_loop<K: Kernel>(
-    kernel: &mut K,
+    kernel: K,
     start: Place,
     count: usize,
     access: Access,
     tuning: &Tuning,
-) {
-    let bytes_moved = count * (K::SHAPE.source_width + K::SHAPE.target_width);
+) -> K {
+    let is_near = count * (K::SHAPE.source_width + K::SHAPE.target_width) < tuning.far_from
+        && !loops::foreign_to::<K>(access.foreign).any();
     // SAFETY: each loop gets the caller's elements, in the numbers that it asks for.
     unsafe {
         if count < K::BATCH {
-            kernel.partial(start, count, access.foreign);
-        } else if const { !K::SHAPE.counts }
-            && bytes_moved < tuning.far_from
-            && !loops::foreign_to::<K>(access.foreign).any()
-        {
-            loops::near(kernel, start, count);
+            loops::partial(kernel, start, count, access.foreign)
+        } else if const { !K::SHAPE.counts } && is_near {
+            loops::near(kernel, start, count)
         } else {
-            split::in_parts(kernel, start, count, access, tuning);
+            loops::in_parts(kernel, start, count, access, tuning)
         }
     }
 }
