@@ -1,4 +1,4 @@
-//! Names the conditions under which each group of backends is compiled.
+//! Names the conditions under which each group of backends is compiled, and how.
 
 use std::env;
 
@@ -14,10 +14,18 @@ fn main() {
         && has("CARGO_CFG_TARGET_FEATURE", "neon")
         && has("CARGO_CFG_TARGET_ENDIAN", "little");
 
+    // Without optimisation, whatever is inlined keeps all its stack slots: 180 KB for some loops.
+    let unoptimised =
+        var("OPT_LEVEL") == "0" && !var("CARGO_ENCODED_RUSTFLAGS").contains("opt-level");
+
     println!("cargo::rerun-if-changed=build.rs");
-    for (name, holds) in
-        [("vector", vector), ("x86_simd", x86), ("neon_simd", neon), ("hand_written", x86 || neon)]
-    {
+    for (name, holds) in [
+        ("vector", vector),
+        ("x86_simd", x86),
+        ("neon_simd", neon),
+        ("hand_written", x86 || neon),
+        ("unoptimised", unoptimised),
+    ] {
         println!("cargo::rustc-check-cfg=cfg({name})");
         if holds {
             println!("cargo::rustc-cfg={name}");

@@ -46,7 +46,7 @@ macro_rules! operations {
         )*}
     };
     ($(fn $name:ident($self:ident $(, $arg:tt: $type:ty)*) -> $output:ty = $body:expr;)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(not(unoptimised), inline(always))]
         fn $name($self $(, $arg: $type)*) -> $output {
             $body
         }

@@ -40,7 +40,7 @@ impl<L: Simd, U: Unsigned> Kernel for SwapKernel<L, U> {
         self.0
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn step(&mut self, batch: Batch<L>) -> Batch<L> {
         [self.0.reverse_bytes(batch[0], size_of::<U>()); 4]
     }

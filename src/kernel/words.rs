@@ -18,14 +18,14 @@ pub(super) trait Operand<L: Lanes>: Copy {
 }
 
 impl<L: Lanes> Operand<L> for u32 {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn vector(self, lanes: L) -> L::Vector {
         lanes.splat(self)
     }
 }
 
 impl<L: Lanes> Operand<L> for Words<L> {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn vector(self, _: L) -> L::Vector {
         self.raw
     }
@@ -33,7 +33,7 @@ impl<L: Lanes> Operand<L> for Words<L> {
 
 macro_rules! binary {
     ($visibility:vis $name:ident, $operand:ty, $operation:ident -> $output:ident) => {
-        #[inline(always)]
+        #[cfg_attr(not(unoptimised), inline(always))]
         $visibility fn $name(self, other: $operand) -> $output<L> {
             let lanes = self.lanes;
             $output { lanes, raw: lanes.$operation(self.raw, other.vector(lanes)) }
@@ -42,12 +42,12 @@ macro_rules! binary {
 }
 
 impl<L: Lanes> Words<L> {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn new(lanes: L, raw: L::Vector) -> Self {
         Self { lanes, raw }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn splat(self, value: u32) -> Self {
         Self::new(self.lanes, self.lanes.splat(value))
     }
@@ -61,21 +61,21 @@ impl<L: Lanes> Words<L> {
     binary!(pub(super) eq, impl Operand<L>, eq -> Mask);
     binary!(pub(super) gt, impl Operand<L>, gt -> Mask);
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn lt(self, limit: u32) -> Mask<L> {
         self.splat(limit).gt(self)
     }
 
     /// Lanes in which either magnitude is neither zero nor as much as `limit`.
     #[cfg(hand_written)]
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn either_tiny(self, other: Self, limit: u32) -> Mask<L> {
         // The offset makes zero the greatest signed number, and keeps the order of the others.
         const OFFSET: u32 = SIGN - 1;
         (self + OFFSET).min(other + OFFSET).lt(limit + OFFSET)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn int_to_float(self) -> Self {
         Self::new(self.lanes, self.lanes.int_to_float(self.raw))
     }
@@ -99,7 +99,7 @@ macro_rules! same_type_operators {
         impl<L: Lanes> $trait<$operand> for $type<L> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn $name(self, $other: $operand) -> Self {
                 Self { lanes: self.lanes, raw: self.lanes.$operation(self.raw, $value) }
             }
@@ -120,13 +120,13 @@ pub(super) struct Mask<L: Lanes> {
 }
 
 impl<L: Lanes> Mask<L> {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn select(self, set: impl Operand<L>, clear: impl Operand<L>) -> Words<L> {
         let lanes = self.lanes;
         Words::new(lanes, lanes.select(self.raw, set.vector(lanes), clear.vector(lanes)))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn count(self) -> u32 {
         self.lanes.count(self.raw)
     }

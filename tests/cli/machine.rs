@@ -42,3 +42,21 @@ fn bench_gives_a_figure_for_memcpy_and_each_backend() {
         assert!(speeds.values().all(|speed| speed.as_f64().unwrap() > 0.0));
     }
 }
+
+/// A CPU that is set to round upward gives other bits than the reference, as a faulty one would.
+/// Starting a program resets that mode, so a copy of this test calls the command as a function.
+#[test]
+#[cfg(all(x86_simd, target_arch = "x86_64"))]
+#[expect(unsafe_code)]
+fn verify_fails_if_a_backend_gives_other_bits() {
+    if std::env::var_os("ROUND_UPWARD").is_some() {
+        let control: u32 = 0x1F80 | 0x4000;
+        // SAFETY: changes only how this thread rounds, and the process ends with the call.
+        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const control) };
+        std::process::exit(lanecast::cli::run(["lanecast", "verify"]).into());
+    }
+    let mut copy = std::process::Command::new(std::env::current_exe().unwrap());
+    copy.arg("verify_fails_if_a_backend_gives_other_bits").env("ROUND_UPWARD", "1");
+    let run = crate::support::Run::from(copy.output().unwrap());
+    run.assert_failed(1, "differs from the reference in f64 to f32, at byte");
+}

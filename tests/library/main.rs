@@ -19,5 +19,7 @@ mod parallel;
 #[cfg(not(target_family = "wasm"))]
 mod properties;
 mod reference;
+#[cfg(not(target_family = "wasm"))]
+mod stack;
 mod support;
 mod text;

@@ -4,8 +4,8 @@ use std::time::Duration;
 use lanecast::{Bf16, Converter, F16};
 use rayon::ThreadPoolBuilder;
 
-use crate::support::calls::{Expected, Pair};
-use crate::support::{Options, inputs, sampling_step};
+use crate::support::calls::{Call, Expected, Pair};
+use crate::support::{EAGER, Options, inputs, sampling_step};
 
 const PARALLEL: Converter = Converter::new().with_parallel(true);
 
@@ -33,6 +33,83 @@ fn threads_split_swaps_between_elements() {
         let want: Vec<u8> = bytes.chunks(width).flat_map(|e| e.iter().rev().copied()).collect();
         pool.install(|| PARALLEL.swap_raw_in_place(&mut bytes, width)).unwrap();
         assert!(bytes == want, "width {width}");
+    }
+}
+
+#[test]
+fn every_share_streams_and_is_fenced() {
+    let pool = ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    for pair in [Pair::of::<f32, Bf16>(), Pair::of::<F16, f64>()] {
+        let expected = Expected::by_oracle(pair, Options::default(), &inputs::mixed(pair, 10_007));
+        for call in [Call::Convert, Call::WithReport] {
+            pool.install(|| expected.check(call, PARALLEL.with_tuning(&EAGER), 1_500_007));
+        }
+    }
+}
+
+/// The first write to a fresh page is a fault of the thread that makes it.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
+mod who_writes {
+    use lanecast::Endian;
+
+    use super::*;
+
+    fn faults_of_this_thread() -> i64 {
+        // SAFETY: zeros are a valid `rusage`, which the call only fills in.
+        unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
+            usage.ru_minflt as _
+        }
+    }
+
+    fn with_fresh_pages(len: usize, work: impl FnOnce(&mut [u8])) {
+        use libc::*;
+        // SAFETY: a new mapping, which is lent out whole and then unmapped.
+        unsafe {
+            let start = mmap(
+                std::ptr::null_mut(),
+                len,
+                PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANON,
+                -1,
+                0,
+            );
+            assert_ne!(start, MAP_FAILED);
+            madvise(start, len, MADV_NOHUGEPAGE);
+            work(std::slice::from_raw_parts_mut(start.cast(), len));
+            munmap(start, len);
+        }
+    }
+
+    /// The most threads of a pool that one of several tries keeps busy. `work` writes `len` bytes.
+    fn most_writers(len: usize, tries: usize, work: impl Fn(&mut [u8]) + Sync) -> usize {
+        let pool = ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+        let writers = |_| {
+            let before = pool.broadcast(|_| faults_of_this_thread());
+            pool.install(|| with_fresh_pages(len, &work));
+            let after = pool.broadcast(|_| faults_of_this_thread());
+            let faults = [after[0] - before[0], after[1] - before[1]];
+            faults.iter().filter(|&&own| 4 * own > faults[0] + faults[1]).count()
+        };
+        // One thread may take both shares before the other wakes.
+        (0..tries).map(writers).find(|&writers| writers == 2).unwrap_or(1)
+    }
+
+    #[test]
+    fn large_slices_are_shared_and_small_ones_are_not() {
+        let ones = vec![1f32; 1 << 20];
+        let writers = |converter: Converter, count: usize, tries| {
+            let narrow = |dst: &mut [u8]| {
+                converter.encode::<f32, Bf16>(&ones[..count], Endian::Big, dst).unwrap()
+            };
+            let swap = |data: &mut [u8]| converter.swap_raw_in_place(data, 4).unwrap();
+            [most_writers(2 * count, tries, narrow), most_writers(3 * count, tries, swap)]
+        };
+        assert_eq!(writers(PARALLEL, 700_000, 1000), [2, 2]);
+        assert_eq!(writers(PARALLEL, 699_000, 10), [1, 1]);
+        assert_eq!(writers(Converter::new(), 700_000, 10), [1, 1]);
     }
 }
 

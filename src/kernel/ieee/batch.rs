@@ -39,12 +39,12 @@ impl<R: ToBf16, S: Encoding, D: Encoding> Kernel for DefaultKernel<R, S, D> {
     type Lanes = R::Lanes;
     const SHAPE: Shape = shape::<S, D>().unrolled(if is_short::<R::Lanes, S, D>() { 2 } else { 1 });
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn lanes(&self) -> R::Lanes {
         self.0.lanes()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn step(&mut self, batch: Batch<R::Lanes>) -> Batch<R::Lanes> {
         let lanes = self.lanes();
         if const { shortcut::can_flush::<S, D>() }
@@ -71,7 +71,7 @@ pub(crate) struct GeneralKernel<L, S, D> {
 }
 
 impl<L: Simd, S: Encoding, D: Encoding> GeneralKernel<L, S, D> {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(crate) fn new(lanes: L, options: Options) -> Self {
         Self {
             lanes,
@@ -86,12 +86,12 @@ impl<L: Simd, S: Encoding, D: Encoding> Kernel for GeneralKernel<L, S, D> {
     type Lanes = L;
     const SHAPE: Shape = shape::<S, D>().counting();
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn lanes(&self) -> L {
         self.lanes
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn step(&mut self, batch: Batch<L>) -> Batch<L> {
         let source = unpack::<L, S>(self.lanes, batch);
         if all_ordinary::<L, S, D>(self.lanes, source) {
@@ -113,7 +113,7 @@ impl<L: Simd, S: Encoding, D: Encoding> Kernel for GeneralKernel<L, S, D> {
 /// 0 10001110 1111111110 1111111111111   `greatest`   ordinary
 /// 0 10001110 1111111111 0000000000000   f16's MAX      large: may overflow, or is not finite
 /// ```
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn all_ordinary<L: Simd, S: Encoding, D: Encoding>(lanes: L, [a, b]: [Floats<L>; 2]) -> bool {
     let (least, greatest) = const {
         if D::BIAS <= S::BIAS {
@@ -132,7 +132,7 @@ fn all_ordinary<L: Simd, S: Encoding, D: Encoding>(lanes: L, [a, b]: [Floats<L>;
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn convert_exactly<L: Simd, S: Encoding, D: Encoding, const ORDINARY: bool>(
     mut floats: [Floats<L>; 2],
     rules: &Rules,
@@ -147,7 +147,7 @@ fn convert_exactly<L: Simd, S: Encoding, D: Encoding, const ORDINARY: bool>(
     pack::<L, D>(floats[0].top.lanes, floats)
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn unpack<L: Simd, S: Encoding>(lanes: L, batch: Batch<L>) -> [Floats<L>; 2] {
     let zero = lanes.splat(0);
     let [[top_a, low_a], [top_b, low_b]] = match S::DTYPE {
@@ -166,7 +166,7 @@ fn unpack<L: Simd, S: Encoding>(lanes: L, batch: Batch<L>) -> [Floats<L>; 2] {
     ]
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn pack<L: Simd, D: Encoding>(lanes: L, [a, b]: [Floats<L>; 2]) -> Batch<L> {
     match D::DTYPE {
         Dtype::F64 => {

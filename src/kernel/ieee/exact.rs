@@ -21,7 +21,7 @@ pub(super) struct Counts {
 
 impl Counts {
     /// The sums cannot overflow: none exceeds the length of a slice.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn add_to(self, report: &mut Report) {
         report.nan += self.nan as usize;
         report.overflowed += self.overflowed as usize;
@@ -31,14 +31,14 @@ impl Counts {
 }
 
 /// Wraps, because an overflow check would keep the portable loop from vectorising in test builds.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn count<L: Lanes>(counter: &mut u32, lanes: Mask<L>) {
     *counter = counter.wrapping_add(lanes.count());
 }
 
 /// With `ORDINARY`, every lane is zero or a normal number of both types, and the steps for all
 /// other values are left out. Bits below a 16-bit result are unspecified.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn convert<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     source: Floats<L>,
     rules: &Rules,
@@ -53,7 +53,7 @@ pub(super) fn convert<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn keep_value<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     source: Floats<L>,
     rules: &Rules,
@@ -75,7 +75,7 @@ fn keep_value<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn round<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     source: Floats<L>,
     rules: &Rules,

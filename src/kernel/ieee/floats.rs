@@ -35,14 +35,14 @@ pub(super) struct Floats<L: Lanes> {
 }
 
 impl<L: Lanes> Floats<L> {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn from_top(top: Words<L>) -> Self {
         Self { top, low: top.splat(0) }
     }
 
     /// The top word without its sign, made odd if any lower bit is set. It compares with zero,
     /// infinity and every other even word as the whole value does.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn magnitude<S: Encoding>(self) -> Words<L> {
         if const { S::BYTES == 8 } {
             self.top & !SIGN | self.low.min_unsigned(1)

@@ -27,7 +27,7 @@ const DROPPED: u32 = 16 - UP;
 /// power       0 EEEEEEEE 0000000000 0000000000000   E = max(e, 113) + 13
 /// x + power   0 EEEEEEEE 0000000000 001ffffffffff   rounded to nearest even
 /// ```
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn round_magnitudes<L: Lanes>(singles: Words<L>) -> Words<L> {
     const OVERFLOWS: u32 = REBIAS + (F16::INFINITE >> UP);
     const LIFT: u32 = DROPPED * f32::MIN_NORMAL;
@@ -39,13 +39,13 @@ pub(super) fn round_magnitudes<L: Lanes>(singles: Words<L>) -> Words<L> {
 }
 
 /// What to set in those results so that each NaN is one again.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn narrow_payloads<L: Lanes>(singles: Words<L>) -> Words<L> {
     (singles & !SIGN).gt(f32::INFINITE).select(singles >> DROPPED & 0x3FF | 0x200, 0)
 }
 
 /// The f32 of each finite top word.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn widen_finite<L: Lanes>(tops: Words<L>) -> Words<L> {
     // Read as normal, a subnormal `0.f` is `1.f / 2`. Twice that, less 1, is its value, and is the
     // smaller of the two only then.
@@ -54,7 +54,7 @@ pub(super) fn widen_finite<L: Lanes>(tops: Words<L>) -> Words<L> {
 }
 
 /// What to set in those results for the infinities and the NaNs.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn widen_others<L: Lanes>(tops: Words<L>) -> Words<L> {
     let magnitude = tops & !SIGN;
     magnitude.gt(F16::LARGEST).select(f32::INFINITE, 0)

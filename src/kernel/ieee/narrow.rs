@@ -19,7 +19,7 @@ pub(super) const fn rebias<S: Encoding, D: Encoding>() -> u32 {
 }
 
 /// Rounds the finite lanes. With `ORDINARY`, every lane is zero or within `D`'s normal range.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn narrow<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     source: Floats<L>,
     rules: &Rules,

@@ -11,7 +11,7 @@ use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
 
 /// Right for every batch but those that [`would_flush`].
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn convert<R: ToBf16, S: Encoding, D: Encoding>(
     rounder: R,
     batch: Batch<R::Lanes>,
@@ -29,7 +29,7 @@ pub(super) fn convert<R: ToBf16, S: Encoding, D: Encoding>(
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn to_singles<L: Simd, S: Encoding, D: Encoding>(lanes: L, [a, b, c, d]: Batch<L>) -> Two<L> {
     match S::DTYPE {
         Dtype::F64 if D::DTYPE.is(Dtype::F32) => {
@@ -55,7 +55,7 @@ pub(super) const fn can_flush<S: Encoding, D: Encoding>() -> bool {
 
 /// Whether a batch holds a value that a CPU set to flush subnormals would lose. For a pair that
 /// [`can_flush`].
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn would_flush<L: Simd, S: Encoding, D: Encoding>(lanes: L, batch: Batch<L>) -> bool {
     const SMALLEST_NORMAL: u32 = rebias::<f64, f32>() + f64::MIN_NORMAL;
     if const { D::DTYPE.is(Dtype::F64) } {
@@ -73,7 +73,7 @@ pub(super) fn would_flush<L: Simd, S: Encoding, D: Encoding>(lanes: L, batch: Ba
 }
 
 /// Also true for the smallest normal value, which does no harm.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn any_subnormal<L: Simd>(lanes: L, [a, b]: Two<L>) -> bool {
     // Subtracting 1 fills the exponent of a zero, and leaves that of a subnormal empty.
     let (a, b) = (Words::new(lanes, a) - 1, Words::new(lanes, b) - 1);
@@ -81,17 +81,17 @@ fn any_subnormal<L: Simd>(lanes: L, [a, b]: Two<L>) -> bool {
 }
 
 /// Lanes that became zero although they are at least half the smallest subnormal f32.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn flushed<L: Simd>(magnitude: Words<L>, singles: L::Vector) -> Mask<L> {
     const HALF_SMALLEST: u32 = rebias::<f64, f32>() - f32::EXPONENT_AT * f64::MIN_NORMAL;
     (Words::new(magnitude.lanes, singles) & !SIGN).eq(0) & magnitude.gt(HALF_SMALLEST - 1)
 }
 
 /// Tells the compiler to move the code that depends on `condition` out of the loop's way.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn rarely(condition: bool) -> bool {
     #[cold]
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn cold() {}
 
     if condition {
@@ -101,7 +101,7 @@ pub(super) fn rarely(condition: bool) -> bool {
 }
 
 /// Clears the bits that an f32 has no room for, and sets the one above them if any was set.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn round_to_odd<L: Simd>(lanes: L, doubles: L::Vector) -> L::Vector {
     const EXCESS: u128 = ((1 << 29) - 1) * (1 << 64 | 1);
     let excess = Words::new(lanes, lanes.repeat(EXCESS.to_le_bytes()));
@@ -110,7 +110,7 @@ fn round_to_odd<L: Simd>(lanes: L, doubles: L::Vector) -> L::Vector {
     ((doubles | ((doubles & excess) + excess)) & kept).raw
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn f16_to_f32<L: Simd>(lanes: L, halves: L::Vector) -> Two<L> {
     if let Some(instructions) = L::F16::of(lanes) {
         return instructions.f16_to_f32(halves);
@@ -124,7 +124,7 @@ fn f16_to_f32<L: Simd>(lanes: L, halves: L::Vector) -> Two<L> {
     [first.raw, second.raw]
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn f32_to_f16<L: Simd>(lanes: L, [a, b]: Two<L>) -> L::Vector {
     if let Some(instructions) = L::F16::of(lanes) {
         return instructions.f32_to_f16([a, b]);
@@ -153,12 +153,12 @@ pub(crate) struct ByIntegers<L>(pub(crate) L);
 impl<L: Simd> ToBf16 for ByIntegers<L> {
     type Lanes = L;
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn lanes(self) -> L {
         self.0
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn f32_to_bf16<S: Encoding>(self, mut singles: Two<L>) -> L::Vector {
         let lanes = self.0;
         if rarely(lanes.any_nan(singles)) {
@@ -175,7 +175,7 @@ impl<L: Simd> ToBf16 for ByIntegers<L> {
 }
 
 /// Quiets each NaN and clears its low half, so that rounding leaves it alone.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn truncate_nans<L: Simd>(lanes: L, singles: L::Vector) -> L::Vector {
     let singles = Words::new(lanes, singles);
     let quieted = singles & 0xFFFF_0000 | (f32::MIN_NORMAL / 2);
@@ -188,12 +188,12 @@ pub(crate) struct ByInstruction<B>(pub(crate) B);
 impl<B: Bf16Instruction> ToBf16 for ByInstruction<B> {
     type Lanes = B::Lanes;
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn lanes(self) -> B::Lanes {
         self.0.lanes()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn f32_to_bf16<S: Encoding>(self, singles: Two<B::Lanes>) -> <B::Lanes as Lanes>::Vector {
         // From f64 or f16, no subnormal gets this far.
         if const { S::DTYPE.is(Dtype::F32) } && rarely(any_subnormal(self.lanes(), singles)) {

@@ -6,7 +6,7 @@ use crate::kernel::words::SIGN;
 use crate::types::encoding::Encoding;
 
 /// Exact. A NaN keeps every bit. With `ORDINARY`, every lane is zero or normal.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn widen<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
     source: Floats<L>,
 ) -> Floats<L> {

@@ -3,7 +3,15 @@ pub(crate) mod flush;
 pub(crate) mod inputs;
 pub(crate) mod oracle;
 
-use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding};
+use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding, Tuning};
+
+/// Takes every kind of loop within a few hundred kilobytes.
+pub(crate) static EAGER: Tuning = Tuning {
+    lighter: [100..400, 20_000..70_000],
+    far_from: 40_000,
+    streaming_from: 100_000,
+    streams_widenings: true,
+};
 
 pub(crate) const ROUNDINGS: [Rounding; 4] = [
     Rounding::NearestEven,

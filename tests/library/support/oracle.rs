@@ -7,6 +7,11 @@ use rustc_apfloat::{Float, FloatConvert, Round};
 use super::Options;
 use super::calls::Pair;
 
+/// The library's enums can grow, and a new member must not pass for an old one.
+fn unknown(member: impl std::fmt::Debug) -> ! {
+    panic!("the oracle does not know {member:?}")
+}
+
 /// The value of `bits`, exactly.
 pub(crate) fn value(dtype: Dtype, bits: u64) -> Quad {
     fn widen<F: FloatConvert<Quad>>(bits: u64) -> Quad {
@@ -16,7 +21,8 @@ pub(crate) fn value(dtype: Dtype, bits: u64) -> Quad {
         Dtype::F64 => widen::<Double>(bits),
         Dtype::F32 => widen::<Single>(bits),
         Dtype::F16 => widen::<Half>(bits),
-        _ => widen::<BFloat>(bits),
+        Dtype::Bf16 => widen::<BFloat>(bits),
+        _ => unknown(dtype),
     }
 }
 
@@ -31,13 +37,15 @@ pub(crate) fn round(value: Quad, dtype: Dtype, rounding: Rounding) -> u64 {
         Rounding::NearestEven => Round::NearestTiesToEven,
         Rounding::TowardZero => Round::TowardZero,
         Rounding::TowardPositive => Round::TowardPositive,
-        _ => Round::TowardNegative,
+        Rounding::TowardNegative => Round::TowardNegative,
+        _ => unknown(rounding),
     };
     match dtype {
         Dtype::F64 => narrow::<Double>(value, round),
         Dtype::F32 => narrow::<Single>(value, round),
         Dtype::F16 => narrow::<Half>(value, round),
-        _ => narrow::<BFloat>(value, round),
+        Dtype::Bf16 => narrow::<BFloat>(value, round),
+        _ => unknown(dtype),
     }
 }
 
@@ -46,7 +54,8 @@ pub(crate) fn infinity(dtype: Dtype) -> u64 {
         Dtype::F64 => 0x7FF0 << 48,
         Dtype::F32 => 0x7F80_0000,
         Dtype::F16 => 0x7C00,
-        _ => 0x7F80,
+        Dtype::Bf16 => 0x7F80,
+        _ => unknown(dtype),
     }
 }
 
@@ -91,7 +100,8 @@ fn nan_to_f32(from: Dtype, policy: NanPolicy, bits: u64) -> u64 {
         (Dtype::F16, NanPolicy::ONNX_RUNTIME | NanPolicy::EIGEN) => shifted_f16,
         (Dtype::F16, NanPolicy::CUDA) => 0x7FFF_FFFF,
         (Dtype::F16, _) => shifted_f16 | QUIET,
-        _ => bits >> 63 << 31 | QUIET | bits >> 29 & 0x7F_FFFF,
+        (Dtype::F64, _) => bits >> 63 << 31 | QUIET | bits >> 29 & 0x7F_FFFF,
+        _ => unknown(from),
     }
 }
 
@@ -101,13 +111,14 @@ fn nan_from_f32(to: Dtype, policy: NanPolicy, bits: u64) -> u64 {
         (Dtype::F32, _) => bits,
         (Dtype::F64, NanPolicy::CANONICAL) => 0x7FF8 << 48,
         (Dtype::F64, _) => (sign | 0x7FF8) << 48 | (bits & 0x7F_FFFF) << 29,
-        (_, NanPolicy::CUDA) | (Dtype::Bf16, NanPolicy::PADDLE) => 0x7FFF,
+        (Dtype::F16 | Dtype::Bf16, NanPolicy::CUDA) | (Dtype::Bf16, NanPolicy::PADDLE) => 0x7FFF,
         (Dtype::Bf16, NanPolicy::CANONICAL) => 0x7FC0,
         (Dtype::Bf16, NanPolicy::ONNX_RUNTIME) => 0x7FC1,
         (Dtype::Bf16, NanPolicy::EIGEN) => sign | 0x7FC0,
         (Dtype::Bf16, _) => bits >> 16 | 0x40,
-        (_, NanPolicy::CANONICAL) => 0x7E00,
-        (_, NanPolicy::ONNX_RUNTIME | NanPolicy::EIGEN) => sign | 0x7E00,
-        _ => sign | 0x7E00 | bits >> 13 & 0x3FF,
+        (Dtype::F16, NanPolicy::CANONICAL) => 0x7E00,
+        (Dtype::F16, NanPolicy::ONNX_RUNTIME | NanPolicy::EIGEN) => sign | 0x7E00,
+        (Dtype::F16, _) => sign | 0x7E00 | bits >> 13 & 0x3FF,
+        _ => unknown(to),
     }
 }

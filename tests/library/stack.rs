@@ -1,0 +1,34 @@
+//! Unoptimised code needs the most stack, so `.ci/features` also runs this without optimisation.
+
+use lanecast::{Backend, Converter};
+
+use crate::support::calls::{Expected, Pair};
+use crate::support::{Options, inputs};
+
+/// Half of what musl gives a C thread. An overflow aborts the tests.
+const STACK_BYTES: usize = 64 << 10;
+
+#[test]
+fn every_call_fits_a_small_stack() {
+    let work = || {
+        for (pair, options) in Pair::all()
+            .flat_map(|pair| Options::covering().step_by(7).map(move |options| (pair, options)))
+        {
+            let expected = Expected::by_oracle(pair, options, &inputs::specials(pair));
+            for count in [3, 100, 5001] {
+                expected.check_on_every_backend(pair.calls(), count);
+            }
+        }
+        for (backend, width) in
+            Backend::available().flat_map(|backend| [2, 4, 8, 16].map(|width| (backend, width)))
+        {
+            for count in [3, 100] {
+                Converter::new()
+                    .with_backend(backend)
+                    .swap_raw_in_place(&mut vec![0; count * width], width)
+                    .unwrap();
+            }
+        }
+    };
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).unwrap().join().unwrap();
+}
