@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 root=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanecast
 mkdir -p "$cache"
-export CARGO_INCREMENTAL=0
+export CARGO_INCREMENTAL=0 CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 
 fail() {
     echo "error: $*" >&2
@@ -81,11 +81,22 @@ cargo_for() {
         cargo "$subcommand" "-Zbuild-std=${STD_CRATES:-std}" --target "$target" "${@:3}"
 }
 
-# test_under_qemu TARGET TOOL_PREFIX QEMU DEBIAN_ARCH [FILTER...]: the library's tests on another Linux.
-test_under_qemu() {
-    need_packages qemu-user "gcc-$2" "libc6-dev-$4-cross"
-    LANECAST_SAMPLE=16 cargo_for "$1" test --features rayon --test library \
-        --config "target.$1.linker='$2-gcc'" --config "target.$1.runner='$3 -L /usr/$2'" -- --quiet "${@:5}"
+# cargo_measured SUBCOMMAND ARGUMENT...: on the one release build that sizes and instruction counts share.
+cargo_measured() {
+    cargo "$1" -p lanecast-probe -p lanecast-benches --no-default-features --features lanecast-benches/iai \
+        --config profile.release.package.iai-callgrind-runner.opt-level=0 "${@:2}"
+}
+
+# check_loops_call_nothing CARGO_COMMAND...: in the library that it builds. An intrinsic that was not
+# inlined costs more than its whole loop.
+check_loops_call_nothing() {
+    local library
+    need_packages llvm-22
+    library=$("$@" --quiet --message-format json | grep -oP '"\K[^"]*/liblanecast(-\w+)?\.rlib')
+    llvm-objdump-22 --disassemble --reloc --demangle --no-show-raw-insn "$library" 2>/dev/null | awk '
+        /^[0-9a-f]+ <.*>:$/ { name = /with_features/ ? $0 : ""; if (name) loops++ }
+        name && ($2 ~ /^(call[lq]?|blr?)$/ || $2 ~ /_(PLT32|GOTPCREL|JUMP26)/) { print name, $0; calls++ }
+        END { print loops + 0 " loops make " calls + 0 " calls"; exit loops < 50 || calls > 0 }'
 }
 
 # The backends that this host must run, from what the kernel says of its CPU.

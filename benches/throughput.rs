@@ -1,6 +1,6 @@
 //! Every case under criterion. There are over a thousand, so give a filter:
 //!
-//! `cd benches && cargo bench --bench throughput -- 'f32 to bf16/2048/weights'`
+//! `cargo bench -p lanecast-benches --bench throughput -- 'f32 to bf16/2048/weights'`
 
 mod cases;
 

@@ -3,6 +3,7 @@
 use std::array::from_fn;
 
 use anyhow::{Result, bail};
+#[cfg(x86_simd)]
 use multiversion::multiversion;
 
 use super::tensor::{Integer, Storage};
@@ -109,7 +110,7 @@ impl Norm {
 }
 
 /// In several lanes, since the compiler may not reorder a sum of floats to vectorise it.
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 fn largest_and_squares(values: &[f64]) -> (f64, f64) {
     const LANES: usize = 16;
     let larger = |a: f64, b: f64| if a > b { a } else { b };

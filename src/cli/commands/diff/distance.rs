@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use indicatif::ProgressBar;
+#[cfg(x86_simd)]
 use multiversion::multiversion;
 use serde::Serialize;
 
@@ -83,7 +84,7 @@ impl Meter {
 }
 
 /// Equal infinities agree, and so do two NaNs.
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 fn subtract(values: &mut [f64], others: &[f64]) {
     for (value, &other) in values.iter_mut().zip(others) {
         let agree = (*value == other) | (value.is_nan() & other.is_nan());
