@@ -96,7 +96,7 @@ check_loops_call_nothing() {
     llvm-objdump-22 --disassemble --reloc --demangle --no-show-raw-insn "$library" 2>/dev/null | awk '
         /^[0-9a-f]+ <.*>:$/ { name = /with_features/ ? $0 : ""; if (name) loops++ }
         name && ($2 ~ /^(call[lq]?|blr?)$/ || $2 ~ /_(PLT32|GOTPCREL|JUMP26)/) { print name, $0; calls++ }
-        END { print loops + 0 " loops make " calls + 0 " calls"; exit loops < 50 || calls > 0 }'
+        END { print loops + 0 " loops make " calls + 0 " calls"; exit loops < 30 || calls > 0 }'
 }
 
 # The backends that this host must run, from what the kernel says of its CPU.

@@ -159,8 +159,8 @@ fn check_place(args: &OutputArgs, is_folder: bool) -> Result<()> {
         }
     } else {
         // Renaming over /dev/null or /dev/stdout would destroy it.
-        let special =
-            path.exists() && !path.is_file() || parent(path) == "/dev" && path.is_symlink();
+        let special = path.exists() && !path.is_file()
+            || parent(path) == Path::new("/dev") && path.is_symlink();
         ensure!(!path.is_dir(), "{shown} is a folder; OUT must name a file");
         ensure!(ends_in_name(&written), "'{shown}' does not end in a name; OUT must name a file");
         ensure!(!special, "{shown} is not a regular file; use - for standard output");
