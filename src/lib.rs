@@ -67,7 +67,7 @@ pub use dispatch::backend::Backend;
 pub use number::{Bf16, F16, ParseFloatError};
 #[cfg(feature = "__tuning")]
 #[doc(hidden)]
-pub use tuning::Tuning;
+pub use tuning::{CpuModel, Tuning};
 pub use types::dtype::{Dtype, Endian, Format};
 pub use types::element::{CastTo, Element, Float, Integer, Plain};
 pub use types::error::{Error, ErrorKind};

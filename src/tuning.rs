@@ -1,51 +1,95 @@
-//! The sizes at which a CPU is better served by other loops. No result depends on them.
+//! What suits each CPU, apart from which instructions it has. No result depends on it.
 //!
 //! Sizes are bytes read plus bytes written. docs/performance.md has the measurements.
 #![cfg_attr(not(feature = "__tuning"), allow(unreachable_pub))]
-#![cfg_attr(not(hand_written), allow(dead_code))]
+#![cfg_attr(not(all(x86_simd, feature = "std")), allow(dead_code))]
 
 use core::ops::Range;
 
-/// Whether results are written past the caches.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stores {
-    BySize,
-    /// For in-place work and fresh pages, whose lines are in the cache when they are written.
-    Cached,
-    Streaming,
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// What a CPU says about itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuModel {
+    /// Such as `GenuineIntel`.
+    pub vendor: [u8; 12],
+    /// As `lscpu` shows it.
+    pub family: u32,
+    /// Likewise.
+    pub model: u32,
+    /// Bytes in one core's L2 cache. A virtual machine may hide it.
+    pub l2: Option<usize>,
+    /// Bytes in the L3 cache that one core can reach.
+    pub l3: Option<usize>,
 }
 
-/// The choices for one kind of CPU.
+/// The choices for one CPU.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tuning {
+    /// The row of the table.
+    pub name: &'static str,
     /// Where a kernel that only moves data is faster on lighter vectors.
     pub lighter: [Range<usize>; 2],
-    /// From here on the data is taken to lie beyond the L2 cache.
+    /// Whether a widening of cached data fetches the lines that it is about to write.
+    pub prefetches_widenings: bool,
+    /// From here on the walk is far: it takes turns between regions, and prefetches.
     pub far_from: usize,
-    /// From here on results are written past the caches.
+    /// How many regions, which keeps more cache misses in flight.
+    pub regions: usize,
+    /// How many runs ahead to prefetch, or 0.
+    pub prefetch_runs: usize,
+    /// From here on a far walk writes past the caches.
     pub streaming_from: usize,
     /// Whether that pays for a conversion that mostly writes.
     pub streams_widenings: bool,
 }
 
 impl Tuning {
+    /// For a CPU of which nothing is known.
     pub(crate) const DEFAULT: Self = Self {
+        name: "default",
         lighter: [0..0, 0..0],
-        far_from: 2 << 20,
-        streaming_from: 48 << 20,
+        prefetches_widenings: true,
+        far_from: 2 * MIB,
+        regions: 4,
+        prefetch_runs: 2,
+        streaming_from: 48 * MIB,
         streams_widenings: true,
     };
-    /// 512-bit vectors lower the clock, which sets the pace of a short call and of the L2 and L3
-    /// caches. The very shortest slices are better off with masks.
-    const SKYLAKE: Self =
-        Self { lighter: [96..384, 64 << 10..16 << 20], streams_widenings: false, ..Self::DEFAULT };
-    /// Every row.
-    #[cfg_attr(not(feature = "__tuning"), allow(dead_code))]
-    pub const ALL: &[Self] = &[Self::DEFAULT, Self::SKYLAKE];
 
-    #[cfg(all(hand_written, feature = "std"))]
-    pub(crate) fn detect(best: &str) -> Self {
-        if best == "avx512" { Self::SKYLAKE } else { Self::DEFAULT }
+    /// The table. Cache sizes are clamped, since a virtual machine may make them up.
+    pub fn of(CpuModel { vendor, family, model, l2, l3 }: CpuModel) -> Self {
+        match (&vendor, family, model) {
+            // Skylake, Cascade Lake and Cooper Lake. 512-bit vectors lower their clock, which sets
+            // the pace of a short call and of the L2 and L3 caches. The very shortest slices are
+            // better off with masks.
+            (b"GenuineIntel", 6, 85) => Self {
+                name: "skylake",
+                lighter: [96..384, 64 * KIB..16 * MIB],
+                streams_widenings: false,
+                ..Self::DEFAULT
+            },
+            // Its own prefetchers do best while the data fits the L3 cache.
+            (b"AuthenticAMD", 26, _) => {
+                let beyond_l3 = (l3.unwrap_or(32 * MIB) / 2).clamp(4 * MIB, 48 * MIB);
+                Self {
+                    name: "zen5",
+                    prefetches_widenings: false,
+                    far_from: beyond_l3,
+                    regions: 2,
+                    prefetch_runs: 0,
+                    streaming_from: beyond_l3,
+                    ..Self::DEFAULT
+                }
+            }
+            // Skylake's proportions.
+            _ => Self {
+                far_from: 2 * l2.unwrap_or(MIB).clamp(512 * KIB, 2 * MIB),
+                streaming_from: l3.unwrap_or(32 * MIB).clamp(8 * MIB, 32 * MIB) / 2 * 3,
+                ..Self::DEFAULT
+            },
+        }
     }
 
     #[inline(always)]
@@ -53,15 +97,11 @@ impl Tuning {
         self.lighter[0].contains(&bytes) || self.lighter[1].contains(&bytes)
     }
 
-    /// Settles `Stores::BySize`.
-    #[inline(always)]
-    pub(crate) fn stores(&self, stores: Stores, read: usize, written: usize) -> Stores {
-        let pays =
-            read + written >= self.streaming_from && (self.streams_widenings || written <= read);
-        match stores {
-            Stores::BySize if pays => Stores::Streaming,
-            Stores::BySize => Stores::Cached,
-            Stores::Cached | Stores::Streaming => stores,
-        }
+    /// For each of several threads. They share one L3 cache, so their whole work decides whether to
+    /// write past it.
+    #[cfg(feature = "rayon")]
+    pub(crate) fn shared_by(&self, threads: usize) -> Self {
+        let streaming_from = self.streaming_from / threads;
+        Self { far_from: self.far_from.min(streaming_from), streaming_from, ..self.clone() }
     }
 }

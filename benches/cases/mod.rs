@@ -3,6 +3,7 @@
 mod data;
 
 use std::hint::black_box;
+use std::ops::{Add, Div, Mul, Sub};
 
 use bytemuck::Pod;
 use byteorder::ByteOrder;
@@ -107,8 +108,9 @@ impl Case {
     }
 }
 
-fn sizes(widest: usize) -> [usize; 8] {
-    [16, 128, L1, L2, 1 << 18, 1 << 20, 1 << 23, HUGE / widest]
+/// Two short slices, and then every power of two up to `HUGE`.
+fn sizes(widest: usize) -> Vec<usize> {
+    [16, 128].into_iter().chain((8..=(HUGE / widest).ilog2()).map(|power| 1 << power)).collect()
 }
 
 /// One pair at every size, and in L1 on every kind of data.
@@ -118,7 +120,7 @@ fn conversions<S: Float + Pod, D: Float + Pod>(
     add_peers: impl Fn(&mut Case),
 ) -> Vec<Case> {
     let widest = size_of::<S>().max(size_of::<D>());
-    let mut sizes = sizes(widest).to_vec();
+    let mut sizes = sizes(widest);
     if widest == 8 {
         sizes.retain(|&values| [L1, L2, HUGE / 8].contains(&values));
     }
@@ -140,36 +142,45 @@ fn weights() -> Vec<u8> {
     Data::Weights.pattern::<f32>(0.0)
 }
 
-fn swaps() -> Vec<Case> {
-    let by_size = sizes(4).into_iter().map(|values| (values, Data::Weights));
+fn swaps<T: Element + Pod>(operation: &'static str, peer: fn(&[u8], &mut [T])) -> Vec<Case> {
+    let by_size = sizes(size_of::<T>()).into_iter().map(|values| (values, Data::Weights));
     let case = |(values, data)| {
-        let mut case = Case::new::<u32, u32>("32-bit swap", values, data, weights);
-        case.add_backends(|converter, src: &[u32], dst| converter.swap_bytes(src, dst).unwrap());
-        case.add("byteorder", |src: &mut [u32], dst| {
-            Foreign::read_u32_into(bytemuck::cast_slice(src), dst)
-        });
+        let mut case = Case::new::<T, T>(operation, values, data, weights);
+        case.add_backends(|converter, src: &[T], dst| converter.swap_bytes(src, dst).unwrap());
+        case.add("byteorder", move |src: &mut [T], dst| peer(bytemuck::cast_slice(src), dst));
         case
     };
     by_size.chain([(L1, Data::Misaligned)]).map(case).collect()
 }
 
-/// Every other way to call one narrowing, beside the plain call.
+/// Each option by itself, and a report, beside the plain call.
+fn options<S: Float + Pod, D: Float + Pod>(operation: &'static str, values: usize) -> Case {
+    let mut case =
+        Case::new::<S, D>(operation, values, Data::Weights, || Data::Weights.pattern::<S>(0.0));
+    let plain = Converter::new();
+    for (name, converter) in [
+        ("lanecast", plain),
+        ("saturation", plain.with_overflow(Overflow::Saturate)),
+        ("a rounding direction", plain.with_rounding(Rounding::TowardNegative)),
+        ("a NaN policy", plain.with_nan(NanPolicy::CANONICAL)),
+    ] {
+        case.add(name, move |src: &mut [S], dst: &mut [D]| converter.convert(src, dst).unwrap());
+    }
+    case.add("a report", move |src: &mut [S], dst: &mut [D]| {
+        black_box(plain.convert_with_report(src, dst).unwrap());
+    });
+    case
+}
+
+/// The other ways to call one narrowing, beside the plain call.
 fn narrowing_calls<D: Float + Pod>(operation: &'static str, values: usize) -> Case {
     // Each value reads the same in both byte orders, so one buffer serves `decode` too.
     let palindromes = || weights().chunks(4).flat_map(|b| [b[3], b[2], b[2], b[3]]).collect();
     let mut case = Case::new::<f32, D>(operation, values, Data::Weights, palindromes);
     let plain = Converter::new();
-    let picky = plain.with_rounding(Rounding::TowardZero).with_overflow(Overflow::Saturate);
-    for (name, converter) in [
-        ("lanecast", plain),
-        ("other options", picky.with_nan(NanPolicy::CUDA)),
-        ("two threads", plain.with_parallel(true)),
-    ] {
+    for (name, converter) in [("lanecast", plain), ("two threads", plain.with_parallel(true))] {
         case.add(name, move |src: &mut [f32], dst: &mut [D]| converter.convert(src, dst).unwrap());
     }
-    case.add("convert_with_report", move |src: &mut [f32], dst: &mut [D]| {
-        black_box(plain.convert_with_report(src, dst).unwrap());
-    });
     case.add("big-endian decode", |src: &mut [f32], dst: &mut [D]| {
         lanecast::decode::<f32, D>(bytemuck::cast_slice(src), Endian::Big, dst).unwrap();
     });
@@ -209,15 +220,11 @@ fn allocating(values: usize) -> Case {
 }
 
 fn swap_calls(values: usize) -> Case {
-    fn add_width<T: Element + Pod>(case: &mut Case, name: &str) {
-        let count = case.values * 4 / size_of::<T>();
-        case.add_sized(name, count, |src: &mut [T], dst| lanecast::swap_bytes(src, dst).unwrap());
-    }
     let mut case = Case::new::<u32, u32>("calls, swap", values, Data::Weights, weights);
-    add_width::<u32>(&mut case, "lanecast");
-    add_width::<u16>(&mut case, "2 bytes");
-    add_width::<u64>(&mut case, "8 bytes");
-    add_width::<u128>(&mut case, "16 bytes");
+    case.add("lanecast", |src: &mut [u32], dst| lanecast::swap_bytes(src, dst).unwrap());
+    case.add_sized("16 bytes", values / 4, |src: &mut [u128], dst| {
+        lanecast::swap_bytes(src, dst).unwrap()
+    });
     case.add("in place", |_: &mut [u32], dst: &mut [u32]| lanecast::swap_bytes_in_place(dst));
     case
 }
@@ -241,7 +248,9 @@ pub(crate) fn all() -> Vec<Case> {
             case.add("half", |src: &mut [f16], dst| src.convert_to_f32_slice(dst));
             case.add("half, software", each(f16::to_f32_const));
         }),
-        swaps(),
+        swaps("16-bit swap", Foreign::read_u16_into),
+        swaps("32-bit swap", Foreign::read_u32_into),
+        swaps("64-bit swap", Foreign::read_u64_into),
         conversions::<f64, Bf16>("f64 to bf16", single, |case| {
             case.add("half", |src, dst: &mut [bf16]| dst.convert_from_f64_slice(src));
         }),
@@ -258,8 +267,12 @@ pub(crate) fn all() -> Vec<Case> {
     .into_iter()
     .flatten()
     .collect();
-    for values in [L1, 1 << 20, HUGE / 4] {
+    for values in [L1, L2, HUGE / 4] {
         cases.extend([
+            options::<f32, Bf16>("options, f32 to bf16", values),
+            options::<f32, F16>("options, f32 to f16", values),
+            options::<Bf16, f32>("options, bf16 to f32", values),
+            options::<F16, f32>("options, f16 to f32", values),
             narrowing_calls::<Bf16>("calls, f32 to bf16", values),
             narrowing_calls::<F16>("calls, f32 to f16", values),
             in_place_narrowing(values),
@@ -267,7 +280,34 @@ pub(crate) fn all() -> Vec<Case> {
             allocating(values),
         ]);
     }
+    cases.extend([
+        arithmetic("arithmetic, a + b", Bf16::add, bf16::add),
+        arithmetic("arithmetic, a - b", Bf16::sub, bf16::sub),
+        arithmetic("arithmetic, a * b", Bf16::mul, bf16::mul),
+        arithmetic("arithmetic, a / b", Bf16::div, bf16::div),
+    ]);
     cases
+}
+
+/// One operator of bf16 in a plain loop, on neighbouring weights.
+fn arithmetic(
+    operation: &'static str,
+    ours: impl Fn(Bf16, Bf16) -> Bf16 + 'static,
+    theirs: impl Fn(half::bf16, half::bf16) -> half::bf16 + 'static,
+) -> Case {
+    fn pairwise<T: Copy>(operator: impl Fn(T, T) -> T) -> impl Fn(&mut [T], &mut [T]) {
+        move |src, dst| {
+            dst.iter_mut()
+                .zip(src.iter().zip(&src[1..]))
+                .for_each(|(to, (&a, &b))| *to = operator(a, b))
+        }
+    }
+    let mut case = Case::new::<Bf16, Bf16>(operation, L1, Data::Weights, || {
+        Data::Weights.pattern::<Bf16>(0.0)
+    });
+    case.add("lanecast", pairwise(ours));
+    case.add("half", pairwise(theirs));
+    case
 }
 
 /// The plain loop that a user would write around `convert`.

@@ -16,6 +16,6 @@ pub(crate) use lanes::Lanes;
 pub(crate) use neon::*;
 pub(crate) use portable::Portable;
 #[cfg(x86_simd)]
-pub(crate) use x86::{Avx2, Avx512, Avx512Bf16, Sse4};
+pub(crate) use x86::*;
 #[cfg(hand_written)]
 pub(crate) use {simd::*, token::Detect, token::Token};

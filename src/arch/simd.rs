@@ -3,6 +3,7 @@
 
 use super::lanes::Lanes;
 use super::token::Token;
+use crate::types::options::Rounding;
 
 pub(crate) type Two<L> = [<L as Lanes>::Vector; 2];
 
@@ -57,6 +58,14 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn prefetch(self, _address: *const u8) {}
 
     fn any(self, mask: Self::Mask) -> bool;
+    #[inline(always)]
+    fn any_of(self, [a, b]: [Self::Mask; 2]) -> bool {
+        self.any(self.either(a, b))
+    }
+    #[inline(always)]
+    fn count_both(self, [a, b]: [Self::Mask; 2]) -> u32 {
+        self.count(a) + self.count(b)
+    }
     /// Repeats 16 bytes across a vector.
     fn repeat(self, bytes: [u8; 16]) -> Self::Vector;
     /// Picks bytes by index, within each group of 16.
@@ -84,7 +93,7 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn split_words(self, doubles: Two<Self>) -> Two<Self>;
     fn join_words(self, high: Self::Vector, low: Self::Vector) -> Two<Self>;
 
-    // Every conversion instruction in this file rounds to nearest even, and quiets a NaN but keeps
+    // Conversion instructions round to nearest even unless told otherwise, and quiet a NaN but keep
     // its sign and payload.
 
     fn any_nan(self, singles: Two<Self>) -> bool;
@@ -109,6 +118,12 @@ pub(crate) trait MaskedAccess<L: Lanes>: Copy {
 pub(crate) trait F16Instructions<L: Lanes>: Copy {
     fn f16_to_f32(self, halves: L::Vector) -> Two<L>;
     fn f32_to_f16(self, singles: Two<L>) -> L::Vector;
+
+    /// `None` for a direction that the instruction lacks. A flushing CPU loses subnormal inputs.
+    #[inline(always)]
+    fn f32_to_f16_toward(self, singles: Two<L>, rounding: Rounding) -> Option<L::Vector> {
+        if rounding == Rounding::NearestEven { Some(self.f32_to_f16(singles)) } else { None }
+    }
 }
 
 /// A backend that is another one with this instruction added.

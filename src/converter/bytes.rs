@@ -2,12 +2,12 @@
 
 use super::Converter;
 use crate::dispatch::routes;
-use crate::tuning::Stores;
 use crate::types::dtype::{Endian, Format};
 use crate::types::element::CastTo;
 use crate::types::encoding::Foreign;
 use crate::types::error::Error;
 use crate::types::report::Report;
+use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 
 impl Converter {
@@ -24,13 +24,8 @@ impl Converter {
         dst: &mut [D],
     ) -> Result<(), Error> {
         Error::check_bytes(bytes.len(), dst.len(), size_of::<S>())?;
-        let foreign = Foreign::new(order, Endian::NATIVE);
-        self.cast::<S, S::CastTarget>(
-            bytes,
-            Sink::of(S::as_cast_target(dst)),
-            foreign,
-            Stores::BySize,
-        );
+        let request = Request { foreign: Foreign::new(order, Endian::NATIVE), ..Request::PLAIN };
+        self.cast::<S, S::CastTarget>(bytes, Sink::of(S::as_cast_target(dst)), request);
         Ok(())
     }
 
@@ -47,13 +42,8 @@ impl Converter {
         bytes: &mut [u8],
     ) -> Result<(), Error> {
         Error::check_bytes(bytes.len(), src.len(), size_of::<D>())?;
-        let foreign = Foreign::new(Endian::NATIVE, order);
-        self.cast::<S, S::CastTarget>(
-            view::slice_as(src),
-            Sink::of(bytes),
-            foreign,
-            Stores::BySize,
-        );
+        let request = Request { foreign: Foreign::new(Endian::NATIVE, order), ..Request::PLAIN };
+        self.cast::<S, S::CastTarget>(view::slice_as(src), Sink::of(bytes), request);
         Ok(())
     }
 
@@ -84,7 +74,8 @@ impl Converter {
         let count = Error::count_elements(src.len(), from.dtype().size())?;
         Error::check_bytes(dst.len(), count, to.dtype().size())?;
         let route = routes::general_conversion(from.dtype(), to.dtype());
-        let foreign = Foreign::new(from.endian(), to.endian());
-        Ok(self.follow(route, count, src, Sink::of(dst), foreign, Stores::BySize))
+        let request =
+            Request { foreign: Foreign::new(from.endian(), to.endian()), ..Request::REPORT };
+        Ok(self.follow(route, count, src, Sink::of(dst), request))
     }
 }

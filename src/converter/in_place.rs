@@ -1,9 +1,8 @@
 //! Conversion within one buffer.
 
 use super::Converter;
-use crate::tuning::Stores;
 use crate::types::element::{Float, dtype_of};
-use crate::types::encoding::Foreign;
+use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 
 /// A microcontroller has little stack, and its scalar loop gains nothing from a long run.
@@ -42,12 +41,12 @@ impl Converter {
             let run = (gap.len() / narrow).max(staged).min(count - done);
             let src = &rest[..run * wide];
             if let Some(dst) = gap.get_mut(..run * narrow) {
-                self.cast::<S, D>(src, Sink::of(dst), Foreign::NEITHER, Stores::BySize);
+                self.cast::<S, D>(src, Sink::of(dst), Request::PLAIN);
             } else {
                 let stage = &mut stage[..src.len()];
                 stage.copy_from_slice(src);
                 let dst = &mut bytes[done * narrow..][..run * narrow];
-                self.cast::<S, D>(stage, Sink::of(dst), Foreign::NEITHER, Stores::Cached);
+                self.cast::<S, D>(stage, Sink::of(dst), Request::CACHED);
             }
             done += run;
         }

@@ -11,12 +11,12 @@ use crate::dispatch::backend::Backend;
 use crate::dispatch::routes::{self, Route};
 use crate::dispatch::{Cpu, Settings, Tally};
 use crate::reference;
-use crate::tuning::{Stores, Tuning};
+use crate::tuning::Tuning;
 use crate::types::element::{Element, Float, Kind, dtype_of};
-use crate::types::encoding::Foreign;
 use crate::types::error::Error;
 use crate::types::options::{NanPolicy, Options, Overflow, Rounding};
 use crate::types::report::Report;
+use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 
 /// A choice of options and backend, and every operation that can use them.
@@ -129,7 +129,7 @@ impl Converter {
     #[inline]
     pub fn convert<S: Float, D: Float>(self, src: &[S], dst: &mut [D]) -> Result<(), Error> {
         Error::check_lengths(src.len(), dst.len())?;
-        self.cast::<S, D>(view::slice_as(src), Sink::of(dst), Foreign::NEITHER, Stores::BySize);
+        self.cast::<S, D>(view::slice_as(src), Sink::of(dst), Request::PLAIN);
         Ok(())
     }
 
@@ -153,14 +153,7 @@ impl Converter {
     ) -> Result<Report, Error> {
         Error::check_lengths(src.len(), dst.len())?;
         let route = const { routes::general_conversion(dtype_of::<S>(), dtype_of::<D>()) };
-        Ok(self.follow(
-            route,
-            src.len(),
-            view::slice_as(src),
-            Sink::of(dst),
-            Foreign::NEITHER,
-            Stores::BySize,
-        ))
+        Ok(self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), Request::REPORT))
     }
 
     /// Converts one value, with integer code and no backend.
@@ -181,13 +174,7 @@ impl Converter {
     /// Writes all of `dst`. The slices hold equally many elements, and an integer type goes only
     /// to itself. With constant options this leaves a call of one route, and no other is linked.
     #[inline(always)]
-    fn cast<S: Element, D: Element>(
-        self,
-        src: &[u8],
-        dst: &mut [Sink],
-        foreign: Foreign,
-        stores: Stores,
-    ) {
+    fn cast<S: Element, D: Element>(self, src: &[u8], dst: &mut [Sink], request: Request) {
         let count = src.len() / size_of::<S>();
         let routes = const {
             match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
@@ -202,15 +189,15 @@ impl Converter {
         };
         match routes {
             Some((default, _)) if self.options == Options::DEFAULT => {
-                self.follow(default, count, src, dst, foreign, stores);
+                self.follow(default, count, src, dst, request);
             }
-            Some((_, general)) => _ = self.follow(general, count, src, dst, foreign, stores),
-            None if foreign.source() == foreign.target() => {
-                self.follow(routes::copy, count, src, dst, Foreign::NEITHER, stores);
+            Some((_, general)) => _ = self.follow(general, count, src, dst, request),
+            None if request.foreign.source() == request.foreign.target() => {
+                self.follow(routes::copy, count, src, dst, request);
             }
             None => {
                 let route = const { routes::swap(size_of::<S>()).unwrap() };
-                self.follow(route, count, src, dst, Foreign::NEITHER, stores);
+                self.follow(route, count, src, dst, request);
             }
         }
     }
@@ -224,11 +211,10 @@ impl Converter {
         count: usize,
         src: &[u8],
         dst: &mut [Sink],
-        foreign: Foreign,
-        stores: Stores,
+        request: Request,
     ) -> R {
         let (backend, tuning) = self.backend_and_tuning();
-        let settings = Settings { backend, options: self.options, foreign, stores };
+        let settings = Settings { backend, options: self.options, request };
         #[cfg(feature = "rayon")]
         if self.parallel {
             return parallel::follow(route, count, src, dst, settings, tuning);

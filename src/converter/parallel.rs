@@ -50,9 +50,7 @@ pub(super) fn follow<R: Tally>(
     let Some(share) = share(count, bytes_moved) else {
         return route(src, dst, settings, tuning);
     };
-    // The threads share one cache, so the whole size decides whether to bypass it.
-    let settings =
-        Settings { stores: tuning.stores(settings.stores, src.len(), dst.len()), ..settings };
+    let tuning = &tuning.shared_by(count.div_ceil(share));
     let (src_share, dst_share) = (share * (src.len() / count), share * (dst.len() / count));
     (src.par_chunks(src_share).zip(dst.par_chunks_mut(dst_share)))
         .map(|(src, dst)| route(src, dst, settings, tuning))

@@ -3,10 +3,10 @@
 use super::Converter;
 use crate::dispatch::backend::Backend;
 use crate::dispatch::routes;
-use crate::tuning::{Stores, Tuning};
+use crate::tuning::Tuning;
 use crate::types::element::Element;
-use crate::types::encoding::Foreign;
 use crate::types::error::Error;
+use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 
 impl Converter {
@@ -18,14 +18,7 @@ impl Converter {
     pub fn swap_bytes<T: Element>(self, src: &[T], dst: &mut [T]) -> Result<(), Error> {
         Error::check_lengths(src.len(), dst.len())?;
         let route = const { routes::swap(size_of::<T>()).unwrap() };
-        self.follow(
-            route,
-            src.len(),
-            view::slice_as(src),
-            Sink::of(dst),
-            Foreign::NEITHER,
-            Stores::BySize,
-        );
+        self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), Request::PLAIN);
         Ok(())
     }
 

@@ -6,10 +6,9 @@ use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
 use super::Converter;
-use crate::tuning::Stores;
 use crate::types::element::Float;
-use crate::types::encoding::Foreign;
 use crate::types::error::Error;
+use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 
 impl Converter {
@@ -34,12 +33,7 @@ impl Converter {
         dst: &'a mut [MaybeUninit<D>],
     ) -> Result<&'a mut [D], Error> {
         Error::check_lengths(src.len(), dst.len())?;
-        self.cast::<S, D>(
-            view::slice_as(src),
-            Sink::of_uninit(dst),
-            Foreign::NEITHER,
-            Stores::BySize,
-        );
+        self.cast::<S, D>(view::slice_as(src), Sink::of_uninit(dst), Request::PLAIN);
         // SAFETY: the lengths are equal, so `cast` wrote every element.
         Ok(unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) })
     }
@@ -51,7 +45,7 @@ impl Converter {
     pub fn convert_to_vec<S: Float, D: Float>(self, src: &[S]) -> Vec<D> {
         let mut converted = Vec::with_capacity(src.len());
         let dst = Sink::of_uninit(&mut converted.spare_capacity_mut()[..src.len()]);
-        self.cast::<S, D>(view::slice_as(src), dst, Foreign::NEITHER, Stores::Cached);
+        self.cast::<S, D>(view::slice_as(src), dst, Request::CACHED);
         // SAFETY: `cast` wrote that many elements.
         unsafe { converted.set_len(src.len()) };
         converted

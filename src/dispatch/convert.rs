@@ -23,13 +23,17 @@ impl<S: Encoding, D: Encoding> Operation for DefaultConversion<'_, S, D> {
 
     #[inline(always)]
     fn scalar(self) {
-        reference::convert_default::<S, D>(self.0.src, self.0.dst, self.0.settings.foreign);
+        reference::convert_default::<S, D>(self.0.src, self.0.dst, self.0.settings.request.foreign);
     }
 
     #[cfg(vector)]
     #[inline(always)]
     fn portable(self) {
-        ieee::portable::convert_default::<S, D>(self.0.src, self.0.dst, self.0.settings.foreign);
+        ieee::portable::convert_default::<S, D>(
+            self.0.src,
+            self.0.dst,
+            self.0.settings.request.foreign,
+        );
     }
 
     #[cfg(hand_written)]
@@ -65,20 +69,29 @@ impl<S: Encoding, D: Encoding> Operation for GeneralConversion<'_, S, D> {
     #[inline(always)]
     fn scalar(self) -> Report {
         let Call { src, dst, settings, .. } = self.0;
-        reference::convert_general::<S, D>(src, dst, settings.foreign, settings.options)
+        reference::convert_general::<S, D>(src, dst, settings.request.foreign, settings.options)
     }
 
     #[cfg(vector)]
     #[inline(always)]
     fn portable(self) -> Report {
         let Call { src, dst, settings, .. } = self.0;
-        ieee::portable::convert_general::<S, D>(src, dst, settings.foreign, settings.options)
+        ieee::portable::convert_general::<S, D>(
+            src,
+            dst,
+            settings.request.foreign,
+            settings.options,
+        )
     }
 
     #[cfg(hand_written)]
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) -> Report {
-        let kernel = GeneralKernel::<L, S, D>::new(lanes, self.0.settings.options);
+        let kernel = GeneralKernel::<L, S, D>::new(
+            lanes,
+            self.0.settings.options,
+            self.0.settings.request.reports,
+        );
         self.0.drive(kernel).report
     }
 }

@@ -8,11 +8,11 @@ mod swap;
 #[cfg(hand_written)]
 use crate::arch::{Bf16Instruction, Simd};
 #[cfg(hand_written)]
-use crate::kernel::driver::{self, Access, Kernel};
-use crate::tuning::{Stores, Tuning};
-use crate::types::encoding::Foreign;
+use crate::kernel::driver::{self, Kernel};
+use crate::tuning::Tuning;
 use crate::types::options::Options;
 use crate::types::report::Report;
+use crate::types::request::Request;
 use crate::types::view::Sink;
 use backend::Backend;
 
@@ -43,9 +43,7 @@ trait Operation: Sized {
 pub(crate) struct Settings {
     pub(crate) backend: Backend,
     pub(crate) options: Options,
-    pub(crate) foreign: Foreign,
-    #[cfg_attr(not(any(hand_written, feature = "rayon")), expect(dead_code))]
-    pub(crate) stores: Stores,
+    pub(crate) request: Request,
 }
 
 /// The arguments of a route.
@@ -62,8 +60,7 @@ impl Call<'_> {
     /// Runs a kernel over the slices, in the way that suits their size on this CPU.
     #[inline(always)]
     fn drive<K: Kernel>(self, kernel: K) -> K {
-        let Self { src, dst, settings: Settings { foreign, stores, .. }, tuning } = self;
-        driver::run(kernel, src, dst, Access { foreign, stores }, tuning)
+        driver::run(kernel, self.src, self.dst, self.settings.request, self.tuning)
     }
 }
 
@@ -102,9 +99,11 @@ impl Cpu {
 
             #[cold]
             fn detect() -> &'static (Backend, Tuning) {
-                THIS.get_or_init(|| {
-                    (Backend::detect_best(), Tuning::detect(Backend::detect_best().name()))
-                })
+                #[cfg(x86_simd)]
+                let tuning = Tuning::of(crate::arch::cpu_model());
+                #[cfg(not(x86_simd))]
+                let tuning = Tuning::DEFAULT;
+                THIS.get_or_init(|| (Backend::detect_best(), tuning))
             }
             let (best, tuning) = THIS.get().unwrap_or_else(detect);
             Self { best: *best, tuning }

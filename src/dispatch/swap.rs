@@ -14,7 +14,7 @@ use {
     crate::kernel::{driver, swap::SwapKernel},
 };
 
-/// The call is in native byte order.
+/// The call's byte orders mean nothing to it.
 pub(super) struct Swap<'a, U>(pub(super) Call<'a>, pub(super) PhantomData<U>);
 
 impl<U: Unsigned> Operation for Swap<'_, U> {

@@ -15,7 +15,7 @@ mod in_64_bits {
 }
 
 use crate::types::dtype::Dtype;
-use crate::types::encoding::{Encoding, Foreign, Unsigned, map_bits};
+use crate::types::encoding::{Encoding, Foreign, Unsigned, map_bits, map_bits_by_order};
 use crate::types::options::Options;
 use crate::types::report::Report;
 use crate::types::view::{self, Sink};
@@ -45,17 +45,7 @@ pub(crate) fn convert_default<S: Encoding, D: Encoding>(
     dst: &mut [Sink],
     foreign: Foreign,
 ) {
-    // Native order gets a loop of its own, with no test in it.
-    if foreign.any() {
-        convert_each::<S, D>(src, dst, foreign);
-    } else {
-        convert_each::<S, D>(src, dst, Foreign::NEITHER);
-    }
-}
-
-#[inline(always)]
-fn convert_each<S: Encoding, D: Encoding>(src: &[u8], dst: &mut [Sink], foreign: Foreign) {
-    map_bits::<S, D>(
+    map_bits_by_order::<S, D>(
         src,
         dst,
         foreign,

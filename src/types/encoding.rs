@@ -92,3 +92,18 @@ pub(crate) fn map_bits<S: Encoding, D: Encoding>(
         },
     );
 }
+
+/// Likewise, but native order gets a loop of its own, with no test in it.
+#[inline(always)]
+pub(crate) fn map_bits_by_order<S: Encoding, D: Encoding>(
+    src: &[u8],
+    dst: &mut [Sink],
+    foreign: Foreign,
+    change: impl FnMut(u64) -> u64,
+) {
+    if foreign.any() {
+        map_bits::<S, D>(src, dst, foreign, change);
+    } else {
+        map_bits::<S, D>(src, dst, Foreign::NEITHER, change);
+    }
+}

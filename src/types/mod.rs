@@ -7,4 +7,5 @@ pub(crate) mod error;
 pub(crate) mod layout;
 pub(crate) mod options;
 pub(crate) mod report;
+pub(crate) mod request;
 pub(crate) mod view;

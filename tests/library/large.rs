@@ -1,6 +1,8 @@
 //! Slices on both sides of every size at which a CPU's tuning picks another loop.
 
-use lanecast::{Backend, Bf16, Converter, Endian, F16, Tuning};
+use std::sync::LazyLock;
+
+use lanecast::{Backend, Bf16, Converter, CpuModel, Endian, F16, Tuning};
 
 use crate::support::calls::{Call, Expected, FOREIGN, Pair};
 use crate::support::{EAGER, Options, inputs, sampling_step};
@@ -17,7 +19,7 @@ fn expected(pair: Pair) -> Expected {
 
 /// The last count below each threshold, the first at it, and one well beyond.
 fn counts_around(tuning: &Tuning, bytes_each: usize) -> Vec<usize> {
-    let Tuning { lighter: [short, long], far_from, streaming_from, streams_widenings: _ } = tuning;
+    let Tuning { lighter: [short, long], far_from, streaming_from, .. } = tuning;
     let thresholds = [short.start, short.end, long.start, long.end, *far_from, *streaming_from];
     let firsts =
         thresholds.into_iter().filter(|&bytes| bytes > 0).map(|bytes| bytes.div_ceil(bytes_each));
@@ -50,10 +52,52 @@ fn every_call_on_every_walk() {
     }
 }
 
+const INTEL: &[u8; 12] = b"GenuineIntel";
+const AMD: &[u8; 12] = b"AuthenticAMD";
+
+/// Cache sizes are in KiB, or 0 if they are hidden.
+fn tuning_of(vendor: &[u8; 12], family: u32, model: u32, caches: [usize; 2]) -> Tuning {
+    let [l2, l3] = caches.map(|size| (size > 0).then_some(size << 10));
+    Tuning::of(CpuModel { vendor: *vendor, family, model, l2, l3 })
+}
+
+fn rows() -> &'static [Tuning; 3] {
+    static ROWS: LazyLock<[Tuning; 3]> = LazyLock::new(|| {
+        [
+            tuning_of(AMD, 26, 2, [0; 2]),
+            tuning_of(INTEL, 6, 85, [0; 2]),
+            Tuning::of(CpuModel::default()),
+        ]
+    });
+    &ROWS
+}
+
+#[test]
+fn the_row_follows_the_model_and_its_sizes_the_caches() {
+    for (cpu, tuning, want) in [
+        ("Skylake or Cooper Lake", tuning_of(INTEL, 6, 85, [1024, 39_424]), ("skylake", 2, 48)),
+        ("Ice Lake", tuning_of(INTEL, 6, 106, [1280, 55_296]), ("default", 2, 48)),
+        ("Emerald Rapids", tuning_of(INTEL, 6, 207, [2048, 266_240]), ("default", 4, 48)),
+        ("a laptop", tuning_of(INTEL, 6, 142, [256, 6144]), ("default", 1, 12)),
+        ("Zen 3", tuning_of(AMD, 25, 1, [512, 32_768]), ("default", 1, 48)),
+        ("Zen 5", tuning_of(AMD, 26, 2, [1024, 32_768]), ("zen5", 16, 16)),
+        ("Zen 5 with more cache", tuning_of(AMD, 26, 68, [1024, 98_304]), ("zen5", 48, 48)),
+        ("Zen 5 with hidden caches", tuning_of(AMD, 26, 2, [0; 2]), ("zen5", 16, 16)),
+        ("another vendor's model 85", tuning_of(AMD, 6, 85, [0; 2]), ("default", 2, 48)),
+        ("made-up caches", tuning_of(&[0; 12], 0, 0, [1, usize::MAX >> 10]), ("default", 1, 48)),
+    ] {
+        assert_eq!(
+            (tuning.name, tuning.far_from >> 20, tuning.streaming_from >> 20),
+            want,
+            "{cpu}"
+        );
+    }
+}
+
 #[test]
 fn every_cpus_tuning() {
     // An emulator has time for one row.
-    for tuning in Tuning::ALL.iter().step_by(if sampling_step() > 1 { usize::MAX } else { 1 }) {
+    for tuning in rows().iter().take(if sampling_step() > 1 { 1 } else { usize::MAX }) {
         check(tuning, Pair::of::<f32, F16>(), &[Call::Convert]);
         if sampling_step() == 1 {
             check(tuning, Pair::of::<Bf16, f32>(), &[Call::Convert]);

@@ -3,10 +3,11 @@
 use pulp::bytemuck::cast;
 
 use super::intrinsics::*;
-use super::{GROUP_HALVES, cache_control, opaque};
+use super::{GROUP_HALVES, cache_control, f16_narrowing, opaque};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{Absent, F16Instructions, Simd};
 use crate::arch::token::token;
+use crate::types::options::Rounding;
 
 token!(
     Avx2;
@@ -16,9 +17,21 @@ token!(
 
 type V = __m256i;
 
-opaque!(hide, "avx", ymm_reg);
+opaque!(hide, V, "avx", ymm_reg);
+opaque!(hide_half, __m128i, "avx", xmm_reg);
 
 impl Avx2 {
+    /// Hidden, the results are not stored by the conversion itself, which Zen does at half the speed.
+    #[inline(always)]
+    fn narrow<const ROUNDING: i32>(self, [a, b]: [V; 2]) -> V {
+        // SAFETY: `self` proves F16C.
+        unsafe {
+            let (a, b) =
+                (_mm256_cvtps_ph::<ROUNDING>(cast(a)), _mm256_cvtps_ph::<ROUNDING>(cast(b)));
+            self.concat(hide_half(a), hide_half(b))
+        }
+    }
+
     operations! {
         unsafe:
         fn opaque(self, vector: V) -> V = hide(vector);
@@ -114,9 +127,7 @@ impl F16Instructions<Self> for Avx2 {
         unsafe:
         fn f16_to_f32(self, halves: V) -> [V; 2] =
             cast([_mm256_cvtph_ps(self.lower(halves)), _mm256_cvtph_ps(self.upper(halves))]);
-        fn f32_to_f16(self, [a, b]: [V; 2]) -> V = self.concat(
-            _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a)),
-            _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(b)),
-        );
     }
+
+    f16_narrowing!();
 }

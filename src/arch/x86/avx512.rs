@@ -3,10 +3,11 @@
 use core::mem::transmute;
 
 use super::intrinsics::*;
-use super::{Avx2, GROUP_HALVES, cache_control, opaque};
+use super::{Avx2, GROUP_HALVES, cache_control, f16_narrowing, opaque};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{F16Instructions, MaskedAccess, Simd};
 use crate::arch::token::token;
+use crate::types::options::Rounding;
 
 token!(
     Avx512, "avx512f", "avx512bw", "avx512dq", "avx512vl";
@@ -16,7 +17,7 @@ token!(
 
 type V = __m512i;
 
-opaque!(hide, "avx512f", zmm_reg);
+opaque!(hide, V, "avx512f", zmm_reg);
 
 /// Keeps the 10 bytes of test and jump that follow off a 32-byte boundary. Skylake and Cascade Lake
 /// do not cache the decoded form of a jump there, which costs the bf16 loop a fifth of its speed.
@@ -40,6 +41,13 @@ impl Avx512 {
             _mm512_inserti64x4::<1>(_mm512_castsi256_si512(lower), upper);
         fn pick(self, a: V, b: V, indices: [u32; 16]) -> V =
             _mm512_permutex2var_epi32(a, transmute::<[u32; 16], V>(indices), b);
+    }
+
+    #[inline(always)]
+    fn narrow<const ROUNDING: i32>(self, [a, b]: [V; 2]) -> V {
+        let (a, b) = (self.singles(a), self.singles(b));
+        // SAFETY: `self` proves the feature.
+        unsafe { self.concat(_mm512_cvtps_ph::<ROUNDING>(a), _mm512_cvtps_ph::<ROUNDING>(b)) }
     }
 
     /// The lowest `len` bits, or all of them.
@@ -167,9 +175,7 @@ impl F16Instructions<Self> for Avx512 {
             _mm512_castps_si512(_mm512_cvtph_ps(self.lower(halves))),
             _mm512_castps_si512(_mm512_cvtph_ps(self.upper(halves))),
         ];
-        fn f32_to_f16(self, [a, b]: [V; 2]) -> V = self.concat(
-            _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.singles(a)),
-            _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.singles(b)),
-        );
     }
+
+    f16_narrowing!();
 }

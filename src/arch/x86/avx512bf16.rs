@@ -27,7 +27,7 @@ impl Bf16Instruction for Avx512Bf16 {
     #[inline(always)]
     fn f32_to_bf16_flushing(self, [a, b]: [__m512i; 2]) -> __m512i {
         // SAFETY: `self` proves the features.
-        unsafe { _mm512_inserti64x4::<1>(_mm512_castsi256_si512(narrow(a)), narrow(b)) }
+        unsafe { narrow(a, b) }
     }
 }
 
@@ -37,14 +37,15 @@ impl Bf16Instruction for Avx512Bf16 {
 /// The CPU has AVX-512 BF16.
 #[inline]
 #[target_feature(enable = "avx512f")]
-unsafe fn narrow(singles: __m512i) -> __m256i {
+unsafe fn narrow(first: __m512i, second: __m512i) -> __m512i {
     let halves;
     // SAFETY: the caller's promise, and only these registers are touched.
     unsafe {
         core::arch::asm!(
-            "vcvtneps2bf16 {}, {}",
-            lateout(ymm_reg) halves,
-            in(zmm_reg) singles,
+            "vcvtne2ps2bf16 {}, {}, {}",
+            lateout(zmm_reg) halves,
+            in(zmm_reg) second,
+            in(zmm_reg) first,
             options(pure, nomem, nostack, preserves_flags),
         );
     }

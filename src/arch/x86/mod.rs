@@ -4,6 +4,8 @@
 mod avx2;
 mod avx512;
 mod avx512bf16;
+#[cfg(feature = "std")]
+mod cpuid;
 mod sse4;
 
 #[cfg(target_arch = "x86")]
@@ -14,6 +16,8 @@ use core::arch::x86_64 as intrinsics;
 pub(crate) use avx2::Avx2;
 pub(crate) use avx512::Avx512;
 pub(crate) use avx512bf16::Avx512Bf16;
+#[cfg(feature = "std")]
+pub(crate) use cpuid::cpu_model;
 pub(crate) use sse4::Sse4;
 
 /// Gathers the high halves of four lanes in the first 8 bytes, and the low halves in the last 8.
@@ -43,13 +47,30 @@ macro_rules! cache_control {
 }
 use cache_control;
 
+/// The members of `F16Instructions` that narrow, given a method `narrow` that takes a direction.
+macro_rules! f16_narrowing {
+    () => {
+        operations! {
+            fn f32_to_f16(self, singles: [V; 2]) -> V = self.narrow::<_MM_FROUND_TO_NEAREST_INT>(singles);
+            fn f32_to_f16_toward(self, singles: [V; 2], rounding: Rounding) -> Option<V> =
+                Some(match rounding {
+                    Rounding::NearestEven => self.f32_to_f16(singles),
+                    Rounding::TowardZero => self.narrow::<_MM_FROUND_TO_ZERO>(singles),
+                    Rounding::TowardPositive => self.narrow::<_MM_FROUND_TO_POS_INF>(singles),
+                    Rounding::TowardNegative => self.narrow::<_MM_FROUND_TO_NEG_INF>(singles),
+                });
+        }
+    };
+}
+use f16_narrowing;
+
 /// Defines `$name`, which returns its vector but hides the value from the optimiser. Given a known
 /// constant, LLVM rewrites some of our instruction sequences into much slower ones.
 macro_rules! opaque {
-    ($name:ident, $feature:literal, $register:ident) => {
+    ($name:ident, $type:ty, $feature:literal, $register:ident) => {
         #[inline]
         #[target_feature(enable = $feature)]
-        fn $name(mut vector: V) -> V {
+        fn $name(mut vector: $type) -> $type {
             // SAFETY: the assembly is empty.
             unsafe {
                 core::arch::asm!(

@@ -16,7 +16,7 @@ token!(
 
 type V = __m128i;
 
-opaque!(hide, "sse2", xmm_reg);
+opaque!(hide, V, "sse2", xmm_reg);
 
 impl Sse4 {
     operations! {

@@ -1,12 +1,11 @@
 //! The three loops that are compiled for each kernel.
 
-use super::split::{self, CACHE_LINE, Geometry, Loops, Place, REGIONS, STAGE_BYTES, Walk};
-use super::{Access, Batch, Kernel};
+use super::split::{self, CACHE_LINE, Geometry, Loops, Place, STAGE_BYTES, Walk};
+use super::{Batch, Kernel};
 use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token};
 use crate::tuning::Tuning;
 use crate::types::encoding::Foreign;
-
-const PREFETCH_RUNS: usize = 2;
+use crate::types::request::Request;
 
 /// Runs `$body` for each `$index` below `$count`, with no loop for the compiler to unroll.
 macro_rules! unrolled {
@@ -43,22 +42,22 @@ pub(super) fn foreign_to<K: Kernel>(foreign: Foreign) -> Foreign {
 /// # Safety
 /// `count` elements are at `start`, at least a batch. In place, the kernel is unrolled.
 #[inline(always)]
-pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize) -> K {
+pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize, prefetch: bool) -> K {
     kernel.lanes().enter(
         kernel,
         start,
         count,
-        (),
+        prefetch,
         #[inline(always)]
-        |mut kernel, start, count, ()| {
+        |mut kernel, start, count, prefetch| {
             let last = count - K::BATCH;
             let aligned = K::BATCH - start.dst.addr() % K::VECTOR / K::SHAPE.target_width;
             // SAFETY: the caller's promise, and `last` is the index of its last batch.
             unsafe {
                 if const { K::SHAPE.unroll > 1 } {
-                    near_unrolled(&mut kernel, start, aligned, last);
+                    near_unrolled(&mut kernel, start, aligned, last, prefetch);
                 } else {
-                    near_compact(&mut kernel, start, aligned, last);
+                    near_compact(&mut kernel, start, aligned, last, prefetch);
                 }
             }
             kernel
@@ -67,7 +66,13 @@ pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize) -> K
 }
 
 #[inline(always)]
-unsafe fn near_unrolled<K: Kernel>(kernel: &mut K, start: Place, mut index: usize, last: usize) {
+unsafe fn near_unrolled<K: Kernel>(
+    kernel: &mut K,
+    start: Place,
+    mut index: usize,
+    last: usize,
+    prefetch: bool,
+) {
     let lanes = kernel.lanes();
     // SAFETY: no batch starts after `last`. The two outer ones are loaded first and stored last: in
     // place, too, each store then writes the result for the original bytes.
@@ -76,11 +81,11 @@ unsafe fn near_unrolled<K: Kernel>(kernel: &mut K, start: Place, mut index: usiz
         if last > 0 {
             let last_results = kernel.step(load::<K>(lanes, at::<K>(start, last)));
             while index + (K::SHAPE.unroll - 1) * K::BATCH < last {
-                unrolled!(i < K::SHAPE.unroll => near_step(kernel, at::<K>(start, index + i * K::BATCH)));
+                unrolled!(i < K::SHAPE.unroll => near_step(kernel, at::<K>(start, index + i * K::BATCH), prefetch));
                 index += K::SHAPE.unroll * K::BATCH;
             }
             while index < last {
-                near_step(kernel, at::<K>(start, index));
+                near_step(kernel, at::<K>(start, index), prefetch);
                 index += K::BATCH;
             }
             store::<K>(lanes, at::<K>(start, last), last_results);
@@ -91,12 +96,18 @@ unsafe fn near_unrolled<K: Kernel>(kernel: &mut K, start: Place, mut index: usiz
 
 /// With one copy of a long step: the same loop takes the first batch, the aligned ones and the last.
 #[inline(always)]
-unsafe fn near_compact<K: Kernel>(kernel: &mut K, start: Place, aligned: usize, last: usize) {
+unsafe fn near_compact<K: Kernel>(
+    kernel: &mut K,
+    start: Place,
+    aligned: usize,
+    last: usize,
+    prefetch: bool,
+) {
     let (mut index, mut end) = (0, if aligned == K::BATCH { last } else { 0 });
     loop {
         while index <= end {
             // SAFETY: no batch starts after `last`, and the source is not the destination.
-            unsafe { near_step(kernel, at::<K>(start, index)) };
+            unsafe { near_step(kernel, at::<K>(start, index), prefetch) };
             index += K::BATCH;
         }
         if index == last + K::BATCH {
@@ -107,10 +118,10 @@ unsafe fn near_compact<K: Kernel>(kernel: &mut K, start: Place, aligned: usize, 
 }
 
 #[inline(always)]
-unsafe fn near_step<K: Kernel>(kernel: &mut K, place: Place) {
+unsafe fn near_step<K: Kernel>(kernel: &mut K, place: Place, prefetch: bool) {
     let lanes = kernel.lanes();
-    if const { K::SHAPE.outputs > K::SHAPE.inputs } {
-        // In L2, a widening waits for the lines that it writes.
+    if const { K::SHAPE.outputs > K::SHAPE.inputs } && prefetch {
+        // In L2, a widening may wait for the lines that it writes.
         unrolled!(line < K::SHAPE.outputs * K::VECTOR / CACHE_LINE => {
             lanes.prefetch(place.dst.wrapping_add((8 + line) * CACHE_LINE));
         });
@@ -124,21 +135,20 @@ impl<K: Kernel> Loops for K {
         &K::GEOMETRY
     }
 
-    unsafe fn whole(&mut self, start: Place, count: usize, walk: Walk) {
+    unsafe fn whole(&mut self, start: Place, count: usize, walk: &Walk) {
         self.lanes().enter(
             self,
             start,
             count,
             walk,
             #[inline(always)]
-            |original, start, count, Walk { foreign, far, stream }| {
+            |original, start, count, &Walk { foreign, stream, run, runs, stride, ahead }| {
                 // A copy, so that its parameters and counts stay in registers.
                 let (mut kernel, lanes) = (*original, original.lanes());
-                let (stride, run) = if far { (count / REGIONS, K::RUN) } else { (count, count) };
                 let mut index = 0;
-                for _ in 0..if far { count / K::RUN } else { 1 } {
-                    if far {
-                        prefetch_run::<K>(lanes, at::<K>(start, index + PREFETCH_RUNS * K::RUN), !stream);
+                for _ in 0..runs {
+                    if ahead > 0 {
+                        prefetch_run::<K>(lanes, at::<K>(start, index + ahead), !stream);
                     }
                     let mut next = at::<K>(start, index);
                     for _ in 0..run / K::BATCH {
@@ -180,11 +190,11 @@ pub(super) unsafe fn in_parts<K: Kernel>(
     mut kernel: K,
     start: Place,
     count: usize,
-    access: Access,
+    request: Request,
     tuning: &Tuning,
 ) -> K {
     // SAFETY: the caller's promise.
-    unsafe { split::in_parts(&mut kernel, start, count, access, tuning) };
+    unsafe { split::in_parts(&mut kernel, start, count, request, tuning) };
     kernel
 }
 

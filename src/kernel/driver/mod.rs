@@ -8,8 +8,8 @@ mod shape;
 mod split;
 
 use crate::arch::{Lanes, Simd};
-use crate::tuning::{Stores, Tuning};
-use crate::types::encoding::Foreign;
+use crate::tuning::Tuning;
+use crate::types::request::Request;
 use crate::types::view::Sink;
 use loops::Sizes;
 pub(crate) use shape::Shape;
@@ -28,35 +28,27 @@ pub(crate) trait Kernel: Copy {
     fn step(&mut self, batch: Batch<Self::Lanes>) -> Batch<Self::Lanes>;
 }
 
-/// What a call says about its slices.
-#[derive(Clone, Copy)]
-pub(crate) struct Access {
-    pub(crate) foreign: Foreign,
-    pub(crate) stores: Stores,
-}
-
 /// Runs `kernel` on as many whole elements as both slices hold, and returns it with what it counted.
 #[inline(always)]
 pub(crate) fn run<K: Kernel>(
     kernel: K,
     src: &[u8],
     dst: &mut [Sink],
-    access: Access,
+    request: Request,
     tuning: &Tuning,
 ) -> K {
     let count = (src.len() / K::SHAPE.source_width).min(dst.len() / K::SHAPE.target_width);
     let start = Place { src: src.as_ptr(), dst: dst.as_mut_ptr().cast() };
     // SAFETY: the slices hold `count` elements each, and cannot overlap.
-    unsafe { choose_loop(kernel, start, count, access, tuning) }
+    unsafe { choose_loop(kernel, start, count, request, tuning) }
 }
 
 #[inline(always)]
 pub(crate) fn run_in_place<K: Kernel>(kernel: K, data: &mut [u8], tuning: &Tuning) -> K {
     const { assert!(K::SHAPE.source_width == K::SHAPE.target_width && K::SHAPE.unroll > 1) };
     let (count, start) = (data.len() / K::SHAPE.source_width, data.as_mut_ptr());
-    let access = Access { foreign: Foreign::NEITHER, stores: Stores::Cached };
     // SAFETY: the slice holds `count` elements, and source and destination coincide exactly.
-    unsafe { choose_loop(kernel, Place { src: start, dst: start }, count, access, tuning) }
+    unsafe { choose_loop(kernel, Place { src: start, dst: start }, count, Request::CACHED, tuning) }
 }
 
 /// Every way out is a jump with its arguments in registers, so a short call needs no stack frame.
@@ -68,19 +60,19 @@ unsafe fn choose_loop<K: Kernel>(
     kernel: K,
     start: Place,
     count: usize,
-    access: Access,
+    request: Request,
     tuning: &Tuning,
 ) -> K {
     let is_near = count * (K::SHAPE.source_width + K::SHAPE.target_width) < tuning.far_from
-        && !loops::foreign_to::<K>(access.foreign).any();
+        && !loops::foreign_to::<K>(request.foreign).any();
     // SAFETY: each loop gets the caller's elements, in the numbers that it asks for.
     unsafe {
         if count < K::BATCH {
-            loops::partial(kernel, start, count, access.foreign)
+            loops::partial(kernel, start, count, request.foreign)
         } else if const { !K::SHAPE.counts } && is_near {
-            loops::near(kernel, start, count)
+            loops::near(kernel, start, count, tuning.prefetches_widenings)
         } else {
-            loops::in_parts(kernel, start, count, access, tuning)
+            loops::in_parts(kernel, start, count, request, tuning)
         }
     }
 }

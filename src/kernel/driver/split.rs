@@ -2,14 +2,12 @@
 
 use core::ptr;
 
-use super::Access;
 use super::shape::Shape;
-use crate::tuning::{Stores, Tuning};
+use crate::tuning::Tuning;
 use crate::types::encoding::Foreign;
+use crate::types::request::Request;
 
 pub(super) const CACHE_LINE: usize = 64;
-/// Far data is walked in this many places at once, which keeps more cache misses in flight.
-pub(super) const REGIONS: usize = 4;
 /// Bytes of the wider side that are handled in one region before moving to the next.
 const RUN_BYTES: usize = 512;
 /// Room for either side of a batch on any backend that has no masks.
@@ -52,14 +50,29 @@ impl Geometry {
     }
 }
 
-/// How the loop over whole batches goes through memory.
+/// How the loop over whole batches goes through memory. Lengths are in elements.
+///
+/// ```text
+/// region 0        region 1
+/// | 0 | 2 | 4 | 6 | 1 | 3 | 5 | 7 |   runs, in the order of their turns
+/// |<-- stride --->|
+/// ```
 #[derive(Clone, Copy)]
 pub(super) struct Walk {
     pub(super) foreign: Foreign,
-    /// Take turns between regions, and prefetch.
-    pub(super) far: bool,
     /// Write past the caches.
     pub(super) stream: bool,
+    pub(super) run: usize,
+    pub(super) runs: usize,
+    pub(super) stride: usize,
+    /// How far ahead to prefetch, or 0.
+    pub(super) ahead: usize,
+}
+
+impl Walk {
+    fn in_order(count: usize, foreign: Foreign) -> Self {
+        Self { foreign, stream: false, run: count, runs: 1, stride: count, ahead: 0 }
+    }
 }
 
 /// A kernel, with its type left out.
@@ -67,17 +80,13 @@ pub(super) trait Loops {
     fn geometry(&self) -> &'static Geometry;
 
     /// # Safety
-    /// `count` elements are at `start`. They are whole batches, or on a far walk whole runs in each
-    /// region. To stream, the destination starts at a cache line.
-    unsafe fn whole(&mut self, start: Place, count: usize, walk: Walk);
+    /// `count` elements are at `start`. The walk's runs are whole batches, and tile them. To
+    /// stream, the destination starts at a cache line.
+    unsafe fn whole(&mut self, start: Place, count: usize, walk: &Walk);
 
     /// # Safety
     /// `count` elements are at `start`, and they are fewer than a batch.
     unsafe fn partial(&mut self, start: Place, count: usize, foreign: Foreign);
-}
-
-fn in_order(foreign: Foreign) -> Walk {
-    Walk { foreign, far: false, stream: false }
 }
 
 /// A head that aligns the destination, a far part if there is that much data, and the rest.
@@ -89,31 +98,45 @@ pub(super) unsafe fn in_parts(
     kernel: &mut dyn Loops,
     start: Place,
     count: usize,
-    Access { foreign, stores }: Access,
+    request: Request,
     tuning: &Tuning,
 ) {
-    let geometry @ Geometry { shape, run, .. } = kernel.geometry();
+    let geometry = kernel.geometry();
+    let (shape, run) = (&geometry.shape, geometry.run);
     let (read, written) = (count * shape.source_width, count * shape.target_width);
     let to_next_line = start.dst.addr().wrapping_neg() % CACHE_LINE;
     let head =
         if count >= 16 * run { to_next_line >> shape.target_width.trailing_zeros() } else { 0 };
-    let body = start.after(head, shape);
-    // A length that sets the regions apart within a page keeps them out of each other's cache sets.
-    let far = match ((count - head) / REGIONS) >> run.trailing_zeros() {
-        runs @ 3.. if read + written >= tuning.far_from => (runs - (runs - 3) % 8) * REGIONS * run,
-        _ => 0,
-    };
-    let stream = tuning.stores(stores, read, written) == Stores::Streaming
-        && body.dst.addr().is_multiple_of(CACHE_LINE);
-    // SAFETY: the three parts are consecutive and add up to `count`. If it streams, the far part
-    // starts at a cache line.
-    unsafe {
-        whole_then_partial(kernel, geometry, start, head, foreign);
-        if far > 0 {
-            kernel.whole(body, far, Walk { foreign, far: true, stream });
-        }
-        whole_then_partial(kernel, geometry, body.after(far, shape), count - head - far, foreign);
+    let (body, foreign) = (start.after(head, shape), request.foreign);
+    // SAFETY: the head is part of the caller's elements.
+    unsafe { whole_then_partial(kernel, geometry, start, head, foreign) };
+
+    let mut far = 0;
+    if read + written >= tuning.far_from
+        && let Some(runs @ 3..) =
+            ((count - head) >> run.trailing_zeros()).checked_div(tuning.regions)
+    {
+        // A length that sets the regions apart within a page keeps them out of each other's cache sets.
+        let runs = runs - (runs - 3) % 8;
+        let stream = read + written >= tuning.streaming_from
+            && (tuning.streams_widenings || written <= read)
+            && !request.cached
+            && body.dst.addr().is_multiple_of(CACHE_LINE);
+        let (stride, ahead) = (runs * run, tuning.prefetch_runs * run);
+        far = stride * tuning.regions;
+        // SAFETY: the regions follow the head within the caller's elements, and are whole runs.
+        unsafe {
+            kernel.whole(
+                body,
+                far,
+                &Walk { foreign, stream, run, runs: runs * tuning.regions, stride, ahead },
+            )
+        };
     }
+    // SAFETY: this is what is left of the caller's elements.
+    unsafe {
+        whole_then_partial(kernel, geometry, body.after(far, shape), count - head - far, foreign)
+    };
 }
 
 /// # Safety
@@ -130,7 +153,7 @@ unsafe fn whole_then_partial(
     // SAFETY: the two parts are consecutive and add up to `count`.
     unsafe {
         if whole > 0 {
-            kernel.whole(start, whole, in_order(foreign));
+            kernel.whole(start, whole, &Walk::in_order(whole, foreign));
         }
         if whole < count {
             kernel.partial(start.after(whole, &geometry.shape), count - whole, foreign);
@@ -151,7 +174,7 @@ pub(super) unsafe fn staged(kernel: &mut dyn Loops, start: Place, count: usize, 
     // stored, so input and output may share it.
     unsafe {
         ptr::copy_nonoverlapping(start.src, stage, count * shape.source_width);
-        kernel.whole(Place { src: stage, dst: stage }, *batch, in_order(foreign));
+        kernel.whole(Place { src: stage, dst: stage }, *batch, &Walk::in_order(*batch, foreign));
         ptr::copy_nonoverlapping(stage, start.dst, count * shape.target_width);
     }
 }

@@ -36,34 +36,29 @@ fn count<L: Lanes>(counter: &mut u32, lanes: Mask<L>) {
     *counter = counter.wrapping_add(lanes.count());
 }
 
-/// With `ORDINARY`, every lane is zero or a normal number of both types, and the steps for all
-/// other values are left out. Bits below a 16-bit result are unspecified.
+/// Bits below a 16-bit result are unspecified.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn convert<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
+pub(super) fn convert<L: Lanes, S: Encoding, D: Encoding>(
     source: Floats<L>,
     rules: &Rules,
     counts: &mut Counts,
 ) -> Floats<L> {
     if const { !S::DTYPE.can_round_to(D::DTYPE) } {
-        keep_value::<L, S, D, ORDINARY>(source, rules, counts)
+        keep_value::<L, S, D>(source, rules, counts)
     } else if const { S::DTYPE.is(Dtype::F16) } {
-        round::<L, f32, D, ORDINARY>(widen::<L, S, f32, ORDINARY>(source), rules, counts)
+        round::<L, f32, D>(widen::<L, S, f32>(source), rules, counts)
     } else {
-        round::<L, S, D, ORDINARY>(source, rules, counts)
+        round::<L, S, D>(source, rules, counts)
     }
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-fn keep_value<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
+fn keep_value<L: Lanes, S: Encoding, D: Encoding>(
     source: Floats<L>,
     rules: &Rules,
     counts: &mut Counts,
 ) -> Floats<L> {
-    let result =
-        if const { S::BIAS == D::BIAS } { source } else { widen::<L, S, D, ORDINARY>(source) };
-    if ORDINARY {
-        return result;
-    }
+    let result = if const { S::BIAS == D::BIAS } { source } else { widen::<L, S, D>(source) };
     let nan = source.magnitude::<S>().gt(S::INFINITE);
     count(&mut counts.nan, nan);
     if const { S::DTYPE.is(D::DTYPE) } {
@@ -76,18 +71,13 @@ fn keep_value<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-fn round<L: Lanes, S: Encoding, D: Encoding, const ORDINARY: bool>(
+fn round<L: Lanes, S: Encoding, D: Encoding>(
     source: Floats<L>,
     rules: &Rules,
     counts: &mut Counts,
 ) -> Floats<L> {
-    let rounded = narrow::<L, S, D, ORDINARY>(source, rules);
+    let rounded = narrow::<L, S, D>(source, rules);
     let changed = rounded.dropped.gt(0);
-    if ORDINARY {
-        count(&mut counts.inexact, changed);
-        return Floats::from_top(rounded.bits);
-    }
-
     let (sign, magnitude) = (source.top & SIGN, source.magnitude::<S>());
     let result = rounded.bits & (SIGN - D::LAST_BIT);
     let (finite, nan) = (magnitude.lt(S::INFINITE), magnitude.gt(S::INFINITE));

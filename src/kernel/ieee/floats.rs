@@ -51,3 +51,12 @@ impl<L: Lanes> Floats<L> {
         }
     }
 }
+
+/// Whether the pair passes a subnormal f32 to or from f64. An f16 never is one: what is subnormal
+/// as an f32 is zero as an f16, however it was rounded.
+pub(super) const fn can_flush<S: Encoding, D: Encoding>() -> bool {
+    S::BYTES == 8 && D::BIAS == f32::BIAS || D::BYTES == 8 && S::BIAS == f32::BIAS
+}
+
+/// The bits of an f64's low word that an f32 has no room for.
+pub(super) const EXCESS: u32 = (1 << 29) - 1;

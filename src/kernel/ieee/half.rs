@@ -1,4 +1,4 @@
-//! f16 to and from f32 with the default options, where the CPU has no instruction for it.
+//! f16 to and from f32, where the CPU has no instruction for it.
 //!
 //! An f32 addition does what would take a shift by another count in each lane. No operand or sum
 //! that matters is subnormal as an f32, so flushing changes nothing.
@@ -17,7 +17,15 @@ const UP: u32 = F16::EXPONENT_AT - f32::EXPONENT_AT;
 /// Fraction bits that an f32 has and an f16 lacks.
 const DROPPED: u32 = 16 - UP;
 
-/// The f16 nearest to each magnitude, in the low half of its word. A NaN gives infinity.
+pub(super) struct Rounded<L: Lanes> {
+    /// An f16 in the low half of the word, under anything.
+    pub(super) bits: Words<L>,
+    /// Positive if rounding made the magnitude greater, and negative if less.
+    #[cfg_attr(not(hand_written), expect(dead_code))]
+    pub(super) gain: Words<L>,
+}
+
+/// The f16 nearest to each magnitude. A NaN gives infinity.
 ///
 /// Adding the power of two whose last bit weighs as much as the result's rounds the value, and
 /// leaves its significand at the bottom. Subnormal results share the smallest such power.
@@ -28,14 +36,15 @@ const DROPPED: u32 = 16 - UP;
 /// x + power   0 EEEEEEEE 0000000000 001ffffffffff   rounded to nearest even
 /// ```
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn round_magnitudes<L: Lanes>(singles: Words<L>) -> Words<L> {
+pub(super) fn round_magnitudes<L: Lanes>(singles: Words<L>) -> Rounded<L> {
     const OVERFLOWS: u32 = REBIAS + (F16::INFINITE >> UP);
     const LIFT: u32 = DROPPED * f32::MIN_NORMAL;
     // Carried along in the power's fraction, it cancels the exponent of the smallest power.
     const OFFSET: u32 = ((MIN_NORMAL + LIFT) >> DROPPED).wrapping_neg() & 0xFFFF;
     let magnitude = (singles & !SIGN).min(OVERFLOWS);
     let power = (magnitude & f32::INFINITE).max(MIN_NORMAL) + (LIFT + OFFSET);
-    magnitude.add_floats(power) + (power >> DROPPED)
+    let sum = magnitude.add_floats(power);
+    Rounded { bits: sum + (power >> DROPPED), gain: sum.add_floats(power | SIGN) - magnitude }
 }
 
 /// What to set in those results so that each NaN is one again.

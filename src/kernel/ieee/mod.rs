@@ -1,15 +1,19 @@
 //! Conversions between f64, f32, f16 and bf16.
 //!
-//! `exact` converts any value under any options, with no branch. The portable backend loops over
-//! it. The kernels of the hand-written backends, in `batch`, try cheaper ways first.
+//! `exact` converts any value under any options, with no branch. Every backend falls back on
+//! it. The kernels, in `batch`, first try `shortcut` under the default options, and `ordinary` under
+//! any others.
 
 #[cfg(hand_written)]
 mod batch;
 mod exact;
 mod floats;
-#[cfg(hand_written)]
 mod half;
 mod narrow;
+#[cfg(hand_written)]
+mod ordinary;
+#[cfg(hand_written)]
+mod packing;
 pub(crate) mod portable;
 mod rules;
 #[cfg(hand_written)]

@@ -1,7 +1,8 @@
 //! Options turned into the constants that the lane algorithms add, clamp to and mask with.
 
 use super::floats::TopWord;
-use crate::kernel::words::SIGN;
+use crate::arch::Lanes;
+use crate::kernel::words::{SIGN, Words};
 use crate::types::encoding::Encoding;
 use crate::types::options::{Options, Overflow, Rounding};
 
@@ -13,9 +14,9 @@ pub(super) const fn guard_bits<D: Encoding>() -> u32 {
 #[derive(Clone, Copy)]
 pub(super) struct Rules {
     /// The bit that picks the increment: the sign, or to make ties even the result's last bit.
-    pub(super) selector: u32,
+    selector: u32,
     /// Added to the guard bits before they are dropped, if that bit is clear and if it is set.
-    pub(super) increments: [u32; 2],
+    increments: [u32; 2],
     /// What a positive and a negative overflow become.
     pub(super) limits: [u32; 2],
     /// What an infinity becomes in a conversion that can round.
@@ -52,6 +53,13 @@ impl Rules {
             nan_keep: nan_bits::<D>(edit.keep),
             nan_set: nan_bits::<D>(edit.set),
         }
+    }
+
+    /// What to add to a signed value before its guard bits are dropped. In a rounding direction, it
+    /// is zero in the lanes that go toward zero.
+    #[cfg_attr(not(unoptimised), inline(always))]
+    pub(super) fn increment<L: Lanes>(&self, signed: Words<L>) -> Words<L> {
+        (signed & self.selector).eq(0).select(self.increments[0], self.increments[1])
     }
 }
 

@@ -1,6 +1,6 @@
 //! The default options by way of f32, with the CPU's conversion instructions.
 
-use super::floats::TopWord;
+use super::floats::{EXCESS, TopWord};
 use super::half;
 use super::narrow::rebias;
 use crate::F16;
@@ -30,7 +30,10 @@ pub(super) fn convert<R: ToBf16, S: Encoding, D: Encoding>(
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-fn to_singles<L: Simd, S: Encoding, D: Encoding>(lanes: L, [a, b, c, d]: Batch<L>) -> Two<L> {
+pub(super) fn to_singles<L: Simd, S: Encoding, D: Encoding>(
+    lanes: L,
+    [a, b, c, d]: Batch<L>,
+) -> Two<L> {
     match S::DTYPE {
         Dtype::F64 if D::DTYPE.is(Dtype::F32) => {
             [lanes.f64_to_f32([a, b]), lanes.f64_to_f32([c, d])]
@@ -46,15 +49,8 @@ fn to_singles<L: Simd, S: Encoding, D: Encoding>(lanes: L, [a, b, c, d]: Batch<L
     }
 }
 
-/// Whether the pair passes a subnormal f32 to or from f64. An f16 never is one: what is subnormal
-/// as an f32 is zero as an f16, however it was rounded.
-pub(super) const fn can_flush<S: Encoding, D: Encoding>() -> bool {
-    S::DTYPE.is(Dtype::F64) && D::BIAS == f32::BIAS
-        || D::DTYPE.is(Dtype::F64) && S::BIAS == f32::BIAS
-}
-
 /// Whether a batch holds a value that a CPU set to flush subnormals would lose. For a pair that
-/// [`can_flush`].
+/// [`can_flush`](super::floats::can_flush).
 #[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn would_flush<L: Simd, S: Encoding, D: Encoding>(lanes: L, batch: Batch<L>) -> bool {
     const SMALLEST_NORMAL: u32 = rebias::<f64, f32>() + f64::MIN_NORMAL;
@@ -64,17 +60,17 @@ pub(super) fn would_flush<L: Simd, S: Encoding, D: Encoding>(lanes: L, batch: Ba
     // A value whose top word is zero rounds to zero in any case.
     let a = Words::new(lanes, lanes.split_words([batch[0], batch[1]])[0]) & !SIGN;
     let b = Words::new(lanes, lanes.split_words([batch[2], batch[3]])[0]) & !SIGN;
-    if const { D::DTYPE.is(Dtype::F32) } {
-        let singles = to_singles::<L, S, D>(lanes, batch);
-        lanes.any((flushed(a, singles[0]) | flushed(b, singles[1])).raw)
-    } else {
-        lanes.any(a.either_tiny(b, SMALLEST_NORMAL).raw)
+    if !rarely(lanes.any(a.either_tiny(b, SMALLEST_NORMAL).raw)) {
+        return false;
     }
+    // The instruction's own results for f32 are right unless they were in fact flushed.
+    let singles = to_singles::<L, S, D>(lanes, batch);
+    !D::DTYPE.is(Dtype::F32) || lanes.any((flushed(a, singles[0]) | flushed(b, singles[1])).raw)
 }
 
 /// Also true for the smallest normal value, which does no harm.
 #[cfg_attr(not(unoptimised), inline(always))]
-fn any_subnormal<L: Simd>(lanes: L, [a, b]: Two<L>) -> bool {
+pub(super) fn any_subnormal<L: Simd>(lanes: L, [a, b]: Two<L>) -> bool {
     // Subtracting 1 fills the exponent of a zero, and leaves that of a subnormal empty.
     let (a, b) = (Words::new(lanes, a) - 1, Words::new(lanes, b) - 1);
     lanes.any(((a & f32::INFINITE).eq(0) | (b & f32::INFINITE).eq(0)).raw)
@@ -103,11 +99,19 @@ pub(super) fn rarely(condition: bool) -> bool {
 /// Clears the bits that an f32 has no room for, and sets the one above them if any was set.
 #[cfg_attr(not(unoptimised), inline(always))]
 fn round_to_odd<L: Simd>(lanes: L, doubles: L::Vector) -> L::Vector {
-    const EXCESS: u128 = ((1 << 29) - 1) * (1 << 64 | 1);
-    let excess = Words::new(lanes, lanes.repeat(EXCESS.to_le_bytes()));
-    let kept = Words::new(lanes, lanes.repeat((!EXCESS).to_le_bytes()));
-    let doubles = Words::new(lanes, doubles);
-    ((doubles | ((doubles & excess) + excess)) & kept).raw
+    let excess = in_each_double(lanes, EXCESS.into());
+    truncate_to_f32(lanes, lanes.or(doubles, lanes.add(lanes.and(doubles, excess), excess)))
+}
+
+/// Clears the bits that an f32 has no room for.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(super) fn truncate_to_f32<L: Simd>(lanes: L, doubles: L::Vector) -> L::Vector {
+    lanes.and(doubles, in_each_double(lanes, !u64::from(EXCESS)))
+}
+
+#[cfg_attr(not(unoptimised), inline(always))]
+fn in_each_double<L: Simd>(lanes: L, bits: u64) -> L::Vector {
+    lanes.repeat((u128::from(bits) << 64 | u128::from(bits)).to_le_bytes())
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -129,13 +133,19 @@ fn f32_to_f16<L: Simd>(lanes: L, [a, b]: Two<L>) -> L::Vector {
     if let Some(instructions) = L::F16::of(lanes) {
         return instructions.f32_to_f16([a, b]);
     }
-    let signs = lanes.and(lanes.split_halves([a, b])[0], lanes.splat(0x8000_8000));
     let (a, b) = (Words::new(lanes, a), Words::new(lanes, b));
-    let (mut first, mut second) = (half::round_magnitudes(a), half::round_magnitudes(b));
+    let (mut first, mut second) = (half::round_magnitudes(a).bits, half::round_magnitudes(b).bits);
     if rarely(lanes.any_nan([a.raw, b.raw])) {
         (first, second) = (first | half::narrow_payloads(a), second | half::narrow_payloads(b));
     }
-    lanes.order_halves(lanes.or(lanes.split_halves([first.raw, second.raw])[1], signs))
+    with_signs(lanes, [first.raw, second.raw], [a.raw, b.raw])
+}
+
+/// Packs the low halves of `magnitudes`, and gives them the signs of `singles`.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(super) fn with_signs<L: Simd>(lanes: L, magnitudes: Two<L>, singles: Two<L>) -> L::Vector {
+    let signs = lanes.and(lanes.split_halves(singles)[0], lanes.splat(0x8000_8000));
+    lanes.order_halves(lanes.or(lanes.split_halves(magnitudes)[1], signs))
 }
 
 /// A backend's lanes, and its way to round f32 to bf16.

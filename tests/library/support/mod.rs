@@ -7,6 +7,10 @@ use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding, Tuning};
 
 /// Takes every kind of loop within a few hundred kilobytes.
 pub(crate) static EAGER: Tuning = Tuning {
+    name: "eager",
+    prefetches_widenings: true,
+    regions: 3,
+    prefetch_runs: 2,
     lighter: [100..400, 20_000..70_000],
     far_from: 40_000,
     streaming_from: 100_000,
