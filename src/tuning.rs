@@ -29,7 +29,7 @@ pub struct CpuModel {
 pub struct Tuning {
     /// The row of the table.
     pub name: &'static str,
-    /// Where a kernel that only moves data is faster on lighter vectors.
+    /// Where a kernel that only moves data is faster on lighter vectors, in ascending order.
     pub lighter: [Range<usize>; 2],
     /// Whether a widening of cached data fetches the lines that it is about to write.
     pub prefetches_widenings: bool,
@@ -94,7 +94,8 @@ impl Tuning {
 
     #[inline(always)]
     pub(crate) fn prefers_lighter(&self, bytes: usize) -> bool {
-        self.lighter[0].contains(&bytes) || self.lighter[1].contains(&bytes)
+        let [short, long] = &self.lighter;
+        bytes < long.end && (short.contains(&bytes) || bytes >= long.start)
     }
 
     /// For each of several threads. They share one L3 cache, so their whole work decides whether to

@@ -66,6 +66,12 @@ unsafe impl Simd for Neon {
             cast([vuzp2q_u16(cast(a), cast(b)), vuzp1q_u16(cast(a), cast(b))]);
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [vuzp2q_u32(a, b), vuzp1q_u32(a, b)];
         fn join_words(self, high: V, low: V) -> [V; 2] = [vzip1q_u32(low, high), vzip2q_u32(low, high)];
+        // FZ, and FIZ where there is one.
+        fn flushes(self) -> bool = {
+            let fpcr: u64;
+            asm!("mrs {}, fpcr", out(reg) fpcr, options(nomem, nostack, preserves_flags));
+            fpcr & (1 << 24 | 1) != 0
+        };
         // FMAX returns a NaN if any operand is one.
         fn any_nan(self, [a, b]: [V; 2]) -> bool = vmaxvq_f32(vmaxq_f32(cast(a), cast(b))).is_nan();
         fn f64_to_f32(self, [a, b]: [V; 2]) -> V =

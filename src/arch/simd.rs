@@ -96,6 +96,8 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     // Conversion instructions round to nearest even unless told otherwise, and quiet a NaN but keep
     // its sign and payload.
 
+    /// Whether this thread is set to take subnormal operands or results for zero.
+    fn flushes(self) -> bool;
     fn any_nan(self, singles: Two<Self>) -> bool;
     /// A flushing CPU loses results that are subnormal.
     fn f64_to_f32(self, doubles: Two<Self>) -> Self::Vector;
@@ -103,16 +105,37 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn f32_to_f64(self, singles: Self::Vector) -> Two<Self>;
 }
 
+/// The bytes that one bit of a memory mask stands for.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit {
+    Byte = 1,
+    Half = 2,
+    Word = 4,
+    Double = 8,
+}
+
+impl Unit {
+    /// The largest that an element of `width` bytes, a power of two, is made of.
+    pub(crate) const fn of(width: usize) -> Self {
+        match width {
+            ..2 => Self::Byte,
+            2..4 => Self::Half,
+            4..8 => Self::Word,
+            8.. => Self::Double,
+        }
+    }
+}
+
 pub(crate) trait MaskedAccess<L: Lanes>: Copy {
-    /// Reads `len` bytes, or a whole vector if that is less. The rest become zero.
+    /// Reads the units whose bit is set in `mask`. The others become zero.
     ///
     /// # Safety
-    /// Those bytes are readable, and `len` is less than 256.
-    unsafe fn load_first(self, from: *const u8, len: usize) -> L::Vector;
+    /// Those units are readable.
+    unsafe fn load_masked(self, from: *const u8, unit: Unit, mask: u64) -> L::Vector;
 
     /// # Safety
-    /// Likewise, and the bytes are writable.
-    unsafe fn store_first(self, to: *mut u8, len: usize, vector: L::Vector);
+    /// The units whose bit is set in `mask` are writable.
+    unsafe fn store_masked(self, to: *mut u8, unit: Unit, mask: u64, vector: L::Vector);
 }
 
 pub(crate) trait F16Instructions<L: Lanes>: Copy {
@@ -165,11 +188,11 @@ impl<L: Simd> Optional<L> for Absent {
 }
 
 impl<L: Lanes> MaskedAccess<L> for Absent {
-    unsafe fn load_first(self, _: *const u8, _: usize) -> L::Vector {
+    unsafe fn load_masked(self, _: *const u8, _: Unit, _: u64) -> L::Vector {
         match self {}
     }
 
-    unsafe fn store_first(self, _: *mut u8, _: usize, _: L::Vector) {
+    unsafe fn store_masked(self, _: *mut u8, _: Unit, _: u64, _: L::Vector) {
         match self {}
     }
 }

@@ -1,5 +1,7 @@
 //! The two conversions.
 
+#[cfg(hand_written)]
+use core::cell::Cell;
 use core::marker::PhantomData;
 
 use super::{Call, Operation};
@@ -8,7 +10,7 @@ use crate::arch::{Bf16Instruction, Simd};
 #[cfg(vector)]
 use crate::kernel::ieee;
 #[cfg(hand_written)]
-use crate::kernel::ieee::{ByInstruction, ByIntegers, DefaultKernel, GeneralKernel};
+use crate::kernel::ieee::{ByInstruction, ByIntegers, DefaultKernel, GeneralKernel, Rules};
 use crate::reference;
 #[cfg(hand_written)]
 use crate::types::dtype::Dtype;
@@ -39,13 +41,13 @@ impl<S: Encoding, D: Encoding> Operation for DefaultConversion<'_, S, D> {
     #[cfg(hand_written)]
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) {
-        let Self(call, pair) = self;
+        let (bytes, call) = (self.0.src.len(), self.0);
         if const { ieee::only_moves::<L, S, D>() && L::HAS_LIGHTER }
-            && call.tuning.prefers_lighter(call.src.len() + call.dst.len())
+            && call.tuning.prefers_lighter(bytes + call.dst.len())
         {
-            call.drive(DefaultKernel(ByIntegers(lanes.lighter()), pair));
+            call.drive(DefaultKernel::<_, S, D>::new(ByIntegers(lanes.lighter()), bytes));
         } else {
-            call.drive(DefaultKernel(ByIntegers(lanes), pair));
+            call.drive(DefaultKernel::<_, S, D>::new(ByIntegers(lanes), bytes));
         }
     }
 
@@ -53,7 +55,9 @@ impl<S: Encoding, D: Encoding> Operation for DefaultConversion<'_, S, D> {
     #[inline(always)]
     fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) {
         if const { D::DTYPE.is(Dtype::Bf16) } {
-            self.0.drive(DefaultKernel(ByInstruction(instruction), self.1));
+            let kernel =
+                DefaultKernel::<_, S, D>::new(ByInstruction(instruction), self.0.src.len());
+            self.0.drive(kernel);
         } else {
             self.simd(instruction.lanes());
         }
@@ -87,11 +91,14 @@ impl<S: Encoding, D: Encoding> Operation for GeneralConversion<'_, S, D> {
     #[cfg(hand_written)]
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) -> Report {
-        let kernel = GeneralKernel::<L, S, D>::new(
+        let Self(call @ Call { settings, .. }, pair) = self;
+        let (rules, report) = (&Rules::new::<S, D>(settings.options), Cell::default());
+        call.drive(GeneralKernel {
             lanes,
-            self.0.settings.options,
-            self.0.settings.request.reports,
-        );
-        self.0.drive(kernel).report
+            rules,
+            report: settings.request.reports.then_some(&report),
+            pair,
+        });
+        report.get()
     }
 }

@@ -38,12 +38,13 @@ trait Operation: Sized {
     }
 }
 
-/// All that a call chooses. They fit a register.
+/// All that a call chooses. They fit a register, with those that every call reads at its low end.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Settings {
     pub(crate) backend: Backend,
-    pub(crate) options: Options,
     pub(crate) request: Request,
+    pub(crate) options: Options,
 }
 
 /// The arguments of a route.
@@ -59,8 +60,8 @@ struct Call<'a> {
 impl Call<'_> {
     /// Runs a kernel over the slices, in the way that suits their size on this CPU.
     #[inline(always)]
-    fn drive<K: Kernel>(self, kernel: K) -> K {
-        driver::run(kernel, self.src, self.dst, self.settings.request, self.tuning)
+    fn drive<K: Kernel>(self, kernel: K) {
+        driver::run(kernel, self.src, self.dst, self.settings.request, self.tuning);
     }
 }
 

@@ -36,12 +36,12 @@ impl<L: Simd, U: Unsigned> Kernel for SwapKernel<L, U> {
         Shape::new(size_of::<U>(), size_of::<U>(), 1).unrolled(4).without_byte_order();
 
     #[inline(always)]
-    fn lanes(&self) -> L {
+    fn lanes(self) -> L {
         self.0
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn step(&mut self, batch: Batch<L>) -> Batch<L> {
+    fn step(self, batch: Batch<L>) -> Batch<L> {
         [self.0.reverse_bytes(batch[0], size_of::<U>()); 4]
     }
 }

@@ -67,6 +67,20 @@ impl Foreign {
         self.0 & 2 != 0
     }
 
+    /// For the first of two steps, whose result is in native order.
+    #[cfg(vector)]
+    #[inline(always)]
+    pub(crate) const fn source_only(self) -> Self {
+        Self(self.0 & 1)
+    }
+
+    /// For the second.
+    #[cfg(vector)]
+    #[inline(always)]
+    pub(crate) const fn target_only(self) -> Self {
+        Self(self.0 & 2)
+    }
+
     #[inline(always)]
     pub(crate) const fn any(self) -> bool {
         self.0 != 0

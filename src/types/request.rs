@@ -4,6 +4,7 @@ use super::encoding::Foreign;
 
 #[derive(Clone, Copy)]
 #[cfg_attr(not(hand_written), expect(dead_code))]
+#[repr(C)]
 pub(crate) struct Request {
     pub(crate) foreign: Foreign,
     /// Never write past the caches: in place and in fresh pages, the lines are there already.

@@ -3,7 +3,7 @@
 use pulp::bytemuck::cast;
 
 use super::intrinsics::*;
-use super::{GROUP_HALVES, cache_control, f16_narrowing, opaque};
+use super::{GROUP_HALVES, f16_narrowing, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{Absent, F16Instructions, Simd};
 use crate::arch::token::token;
@@ -82,7 +82,7 @@ unsafe impl Simd for Avx2 {
     type F16 = Self;
     type Lighter = Self;
 
-    cache_control!(_mm256_stream_si256);
+    shared_members!(_mm256_stream_si256);
 
     operations! {
         fn lighter(self) -> Self = self;

@@ -3,9 +3,9 @@
 use core::mem::transmute;
 
 use super::intrinsics::*;
-use super::{Avx2, GROUP_HALVES, cache_control, f16_narrowing, opaque};
+use super::{Avx2, GROUP_HALVES, f16_narrowing, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
-use crate::arch::simd::{F16Instructions, MaskedAccess, Simd};
+use crate::arch::simd::{F16Instructions, MaskedAccess, Simd, Unit};
 use crate::arch::token::token;
 use crate::types::options::Rounding;
 
@@ -49,16 +49,6 @@ impl Avx512 {
         // SAFETY: `self` proves the feature.
         unsafe { self.concat(_mm512_cvtps_ph::<ROUNDING>(a), _mm512_cvtps_ph::<ROUNDING>(b)) }
     }
-
-    /// The lowest `len` bits, or all of them.
-    #[inline(always)]
-    fn first_bytes(self, len: usize) -> u64 {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: `self` proves BMI2.
-        return unsafe { _bzhi_u64(!0, len as u32) };
-        #[cfg(target_arch = "x86")]
-        !u64::MAX.unbounded_shl(len as u32)
-    }
 }
 
 impl Lanes for Avx512 {
@@ -100,7 +90,7 @@ unsafe impl Simd for Avx512 {
     type F16 = Self;
     type Lighter = Avx2;
 
-    cache_control!(_mm512_stream_si512);
+    shared_members!(_mm512_stream_si512);
 
     #[inline(always)]
     fn lighter(self) -> Avx2 {
@@ -110,6 +100,7 @@ unsafe impl Simd for Avx512 {
 
     operations! {
         fn any(self, mask: u16) -> bool = mask != 0;
+        fn count_both(self, [a, b]: [u16; 2]) -> u32 = (u32::from(b) << 16 | u32::from(a)).count_ones();
         fn split_halves(self, [a, b]: [V; 2]) -> [V; 2] = {
             let group = self.opaque(self.repeat(GROUP_HALVES));
             let (a, b) = (self.shuffle(a, group), self.shuffle(b, group));
@@ -156,15 +147,29 @@ unsafe impl Simd for Avx512 {
 
 impl MaskedAccess<Self> for Avx512 {
     #[inline(always)]
-    unsafe fn load_first(self, from: *const u8, len: usize) -> V {
+    unsafe fn load_masked(self, from: *const u8, unit: Unit, mask: u64) -> V {
         // SAFETY: the caller's promise; masked-off bytes are not accessed.
-        unsafe { _mm512_maskz_loadu_epi8(self.first_bytes(len), from.cast()) }
+        unsafe {
+            match unit {
+                Unit::Byte => _mm512_maskz_loadu_epi8(mask, from.cast()),
+                Unit::Half => _mm512_maskz_loadu_epi16(mask as u32, from.cast()),
+                Unit::Word => _mm512_maskz_loadu_epi32(mask as u16, from.cast()),
+                Unit::Double => _mm512_maskz_loadu_epi64(mask as u8, from.cast()),
+            }
+        }
     }
 
     #[inline(always)]
-    unsafe fn store_first(self, to: *mut u8, len: usize, vector: V) {
+    unsafe fn store_masked(self, to: *mut u8, unit: Unit, mask: u64, vector: V) {
         // SAFETY: the caller's promise; masked-off bytes are not accessed.
-        unsafe { _mm512_mask_storeu_epi8(to.cast(), self.first_bytes(len), vector) }
+        unsafe {
+            match unit {
+                Unit::Byte => _mm512_mask_storeu_epi8(to.cast(), mask, vector),
+                Unit::Half => _mm512_mask_storeu_epi16(to.cast(), mask as u32, vector),
+                Unit::Word => _mm512_mask_storeu_epi32(to.cast(), mask as u16, vector),
+                Unit::Double => _mm512_mask_storeu_epi64(to.cast(), mask as u8, vector),
+            }
+        }
     }
 }
 

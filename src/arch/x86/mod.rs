@@ -23,9 +23,18 @@ pub(crate) use sse4::Sse4;
 /// Gathers the high halves of four lanes in the first 8 bytes, and the low halves in the last 8.
 const GROUP_HALVES: [u8; 16] = [2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13];
 
-/// The members of `Simd` that control the caches, given the streaming store of one vector.
-macro_rules! cache_control {
+/// The members of `Simd` that all x86 backends share, given the streaming store of one vector.
+macro_rules! shared_members {
     ($stream:ident) => {
+        #[inline(always)]
+        fn flushes(self) -> bool {
+            const FTZ_OR_DAZ: u32 = 0x8040;
+            let mut mxcsr = 0u32;
+            // SAFETY: writes only this local.
+            unsafe { core::arch::asm!("stmxcsr [{}]", in(reg) &raw mut mxcsr, options(nostack, preserves_flags)) };
+            mxcsr & FTZ_OR_DAZ != 0
+        }
+
         #[inline(always)]
         unsafe fn stream(self, to: *mut u8, vector: Self::Vector) {
             // SAFETY: `self` proves the feature, and the caller promises the rest.
@@ -45,7 +54,7 @@ macro_rules! cache_control {
         }
     };
 }
-use cache_control;
+use shared_members;
 
 /// The members of `F16Instructions` that narrow, given a method `narrow` that takes a direction.
 macro_rules! f16_narrowing {

@@ -3,7 +3,7 @@
 use pulp::bytemuck::cast;
 
 use super::intrinsics::*;
-use super::{GROUP_HALVES, cache_control, opaque};
+use super::{GROUP_HALVES, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{Absent, Simd};
 use crate::arch::token::token;
@@ -78,7 +78,7 @@ unsafe impl Simd for Sse4 {
     type F16 = Absent;
     type Lighter = Self;
 
-    cache_control!(_mm_stream_si128);
+    shared_members!(_mm_stream_si128);
 
     operations! {
         fn lighter(self) -> Self = self;

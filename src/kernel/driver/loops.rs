@@ -2,7 +2,8 @@
 
 use super::split::{self, CACHE_LINE, Geometry, Loops, Place, STAGE_BYTES, Walk};
 use super::{Batch, Kernel};
-use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token};
+use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token, Unit};
+use crate::kernel::rarely;
 use crate::tuning::Tuning;
 use crate::types::encoding::Foreign;
 use crate::types::request::Request;
@@ -19,6 +20,8 @@ macro_rules! unrolled {
         }
     )*}};
 }
+
+type Masks<K> = <<K as Kernel>::Lanes as Simd>::Masks;
 
 /// Constants that no kernel can override.
 pub(super) trait Sizes: Kernel {
@@ -42,32 +45,31 @@ pub(super) fn foreign_to<K: Kernel>(foreign: Foreign) -> Foreign {
 /// # Safety
 /// `count` elements are at `start`, at least a batch. In place, the kernel is unrolled.
 #[inline(always)]
-pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize, prefetch: bool) -> K {
+pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize, prefetch: bool) {
     kernel.lanes().enter(
         kernel,
         start,
         count,
         prefetch,
         #[inline(always)]
-        |mut kernel, start, count, prefetch| {
+        |kernel, start, count, prefetch| {
             let last = count - K::BATCH;
             let aligned = K::BATCH - start.dst.addr() % K::VECTOR / K::SHAPE.target_width;
             // SAFETY: the caller's promise, and `last` is the index of its last batch.
             unsafe {
                 if const { K::SHAPE.unroll > 1 } {
-                    near_unrolled(&mut kernel, start, aligned, last, prefetch);
+                    near_unrolled(kernel, start, aligned, last, prefetch);
                 } else {
-                    near_compact(&mut kernel, start, aligned, last, prefetch);
+                    near_compact(kernel, start, aligned, last, prefetch);
                 }
             }
-            kernel
         },
     )
 }
 
 #[inline(always)]
 unsafe fn near_unrolled<K: Kernel>(
-    kernel: &mut K,
+    kernel: K,
     start: Place,
     mut index: usize,
     last: usize,
@@ -97,7 +99,7 @@ unsafe fn near_unrolled<K: Kernel>(
 /// With one copy of a long step: the same loop takes the first batch, the aligned ones and the last.
 #[inline(always)]
 unsafe fn near_compact<K: Kernel>(
-    kernel: &mut K,
+    kernel: K,
     start: Place,
     aligned: usize,
     last: usize,
@@ -118,7 +120,7 @@ unsafe fn near_compact<K: Kernel>(
 }
 
 #[inline(always)]
-unsafe fn near_step<K: Kernel>(kernel: &mut K, place: Place, prefetch: bool) {
+unsafe fn near_step<K: Kernel>(kernel: K, place: Place, prefetch: bool) {
     let lanes = kernel.lanes();
     if const { K::SHAPE.outputs > K::SHAPE.inputs } && prefetch {
         // In L2, a widening may wait for the lines that it writes.
@@ -135,16 +137,15 @@ impl<K: Kernel> Loops for K {
         &K::GEOMETRY
     }
 
-    unsafe fn whole(&mut self, start: Place, count: usize, walk: &Walk) {
+    unsafe fn whole(&self, start: Place, count: usize, walk: &Walk) {
         self.lanes().enter(
-            self,
+            *self,
             start,
             count,
             walk,
             #[inline(always)]
-            |original, start, count, &Walk { foreign, stream, run, runs, stride, ahead }| {
-                // A copy, so that its parameters and counts stay in registers.
-                let (mut kernel, lanes) = (*original, original.lanes());
+            |kernel, start, count, &Walk { foreign, stream, run, runs, stride, ahead }| {
+                let lanes = kernel.lanes();
                 let mut index = 0;
                 for _ in 0..runs {
                     if ahead > 0 {
@@ -155,8 +156,8 @@ impl<K: Kernel> Loops for K {
                         // SAFETY: the runs tile `count` elements, and each is whole batches. A batch
                         // is whole vectors, so streaming stays aligned; its fence is below.
                         unsafe {
-                            let results = ordered_step(&mut kernel, load::<K>(lanes, next), foreign);
-                            if stream {
+                            let results = ordered_step(kernel, load::<K>(lanes, next), foreign);
+                            if rarely(stream) {
                                 unrolled!(i < K::SHAPE.outputs => lanes.stream(next.dst.add(i * K::VECTOR), results[i]));
                             } else {
                                 store::<K>(lanes, next, results);
@@ -172,14 +173,13 @@ impl<K: Kernel> Loops for K {
                 if stream {
                     lanes.fence();
                 }
-                *original = kernel;
             },
         );
     }
 
-    unsafe fn partial(&mut self, start: Place, count: usize, foreign: Foreign) {
+    unsafe fn partial(&self, start: Place, count: usize, foreign: Foreign) {
         // SAFETY: the caller's promise.
-        *self = unsafe { partial(*self, start, count, foreign) };
+        unsafe { partial(*self, start, count, foreign) }
     }
 }
 
@@ -187,34 +187,25 @@ impl<K: Kernel> Loops for K {
 /// `count` elements are at `start`.
 #[inline(never)]
 pub(super) unsafe fn in_parts<K: Kernel>(
-    mut kernel: K,
+    kernel: K,
     start: Place,
     count: usize,
     request: Request,
     tuning: &Tuning,
-) -> K {
+) {
     // SAFETY: the caller's promise.
-    unsafe { split::in_parts(&mut kernel, start, count, request, tuning) };
-    kernel
+    unsafe { split::in_parts(&kernel, start, count, request, tuning) };
 }
 
 /// # Safety
 /// `count` elements are at `start`, and they are fewer than a batch.
 #[inline(always)]
-pub(super) unsafe fn partial<K: Kernel>(
-    kernel: K,
-    start: Place,
-    count: usize,
-    foreign: Foreign,
-) -> K {
-    type Masks<K> = <<K as Kernel>::Lanes as Simd>::Masks;
-
+pub(super) unsafe fn partial<K: Kernel>(kernel: K, start: Place, count: usize, foreign: Foreign) {
     #[inline(never)]
-    unsafe fn staged<K: Kernel>(mut kernel: K, start: Place, count: usize, foreign: Foreign) -> K {
+    unsafe fn staged<K: Kernel>(kernel: K, start: Place, count: usize, foreign: Foreign) {
         const { assert!(Masks::<K>::PRESENT || size_of::<Batch<K::Lanes>>() <= STAGE_BYTES) };
         // SAFETY: the caller's promise, and the assertion: a backend with masks never comes here.
-        unsafe { split::staged(&mut kernel, start, count, foreign) };
-        kernel
+        unsafe { split::staged(&kernel, start, count, foreign) };
     }
 
     if const { Masks::<K>::PRESENT }
@@ -237,27 +228,30 @@ unsafe fn masked<K: Kernel>(
     start: Place,
     count: usize,
     foreign: Foreign,
-) -> K {
+) {
     kernel.lanes().enter(
         kernel,
         start,
         count,
         foreign,
         #[inline(always)]
-        move |mut kernel, Place { src, dst }, count, foreign| {
+        move |kernel, Place { src, dst }, count, foreign| {
+            let (source, target) = const { (Unit::of(K::SHAPE.source_width), Unit::of(K::SHAPE.target_width)) };
+            const { assert!(!Masks::<K>::PRESENT || K::BATCH <= 64) };
+            let mask_of = |bytes: usize, unit: Unit| (1u64 << (bytes / unit as usize)) - 1;
+            let (read, written) = (mask_of(count * K::SHAPE.source_width, source), mask_of(count * K::SHAPE.target_width, target));
             let mut batch = [kernel.lanes().splat(0); 4];
             unrolled!(i < K::SHAPE.inputs => {
-                let len = (count * K::SHAPE.source_width).saturating_sub(i * K::VECTOR);
-                // SAFETY: `len` bytes from there on end with the last element.
-                batch[i] = unsafe { masks.load_first(src.wrapping_add(i * K::VECTOR), len) };
+                let at = i * K::VECTOR;
+                // SAFETY: the mask ends with the last element.
+                batch[i] = unsafe { masks.load_masked(src.wrapping_add(at), source, read >> (at / source as usize)) };
             });
-            let results = ordered_step(&mut kernel, batch, foreign);
+            let results = ordered_step(kernel, batch, foreign);
             unrolled!(i < K::SHAPE.outputs => {
-                let len = (count * K::SHAPE.target_width).saturating_sub(i * K::VECTOR);
+                let (at, mask) = (i * K::VECTOR, written >> (i * K::VECTOR / target as usize));
                 // SAFETY: as above.
-                unsafe { masks.store_first(dst.wrapping_add(i * K::VECTOR), len, results[i]) };
+                unsafe { masks.store_masked(dst.wrapping_add(at), target, mask, results[i]) };
             });
-            kernel
         },
     )
 }
@@ -265,17 +259,17 @@ unsafe fn masked<K: Kernel>(
 /// One step, from and to any byte order.
 #[inline(always)]
 fn ordered_step<K: Kernel>(
-    kernel: &mut K,
+    kernel: K,
     mut batch: Batch<K::Lanes>,
     foreign: Foreign,
 ) -> Batch<K::Lanes> {
     let lanes = kernel.lanes();
     let foreign = foreign_to::<K>(foreign);
-    if foreign.source() {
+    if rarely(foreign.source()) {
         unrolled!(i < K::SHAPE.inputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.source_width));
     }
     let mut batch = kernel.step(batch);
-    if foreign.target() {
+    if rarely(foreign.target()) {
         unrolled!(i < K::SHAPE.outputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.target_width));
     }
     batch

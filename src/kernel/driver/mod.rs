@@ -18,17 +18,17 @@ use split::Place;
 /// The vectors of one step. Those beyond a kernel's count hold anything, and compile to nothing.
 pub(crate) type Batch<L> = [<L as Lanes>::Vector; shape::MOST_VECTORS];
 
-/// Turns one batch into another. It holds its own parameters and whatever it counts, and the driver
-/// never makes one.
+/// Turns one batch into another. It holds its own parameters, or points to them and to whatever it
+/// counts. The driver never makes one.
 pub(crate) trait Kernel: Copy {
     type Lanes: Simd;
     const SHAPE: Shape;
 
-    fn lanes(&self) -> Self::Lanes;
-    fn step(&mut self, batch: Batch<Self::Lanes>) -> Batch<Self::Lanes>;
+    fn lanes(self) -> Self::Lanes;
+    fn step(self, batch: Batch<Self::Lanes>) -> Batch<Self::Lanes>;
 }
 
-/// Runs `kernel` on as many whole elements as both slices hold, and returns it with what it counted.
+/// Runs `kernel` on as many whole elements as both slices hold.
 #[inline(always)]
 pub(crate) fn run<K: Kernel>(
     kernel: K,
@@ -36,7 +36,7 @@ pub(crate) fn run<K: Kernel>(
     dst: &mut [Sink],
     request: Request,
     tuning: &Tuning,
-) -> K {
+) {
     let count = (src.len() / K::SHAPE.source_width).min(dst.len() / K::SHAPE.target_width);
     let start = Place { src: src.as_ptr(), dst: dst.as_mut_ptr().cast() };
     // SAFETY: the slices hold `count` elements each, and cannot overlap.
@@ -44,7 +44,7 @@ pub(crate) fn run<K: Kernel>(
 }
 
 #[inline(always)]
-pub(crate) fn run_in_place<K: Kernel>(kernel: K, data: &mut [u8], tuning: &Tuning) -> K {
+pub(crate) fn run_in_place<K: Kernel>(kernel: K, data: &mut [u8], tuning: &Tuning) {
     const { assert!(K::SHAPE.source_width == K::SHAPE.target_width && K::SHAPE.unroll > 1) };
     let (count, start) = (data.len() / K::SHAPE.source_width, data.as_mut_ptr());
     // SAFETY: the slice holds `count` elements, and source and destination coincide exactly.
@@ -62,14 +62,16 @@ unsafe fn choose_loop<K: Kernel>(
     count: usize,
     request: Request,
     tuning: &Tuning,
-) -> K {
-    let is_near = count * (K::SHAPE.source_width + K::SHAPE.target_width) < tuning.far_from
-        && !loops::foreign_to::<K>(request.foreign).any();
+) {
+    let is_near = || {
+        count * (K::SHAPE.source_width + K::SHAPE.target_width) < tuning.far_from
+            && !loops::foreign_to::<K>(request.foreign).any()
+    };
     // SAFETY: each loop gets the caller's elements, in the numbers that it asks for.
     unsafe {
         if count < K::BATCH {
             loops::partial(kernel, start, count, request.foreign)
-        } else if const { !K::SHAPE.counts } && is_near {
+        } else if const { !K::SHAPE.counts } && is_near() {
             loops::near(kernel, start, count, tuning.prefetches_widenings)
         } else {
             loops::in_parts(kernel, start, count, request, tuning)

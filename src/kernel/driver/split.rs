@@ -82,11 +82,11 @@ pub(super) trait Loops {
     /// # Safety
     /// `count` elements are at `start`. The walk's runs are whole batches, and tile them. To
     /// stream, the destination starts at a cache line.
-    unsafe fn whole(&mut self, start: Place, count: usize, walk: &Walk);
+    unsafe fn whole(&self, start: Place, count: usize, walk: &Walk);
 
     /// # Safety
     /// `count` elements are at `start`, and they are fewer than a batch.
-    unsafe fn partial(&mut self, start: Place, count: usize, foreign: Foreign);
+    unsafe fn partial(&self, start: Place, count: usize, foreign: Foreign);
 }
 
 /// A head that aligns the destination, a far part if there is that much data, and the rest.
@@ -95,7 +95,7 @@ pub(super) trait Loops {
 /// `count` elements are at `start`.
 #[inline(never)]
 pub(super) unsafe fn in_parts(
-    kernel: &mut dyn Loops,
+    kernel: &dyn Loops,
     start: Place,
     count: usize,
     request: Request,
@@ -143,7 +143,7 @@ pub(super) unsafe fn in_parts(
 /// `count` elements are at `start`, and `geometry` is the kernel's.
 #[inline(always)]
 unsafe fn whole_then_partial(
-    kernel: &mut dyn Loops,
+    kernel: &dyn Loops,
     geometry: &Geometry,
     start: Place,
     count: usize,
@@ -166,7 +166,7 @@ unsafe fn whole_then_partial(
 /// # Safety
 /// As for [`Loops::partial`], and each side of a batch fits in `STAGE_BYTES`.
 #[inline(never)]
-pub(super) unsafe fn staged(kernel: &mut dyn Loops, start: Place, count: usize, foreign: Foreign) {
+pub(super) unsafe fn staged(kernel: &dyn Loops, start: Place, count: usize, foreign: Foreign) {
     let Geometry { shape, batch, .. } = kernel.geometry();
     let mut stage = [0u128; STAGE_BYTES / 16];
     let stage = stage.as_mut_ptr().cast::<u8>();

@@ -1,5 +1,6 @@
 //! The two kernels of each conversion. A batch is as many values as two vectors have lanes.
 
+use core::cell::Cell;
 use core::marker::PhantomData;
 
 use super::exact::{self, Counts};
@@ -7,12 +8,13 @@ use super::floats::can_flush;
 use super::ordinary;
 use super::packing::{pack, unpack};
 use super::rules::Rules;
-use super::shortcut::{self, ByIntegers, ToBf16, rarely};
-use crate::arch::{Optional, Simd, Two};
+use super::shortcut::{self, ByIntegers, ToBf16};
+use crate::arch::{Optional, Simd};
 use crate::kernel::driver::{Batch, Kernel, Shape};
+use crate::kernel::rarely;
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
-use crate::types::options::{Options, Rounding};
+use crate::types::options::Options;
 use crate::types::report::Report;
 
 const fn shape<S: Encoding, D: Encoding>() -> Shape {
@@ -33,71 +35,85 @@ pub(crate) const fn only_moves<L: Simd, S: Encoding, D: Encoding>() -> bool {
 
 /// The default options as constants, and nothing counted.
 #[derive(Clone, Copy)]
-pub(crate) struct DefaultKernel<R, S, D>(pub(crate) R, pub(crate) PhantomData<(S, D)>);
+pub(crate) struct DefaultKernel<R, S, D> {
+    rounder: R,
+    /// Whether each batch has to be searched for values that the instructions would lose.
+    searches: bool,
+    pair: PhantomData<(S, D)>,
+}
+
+impl<R: ToBf16, S: Encoding, D: Encoding> DefaultKernel<R, S, D> {
+    /// `bytes` are those of the source.
+    #[inline(always)]
+    pub(crate) fn new(rounder: R, bytes: usize) -> Self {
+        // A subnormal f32 on the way to bf16 would be rounded twice on any CPU. A short slice is
+        // searched faster than the CPU's mode is read.
+        let searches = can_flush::<S, D>()
+            && (D::DTYPE.is(Dtype::Bf16) || bytes < 256 * S::BYTES || rounder.lanes().flushes());
+        Self { rounder, searches, pair: PhantomData }
+    }
+}
 
 impl<R: ToBf16, S: Encoding, D: Encoding> Kernel for DefaultKernel<R, S, D> {
     type Lanes = R::Lanes;
     const SHAPE: Shape = shape::<S, D>().unrolled(if is_short::<R::Lanes, S, D>() { 2 } else { 1 });
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn lanes(&self) -> R::Lanes {
-        self.0.lanes()
+    fn lanes(self) -> R::Lanes {
+        self.rounder.lanes()
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn step(&mut self, batch: Batch<R::Lanes>) -> Batch<R::Lanes> {
+    fn step(self, batch: Batch<R::Lanes>) -> Batch<R::Lanes> {
         let lanes = self.lanes();
-        if const { can_flush::<S, D>() } && rarely(shortcut::would_flush::<_, S, D>(lanes, batch)) {
+        if const { can_flush::<S, D>() }
+            && self.searches
+            && rarely(shortcut::would_flush::<_, S, D>(lanes, batch))
+        {
             let rules = const { &Rules::new::<S, D>(Options::DEFAULT) };
-            return convert_exactly::<_, S, D>(lanes, batch, rules, &mut Report::default());
+            return convert_exactly::<_, S, D>(lanes, batch, rules).0;
         }
-        shortcut::convert::<R, S, D>(self.0, batch)
+        shortcut::convert::<R, S, D>(self.rounder, batch)
     }
 }
 
 /// Any options as data, and the losses counted.
 #[derive(Clone, Copy)]
-pub(crate) struct GeneralKernel<L, S, D> {
-    lanes: L,
-    rules: Rules,
-    rounding: Rounding,
-    /// If nobody will read `report`, ordinary batches do not add to it.
-    reports: bool,
-    pub(crate) report: Report,
-    pair: PhantomData<(S, D)>,
+pub(crate) struct GeneralKernel<'a, L, S, D> {
+    pub(crate) lanes: L,
+    pub(crate) rules: &'a Rules,
+    /// `None` if nobody will ask.
+    pub(crate) report: Option<&'a Cell<Report>>,
+    pub(crate) pair: PhantomData<(S, D)>,
 }
 
-impl<L: Simd, S: Encoding, D: Encoding> GeneralKernel<L, S, D> {
-    #[inline(always)]
-    pub(crate) fn new(lanes: L, options: Options, reports: bool) -> Self {
-        let (rules, rounding) = (Rules::new::<S, D>(options), options.rounding);
-        Self { lanes, rules, rounding, reports, report: Report::default(), pair: PhantomData }
-    }
-}
-
-impl<L: Simd, S: Encoding, D: Encoding> Kernel for GeneralKernel<L, S, D> {
+impl<L: Simd, S: Encoding, D: Encoding> Kernel for GeneralKernel<'_, L, S, D> {
     type Lanes = L;
     const SHAPE: Shape = shape::<S, D>().counting();
 
     #[inline(always)]
-    fn lanes(&self) -> L {
+    fn lanes(self) -> L {
         self.lanes
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn step(&mut self, batch: Batch<L>) -> Batch<L> {
-        let lanes = self.lanes;
+    fn step(self, batch: Batch<L>) -> Batch<L> {
+        let Self { lanes, rules, report, .. } = self;
         if rarely(!ordinary::all_ordinary::<L, S, D>(lanes, batch)) {
-            return convert_exactly::<L, S, D>(lanes, batch, &self.rules, &mut self.report);
-        }
-        if const { S::DTYPE.is(D::DTYPE) } {
+            let (results, counts) = convert_exactly::<L, S, D>(lanes, batch, rules);
+            if let Some(report) = report {
+                report.set(counts.added_to(report.get()));
+            }
+            results
+        } else if const { S::DTYPE.is(D::DTYPE) } {
             batch
         } else if const { S::DTYPE.can_round_to(D::DTYPE) } {
-            let (results, [a, b]) =
-                ordinary::round::<L, S, D>(lanes, batch, &self.rules, self.rounding);
-            if self.reports {
-                self.report.inexact += size_of::<Two<L>>() / size_of::<u32>()
-                    - lanes.count_both([a.raw, b.raw]) as usize;
+            let (results, inexact) = ordinary::round::<L, S, D>(lanes, batch, rules);
+            if let Some(report) = report {
+                report.set(Report {
+                    inexact: report.get().inexact + inexact as usize,
+                    ..report.get()
+                });
             }
             results
         } else {
@@ -111,13 +127,11 @@ fn convert_exactly<L: Simd, S: Encoding, D: Encoding>(
     lanes: L,
     batch: Batch<L>,
     rules: &Rules,
-    report: &mut Report,
-) -> Batch<L> {
+) -> (Batch<L>, Counts) {
     let (mut floats, mut counts) = (unpack::<L, S>(lanes, batch), Counts::default());
     // Written as a loop, it is optimised once and then unrolled, which builds much faster.
     for floats in &mut floats {
         *floats = exact::convert::<L, S, D>(*floats, rules, &mut counts);
     }
-    counts.add_to(report);
-    pack::<L, D>(lanes, floats)
+    (pack::<L, D>(lanes, floats), counts)
 }

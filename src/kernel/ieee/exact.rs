@@ -22,11 +22,13 @@ pub(super) struct Counts {
 impl Counts {
     /// The sums cannot overflow: none exceeds the length of a slice.
     #[cfg_attr(not(unoptimised), inline(always))]
-    pub(super) fn add_to(self, report: &mut Report) {
-        report.nan += self.nan as usize;
-        report.overflowed += self.overflowed as usize;
-        report.underflowed += self.underflowed as usize;
-        report.inexact += self.inexact as usize;
+    pub(super) fn added_to(self, report: Report) -> Report {
+        Report {
+            nan: report.nan + self.nan as usize,
+            overflowed: report.overflowed + self.overflowed as usize,
+            underflowed: report.underflowed + self.underflowed as usize,
+            inexact: report.inexact + self.inexact as usize,
+        }
     }
 }
 

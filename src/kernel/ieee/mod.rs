@@ -23,4 +23,6 @@ mod widen;
 #[cfg(hand_written)]
 pub(crate) use batch::{DefaultKernel, GeneralKernel, only_moves};
 #[cfg(hand_written)]
+pub(crate) use rules::Rules;
+#[cfg(hand_written)]
 pub(crate) use shortcut::{ByInstruction, ByIntegers};

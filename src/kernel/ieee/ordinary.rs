@@ -59,38 +59,39 @@ fn in_range<L: Simd, S: Encoding, D: Encoding>(a: Words<L>, b: Words<L>) -> bool
     !a.lanes.any_of([a.max(b).gt(greatest).raw, a.either_tiny(b, least).raw])
 }
 
-/// Also returns the lanes whose value did not change. The pair can round.
+/// Also returns how many values changed. The pair can round.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn round<L: Simd, S: Encoding, D: Encoding>(
     lanes: L,
     batch: Batch<L>,
     rules: &Rules,
-    rounding: Rounding,
-) -> (Batch<L>, [Mask<L>; 2]) {
-    if const { D::DTYPE.is(Dtype::F32) } {
-        return f64_to_f32(lanes, batch, rules, rounding);
-    }
+) -> (Batch<L>, u32) {
     // An f64 that was rounded to odd is inexact in 16 bits if it was as an f32.
     let singles = to_singles::<L, S, D>(lanes, batch);
-    let (halves, exact) = if const { D::DTYPE.is(Dtype::F16) } {
-        f32_to_f16(lanes, singles, rules, rounding)
+    let ([a, b], exact) = if const { D::DTYPE.is(Dtype::F32) } {
+        f64_to_f32(lanes, batch, singles, rules)
+    } else if const { D::DTYPE.is(Dtype::F16) } {
+        let (halves, exact) = f32_to_f16(lanes, singles, rules);
+        ([halves; 2], exact)
     } else {
-        f32_to_bf16(lanes, singles, rules)
+        let (halves, exact) = f32_to_bf16(lanes, singles, rules);
+        ([halves; 2], exact)
     };
-    ([halves; 4], exact)
+    let values = (size_of::<Two<L>>() / size_of::<u32>()) as u32;
+    ([a, b, a, b], values - lanes.count_both([exact[0].raw, exact[1].raw]))
 }
 
+/// This and the next two also return the lanes whose value did not change.
 #[cfg_attr(not(unoptimised), inline(always))]
 fn f64_to_f32<L: Simd>(
     lanes: L,
     batch: Batch<L>,
+    mut singles: Two<L>,
     rules: &Rules,
-    rounding: Rounding,
-) -> (Batch<L>, [Mask<L>; 2]) {
+) -> (Two<L>, [Mask<L>; 2]) {
     let [a, b] = unpack::<L, f64>(lanes, batch);
     let exact = [(a.low & EXCESS).eq(0), (b.low & EXCESS).eq(0)];
-    let mut singles = to_singles::<L, f64, f32>(lanes, batch);
-    if rounding != Rounding::NearestEven {
+    if rules.rounding != Rounding::NearestEven {
         for (index, top) in [a.top, b.top].into_iter().enumerate() {
             let doubles = [
                 truncate_to_f32(lanes, batch[2 * index]),
@@ -101,7 +102,7 @@ fn f64_to_f32<L: Simd>(
             .raw;
         }
     }
-    ([singles[0], singles[1], singles[0], singles[1]], exact)
+    (singles, exact)
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -112,15 +113,10 @@ fn f32_to_bf16<L: Simd>(lanes: L, [a, b]: Two<L>, rules: &Rules) -> (L::Vector, 
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-fn f32_to_f16<L: Simd>(
-    lanes: L,
-    singles: Two<L>,
-    rules: &Rules,
-    rounding: Rounding,
-) -> (L::Vector, [Mask<L>; 2]) {
+fn f32_to_f16<L: Simd>(lanes: L, singles: Two<L>, rules: &Rules) -> (L::Vector, [Mask<L>; 2]) {
     let (a, b) = (Words::new(lanes, singles[0]), Words::new(lanes, singles[1]));
     if let Some(instructions) = L::F16::of(lanes)
-        && let Some(halves) = instructions.f32_to_f16_toward(singles, rounding)
+        && let Some(halves) = instructions.f32_to_f16_toward(singles, rules.rounding)
     {
         let back = instructions.f16_to_f32(halves);
         return (halves, [a.eq(Words::new(lanes, back[0])), b.eq(Words::new(lanes, back[1]))]);
@@ -128,7 +124,7 @@ fn f32_to_f16<L: Simd>(
     let (first, second) = (half::round_magnitudes(a), half::round_magnitudes(b));
     let (mut magnitudes, exact) =
         ([first.bits, second.bits], [first.gain.eq(0), second.gain.eq(0)]);
-    if rounding != Rounding::NearestEven {
+    if rules.rounding != Rounding::NearestEven {
         magnitudes[0] =
             first.bits - first.gain.gt(0).select(1, 0) + step_outward(a, exact[0], rules);
         magnitudes[1] =

@@ -1,9 +1,10 @@
 //! The portable backend: safe loops with no branch, which the compiler vectorises for each target.
 
+use core::hint::black_box;
+
 use super::exact::{self, Counts};
 use super::floats::{EXCESS, Floats, TopWord, can_flush};
 use super::half;
-use super::narrow::rebias;
 use super::rules::Rules;
 use crate::arch::Portable;
 use crate::kernel::words::{SIGN, Words};
@@ -11,10 +12,12 @@ use crate::types::dtype::Dtype;
 use crate::types::encoding::{Encoding, Foreign, map_bits, map_bits_by_order};
 use crate::types::options::Options;
 use crate::types::report::Report;
-use crate::types::view::Sink;
+use crate::types::view::{self, Sink};
 
 /// Values between two looks at what a loop has noted. Few enough for `Counts` and a 16-bit `usize`.
 const RUN: usize = 512;
+/// Fewer values are not worth a test of the CPU's mode.
+const FEW: usize = 16;
 
 #[inline(never)]
 pub(crate) fn convert_default<S: Encoding, D: Encoding>(
@@ -22,85 +25,119 @@ pub(crate) fn convert_default<S: Encoding, D: Encoding>(
     dst: &mut [Sink],
     foreign: Foreign,
 ) {
-    // Only f64 can leave a run in doubt, and a loop without runs starts sooner.
     if const { S::BYTES < 8 && D::BYTES < 8 } {
-        by_way_of_f32::<S, D>(src, dst, foreign);
-        return;
+        return map_bits_by_order::<S, D>(
+            src,
+            dst,
+            foreign,
+            #[inline(always)]
+            |bits| from_single::<D>(to_single::<S>(bits as u32)).into(),
+        );
     }
+    // To and from f64, `as` does the work. A run that it may have got wrong is done again exactly.
+    let usable = src.len() >= FEW * S::BYTES && !(can_flush::<S, D>() && cpu_flushes());
     for (src, dst) in src.chunks(RUN * S::BYTES).zip(dst.chunks_mut(RUN * D::BYTES)) {
-        if !by_way_of_f32::<S, D>(src, dst, foreign) {
+        if !(usable && by_way_of_f32::<S, D>(src, dst, foreign)) {
             convert_general::<S, D>(src, dst, foreign, Options::DEFAULT);
         }
     }
 }
 
-/// Returns whether the results can be trusted. `as` makes other NaNs on other CPUs, and loses
-/// subnormals on one that flushes.
+/// Whether this thread takes subnormal operands or results for zero.
+fn cpu_flushes() -> bool {
+    let subnormal = black_box(f32::from_bits(1));
+    black_box(subnormal + subnormal).to_bits() == 0
+}
+
+/// Returns whether the results can be trusted. A 16-bit type gets a loop of its own, since a loop
+/// that has f64 in it takes only two values at a time.
 #[inline(always)]
 fn by_way_of_f32<S: Encoding, D: Encoding>(src: &[u8], dst: &mut [Sink], foreign: Foreign) -> bool {
-    // Its sign bit is set by any value in doubt.
-    let mut doubt = 0;
-    map_bits_by_order::<S, D>(
+    if const { S::DTYPE.is(Dtype::F32) } {
+        return widen_singles(src, dst, foreign);
+    } else if const { D::DTYPE.is(Dtype::F32) } {
+        return narrow_doubles::<D>(src, dst, foreign);
+    }
+    let singles = &mut [0u32; RUN][..src.len() / S::BYTES];
+    if const { S::BYTES == 8 } {
+        let trusted = narrow_doubles::<D>(src, Sink::of(singles), foreign.source_only());
+        convert_default::<f32, D>(view::slice_as(singles), dst, foreign.target_only());
+        trusted
+    } else {
+        convert_default::<S, f32>(src, Sink::of(singles), foreign.source_only());
+        widen_singles(view::slice_as(singles), dst, foreign.target_only())
+    }
+}
+
+/// Returns whether there was no NaN, which `as` treats differently on each CPU.
+#[inline(never)]
+fn widen_singles(src: &[u8], dst: &mut [Sink], foreign: Foreign) -> bool {
+    let mut doubt = false;
+    map_bits_by_order::<f32, f64>(
         src,
         dst,
         foreign,
         #[inline(always)]
-        |bits| from_single::<S, D>(to_single::<S, D>(bits, &mut doubt), &mut doubt),
+        |bits| {
+            let single = f32::from_bits(bits as u32);
+            doubt |= single.is_nan();
+            f64::from(single).to_bits()
+        },
     );
-    doubt & SIGN == 0
+    !doubt
+}
+
+/// Likewise. The results are f32s, on their way to `D`.
+#[inline(always)]
+fn narrow_doubles<D: Encoding>(src: &[u8], dst: &mut [Sink], foreign: Foreign) -> bool {
+    const SMALLEST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
+    let mut doubt = false;
+    map_bits_by_order::<f64, f32>(
+        src,
+        dst,
+        foreign,
+        #[inline(always)]
+        |bits| {
+            // After rounding to odd, a second rounding gives what a single one would. That holds
+            // unless the f32 is subnormal, which no f16 minds.
+            let excess = if D::BYTES == 2 { EXCESS.into() } else { 0 };
+            let double = f64::from_bits((bits | ((bits & excess) + excess)) & !excess);
+            doubt |= match D::DTYPE.is(Dtype::Bf16) {
+                true => double.is_nan() | (double.abs() < SMALLEST_NORMAL) & (double != 0.0),
+                false => double.is_nan(),
+            };
+            (double as f32).to_bits().into()
+        },
+    );
+    !doubt
 }
 
 #[inline(always)]
-fn to_single<S: Encoding, D: Encoding>(bits: u64, doubt: &mut u32) -> u32 {
+fn to_single<S: Encoding>(bits: u32) -> u32 {
     match S::DTYPE {
-        Dtype::F64 => {
-            // After rounding to odd, a second rounding gives what a single one would.
-            let excess = if D::BYTES == 2 { EXCESS.into() } else { 0 };
-            let single = f64::from_bits((bits | ((bits & excess) + excess)) & !excess) as f32;
-            *doubt |= if single.is_nan() { !0 } else { 0 };
-            if const { can_flush::<S, D>() } {
-                *doubt |= tiny((bits >> 32) as u32, rebias::<f64, f32>() + f64::MIN_NORMAL);
-            }
-            single.to_bits()
-        }
-        Dtype::F32 => bits as u32,
         Dtype::F16 => {
-            let top = word((bits as u32) << 16);
-            (half::widen_finite(top) | half::widen_others(top)).raw
+            (half::widen_finite(word(bits << 16)) | half::widen_others(word(bits << 16))).raw
         }
-        Dtype::Bf16 => (bits as u32) << 16,
+        Dtype::Bf16 => bits << 16,
+        Dtype::F32 | Dtype::F64 => bits,
     }
 }
 
 #[inline(always)]
-fn from_single<S: Encoding, D: Encoding>(single: u32, doubt: &mut u32) -> u64 {
-    let is_nan = f32::from_bits(single).is_nan();
+fn from_single<D: Encoding>(single: u32) -> u32 {
     match D::DTYPE {
-        Dtype::F64 => {
-            *doubt |= if is_nan { !0 } else { 0 };
-            if const { can_flush::<S, D>() } {
-                *doubt |= tiny(single, f32::MIN_NORMAL);
-            }
-            f64::from(f32::from_bits(single)).to_bits()
-        }
-        Dtype::F32 => single.into(),
         Dtype::F16 => {
             let magnitude =
                 half::round_magnitudes(word(single)).bits | half::narrow_payloads(word(single));
-            (magnitude.raw | (single & SIGN) >> 16).into()
+            magnitude.raw | (single & SIGN) >> 16
         }
         Dtype::Bf16 => {
             let rounded = single.wrapping_add(0x7FFF + (single >> 16 & 1));
-            (if is_nan { single | (f32::MIN_NORMAL / 2) } else { rounded } >> 16).into()
+            let is_nan = f32::from_bits(single).is_nan();
+            (if is_nan { single | (f32::MIN_NORMAL / 2) } else { rounded }) >> 16
         }
+        Dtype::F32 | Dtype::F64 => single,
     }
-}
-
-/// Has its sign bit set if a top word is neither zero nor as much as `limit`.
-#[inline(always)]
-fn tiny(top: u32, limit: u32) -> u32 {
-    let magnitude = top & !SIGN;
-    magnitude.wrapping_sub(limit) & magnitude.wrapping_neg()
 }
 
 #[inline(always)]
@@ -130,7 +167,7 @@ pub(crate) fn convert_general<S: Encoding, D: Encoding>(
                 (u64::from(result.top.raw) << 32 | u64::from(result.low.raw)) >> (64 - 8 * D::BYTES)
             },
         );
-        counts.add_to(&mut report);
+        report = counts.added_to(report);
     }
     report
 }

@@ -12,7 +12,8 @@ pub(super) const fn guard_bits<D: Encoding>() -> u32 {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
+    pub(super) rounding: Rounding,
     /// The bit that picks the increment: the sign, or to make ties even the result's last bit.
     selector: u32,
     /// Added to the guard bits before they are dropped, if that bit is clear and if it is set.
@@ -29,7 +30,7 @@ pub(super) struct Rules {
 
 impl Rules {
     #[inline(never)]
-    pub(super) const fn new<S: Encoding, D: Encoding>(options: Options) -> Self {
+    pub(crate) const fn new<S: Encoding, D: Encoding>(options: Options) -> Self {
         let unit = 1 << guard_bits::<D>();
         let (selector, increments) = match options.rounding {
             Rounding::NearestEven => (unit, [unit / 2 - 1, unit / 2]),
@@ -43,6 +44,7 @@ impl Rules {
         };
         let edit = options.nan.edit(S::DTYPE, D::DTYPE);
         Self {
+            rounding: options.rounding,
             selector,
             increments,
             limits: [

@@ -6,6 +6,7 @@ use super::narrow::rebias;
 use crate::F16;
 use crate::arch::{Bf16Instruction, F16Instructions, Lanes, Optional, Simd, Two};
 use crate::kernel::driver::Batch;
+use crate::kernel::rarely;
 use crate::kernel::words::{Mask, SIGN, Words};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
@@ -81,19 +82,6 @@ pub(super) fn any_subnormal<L: Simd>(lanes: L, [a, b]: Two<L>) -> bool {
 fn flushed<L: Simd>(magnitude: Words<L>, singles: L::Vector) -> Mask<L> {
     const HALF_SMALLEST: u32 = rebias::<f64, f32>() - f32::EXPONENT_AT * f64::MIN_NORMAL;
     (Words::new(magnitude.lanes, singles) & !SIGN).eq(0) & magnitude.gt(HALF_SMALLEST - 1)
-}
-
-/// Tells the compiler to move the code that depends on `condition` out of the loop's way.
-#[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn rarely(condition: bool) -> bool {
-    #[cold]
-    #[cfg_attr(not(unoptimised), inline(always))]
-    fn cold() {}
-
-    if condition {
-        cold();
-    }
-    condition
 }
 
 /// Clears the bits that an f32 has no room for, and sets the one above them if any was set.
