@@ -64,6 +64,13 @@ unsafe impl Simd for Neon {
             [vshll_n_u16::<16>(vget_low_u16(cast(halves))), vshll_high_n_u16::<16>(cast(halves))];
         fn split_halves(self, [a, b]: [V; 2]) -> [V; 2] =
             cast([vuzp2q_u16(cast(a), cast(b)), vuzp1q_u16(cast(a), cast(b))]);
+        fn count_nonzero(self, [a, b]: [V; 2]) -> u32 =
+            self.count_nonzero_halves(cast(vqmovn_high_u32(vqmovn_u32(a), b)));
+        fn count_nonzero_halves(self, halves: V) -> u32 =
+            vaddvq_u16(cast(self.nonzero_halves(halves))).into();
+        fn any_negative_half(self, halves: V) -> bool =
+            cast::<_, [u64; 2]>(vpmaxq_u16(cast(halves), cast(halves)))[0] & 0x8000_8000_8000_8000 != 0;
+        fn average_halves(self, a: V, b: V) -> V = cast(vrhaddq_u16(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [vuzp2q_u32(a, b), vuzp1q_u32(a, b)];
         fn join_words(self, high: V, low: V) -> [V; 2] = [vzip1q_u32(low, high), vzip2q_u32(low, high)];
         // FZ, and FIZ where there is one.

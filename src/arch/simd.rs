@@ -58,14 +58,8 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn prefetch(self, _address: *const u8) {}
 
     fn any(self, mask: Self::Mask) -> bool;
-    #[inline(always)]
-    fn any_of(self, [a, b]: [Self::Mask; 2]) -> bool {
-        self.any(self.either(a, b))
-    }
-    #[inline(always)]
-    fn count_both(self, [a, b]: [Self::Mask; 2]) -> u32 {
-        self.count(a) + self.count(b)
-    }
+    /// How many words are not zero.
+    fn count_nonzero(self, words: Two<Self>) -> u32;
     /// Repeats 16 bytes across a vector.
     fn repeat(self, bytes: [u8; 16]) -> Self::Vector;
     /// Picks bytes by index, within each group of 16.
@@ -83,12 +77,21 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn spread_halves(self, halves: Self::Vector) -> Two<Self>;
     /// The high and the low 16 bits of every lane, in an order that `order_halves` undoes.
     fn split_halves(self, lanes: Two<Self>) -> Two<Self>;
+    /// Likewise in the fewest instructions, for a long step. On Skylake those cost more.
+    #[inline(always)]
+    fn split_halves_briefly(self, lanes: Two<Self>) -> Two<Self> {
+        self.split_halves(lanes)
+    }
     #[inline(always)]
     fn order_halves(self, halves: Self::Vector) -> Self::Vector {
         halves
     }
     /// 1 for each 16-bit element that is not 0, else 0.
     fn nonzero_halves(self, halves: Self::Vector) -> Self::Vector;
+    fn count_nonzero_halves(self, halves: Self::Vector) -> u32;
+    fn any_negative_half(self, halves: Self::Vector) -> bool;
+    /// `(a + b + 1) / 2`, unsigned and with no overflow.
+    fn average_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The high and the low 32 bits of every 64-bit element.
     fn split_words(self, doubles: Two<Self>) -> Two<Self>;
     fn join_words(self, high: Self::Vector, low: Self::Vector) -> Two<Self>;

@@ -9,14 +9,15 @@ pub(crate) mod ieee;
 pub(crate) mod swap;
 mod words;
 
-/// Tells the compiler to move the code that depends on `condition` out of the loop's way.
+/// Tells the compiler to move the code that calls it out of the loop's way.
+#[cfg(hand_written)]
+#[cold]
+#[inline(always)]
+fn cold() {}
+
 #[cfg(hand_written)]
 #[inline(always)]
 fn rarely(condition: bool) -> bool {
-    #[cold]
-    #[inline(always)]
-    fn cold() {}
-
     if condition {
         cold();
     }

@@ -101,6 +101,15 @@ unsafe impl Simd for Avx2 {
         fn order_halves(self, halves: V) -> V = self.exchange_middle(halves);
         fn nonzero_halves(self, halves: V) -> V =
             self.avx2._mm256_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
+        fn count_nonzero(self, [a, b]: [V; 2]) -> u32 =
+            self.count_nonzero_halves(self.opaque(self.avx2._mm256_packs_epi32(a, b)));
+        fn count_nonzero_halves(self, halves: V) -> u32 = {
+            let zeros = self.opaque(self.avx2._mm256_cmpeq_epi16(halves, self.splat(0)));
+            16 - self.avx2._mm256_movemask_epi8(zeros).count_ones() / 2
+        };
+        fn any_negative_half(self, halves: V) -> bool =
+            self.avx2._mm256_movemask_epi8(halves) as u32 & 0xAAAA_AAAA != 0;
+        fn average_halves(self, a: V, b: V) -> V = self.avx2._mm256_avg_epu16(a, b);
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))),
             self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b)))),

@@ -17,6 +17,11 @@ token!(
 
 type V = __m512i;
 
+const EVEN_HALVES: [u16; 32] = [
+    0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32, 34, 36, 38, 40, 42, 44, 46, 48,
+    50, 52, 54, 56, 58, 60, 62,
+];
+
 opaque!(hide, V, "avx512f", zmm_reg);
 
 /// Keeps the 10 bytes of test and jump that follow off a 32-byte boundary. Skylake and Cascade Lake
@@ -100,7 +105,6 @@ unsafe impl Simd for Avx512 {
 
     operations! {
         fn any(self, mask: u16) -> bool = mask != 0;
-        fn count_both(self, [a, b]: [u16; 2]) -> u32 = (u32::from(b) << 16 | u32::from(a)).count_ones();
         fn split_halves(self, [a, b]: [V; 2]) -> [V; 2] = {
             let group = self.opaque(self.repeat(GROUP_HALVES));
             let (a, b) = (self.shuffle(a, group), self.shuffle(b, group));
@@ -129,6 +133,19 @@ unsafe impl Simd for Avx512 {
         ];
         fn nonzero_halves(self, halves: V) -> V =
             _mm512_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
+        fn split_halves_briefly(self, [a, b]: [V; 2]) -> [V; 2] = {
+            let even = transmute::<[u16; 32], V>(EVEN_HALVES);
+            let odd = self.add(even, self.splat(0x0001_0001));
+            let (odd, even) = (self.opaque(odd), self.opaque(even));
+            [_mm512_permutex2var_epi16(a, odd, b), _mm512_permutex2var_epi16(a, even, b)]
+        };
+        fn count_nonzero(self, [a, b]: [V; 2]) -> u32 =
+            self.count_nonzero_halves(self.opaque(_mm512_packs_epi32(a, b)));
+        fn count_nonzero_halves(self, halves: V) -> u32 =
+            _mm512_test_epi16_mask(halves, halves).count_ones();
+        fn any_negative_half(self, halves: V) -> bool =
+            _mm512_test_epi32_mask(halves, self.splat(0x8000_8000)) != 0;
+        fn average_halves(self, a: V, b: V) -> V = _mm512_avg_epu16(a, b);
         fn any_nan(self, [a, b]: [V; 2]) -> bool = {
             let nans = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.singles(a), self.singles(b));
             align_branch_on(nans);

@@ -96,6 +96,14 @@ unsafe impl Simd for Sse4 {
         };
         fn nonzero_halves(self, halves: V) -> V =
             self.sse41._mm_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
+        fn count_nonzero(self, [a, b]: [V; 2]) -> u32 =
+            self.count_nonzero_halves(self.opaque(self.sse2._mm_packs_epi32(a, b)));
+        fn count_nonzero_halves(self, halves: V) -> u32 = {
+            let zeros = self.opaque(self.sse2._mm_cmpeq_epi16(halves, self.splat(0)));
+            8 - self.sse2._mm_movemask_epi8(zeros).count_ones() / 2
+        };
+        fn any_negative_half(self, halves: V) -> bool = self.sse2._mm_movemask_epi8(halves) & 0xAAAA != 0;
+        fn average_halves(self, a: V, b: V) -> V = self.sse2._mm_avg_epu16(a, b);
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             cast(self.sse._mm_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b))),
             cast(self.sse._mm_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b))),

@@ -8,10 +8,10 @@ use super::floats::can_flush;
 use super::ordinary;
 use super::packing::{pack, unpack};
 use super::rules::Rules;
-use super::shortcut::{self, ByIntegers, ToBf16};
+use super::shortcut::{self, ToBf16};
 use crate::arch::{Optional, Simd};
 use crate::kernel::driver::{Batch, Kernel, Shape};
-use crate::kernel::rarely;
+use crate::kernel::{cold, rarely};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
 use crate::types::options::Options;
@@ -99,26 +99,21 @@ impl<L: Simd, S: Encoding, D: Encoding> Kernel for GeneralKernel<'_, L, S, D> {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn step(self, batch: Batch<L>) -> Batch<L> {
         let Self { lanes, rules, report, .. } = self;
-        if rarely(!ordinary::all_ordinary::<L, S, D>(lanes, batch)) {
-            let (results, counts) = convert_exactly::<L, S, D>(lanes, batch, rules);
-            if let Some(report) = report {
-                report.set(counts.added_to(report.get()));
-            }
-            results
-        } else if const { S::DTYPE.is(D::DTYPE) } {
-            batch
-        } else if const { S::DTYPE.can_round_to(D::DTYPE) } {
-            let (results, inexact) = ordinary::round::<L, S, D>(lanes, batch, rules);
-            if let Some(report) = report {
+        if let Some((results, inexact)) = ordinary::convert::<L, S, D>(lanes, batch, rules) {
+            if let Some(report) = report.filter(|_| const { S::DTYPE.can_round_to(D::DTYPE) }) {
                 report.set(Report {
                     inexact: report.get().inexact + inexact as usize,
                     ..report.get()
                 });
             }
-            results
-        } else {
-            shortcut::convert::<_, S, D>(ByIntegers(lanes), batch)
+            return results;
         }
+        cold();
+        let (results, counts) = convert_exactly::<L, S, D>(lanes, batch, rules);
+        if let Some(report) = report {
+            report.set(counts.added_to(report.get()));
+        }
+        results
     }
 }
 

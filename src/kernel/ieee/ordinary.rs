@@ -6,18 +6,55 @@ use super::half;
 use super::narrow::rebias;
 use super::packing::unpack;
 use super::rules::Rules;
-use super::shortcut::{any_subnormal, to_singles, truncate_to_f32, with_signs};
+use super::shortcut::{self, ByIntegers, any_subnormal, to_singles, truncate_to_f32, with_signs};
 use crate::arch::{F16Instructions, Optional, Simd, Two};
 use crate::kernel::driver::Batch;
-use crate::kernel::words::{Mask, SIGN, Words};
+use crate::kernel::words::{SIGN, Words};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
 use crate::types::options::Rounding;
 
-/// Whether no value needs `exact`. A pair that cannot round has only its NaNs to fear, and a
-/// flushing CPU.
+/// The results, and how many of them are inexact. `None` if the batch is not ordinary.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(super) fn convert<L: Simd, S: Encoding, D: Encoding>(
+    lanes: L,
+    batch: Batch<L>,
+    rules: &Rules,
+) -> Option<(Batch<L>, u32)> {
+    if const { S::DTYPE.is(D::DTYPE) } {
+        let [a, b] = unpack::<L, S>(lanes, batch);
+        let nans = a.magnitude::<S>().max(b.magnitude::<S>()).gt(S::INFINITE);
+        return if lanes.any(nans.raw) { None } else { Some((batch, 0)) };
+    }
+    // An f64 that was rounded to odd is inexact in 16 bits if it was as an f32.
+    let singles = to_singles::<L, S, D>(lanes, batch);
+    if const { !S::DTYPE.can_round_to(D::DTYPE) } {
+        if lanes.any_nan(singles) || const { can_flush::<S, D>() } && any_subnormal(lanes, singles)
+        {
+            return None;
+        }
+        return Some((shortcut::convert::<_, S, D>(ByIntegers(lanes), batch), 0));
+    }
+
+    if const { S::DTYPE.is(Dtype::F64) } {
+        let [a, b] = unpack::<L, S>(lanes, batch);
+        all_ordinary::<L, f64, D>(a.magnitude::<S>(), b.magnitude::<S>()).then_some(())?;
+    } else if const { D::DTYPE.is(Dtype::F16) } {
+        let (a, b) = (Words::new(lanes, singles[0]), Words::new(lanes, singles[1]));
+        all_ordinary::<L, f32, D>(a & !SIGN, b & !SIGN).then_some(())?;
+    }
+    if const { D::DTYPE.is(Dtype::F32) } {
+        Some(f64_to_f32(lanes, batch, singles, rules))
+    } else if const { D::DTYPE.is(Dtype::F16) } {
+        Some(f32_to_f16(lanes, singles, rules))
+    } else {
+        f32_to_bf16(lanes, singles, rules)
+    }
+}
+
+/// Takes the magnitudes of top words of `S`, which is f64 or f32.
 ///
-/// For the others, magnitudes sort as their top words do. These are the limits from f32 to f16:
+/// Magnitudes sort as their top words do. These are the limits from f32 to f16:
 ///
 /// ```text
 /// 0 00000000 00000000000000000000000   zero          ordinary
@@ -27,25 +64,7 @@ use crate::types::options::Rounding;
 /// 0 10001110 11111111110000000000000   f16's MAX       may overflow, or is not finite
 /// ```
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn all_ordinary<L: Simd, S: Encoding, D: Encoding>(lanes: L, batch: Batch<L>) -> bool {
-    if const { S::DTYPE.is(D::DTYPE) } {
-        let [a, b] = unpack::<L, S>(lanes, batch);
-        !lanes.any(a.magnitude::<S>().max(b.magnitude::<S>()).gt(S::INFINITE).raw)
-    } else if const { S::DTYPE.is(Dtype::F64) } {
-        let [a, b] = unpack::<L, S>(lanes, batch);
-        in_range::<L, f64, D>(a.magnitude::<S>(), b.magnitude::<S>())
-    } else if const { S::DTYPE.can_round_to(D::DTYPE) } {
-        let [a, b] = to_singles::<L, S, D>(lanes, batch);
-        in_range::<L, f32, D>(Words::new(lanes, a) & !SIGN, Words::new(lanes, b) & !SIGN)
-    } else {
-        let singles = to_singles::<L, S, D>(lanes, batch);
-        !(lanes.any_nan(singles) || const { can_flush::<S, D>() } && any_subnormal(lanes, singles))
-    }
-}
-
-/// The magnitudes are top words of `S`, which is f64 or f32.
-#[cfg_attr(not(unoptimised), inline(always))]
-fn in_range<L: Simd, S: Encoding, D: Encoding>(a: Words<L>, b: Words<L>) -> bool {
+fn all_ordinary<L: Simd, S: Encoding, D: Encoding>(a: Words<L>, b: Words<L>) -> bool {
     let (least, greatest) = const {
         // A result that is subnormal is ordinary too, as long as it is normal as an f32.
         let below_normal = if D::BIAS < f32::BIAS { D::DTYPE.layout().fraction_bits } else { 0 };
@@ -56,85 +75,81 @@ fn in_range<L: Simd, S: Encoding, D: Encoding>(a: Words<L>, b: Words<L>) -> bool
             rebias.wrapping_add(largest - 1),
         )
     };
-    !a.lanes.any_of([a.max(b).gt(greatest).raw, a.either_tiny(b, least).raw])
+    !a.lanes.any((a.max(b).gt(greatest) | a.either_tiny(b, least)).raw)
 }
 
-/// Also returns how many values changed. The pair can round.
-#[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn round<L: Simd, S: Encoding, D: Encoding>(
-    lanes: L,
-    batch: Batch<L>,
-    rules: &Rules,
-) -> (Batch<L>, u32) {
-    // An f64 that was rounded to odd is inexact in 16 bits if it was as an f32.
-    let singles = to_singles::<L, S, D>(lanes, batch);
-    let ([a, b], exact) = if const { D::DTYPE.is(Dtype::F32) } {
-        f64_to_f32(lanes, batch, singles, rules)
-    } else if const { D::DTYPE.is(Dtype::F16) } {
-        let (halves, exact) = f32_to_f16(lanes, singles, rules);
-        ([halves; 2], exact)
-    } else {
-        let (halves, exact) = f32_to_bf16(lanes, singles, rules);
-        ([halves; 2], exact)
-    };
-    let values = (size_of::<Two<L>>() / size_of::<u32>()) as u32;
-    ([a, b, a, b], values - lanes.count_both([exact[0].raw, exact[1].raw]))
-}
-
-/// This and the next two also return the lanes whose value did not change.
 #[cfg_attr(not(unoptimised), inline(always))]
 fn f64_to_f32<L: Simd>(
     lanes: L,
     batch: Batch<L>,
     mut singles: Two<L>,
     rules: &Rules,
-) -> (Two<L>, [Mask<L>; 2]) {
-    let [a, b] = unpack::<L, f64>(lanes, batch);
-    let exact = [(a.low & EXCESS).eq(0), (b.low & EXCESS).eq(0)];
+) -> (Batch<L>, u32) {
+    let floats = unpack::<L, f64>(lanes, batch);
+    let lost = [floats[0].low & EXCESS, floats[1].low & EXCESS];
     if rules.rounding != Rounding::NearestEven {
-        for (index, top) in [a.top, b.top].into_iter().enumerate() {
-            let doubles = [
-                truncate_to_f32(lanes, batch[2 * index]),
-                truncate_to_f32(lanes, batch[2 * index + 1]),
-            ];
-            singles[index] = (step_outward(top, exact[index], rules)
-                + Words::new(lanes, lanes.f64_to_f32(doubles)))
-            .raw;
+        for i in 0..2 {
+            let doubles =
+                [truncate_to_f32(lanes, batch[2 * i]), truncate_to_f32(lanes, batch[2 * i + 1])];
+            singles[i] = lanes
+                .add(lanes.f64_to_f32(doubles), step_outward(floats[i].top, lost[i], rules).raw);
         }
     }
-    (singles, exact)
+    (
+        [singles[0], singles[1], singles[0], singles[1]],
+        lanes.count_nonzero([lost[0].raw, lost[1].raw]),
+    )
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-fn f32_to_bf16<L: Simd>(lanes: L, [a, b]: Two<L>, rules: &Rules) -> (L::Vector, [Mask<L>; 2]) {
-    let (a, b) = (Words::new(lanes, a), Words::new(lanes, b));
-    let rounded = [(a + rules.increment(a)).raw, (b + rules.increment(b)).raw];
-    (lanes.order_halves(lanes.split_halves(rounded)[0]), [(a & 0xFFFF).eq(0), (b & 0xFFFF).eq(0)])
-}
-
-#[cfg_attr(not(unoptimised), inline(always))]
-fn f32_to_f16<L: Simd>(lanes: L, singles: Two<L>, rules: &Rules) -> (L::Vector, [Mask<L>; 2]) {
-    let (a, b) = (Words::new(lanes, singles[0]), Words::new(lanes, singles[1]));
+fn f32_to_f16<L: Simd>(lanes: L, singles: Two<L>, rules: &Rules) -> (Batch<L>, u32) {
     if let Some(instructions) = L::F16::of(lanes)
         && let Some(halves) = instructions.f32_to_f16_toward(singles, rules.rounding)
     {
         let back = instructions.f16_to_f32(halves);
-        return (halves, [a.eq(Words::new(lanes, back[0])), b.eq(Words::new(lanes, back[1]))]);
+        let lost = [lanes.sub(singles[0], back[0]), lanes.sub(singles[1], back[1])];
+        return ([halves; 4], lanes.count_nonzero(lost));
     }
-    let (first, second) = (half::round_magnitudes(a), half::round_magnitudes(b));
-    let (mut magnitudes, exact) =
-        ([first.bits, second.bits], [first.gain.eq(0), second.gain.eq(0)]);
-    if rules.rounding != Rounding::NearestEven {
-        magnitudes[0] =
-            first.bits - first.gain.gt(0).select(1, 0) + step_outward(a, exact[0], rules);
-        magnitudes[1] =
-            second.bits - second.gain.gt(0).select(1, 0) + step_outward(b, exact[1], rules);
+    let (mut magnitudes, mut lost) = (singles, singles);
+    for i in 0..2 {
+        let single = Words::new(lanes, singles[i]);
+        let half::Rounded { mut bits, gain } = half::round_magnitudes(single);
+        if rules.rounding != Rounding::NearestEven {
+            bits = bits - gain.max(0).min(1) + step_outward(single, gain, rules);
+        }
+        (magnitudes[i], lost[i]) = (bits.raw, gain.raw);
     }
-    (with_signs(lanes, [magnitudes[0].raw, magnitudes[1].raw], singles), exact)
+    ([with_signs(lanes, magnitudes, singles); 4], lanes.count_nonzero(lost))
 }
 
-/// What to add to a truncated magnitude, under a rounding direction: 1 or 0.
+/// What a rounding direction adds to a truncated magnitude: 1 or 0.
 #[cfg_attr(not(unoptimised), inline(always))]
-fn step_outward<L: Simd>(top: Words<L>, exact: Mask<L>, rules: &Rules) -> Words<L> {
-    exact.select(0, rules.increment(top).min_unsigned(1))
+fn step_outward<L: Simd>(top: Words<L>, lost: Words<L>, rules: &Rules) -> Words<L> {
+    rules.increment(top).min_unsigned(lost).min_unsigned(1)
+}
+
+/// Tests and rounds both vectors at once, as the high and the low halves of their words. A word then
+/// holds two values, and no sum below carries from one into the other unless the batch is refused.
+#[cfg_attr(not(unoptimised), inline(always))]
+fn f32_to_bf16<L: Simd>(lanes: L, singles: Two<L>, rules: &Rules) -> Option<(Batch<L>, u32)> {
+    const BOTH: u32 = 0x0001_0001;
+    let [high, low] = lanes.split_halves_briefly(singles);
+    let (high, inexact) = (Words::new(lanes, high), Words::new(lanes, lanes.nonzero_halves(low)));
+    // The sign bit comes on from `MAX` upward, and where all that is not zero lies in the low half.
+    let magnitude = high & (0x7FFF * BOTH);
+    if lanes.any_negative_half(((magnitude + (0x8000 - 0x7F7F) * BOTH) | (magnitude - inexact)).raw)
+    {
+        return None;
+    }
+    let step = if rules.rounding == Rounding::NearestEven {
+        // The carry out of `low + 0x7FFF + odd`. The average adds the missing 1, and has room for it.
+        let average = lanes.average_halves(low, (high & BOTH | (0x7FFE * BOTH)).raw);
+        Words::new(lanes, average) >> 15 & BOTH
+    } else {
+        let negative = high >> 15;
+        let [if_positive, if_negative] = rules.outward();
+        inexact
+            & (negative & (if_negative * BOTH) | (high.splat(!0) - negative) & (if_positive * BOTH))
+    };
+    Some(([lanes.order_halves((high + step).raw); 4], lanes.count_nonzero_halves(low)))
 }

@@ -13,6 +13,7 @@ pub(super) const fn guard_bits<D: Encoding>() -> u32 {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
+    #[cfg_attr(not(hand_written), expect(dead_code))]
     pub(super) rounding: Rounding,
     /// The bit that picks the increment: the sign, or to make ties even the result's last bit.
     selector: u32,
@@ -55,6 +56,13 @@ impl Rules {
             nan_keep: nan_bits::<D>(edit.keep),
             nan_set: nan_bits::<D>(edit.set),
         }
+    }
+
+    /// Under a rounding direction, 1 if it takes a positive value away from zero, and if a negative one.
+    #[cfg(hand_written)]
+    #[inline(always)]
+    pub(super) fn outward(&self) -> [u32; 2] {
+        [self.increments[0] & 1, self.increments[1] & 1]
     }
 
     /// What to add to a signed value before its guard bits are dropped. In a rounding direction, it
