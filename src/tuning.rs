@@ -31,6 +31,8 @@ pub struct Tuning {
     pub name: &'static str,
     /// Where a kernel that only moves data is faster on lighter vectors, in ascending order.
     pub lighter: [Range<usize>; 2],
+    /// From here on memory sets the pace of f32 to bf16 too, and lighter vectors suit it better.
+    pub all_lighter_from: usize,
     /// Whether a widening of cached data fetches the lines that it is about to write.
     pub prefetches_widenings: bool,
     /// From here on the walk is far: it takes turns between regions, and prefetches.
@@ -50,6 +52,7 @@ impl Tuning {
     pub(crate) const DEFAULT: Self = Self {
         name: "default",
         lighter: [0..0, 0..0],
+        all_lighter_from: usize::MAX,
         prefetches_widenings: true,
         far_from: 2 * MIB,
         regions: 4,
@@ -72,13 +75,14 @@ impl Tuning {
             },
             // Its own prefetchers do best while the data fits the L3 cache.
             (b"AuthenticAMD", 26, _) => {
-                let beyond_l3 = (l3.unwrap_or(32 * MIB) / 2).clamp(4 * MIB, 48 * MIB);
+                let beyond_l3 = l3.unwrap_or(32 * MIB).clamp(8 * MIB, 96 * MIB) / 4 * 3;
                 Self {
                     name: "zen5",
+                    all_lighter_from: 4 * beyond_l3,
                     prefetches_widenings: false,
                     far_from: beyond_l3,
-                    regions: 2,
-                    prefetch_runs: 0,
+                    regions: 1,
+                    prefetch_runs: 16,
                     streaming_from: beyond_l3,
                     ..Self::DEFAULT
                 }
@@ -92,10 +96,12 @@ impl Tuning {
         }
     }
 
+    /// For a kernel with a short step.
     #[inline(always)]
-    pub(crate) fn prefers_lighter(&self, bytes: usize) -> bool {
+    pub(crate) fn prefers_lighter(&self, bytes: usize, only_moves: bool) -> bool {
         let [short, long] = &self.lighter;
-        bytes < long.end && (short.contains(&bytes) || bytes >= long.start)
+        bytes >= self.all_lighter_from
+            || only_moves && bytes < long.end && (short.contains(&bytes) || bytes >= long.start)
     }
 
     /// For each of several threads. They share one L3 cache, so their whole work decides whether to

@@ -10,7 +10,7 @@ use crate::arch::{Bf16Instruction, Simd};
 #[cfg(vector)]
 use crate::kernel::ieee;
 #[cfg(hand_written)]
-use crate::kernel::ieee::{ByInstruction, ByIntegers, DefaultKernel, GeneralKernel, Rules};
+use crate::kernel::ieee::{ByInstruction, ByIntegers, DefaultKernel, GeneralKernel, Rules, ToBf16};
 use crate::reference;
 #[cfg(hand_written)]
 use crate::types::dtype::Dtype;
@@ -41,25 +41,31 @@ impl<S: Encoding, D: Encoding> Operation for DefaultConversion<'_, S, D> {
     #[cfg(hand_written)]
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) {
-        let (bytes, call) = (self.0.src.len(), self.0);
-        if const { ieee::only_moves::<L, S, D>() && L::HAS_LIGHTER }
-            && call.tuning.prefers_lighter(bytes + call.dst.len())
-        {
-            call.drive(DefaultKernel::<_, S, D>::new(ByIntegers(lanes.lighter()), bytes));
-        } else {
-            call.drive(DefaultKernel::<_, S, D>::new(ByIntegers(lanes), bytes));
-        }
+        self.on_fitting_vectors(ByIntegers(lanes));
     }
 
     #[cfg(hand_written)]
     #[inline(always)]
     fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) {
         if const { D::DTYPE.is(Dtype::Bf16) } {
-            let kernel =
-                DefaultKernel::<_, S, D>::new(ByInstruction(instruction), self.0.src.len());
-            self.0.drive(kernel);
+            self.on_fitting_vectors(ByInstruction(instruction));
         } else {
-            self.simd(instruction.lanes());
+            self.on_fitting_vectors(ByIntegers(instruction.lanes()));
+        }
+    }
+}
+
+#[cfg(hand_written)]
+impl<S: Encoding, D: Encoding> DefaultConversion<'_, S, D> {
+    #[inline(always)]
+    fn on_fitting_vectors<R: ToBf16>(self, rounder: R) {
+        let (bytes, call) = (self.0.src.len(), self.0);
+        if const { ieee::is_short::<R::Lanes, S, D>() && R::Lanes::HAS_LIGHTER }
+            && call.tuning.prefers_lighter(bytes + call.dst.len(), !D::DTYPE.is(Dtype::Bf16))
+        {
+            call.drive(DefaultKernel::<_, S, D>::new(ByIntegers(rounder.lanes().lighter()), bytes));
+        } else {
+            call.drive(DefaultKernel::<_, S, D>::new(rounder, bytes));
         }
     }
 }

@@ -35,7 +35,7 @@ impl<U: Unsigned> Operation for Swap<'_, U> {
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) {
         let Self(call, element) = self;
-        if const { L::HAS_LIGHTER } && call.tuning.prefers_lighter(2 * call.src.len()) {
+        if const { L::HAS_LIGHTER } && call.tuning.prefers_lighter(2 * call.src.len(), true) {
             call.drive(SwapKernel(lanes.lighter(), element));
         } else {
             call.drive(SwapKernel(lanes, element));
@@ -67,7 +67,7 @@ impl<U: Unsigned> Operation for SwapInPlace<'_, U> {
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) {
         let Self(data, tuning, element) = self;
-        if const { L::HAS_LIGHTER } && tuning.prefers_lighter(data.len()) {
+        if const { L::HAS_LIGHTER } && tuning.prefers_lighter(data.len(), true) {
             driver::run_in_place(SwapKernel(lanes.lighter(), element), data, tuning);
         } else {
             driver::run_in_place(SwapKernel(lanes, element), data, tuning);

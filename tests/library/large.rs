@@ -19,10 +19,20 @@ fn expected(pair: Pair) -> Expected {
 
 /// The last count below each threshold, the first at it, and one well beyond.
 fn counts_around(tuning: &Tuning, bytes_each: usize) -> Vec<usize> {
-    let Tuning { lighter: [short, long], far_from, streaming_from, .. } = tuning;
-    let thresholds = [short.start, short.end, long.start, long.end, *far_from, *streaming_from];
-    let firsts =
-        thresholds.into_iter().filter(|&bytes| bytes > 0).map(|bytes| bytes.div_ceil(bytes_each));
+    let Tuning { lighter: [short, long], all_lighter_from, far_from, streaming_from, .. } = tuning;
+    let thresholds = [
+        short.start,
+        short.end,
+        long.start,
+        long.end,
+        *all_lighter_from,
+        *far_from,
+        *streaming_from,
+    ];
+    let firsts = thresholds
+        .into_iter()
+        .filter(|bytes| (1..usize::MAX).contains(bytes))
+        .map(|bytes| bytes.div_ceil(bytes_each));
     firsts.flat_map(|first| [first - 1, first, first + 1237]).collect()
 }
 
@@ -80,9 +90,9 @@ fn the_row_follows_the_model_and_its_sizes_the_caches() {
         ("Emerald Rapids", tuning_of(INTEL, 6, 207, [2048, 266_240]), ("default", 4, 48)),
         ("a laptop", tuning_of(INTEL, 6, 142, [256, 6144]), ("default", 1, 12)),
         ("Zen 3", tuning_of(AMD, 25, 1, [512, 32_768]), ("default", 1, 48)),
-        ("Zen 5", tuning_of(AMD, 26, 2, [1024, 32_768]), ("zen5", 16, 16)),
-        ("Zen 5 with more cache", tuning_of(AMD, 26, 68, [1024, 98_304]), ("zen5", 48, 48)),
-        ("Zen 5 with hidden caches", tuning_of(AMD, 26, 2, [0; 2]), ("zen5", 16, 16)),
+        ("Zen 5", tuning_of(AMD, 26, 2, [1024, 32_768]), ("zen5", 24, 24)),
+        ("Zen 5 with more cache", tuning_of(AMD, 26, 68, [1024, 98_304]), ("zen5", 72, 72)),
+        ("Zen 5 with hidden caches", tuning_of(AMD, 26, 2, [0; 2]), ("zen5", 24, 24)),
         ("another vendor's model 85", tuning_of(AMD, 6, 85, [0; 2]), ("default", 2, 48)),
         ("made-up caches", tuning_of(&[0; 12], 0, 0, [1, usize::MAX >> 10]), ("default", 1, 48)),
     ] {
@@ -100,6 +110,7 @@ fn every_cpus_tuning() {
     for tuning in rows().iter().take(if sampling_step() > 1 { 1 } else { usize::MAX }) {
         check(tuning, Pair::of::<f32, F16>(), &[Call::Convert]);
         if sampling_step() == 1 {
+            check(tuning, Pair::of::<f32, Bf16>(), &[Call::Convert]);
             check(tuning, Pair::of::<Bf16, f32>(), &[Call::Convert]);
             check(tuning, Pair::of::<f64, f64>(), &[Call::Decode(FOREIGN)]);
         }

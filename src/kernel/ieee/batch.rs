@@ -22,15 +22,10 @@ const fn shape<S: Encoding, D: Encoding>() -> Shape {
 }
 
 /// Whether the pair is f32 and a 16-bit type, whose default step is only a few instructions.
-const fn is_short<L: Simd, S: Encoding, D: Encoding>() -> bool {
+pub(crate) const fn is_short<L: Simd, S: Encoding, D: Encoding>() -> bool {
     let other = if S::DTYPE.is(Dtype::F32) { D::DTYPE } else { S::DTYPE };
     (S::DTYPE.is(Dtype::F32) || D::DTYPE.is(Dtype::F32))
         && (other.is(Dtype::Bf16) || other.is(Dtype::F16) && L::F16::PRESENT)
-}
-
-/// Whether the default kernel does little but load and store.
-pub(crate) const fn only_moves<L: Simd, S: Encoding, D: Encoding>() -> bool {
-    is_short::<L, S, D>() && !D::DTYPE.is(Dtype::Bf16)
 }
 
 /// The default options as constants, and nothing counted.

@@ -21,8 +21,8 @@ mod shortcut;
 mod widen;
 
 #[cfg(hand_written)]
-pub(crate) use batch::{DefaultKernel, GeneralKernel, only_moves};
+pub(crate) use batch::{DefaultKernel, GeneralKernel, is_short};
 #[cfg(hand_written)]
 pub(crate) use rules::Rules;
 #[cfg(hand_written)]
-pub(crate) use shortcut::{ByInstruction, ByIntegers};
+pub(crate) use shortcut::{ByInstruction, ByIntegers, ToBf16};

@@ -9,6 +9,7 @@ use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding, Tuning};
 pub(crate) static EAGER: Tuning = Tuning {
     name: "eager",
     prefetches_widenings: true,
+    all_lighter_from: 150_000,
     regions: 3,
     prefetch_runs: 2,
     lighter: [100..400, 20_000..70_000],
