@@ -4,7 +4,7 @@ import csv
 from collections import defaultdict
 from pathlib import Path
 
-BACKENDS = ["scalar", "portable", "sse4", "avx2", "avx512", "avx512bf16", "neon"]
+BACKENDS = ["scalar", "portable", "sse4", "avx2", "avx512", "avx512bf16", "neon", "neonbf16"]
 MAIN_OPERATIONS = ["f32 to bf16", "f32 to f16", "bf16 to f32", "f16 to f32", "32-bit swap"]
 
 Speeds = dict[str, float]

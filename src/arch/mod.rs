@@ -3,6 +3,8 @@
 mod lanes;
 #[cfg(neon_simd)]
 mod neon;
+#[cfg(neon_simd)]
+mod neonbf16;
 mod portable;
 #[cfg(hand_written)]
 mod simd;
@@ -12,10 +14,10 @@ mod token;
 mod x86;
 
 pub(crate) use lanes::Lanes;
-#[cfg(neon_simd)]
-pub(crate) use neon::*;
 pub(crate) use portable::Portable;
 #[cfg(x86_simd)]
 pub(crate) use x86::*;
+#[cfg(neon_simd)]
+pub(crate) use {neon::Neon, neonbf16::NeonBf16};
 #[cfg(hand_written)]
 pub(crate) use {simd::*, token::Detect, token::Token};

@@ -155,10 +155,11 @@ pub(crate) trait F16Instructions<L: Lanes>: Copy {
 /// A backend that is another one with this instruction added.
 pub(crate) trait Bf16Instruction: Copy {
     type Lanes: Simd;
+    /// Whether it loses subnormal inputs even on a CPU that does not flush.
+    const ALWAYS_FLUSHES: bool;
 
     fn lanes(self) -> Self::Lanes;
-    /// Subnormal inputs may be lost.
-    fn f32_to_bf16_flushing(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
+    fn f32_to_bf16(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
 }
 
 /// Stands for instructions that a backend lacks. It has no value, so none of them can be called.

@@ -67,12 +67,14 @@ backends! {
     #[cfg(x86_simd)] "avx512": Avx512 => simd,
     #[cfg(x86_simd)] "avx512bf16": Avx512Bf16 => simd_with_bf16,
     #[cfg(neon_simd)] "neon": Neon => simd,
+    #[cfg(neon_simd)] "neonbf16": NeonBf16 => simd_with_bf16,
 }
 
 /// A set of kernels that this CPU can run. All backends give the same bits.
 ///
-/// The names are `scalar`, `portable`, `sse4`, `avx2`, `avx512`, `avx512bf16` and `neon`. Parsing
-/// one fails if this CPU or this build lacks it, so a `Backend` is always safe to use.
+/// The names are `scalar`, `portable`, `sse4`, `avx2`, `avx512`, `avx512bf16`, `neon` and
+/// `neonbf16`. Parsing one fails if this CPU or this build lacks it, so a `Backend` is always safe
+/// to use.
 ///
 /// ```
 /// use lanecast::Backend;

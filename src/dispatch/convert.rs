@@ -47,7 +47,10 @@ impl<S: Encoding, D: Encoding> Operation for DefaultConversion<'_, S, D> {
     #[cfg(hand_written)]
     #[inline(always)]
     fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) {
-        if const { D::DTYPE.is(Dtype::Bf16) } {
+        // Subnormals are searched for only where they are always lost, which spares the other loop.
+        if const { D::DTYPE.is(Dtype::Bf16) }
+            && (B::ALWAYS_FLUSHES || !instruction.lanes().flushes())
+        {
             self.on_fitting_vectors(ByInstruction(instruction));
         } else {
             self.on_fitting_vectors(ByIntegers(instruction.lanes()));

@@ -31,7 +31,6 @@ trait Operation: Sized {
 
     /// An operation that has no use for the instruction shares the kernels of the backend below.
     #[cfg(hand_written)]
-    #[cfg_attr(not(x86_simd), expect(dead_code))]
     #[inline(always)]
     fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) -> Self::Output {
         self.simd(instruction.lanes())

@@ -1,9 +1,10 @@
-//! Operators, computed in f64.
+//! Operators, computed in a wider type.
 //!
-//! An f64 has more than twice the digits of either type plus two, so rounding its result again
-//! gives the correctly rounded one. No operand or result of one operator is subnormal as an f64,
-//! so a CPU that flushes subnormals changes nothing.
+//! An f32 has twice the digits of a bf16 plus two, and an f64 more than that for either type, so
+//! rounding its result again gives the correctly rounded one. No operand or result of one operator
+//! is subnormal as an f64, so a CPU that flushes subnormals changes nothing.
 
+use core::borrow::Borrow;
 use core::iter::{Product, Sum};
 use core::ops::{
     Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign,
@@ -26,7 +27,7 @@ macro_rules! operator {
 
             #[inline]
             fn $method(self, other: $right) -> $type {
-                $type::from_result(self.to_f64().$method(other.to_f64()))
+                $type::operate(*self.borrow(), *other.borrow(), f32::$method, f64::$method)
             }
         }
     };
@@ -87,3 +88,42 @@ macro_rules! arithmetic {
 }
 arithmetic!(F16);
 arithmetic!(Bf16);
+
+impl F16 {
+    #[inline(always)]
+    fn operate(
+        self,
+        other: Self,
+        _: impl Fn(f32, f32) -> f32,
+        in_f64: impl Fn(f64, f64) -> f64,
+    ) -> Self {
+        Self::from_result(in_f64(self.to_f64(), other.to_f64()))
+    }
+}
+
+impl Bf16 {
+    /// A finite result of 2^-100 or more is taken from f32. A flushed operand would have made a
+    /// product, a quotient or a remainder zero or not finite, and is too small to move such a sum.
+    #[inline(always)]
+    fn operate(
+        self,
+        other: Self,
+        in_f32: impl Fn(f32, f32) -> f32,
+        in_f64: impl Fn(f64, f64) -> f64,
+    ) -> Self {
+        #[cold]
+        #[inline(never)]
+        fn by_f64(a: Bf16, b: Bf16, in_f64: impl Fn(f64, f64) -> f64) -> Bf16 {
+            Bf16::from_result(in_f64(a.to_f64(), b.to_f64()))
+        }
+
+        const LEAST: u32 = (127 - 100) << 24;
+        const INFINITE: u32 = 255 << 24;
+        let bits = in_f32(self.to_f32(), other.to_f32()).to_bits();
+        if (LEAST..INFINITE).contains(&(bits << 1)) {
+            Self(((bits + 0x7FFF + (bits >> 16 & 1)) >> 16) as u16)
+        } else {
+            by_f64(self, other, in_f64)
+        }
+    }
+}

@@ -2,7 +2,8 @@ use std::io::Write;
 
 use lanecast::{Backend, ErrorKind};
 
-const NAMES: [&str; 7] = ["scalar", "portable", "sse4", "avx2", "avx512", "avx512bf16", "neon"];
+const NAMES: [&str; 8] =
+    ["scalar", "portable", "sse4", "avx2", "avx512", "avx512bf16", "neon", "neonbf16"];
 
 fn available() -> Vec<&'static str> {
     Backend::available().map(Backend::name).collect()

@@ -18,6 +18,7 @@ impl Detect for Avx512Bf16 {
 
 impl Bf16Instruction for Avx512Bf16 {
     type Lanes = Avx512;
+    const ALWAYS_FLUSHES: bool = true;
 
     #[inline(always)]
     fn lanes(self) -> Avx512 {
@@ -25,7 +26,7 @@ impl Bf16Instruction for Avx512Bf16 {
     }
 
     #[inline(always)]
-    fn f32_to_bf16_flushing(self, [a, b]: [__m512i; 2]) -> __m512i {
+    fn f32_to_bf16(self, [a, b]: [__m512i; 2]) -> __m512i {
         // SAFETY: `self` proves the features.
         unsafe { narrow(a, b) }
     }

@@ -21,7 +21,7 @@ fn features() -> Vec<&'static str> {
         "sse2" "ssse3" "sse4.1" "sse4.2" "popcnt" "avx" "f16c" "avx2" "fma" "bmi2"
         "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx512bf16");
     #[cfg(target_arch = "aarch64")]
-    detected!(is_aarch64_feature_detected: "neon");
+    detected!(is_aarch64_feature_detected: "neon" "bf16");
     #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
     Vec::new()
 }

@@ -180,6 +180,7 @@ fn truncate_nans<L: Simd>(lanes: L, singles: L::Vector) -> L::Vector {
     (singles & !SIGN).gt(f32::INFINITE).select(quieted, singles).raw
 }
 
+/// On a flushing CPU, only for an instruction that always flushes.
 #[derive(Clone, Copy)]
 pub(crate) struct ByInstruction<B>(pub(crate) B);
 
@@ -194,9 +195,11 @@ impl<B: Bf16Instruction> ToBf16 for ByInstruction<B> {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn f32_to_bf16<S: Encoding>(self, singles: Two<B::Lanes>) -> <B::Lanes as Lanes>::Vector {
         // From f64 or f16, no subnormal gets this far.
-        if const { S::DTYPE.is(Dtype::F32) } && rarely(any_subnormal(self.lanes(), singles)) {
+        if const { B::ALWAYS_FLUSHES && S::DTYPE.is(Dtype::F32) }
+            && rarely(any_subnormal(self.lanes(), singles))
+        {
             return ByIntegers(self.lanes()).f32_to_bf16::<S>(singles);
         }
-        self.0.f32_to_bf16_flushing(singles)
+        self.0.f32_to_bf16(singles)
     }
 }
