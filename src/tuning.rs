@@ -33,6 +33,8 @@ pub struct Tuning {
     pub lighter: [Range<usize>; 2],
     /// From here on memory sets the pace of f32 to bf16 too, and lighter vectors suit it better.
     pub all_lighter_from: usize,
+    /// Where f32 to bf16 is faster without its instruction, which would outrun the L2 cache.
+    pub bf16_by_integers: Range<usize>,
     /// Whether a widening of cached data fetches the lines that it is about to write.
     pub prefetches_widenings: bool,
     /// From here on the walk is far: it takes turns between regions, and prefetches.
@@ -53,6 +55,7 @@ impl Tuning {
         name: "default",
         lighter: [0..0, 0..0],
         all_lighter_from: usize::MAX,
+        bf16_by_integers: 0..0,
         prefetches_widenings: true,
         far_from: 2 * MIB,
         regions: 4,
@@ -79,6 +82,7 @@ impl Tuning {
                 Self {
                     name: "zen5",
                     all_lighter_from: 4 * beyond_l3,
+                    bf16_by_integers: 64 * KIB..320 * KIB,
                     prefetches_widenings: false,
                     far_from: beyond_l3,
                     regions: 1,

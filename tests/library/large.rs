@@ -19,18 +19,9 @@ fn expected(pair: Pair) -> Expected {
 
 /// The last count below each threshold, the first at it, and one well beyond.
 fn counts_around(tuning: &Tuning, bytes_each: usize) -> Vec<usize> {
-    let Tuning { lighter: [short, long], all_lighter_from, far_from, streaming_from, .. } = tuning;
-    let thresholds = [
-        short.start,
-        short.end,
-        long.start,
-        long.end,
-        *all_lighter_from,
-        *far_from,
-        *streaming_from,
-    ];
-    let firsts = thresholds
-        .into_iter()
+    let ranges = tuning.lighter.iter().chain([&tuning.bf16_by_integers]);
+    let thresholds = [tuning.all_lighter_from, tuning.far_from, tuning.streaming_from];
+    let firsts = (ranges.flat_map(|range| [range.start, range.end]).chain(thresholds))
         .filter(|bytes| (1..usize::MAX).contains(bytes))
         .map(|bytes| bytes.div_ceil(bytes_each));
     firsts.flat_map(|first| [first - 1, first, first + 1237]).collect()

@@ -10,6 +10,7 @@ pub(crate) static EAGER: Tuning = Tuning {
     name: "eager",
     prefetches_widenings: true,
     all_lighter_from: 150_000,
+    bf16_by_integers: 5000..9000,
     regions: 3,
     prefetch_runs: 2,
     lighter: [100..400, 20_000..70_000],
