@@ -180,7 +180,11 @@ impl Converter {
             match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
                 (Kind::Float(from), Kind::Float(to)) => {
                     match routes::default_conversion(from, to) {
-                        Some(default) => Some((default, routes::general_conversion(from, to))),
+                        Some(default) => Some((
+                            default,
+                            routes::general_conversion(from, to),
+                            from.can_round_to(to),
+                        )),
                         None => None,
                     }
                 }
@@ -188,10 +192,10 @@ impl Converter {
             }
         };
         match routes {
-            Some((default, _)) if self.options == Options::DEFAULT => {
+            Some((default, _, can_round)) if self.options.act_as_default(can_round) => {
                 self.follow(default, count, src, dst, request);
             }
-            Some((_, general)) => _ = self.follow(general, count, src, dst, request),
+            Some((_, general, _)) => _ = self.follow(general, count, src, dst, request),
             None if request.foreign.source() == request.foreign.target() => {
                 self.follow(routes::copy, count, src, dst, request);
             }

@@ -39,7 +39,7 @@ trait Operation: Sized {
 
 /// All that a call chooses. They fit a register, with those that every call reads at its low end.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C, align(8))]
 pub(crate) struct Settings {
     pub(crate) backend: Backend,
     pub(crate) request: Request,

@@ -89,7 +89,7 @@ impl NanPolicy {
     pub const PADDLE: Self = Self(Preset::Paddle);
     /// The NaNs of ONNX Runtime's `MFloat16` and `BFloat16` on the CPU.
     pub const ONNX_RUNTIME: Self = Self(Preset::OnnxRuntime);
-    /// The NaNs of Eigen's scalar code, and of bf16 in ml_dtypes.
+    /// The NaNs of Eigen's scalar code when it is built without F16C, and of bf16 in ml_dtypes.
     pub const EIGEN: Self = Self(Preset::Eigen);
     /// The NaNs of the host code in CUDA 12.9's headers.
     pub const CUDA: Self = Self(Preset::Cuda);
@@ -147,4 +147,10 @@ impl Options {
         overflow: Overflow::Ieee,
         nan: NanPolicy::PROPAGATE,
     };
+
+    /// Only the NaN policy matters to a conversion that cannot round.
+    #[inline(always)]
+    pub(crate) fn act_as_default(self, can_round: bool) -> bool {
+        if can_round { self == Self::DEFAULT } else { self.nan == Self::DEFAULT.nan }
+    }
 }

@@ -3,7 +3,6 @@
 use super::encoding::Foreign;
 
 #[derive(Clone, Copy)]
-#[cfg_attr(not(hand_written), expect(dead_code))]
 #[repr(C)]
 pub(crate) struct Request {
     pub(crate) foreign: Foreign,

@@ -32,8 +32,8 @@ pub(crate) const fn is_short<L: Simd, S: Encoding, D: Encoding>() -> bool {
 #[derive(Clone, Copy)]
 pub(crate) struct DefaultKernel<R, S, D> {
     rounder: R,
-    /// Whether each batch has to be searched for values that the instructions would lose.
-    searches: bool,
+    /// If so, each batch is searched for values that the instructions would lose.
+    may_flush: bool,
     pair: PhantomData<(S, D)>,
 }
 
@@ -41,11 +41,10 @@ impl<R: ToBf16, S: Encoding, D: Encoding> DefaultKernel<R, S, D> {
     /// `bytes` are those of the source.
     #[inline(always)]
     pub(crate) fn new(rounder: R, bytes: usize) -> Self {
-        // A subnormal f32 on the way to bf16 would be rounded twice on any CPU. A short slice is
-        // searched faster than the CPU's mode is read.
-        let searches = can_flush::<S, D>()
-            && (D::DTYPE.is(Dtype::Bf16) || bytes < 256 * S::BYTES || rounder.lanes().flushes());
-        Self { rounder, searches, pair: PhantomData }
+        // A short slice is searched faster than the CPU's mode is read.
+        let may_flush = const { can_flush::<S, D>() && !D::DTYPE.is(Dtype::Bf16) }
+            && (bytes < 256 * S::BYTES || rounder.lanes().flushes());
+        Self { rounder, may_flush, pair: PhantomData }
     }
 }
 
@@ -61,8 +60,9 @@ impl<R: ToBf16, S: Encoding, D: Encoding> Kernel for DefaultKernel<R, S, D> {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn step(self, batch: Batch<R::Lanes>) -> Batch<R::Lanes> {
         let lanes = self.lanes();
+        // A subnormal f32 on the way to bf16 would be rounded twice on any CPU.
         if const { can_flush::<S, D>() }
-            && self.searches
+            && (const { D::DTYPE.is(Dtype::Bf16) } || self.may_flush)
             && rarely(shortcut::would_flush::<_, S, D>(lanes, batch))
         {
             let rules = const { &Rules::new::<S, D>(Options::DEFAULT) };

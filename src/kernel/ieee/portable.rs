@@ -112,6 +112,7 @@ fn narrow_doubles<D: Encoding>(src: &[u8], dst: &mut [Sink], foreign: Foreign) -
     !doubt
 }
 
+/// No f64 comes here, nor to the next function.
 #[inline(always)]
 fn to_single<S: Encoding>(bits: u32) -> u32 {
     match S::DTYPE {
