@@ -22,6 +22,23 @@ fn info_lists_the_backends_and_the_chosen_one() {
 }
 
 #[test]
+fn info_names_the_row_of_the_tuning_table() {
+    let text = String::from_utf8(Scratch::new().succeeds("info").stdout).unwrap();
+    let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let is = |lines: [&str; 2]| cfg!(x86_simd) && lines.iter().all(|line| cpu.contains(line));
+    let row = if is(["AuthenticAMD", "cpu family\t: 26\n"]) {
+        "zen5 (far walk from "
+    } else if is(["GenuineIntel", "model\t\t: 85\n"]) {
+        "skylake (far walk from 2.00 MiB moved, streaming from 48.00 MiB)"
+    } else if cpu.is_empty() {
+        ""
+    } else {
+        "default (far walk from "
+    };
+    assert!(text.contains(&format!("\ntuning:   {row}")), "{text}");
+}
+
+#[test]
 fn verify_covers_every_pair_and_backend() {
     let text = String::from_utf8(Scratch::new().succeeds("verify").stdout).unwrap();
     assert_eq!(text.lines().filter(|line| line.starts_with("ok ")).count(), 17);

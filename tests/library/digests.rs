@@ -2,6 +2,9 @@
 
 use lanecast::{Backend, Bf16, Converter, Endian, F16, Float, NanPolicy, Rounding};
 
+/// An H100 gave the digests for this policy.
+const CUDA: Converter = Converter::new().with_nan(NanPolicy::CUDA);
+
 /// Compares the backends with the first of them, and returns the digest of the results.
 fn digest<S: Float, D: Float>(converter: Converter, batches: impl Iterator<Item = Vec<S>>) -> u32 {
     // With other options the scalar backend needs minutes. The digest then stands in for it.
@@ -27,8 +30,8 @@ fn digest<S: Float, D: Float>(converter: Converter, batches: impl Iterator<Item 
     hasher.finalize()
 }
 
-fn of_halves<S: Float, D: Float>() -> u32 {
-    digest::<S, D>(Converter::new(), [(0..=u16::MAX).map(lanecast::bit_cast).collect()].into_iter())
+fn of_halves<S: Float, D: Float>(converter: Converter) -> u32 {
+    digest::<S, D>(converter, [(0..=u16::MAX).map(lanecast::bit_cast).collect()].into_iter())
 }
 
 fn of_singles<D: Float>(converter: Converter) -> u32 {
@@ -38,10 +41,12 @@ fn of_singles<D: Float>(converter: Converter) -> u32 {
 
 #[test]
 fn all_16_bit_inputs() {
-    assert_eq!(of_halves::<Bf16, f32>(), 0x093b_1249);
-    assert_eq!(of_halves::<F16, f32>(), 0x4e64_6bca);
-    assert_eq!(of_halves::<Bf16, F16>(), 0x6df6_3edd);
-    assert_eq!(of_halves::<F16, Bf16>(), 0x2ef6_d5c9);
+    assert_eq!(of_halves::<Bf16, f32>(Converter::new()), 0x093b_1249);
+    assert_eq!(of_halves::<F16, f32>(Converter::new()), 0x4e64_6bca);
+    assert_eq!(of_halves::<Bf16, F16>(Converter::new()), 0x6df6_3edd);
+    assert_eq!(of_halves::<F16, Bf16>(Converter::new()), 0x2ef6_d5c9);
+    assert_eq!(of_halves::<Bf16, f32>(CUDA), 0x093b_1249);
+    assert_eq!(of_halves::<F16, f32>(CUDA), 0x3fcc_f55e);
 }
 
 macro_rules! all_32_bit_inputs {
@@ -59,4 +64,7 @@ all_32_bit_inputs! {
     every_f32_to_bf16_as_paddle: Bf16, Converter::new().with_nan(NanPolicy::PADDLE), 0x145f_1a3b;
     every_f32_to_bf16_toward_zero: Bf16, Converter::new().with_rounding(Rounding::TowardZero), 0x86a2_0ca6;
     every_f32_to_f16_toward_zero: F16, Converter::new().with_rounding(Rounding::TowardZero), 0x1438_55f7;
+    every_f32_to_f16_as_cuda: F16, CUDA, 0x120a_0225;
+    every_f32_to_f16_toward_zero_as_cuda: F16, CUDA.with_rounding(Rounding::TowardZero), 0xdecf_0578;
+    every_f32_to_bf16_toward_zero_as_cuda: Bf16, CUDA.with_rounding(Rounding::TowardZero), 0x688f_c79a;
 }

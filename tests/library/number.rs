@@ -238,6 +238,26 @@ macro_rules! number_tests {
 number_tests!(f16, F16, Half, 0x7E00, 0x7D00, 0x1400);
 number_tests!(bf16, Bf16, BFloat, 0x7FC0, 0x7FA0, 0x3C00);
 
+/// `Bf16` takes most results from f32. In f64 nothing is subnormal, so that is right in any mode.
+#[test]
+#[ignore = "2^30 pairs"]
+#[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]
+fn every_two_bf16_magnitudes_while_the_cpu_flushes() {
+    use lanecast::Bf16;
+
+    let values = (0..=Bf16::INFINITY.to_bits()).map(Bf16::from_bits).map(|x| (x, x.to_f64()));
+    let values: Vec<_> = values.collect();
+    let rounded = |x: f64| if x.is_nan() { Bf16::NAN } else { Bf16::from_f64(x) }.to_bits();
+    crate::support::flush::while_flushing(|| {
+        for &(a, x) in &values {
+            for &(b, y) in &values {
+                let got = [a + b, a - b, a * b, a / b].map(Bf16::to_bits);
+                assert!(got == [x + y, x - y, x * y, x / y].map(rounded), "{a:?}, {b:?}");
+            }
+        }
+    });
+}
+
 #[test]
 fn an_integer_is_not_rounded_through_f32() {
     const ROUNDED: lanecast::Bf16 = lanecast::Bf16::from_int(0x0101_0001);
