@@ -25,7 +25,7 @@ pub use text::ParseFloatError;
 /// IEEE 754 half precision: a sign, 5 bits of exponent and 10 of fraction.
 ///
 /// It has about three decimal digits and reaches 65504. Its methods and constants are named after
-/// those of `f32`. Each operator is correctly rounded, and a NaN that comes out of one is
+/// those of `f32`. Each binary operator is correctly rounded, and a NaN that comes out of one is
 /// [`NAN`](Self::NAN); negation only flips the sign bit. `Sum` and `Product` accumulate in `f64`
 /// and round once. Without a precision, it prints as the shortest decimal that reads back the same.
 ///

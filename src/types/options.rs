@@ -110,7 +110,7 @@ impl NanPolicy {
             (_, Canonical) | (Dtype::Bf16, OnnxRuntime) => always(0x7FC0_0000),
             (Dtype::Bf16, _) | (Dtype::F16, OnnxRuntime | Eigen) => SHIFT,
             (Dtype::F16, Cuda) => always(0x7FFF_FFFF),
-            _ => QUIET,
+            (Dtype::F16 | Dtype::F64, _) => QUIET,
         };
         let out_of_f32 = match (to, self.0) {
             (Dtype::F32, _) => SHIFT,
@@ -118,7 +118,7 @@ impl NanPolicy {
             (Dtype::Bf16, Paddle) | (Dtype::Bf16 | Dtype::F16, Cuda) => always(0x7FFF_FFFF),
             (Dtype::Bf16, OnnxRuntime) => always(0x7FC1_0000),
             (Dtype::Bf16, Eigen) | (Dtype::F16, OnnxRuntime | Eigen) => SIGN_ONLY,
-            _ => QUIET,
+            (Dtype::Bf16 | Dtype::F16 | Dtype::F64, _) => QUIET,
         };
         NanEdit {
             keep: into_f32.keep & out_of_f32.keep,

@@ -82,8 +82,12 @@ unsafe fn near_unrolled<K: Kernel>(
         let first_results = kernel.step(load::<K>(lanes, start));
         if last > 0 {
             let last_results = kernel.step(load::<K>(lanes, at::<K>(start, last)));
-            while index + (K::SHAPE.unroll - 1) * K::BATCH < last {
-                unrolled!(i < K::SHAPE.unroll => near_step(kernel, at::<K>(start, index + i * K::BATCH), prefetch));
+            let unrolled_end = last.saturating_sub((K::SHAPE.unroll - 1) * K::BATCH);
+            while index < unrolled_end {
+                // With no load between them, NEON's stores go in pairs.
+                let (place, mut results) = (at::<K>(start, index), [first_results; 4]);
+                unrolled!(i < K::SHAPE.unroll => results[i] = near_results(kernel, at::<K>(place, i * K::BATCH), prefetch));
+                unrolled!(i < K::SHAPE.unroll => store::<K>(lanes, at::<K>(place, i * K::BATCH), results[i]));
                 index += K::SHAPE.unroll * K::BATCH;
             }
             while index < last {
@@ -121,6 +125,12 @@ unsafe fn near_compact<K: Kernel>(
 
 #[inline(always)]
 unsafe fn near_step<K: Kernel>(kernel: K, place: Place, prefetch: bool) {
+    // SAFETY: the caller has a batch here.
+    unsafe { store::<K>(kernel.lanes(), place, near_results(kernel, place, prefetch)) }
+}
+
+#[inline(always)]
+unsafe fn near_results<K: Kernel>(kernel: K, place: Place, prefetch: bool) -> Batch<K::Lanes> {
     let lanes = kernel.lanes();
     if const { K::SHAPE.outputs > K::SHAPE.inputs } && prefetch {
         // In L2, a widening may wait for the lines that it writes.
@@ -129,7 +139,7 @@ unsafe fn near_step<K: Kernel>(kernel: K, place: Place, prefetch: bool) {
         });
     }
     // SAFETY: the caller has a batch here.
-    unsafe { store::<K>(lanes, place, kernel.step(load::<K>(lanes, place))) }
+    kernel.step(unsafe { load::<K>(lanes, place) })
 }
 
 impl<K: Kernel> Loops for K {
