@@ -10,20 +10,20 @@ from functools import cache
 from pathlib import Path
 
 PAIRS = {
-    "f32 to bf16": ("Single", "Brain"),
-    "f32 to f16": ("Single", "Half"),
-    "bf16 to f32": ("Brain", "Single"),
-    "f16 to f32": ("Half", "Single"),
+    "f32 to bf16": ("f32", "Bf16"),
+    "f32 to f16": ("f32", "F16"),
+    "bf16 to f32": ("Bf16", "f32"),
+    "f16 to f32": ("F16", "f32"),
 }
 # Architecture, CPU model, backend, and values in one turn of its loop.
 ROWS = [
-    ("x86_64", "skylake-avx512", "Avx512", 64),
     ("x86_64", "sapphirerapids", "Avx512", 64),
     ("x86_64", "sapphirerapids", "Avx512Bf16", 64),
     ("x86_64", "znver4", "Avx512", 64),
     ("x86_64", "znver4", "Avx512Bf16", 64),
     ("aarch64", "neoverse-n1", "Neon", 16),
     ("aarch64", "neoverse-v2", "Neon", 16),
+    ("aarch64", "neoverse-v2", "NeonBf16", 16),
 ]
 
 
@@ -31,12 +31,12 @@ ROWS = [
 def assembly(architecture: str) -> str:
     with (Path(sys.argv[1]) / f"{architecture}.s").open() as file:
         text = subprocess.check_output(["llvm-cxxfilt-22"], stdin=file, text=True)
-    return re.sub(r"lanecast(\[\w+\])?::(\w+::)*(?=[A-Z])", "", text)
+    return re.sub(r"lanecast(\[\w+\])?::(\w+::)*", "", text)
 
 
 def hot_loop(architecture: str, backend: str, source: str, target: str) -> str | None:
     """The first loop of the kernel for cached data, without its labels and directives."""
-    name = re.escape(f"Cursor<{backend}, DefaultConversion<{source}, {target}>>>::near")
+    name = rf"with_features.*near<DefaultKernel<\w+<{backend}>, {source}, {target}>>"
     function = re.search(rf"(?m)^<.*{name}.*:\n((?s:.*?))\.Lfunc_end", assembly(architecture))
     if function is None:
         return None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 BACKENDS = ["scalar", "portable", "sse4", "avx2", "avx512", "avx512bf16", "neon", "neonbf16"]
 MAIN_OPERATIONS = ["f32 to bf16", "f32 to f16", "bf16 to f32", "f16 to f32", "32-bit swap"]
+L1, L2 = 2048, 32768
 
 Speeds = dict[str, float]
 
@@ -34,3 +35,7 @@ class Results:
 
     def largest(self, operation: str) -> Speeds:
         return self.at(operation, self.sizes(operation)[-1])
+
+    def by_cache(self, operation: str) -> dict[str, Speeds]:
+        l1, l2 = self.at(operation, L1), self.at(operation, L2)
+        return {"L1": l1, "L2": l2, "512 MB": self.largest(operation)}

@@ -1,0 +1,135 @@
+"""The Markdown tables of one CPU's results. A table leaves out the cases that were not timed."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+from results import BACKENDS, L1, L2, MAIN_OPERATIONS, Results, Speeds
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if lines[2:] else ""
+
+
+def ratios(label: str, values: Iterable[float]) -> list[str]:
+    return [label, *(f"{value:.2f}" for value in values)]
+
+
+def usual_peer(speeds: Speeds) -> float:
+    return next(speeds[name] for name in ("half", "byteorder", "as") if name in speeds)
+
+
+def backends(speeds: Speeds) -> list[str]:
+    return [name for name in BACKENDS if name in speeds]
+
+
+def main_ratios(results: Results) -> str:
+    def at(values: int, data: str = "weights") -> list[Speeds]:
+        return [results.at(operation, values, data) for operation in MAIN_OPERATIONS]
+
+    def kept(data: str) -> list[float]:
+        # The swap does not look at the values, and is timed only on weights.
+        return [
+            (other or plain)["lanecast"] / plain["lanecast"]
+            for other, plain in zip(at(L1, data), at(L1))
+        ]
+
+    huge = [results.largest(operation) for operation in MAIN_OPERATIONS]
+    names = backends(huge[0])
+    rows = [
+        ratios("16 values ÷ peer", (s["lanecast"] / usual_peer(s) for s in at(16))),
+        ratios("L1 ÷ peer", (s["lanecast"] / usual_peer(s) for s in at(L1))),
+        ratios("L2 ÷ memcpy", (s["lanecast"] / s["memcpy"] for s in at(L2))),
+        ratios("512 MB ÷ memcpy", (s["lanecast"] / s["memcpy"] for s in huge)),
+        ratios("L1, all NaN ÷ weights", kept("NaNs")),
+        ratios("L1, all subnormal ÷ weights", kept("subnormals")),
+        ratios("L1, misaligned ÷ aligned", kept("misaligned")),
+        ratios(
+            "L1, `scalar` ÷ peer's software",
+            (s["scalar"] / s.get("half, software", usual_peer(s)) for s in at(L1)),
+        ),
+    ]
+    for below, name in pairwise(names):
+        rows.append(ratios(f"L1, `{name}` ÷ `{below}`", (s[name] / s[below] for s in at(L1))))
+    return table(["Ratio", *MAIN_OPERATIONS], rows)
+
+
+def worst_cells(results: Results) -> str:
+    """Where the default backend comes off worst against another one, from 256 values up."""
+
+    def cell(operation: str, values: int) -> tuple[float, int, str]:
+        speeds = results.at(operation, values)
+        *others, default = backends(speeds)
+        rival = max(others, key=speeds.__getitem__)
+        return speeds[default] / speeds[rival], values, rival
+
+    rows = []
+    for operation in results.operations():
+        sizes = [values for values in results.sizes(operation) if values >= 256]
+        if len(sizes) > 3:
+            ratio, values, rival = min(cell(operation, values) for values in sizes)
+            rows.append([operation, f"{ratio:.2f}", f"`{rival}`", f"{values:,}"])
+    return table(["Worst size", "Default ÷ best other", "That backend", "Values"], rows)
+
+
+def options(results: Results) -> str:
+    names = ["saturation", "a rounding direction", "a NaN policy", "a report"]
+    rows = [
+        ratios(f"{operation.split(', ')[1]}, {size}", (s[name] / s["lanecast"] for name in names))
+        for operation in results.operations()
+        if operation.startswith("options")
+        for size, s in results.by_cache(operation).items()
+    ]
+    return table(["÷ the plain call", *names], rows)
+
+
+def other_ratios(results: Results) -> str:
+    rows = []
+
+    def add(label: str, ratio: float) -> None:
+        rows.append(ratios(label, [ratio]))
+
+    for operation in results.operations():
+        speeds = results.largest(operation)
+        plain, subject = speeds["lanecast"], operation.split(", ")[-1]
+        if operation.startswith(("calls", "in place")):
+            for name, speed in speeds.items():
+                if name == "two threads":
+                    gain = speeds["two-thread memcpy"] / speeds["memcpy"]
+                    add(
+                        f"512 MB, {subject}: gain from two threads ÷ memcpy's", speed / plain / gain
+                    )
+                elif name != "lanecast" and "memcpy" not in name:
+                    add(f"512 MB, {subject}: {name} ÷ plain call", speed / plain)
+        elif operation.startswith("to a new"):
+            add(f"512 MB, {subject}: convert_to_vec ÷ `half`", plain / speeds["half"])
+        elif operation.startswith("arithmetic"):
+            add(f"L1, `{subject}` on `Bf16` ÷ `half`", plain / speeds["half"])
+        elif "as" in speeds:
+            cached = results.at(operation, L2)
+            add(f"L2, {operation}: `portable` ÷ `as`", cached["portable"] / cached["as"])
+    return table(["Ratio", "Measured"], rows)
+
+
+def throughput(results: Results) -> str:
+    names = backends(results.largest(MAIN_OPERATIONS[0]))
+    rows = []
+    for operation in results.operations():
+        if "scalar" in results.largest(operation):
+            for size, speeds in results.by_cache(operation).items():
+                figures = [speeds["memcpy"], usual_peer(speeds), *(speeds[name] for name in names)]
+                rows.append([operation, size, *(f"{figure:.1f}" for figure in figures)])
+    return table(["GB/s", "Size", "memcpy", "peer", *names], rows)
+
+
+def python_peers(results: Results) -> str:
+    names = list(results.largest(MAIN_OPERATIONS[0]))
+    rows = []
+    for operation in results.operations():
+        for size, values in zip(("L2", "512 MB"), results.sizes(operation)):
+            speeds = results.at(operation, values)
+            lead = speeds["lanecast"] / max(speeds["NumKong"], speeds["PyTorch"])
+            rows.append(
+                [operation, size, *(f"{speeds[name]:.1f}" for name in names), f"{lead:.2f}"]
+            )
+    return table(["GB/s", "Size", *names, "÷ fastest peer"], rows)
