@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use lanecast::{Backend, Bf16, Converter, CpuModel, Endian, F16, Tuning};
+use lanecast::{Backend, Bf16, Converter, CpuModel, F16, Tuning};
 
 use crate::support::calls::{Call, Expected, FOREIGN, Pair};
 use crate::support::{EAGER, Options, inputs, sampling_step};
@@ -146,7 +146,7 @@ fn swaps_in_place_on_every_walk() {
 fn slices_beyond_four_gibibytes() {
     let expected = expected(Pair::of::<F16, Bf16>());
     let count = (1 << 31) + 12_345;
-    for call in [Call::Transcode(FOREIGN, Endian::NATIVE), Call::Convert] {
+    for call in [Call::Transcode(FOREIGN, lanecast::Endian::NATIVE), Call::Convert] {
         expected.check(call, Converter::new(), count);
     }
 }
