@@ -13,6 +13,7 @@ const SAMPLE: Duration = Duration::from_millis(3);
 /// Neighbours on a shared machine come and go within seconds, so each case is visited again.
 const VISITS: usize = 4;
 const TIME_FOR_A_VISIT: Duration = Duration::from_millis(200);
+const BEYOND_THE_CACHES: usize = 100 << 20;
 
 fn time(contender: &Contender, buffers: &mut Buffers, times: u64) -> Duration {
     let start = Instant::now();
@@ -22,7 +23,7 @@ fn time(contender: &Contender, buffers: &mut Buffers, times: u64) -> Duration {
 
 fn calls_in_a_sample(contender: &Contender, buffers: &mut Buffers) -> u64 {
     let mut times = 1;
-    while contender.bytes < 100 << 20 && time(contender, buffers, times) < SAMPLE / 2 {
+    while contender.bytes < BEYOND_THE_CACHES && time(contender, buffers, times) < SAMPLE / 2 {
         times *= 2;
     }
     times
@@ -41,6 +42,10 @@ fn visit(case: &Case, backwards: bool, best: &mut [f64]) {
     let start = Instant::now();
     while start.elapsed() < TIME_FOR_A_VISIT {
         for (who, times, best) in &mut turns {
+            // What the last contender left in the caches must not count.
+            if who.bytes < BEYOND_THE_CACHES {
+                (who.repeat)(buffers, 3);
+            }
             let seconds = time(who, buffers, *times).as_secs_f64();
             **best = best.max(who.bytes as f64 * *times as f64 / seconds / 1e9);
         }
