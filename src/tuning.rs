@@ -76,19 +76,16 @@ impl Tuning {
                 streams_widenings: false,
                 ..Self::DEFAULT
             },
-            // Its own prefetchers do best while the data fits the L3 cache.
+            // The other models of this family are Zen 3.
+            (b"AuthenticAMD", 25, 0x10..=0x1F | 0x60..=0x7F | 0xA0..=0xAF) => Self::zen4(l3),
             (b"AuthenticAMD", 26, _) => {
-                let beyond_l3 = l3.unwrap_or(32 * MIB).clamp(8 * MIB, 96 * MIB) / 4 * 3;
+                let zen4 = Self::zen4(l3);
                 Self {
                     name: "zen5",
-                    all_lighter_from: 4 * beyond_l3,
+                    all_lighter_from: 4 * zen4.all_lighter_from,
                     bf16_by_integers: 64 * KIB..320 * KIB,
-                    prefetches_widenings: false,
-                    far_from: beyond_l3,
-                    regions: 1,
                     prefetch_runs: 16,
-                    streaming_from: beyond_l3,
-                    ..Self::DEFAULT
+                    ..zen4
                 }
             }
             // Skylake's proportions.
@@ -97,6 +94,21 @@ impl Tuning {
                 streaming_from: l3.unwrap_or(32 * MIB).clamp(8 * MIB, 32 * MIB) / 2 * 3,
                 ..Self::DEFAULT
             },
+        }
+    }
+
+    /// Its own prefetchers do best, on one region. Streaming pays once the data crowds the L3 cache.
+    fn zen4(l3: Option<usize>) -> Self {
+        let beyond_l3 = l3.unwrap_or(32 * MIB).clamp(8 * MIB, 96 * MIB) / 4 * 3;
+        Self {
+            name: "zen4",
+            all_lighter_from: beyond_l3,
+            prefetches_widenings: false,
+            far_from: beyond_l3,
+            regions: 1,
+            prefetch_runs: 0,
+            streaming_from: beyond_l3,
+            ..Self::DEFAULT
         }
     }
 

@@ -1,6 +1,6 @@
 //! The subcommands that describe and test this machine.
 
-use lanecast::Backend;
+use lanecast::{Backend, CpuModel, Tuning};
 
 use crate::support::Scratch;
 
@@ -24,16 +24,21 @@ fn info_lists_the_backends_and_the_chosen_one() {
 #[test]
 fn info_names_the_row_of_the_tuning_table() {
     let text = String::from_utf8(Scratch::new().succeeds("info").stdout).unwrap();
+    // What the kernel made of CPUID.
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let is = |lines: [&str; 2]| cfg!(x86_simd) && lines.iter().all(|line| cpu.contains(line));
-    let row = if is(["AuthenticAMD", "cpu family\t: 26\n"]) {
-        "zen5 (far walk from "
-    } else if is(["GenuineIntel", "model\t\t: 85\n"]) {
-        "skylake (far walk from 2.00 MiB moved, streaming from 48.00 MiB)"
-    } else if cpu.is_empty() {
-        ""
-    } else {
-        "default (far walk from "
+    let field = |name: &str| {
+        let mut fields = cpu.lines().filter_map(|line| line.split_once(": "));
+        fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value)
+    };
+    let row = match [field("vendor_id"), field("cpu family"), field("model")] {
+        [Some(vendor), Some(family), Some(model)] if cfg!(x86_simd) => {
+            let vendor = vendor.as_bytes().try_into().unwrap();
+            let (family, model) = (family.parse().unwrap(), model.parse().unwrap());
+            let name = Tuning::of(CpuModel { vendor, family, model, l2: None, l3: None }).name;
+            format!("{name} (far walk from ")
+        }
+        _ if cpu.is_empty() => String::new(),
+        _ => "default (far walk from 2.00 MiB moved, streaming from 48.00 MiB)".to_owned(),
     };
     assert!(text.contains(&format!("\ntuning:   {row}")), "{text}");
 }

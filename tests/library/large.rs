@@ -62,10 +62,11 @@ fn tuning_of(vendor: &[u8; 12], family: u32, model: u32, caches: [usize; 2]) -> 
     Tuning::of(CpuModel { vendor: *vendor, family, model, l2, l3 })
 }
 
-fn rows() -> &'static [Tuning; 3] {
-    static ROWS: LazyLock<[Tuning; 3]> = LazyLock::new(|| {
+fn rows() -> &'static [Tuning; 4] {
+    static ROWS: LazyLock<[Tuning; 4]> = LazyLock::new(|| {
         [
             tuning_of(AMD, 26, 2, [0; 2]),
+            tuning_of(AMD, 25, 17, [0; 2]),
             tuning_of(INTEL, 6, 85, [0; 2]),
             Tuning::of(CpuModel::default()),
         ]
@@ -81,6 +82,9 @@ fn the_row_follows_the_model_and_its_sizes_the_caches() {
         ("Emerald Rapids", tuning_of(INTEL, 6, 207, [2048, 266_240]), ("default", 4, 48)),
         ("a laptop", tuning_of(INTEL, 6, 142, [256, 6144]), ("default", 1, 12)),
         ("Zen 3", tuning_of(AMD, 25, 1, [512, 32_768]), ("default", 1, 48)),
+        ("Zen 3 in a desktop", tuning_of(AMD, 25, 33, [512, 32_768]), ("default", 1, 48)),
+        ("Zen 4", tuning_of(AMD, 25, 17, [1024, 32_768]), ("zen4", 24, 24)),
+        ("Zen 4 in a laptop", tuning_of(AMD, 25, 116, [1024, 16_384]), ("zen4", 12, 12)),
         ("Zen 5", tuning_of(AMD, 26, 2, [1024, 32_768]), ("zen5", 24, 24)),
         ("Zen 5 with more cache", tuning_of(AMD, 26, 68, [1024, 98_304]), ("zen5", 72, 72)),
         ("Zen 5 with hidden caches", tuning_of(AMD, 26, 2, [0; 2]), ("zen5", 24, 24)),
