@@ -53,6 +53,7 @@ unsafe impl Simd for Neon {
         fn any(self, mask: V) -> bool =
             cast::<V, [u64; 2]>(self.neon.vpmaxq_u32(mask, mask))[0] != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
+        fn xor(self, a: V, b: V) -> V = self.neon.veorq_u32(a, b);
         fn nonzero_halves(self, halves: V) -> V =
             cast(self.neon.vminq_u16(cast(halves), cast([1u16; 8])));
     }

@@ -86,6 +86,7 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn order_halves(self, halves: Self::Vector) -> Self::Vector {
         halves
     }
+    fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// 1 for each 16-bit element that is not 0, else 0.
     fn nonzero_halves(self, halves: Self::Vector) -> Self::Vector;
     fn count_nonzero_halves(self, halves: Self::Vector) -> u32;

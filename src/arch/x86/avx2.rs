@@ -99,6 +99,7 @@ unsafe impl Simd for Avx2 {
             [self.avx2._mm256_unpacklo_epi64(a, b), self.avx2._mm256_unpackhi_epi64(a, b)]
         };
         fn order_halves(self, halves: V) -> V = self.exchange_middle(halves);
+        fn xor(self, a: V, b: V) -> V = self.avx2._mm256_xor_si256(a, b);
         fn nonzero_halves(self, halves: V) -> V =
             self.avx2._mm256_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
         fn count_nonzero(self, [a, b]: [V; 2]) -> u32 =

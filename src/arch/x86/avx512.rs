@@ -131,6 +131,7 @@ unsafe impl Simd for Avx512 {
             self.shl(_mm512_cvtepu16_epi32(self.lower(halves)), 16),
             self.shl(_mm512_cvtepu16_epi32(self.upper(halves)), 16),
         ];
+        fn xor(self, a: V, b: V) -> V = _mm512_xor_si512(a, b);
         fn nonzero_halves(self, halves: V) -> V =
             _mm512_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
         fn split_halves_briefly(self, [a, b]: [V; 2]) -> [V; 2] = {

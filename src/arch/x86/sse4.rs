@@ -94,6 +94,7 @@ unsafe impl Simd for Sse4 {
             let (a, b) = (self.shuffle(a, group), self.shuffle(b, group));
             [self.sse2._mm_unpacklo_epi64(a, b), self.sse2._mm_unpackhi_epi64(a, b)]
         };
+        fn xor(self, a: V, b: V) -> V = self.sse2._mm_xor_si128(a, b);
         fn nonzero_halves(self, halves: V) -> V =
             self.sse41._mm_min_epu16(halves, self.opaque(self.splat(0x0001_0001)));
         fn count_nonzero(self, [a, b]: [V; 2]) -> u32 =

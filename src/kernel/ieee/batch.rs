@@ -11,7 +11,7 @@ use super::rules::Rules;
 use super::shortcut::{self, ToBf16};
 use crate::arch::{Optional, Simd};
 use crate::kernel::driver::{Batch, Kernel, Shape};
-use crate::kernel::{cold, rarely};
+use crate::kernel::rarely;
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
 use crate::types::options::Options;
@@ -103,7 +103,6 @@ impl<L: Simd, S: Encoding, D: Encoding> Kernel for GeneralKernel<'_, L, S, D> {
             }
             return results;
         }
-        cold();
         let (results, counts) = convert_exactly::<L, S, D>(lanes, batch, rules);
         if let Some(report) = report {
             report.set(counts.added_to(report.get()));

@@ -9,6 +9,7 @@ use super::rules::Rules;
 use super::shortcut::{self, ByIntegers, any_subnormal, to_singles, truncate_to_f32, with_signs};
 use crate::arch::{F16Instructions, Optional, Simd, Two};
 use crate::kernel::driver::Batch;
+use crate::kernel::rarely;
 use crate::kernel::words::{SIGN, Words};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
@@ -24,13 +25,15 @@ pub(super) fn convert<L: Simd, S: Encoding, D: Encoding>(
     if const { S::DTYPE.is(D::DTYPE) } {
         let [a, b] = unpack::<L, S>(lanes, batch);
         let nans = a.magnitude::<S>().max(b.magnitude::<S>()).gt(S::INFINITE);
-        return if lanes.any(nans.raw) { None } else { Some((batch, 0)) };
+        return if rarely(lanes.any(nans.raw)) { None } else { Some((batch, 0)) };
     }
     // An f64 that was rounded to odd is inexact in 16 bits if it was as an f32.
     let singles = to_singles::<L, S, D>(lanes, batch);
     if const { !S::DTYPE.can_round_to(D::DTYPE) } {
-        if lanes.any_nan(singles) || const { can_flush::<S, D>() } && any_subnormal(lanes, singles)
-        {
+        if rarely(
+            lanes.any_nan(singles)
+                || const { can_flush::<S, D>() } && any_subnormal(lanes, singles),
+        ) {
             return None;
         }
         return Some((shortcut::convert::<_, S, D>(ByIntegers(lanes), batch), 0));
@@ -75,7 +78,7 @@ fn all_ordinary<L: Simd, S: Encoding, D: Encoding>(a: Words<L>, b: Words<L>) -> 
             rebias.wrapping_add(largest - 1),
         )
     };
-    !a.lanes.any((a.max(b).gt(greatest) | a.either_tiny(b, least)).raw)
+    !rarely(a.lanes.any((a.max(b).gt(greatest) | a.either_tiny(b, least)).raw))
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -135,10 +138,10 @@ fn f32_to_bf16<L: Simd>(lanes: L, singles: Two<L>, rules: &Rules) -> Option<(Bat
     const BOTH: u32 = 0x0001_0001;
     let [high, low] = lanes.split_halves_briefly(singles);
     let (high, inexact) = (Words::new(lanes, high), Words::new(lanes, lanes.nonzero_halves(low)));
-    // The sign bit comes on from `MAX` upward, and where all that is not zero lies in the low half.
-    let magnitude = high & (0x7FFF * BOTH);
-    if lanes.any_negative_half(((magnitude + (0x8000 - 0x7F7F) * BOTH) | (magnitude - inexact)).raw)
-    {
+    // The sum's sign flips from `MAX` upward, and the difference's where all that is not zero lies
+    // in the low half. No value does both.
+    let flipped = lanes.xor((high + (0x8000 - 0x7F7F) * BOTH).raw, (high - inexact).raw);
+    if rarely(lanes.any_negative_half(flipped)) {
         return None;
     }
     let step = if rules.rounding == Rounding::NearestEven {
