@@ -13,6 +13,7 @@ const SAMPLE: Duration = Duration::from_millis(3);
 /// Neighbours on a shared machine come and go within seconds, so each case is visited again.
 const VISITS: usize = 4;
 const TIME_FOR_A_VISIT: Duration = Duration::from_millis(200);
+const PRIVATE_CACHES: usize = 1 << 20;
 const BEYOND_THE_CACHES: usize = 100 << 20;
 
 fn time(contender: &Contender, buffers: &mut Buffers, times: u64) -> Duration {
@@ -29,11 +30,11 @@ fn calls_in_a_sample(contender: &Contender, buffers: &mut Buffers) -> u64 {
     times
 }
 
-/// Raises each contender's figure in `best` to the highest GB/s of its samples.
-fn visit(case: &Case, backwards: bool, best: &mut [f64]) {
+/// Adds to each contender's samples, in GB/s.
+fn visit(case: &Case, backwards: bool, samples: &mut [Vec<f64>]) {
     let buffers = &mut case.buffers();
-    let mut turns: Vec<_> = (case.contenders.iter().zip(best))
-        .map(|(who, best)| (who, calls_in_a_sample(who, buffers), best))
+    let mut turns: Vec<_> = (case.contenders.iter().zip(samples))
+        .map(|(who, samples)| (who, calls_in_a_sample(who, buffers), samples))
         .collect();
     // Whoever allocates first pays for the machine's coldest pages.
     if backwards {
@@ -41,15 +42,22 @@ fn visit(case: &Case, backwards: bool, best: &mut [f64]) {
     }
     let start = Instant::now();
     while start.elapsed() < TIME_FOR_A_VISIT {
-        for (who, times, best) in &mut turns {
+        for (who, times, samples) in &mut turns {
             // What the last contender left in the caches must not count.
             if who.bytes < BEYOND_THE_CACHES {
                 (who.repeat)(buffers, 3);
             }
             let seconds = time(who, buffers, *times).as_secs_f64();
-            **best = best.max(who.bytes as f64 * *times as f64 / seconds / 1e9);
+            samples.push(who.bytes as f64 * *times as f64 / seconds / 1e9);
         }
     }
+}
+
+/// In a core's own caches noise only takes time, so the best sample counts. The L3 cache and memory
+/// are shared with neighbours: the best sample there is a lucky moment, and the median counts.
+fn figure(who: &Contender, mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[if who.bytes <= PRIVATE_CACHES { samples.len() - 1 } else { samples.len() / 2 }]
 }
 
 fn main() {
@@ -60,14 +68,15 @@ fn main() {
     };
     rayon::ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
     let cases = cases::all().into_iter().filter(wanted);
-    let mut results: Vec<_> = cases.map(|case| (vec![0.0; case.contenders.len()], case)).collect();
+    let mut results: Vec<_> =
+        cases.map(|case| (vec![Vec::new(); case.contenders.len()], case)).collect();
     for turn in 0..VISITS {
-        results.iter_mut().for_each(|(best, case)| visit(case, turn % 2 == 1, best));
+        results.iter_mut().for_each(|(samples, case)| visit(case, turn % 2 == 1, samples));
     }
     println!("operation\tvalues\tdata\tcontender\tGB/s");
-    for (best, case) in results {
-        for (who, speed) in case.contenders.iter().zip(best) {
-            println!("{}\t{}\t{speed:.2}", case.id("\t"), who.name);
+    for (samples, case) in results {
+        for (who, samples) in case.contenders.iter().zip(samples) {
+            println!("{}\t{}\t{:.2}", case.id("\t"), who.name, figure(who, samples));
         }
     }
 }
