@@ -32,13 +32,13 @@ fn boundaries(dtype: Dtype) -> Vec<u8> {
     let ties: &[u64] = match dtype {
         Dtype::F64 => &[0, 1 << 28, 3 << 28, 1 << 41, 3 << 41, 1 << 44, 3 << 44],
         Dtype::F32 => &[0, 1 << 12, 3 << 12, 1 << 15],
-        _ => &[0],
+        Dtype::F16 | Dtype::Bf16 => &[0],
     };
     let rests = ties.iter().flat_map(|tie| [tie.wrapping_sub(1), *tie, tie + 1]);
     let values = rests.flat_map(|rest| {
         (0..1 << 16).map(move |first: u64| (first << rest_bits).wrapping_add(rest))
     });
-    // One value fewer, so that the last block is not whole.
+    // One value fewer, so that the last batch is not whole.
     values.skip(1).flat_map(|bits| bits.to_be_bytes().into_iter().skip(8 - dtype.size())).collect()
 }
 
