@@ -19,8 +19,6 @@ PAIRS = {
 ROWS = [
     ("x86_64", "sapphirerapids", "Avx512", 64),
     ("x86_64", "sapphirerapids", "Avx512Bf16", 64),
-    ("x86_64", "znver4", "Avx512", 64),
-    ("x86_64", "znver4", "Avx512Bf16", 64),
     ("aarch64", "neoverse-n1", "Neon", 16),
     ("aarch64", "neoverse-v2", "Neon", 16),
     ("aarch64", "neoverse-v2", "NeonBf16", 16),
