@@ -1,5 +1,5 @@
-//! Fast, bit-exact conversions of whole slices between `f64`, `f32`, [`F16`] and [`Bf16`], and
-//! byte swaps.
+//! Fast, bit-exact conversions of whole slices between `f64`, `f32`, [`F16`], [`Bf16`] and 8-bit
+//! floats such as [`F8E4M3`], scaled [`Blocks`] of FP8 and FP4, and byte swaps.
 //!
 //! The best SIMD [`Backend`] for the CPU is picked at run time, and every backend gives the same
 //! bits as the scalar reference. Values are rounded once, subnormals are kept, and a NaN stays a
@@ -32,7 +32,8 @@
 //! | `alloc` | by `std` | `convert_to_vec` |
 //! | `force-scalar` | | the scalar backend alone, even if another crate turns `simd` on |
 //! | `half` | | slices of `half::f16` and `half::bf16` as elements, and `From` both ways |
-//! | `bytemuck`, `serde`, `num-traits` | | their traits for [`F16`] and [`Bf16`] |
+//! | `bytemuck`, `serde` | | their traits for the number types |
+//! | `num-traits` | | its traits for [`F16`] and [`Bf16`] |
 //! | `rayon` | | `Converter::with_parallel`; implies `std` |
 //! | `cli` | | the `lanecast` command; implies `std` |
 //! | `full` | | all of these but `force-scalar` |
@@ -64,10 +65,11 @@ mod value;
 
 pub use converter::Converter;
 pub use dispatch::backend::Backend;
-pub use number::{Bf16, F16, ParseFloatError};
+pub use number::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, ParseFloatError};
 #[cfg(feature = "__tuning")]
 #[doc(hidden)]
 pub use tuning::{CpuModel, Tuning};
+pub use types::blocks::{BlockCode, BlockScale, Blocks, ScaleRule};
 pub use types::dtype::{Dtype, Endian, Format};
 pub use types::element::{CastTo, Element, Float, Integer, Plain};
 pub use types::error::{Error, ErrorKind};

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use crate::dispatch::backend::NAMES;
+use crate::types::dtype::Dtype;
 use crate::types::error::{Error, ErrorKind};
 
 impl fmt::Display for Error {
@@ -34,6 +35,30 @@ impl fmt::Display for Error {
                     "was not enabled at compile time"
                 };
                 write!(f, "backend {backend} needs the CPU feature {feature}, which {why}")
+            }
+            ErrorKind::UnknownDtype => {
+                f.write_str("unknown type; the names are:")?;
+                Dtype::ALL.iter().try_for_each(|dtype| write!(f, " {}", dtype.name()))
+            }
+            ErrorKind::EmptyBlock { block: [rows, columns] } => {
+                write!(f, "a block of {rows} × {columns} is empty; both must be 1 or more")
+            }
+            ErrorKind::ShapeOverflow { shape: [rows, columns] } => {
+                write!(f, "a matrix of {rows} × {columns} has too many values to count")
+            }
+            ErrorKind::OddWidth { columns, block_columns } => write!(
+                f,
+                "the matrix has {columns} columns and a block {block_columns}; \
+                 with two values in a byte, both must be even"
+            ),
+            ErrorKind::ValueCountMismatch { expected, actual } => {
+                write!(f, "the matrix has {expected} values but their slice has {actual}")
+            }
+            ErrorKind::CodeCountMismatch { expected, actual } => {
+                write!(f, "the matrix takes {expected} bytes of codes but their slice has {actual}")
+            }
+            ErrorKind::ScaleCountMismatch { expected, actual } => {
+                write!(f, "the matrix has {expected} blocks but the slice of scales has {actual}")
             }
         }
     }

@@ -72,6 +72,18 @@ unsafe impl Simd for Neon {
         fn any_negative_half(self, halves: V) -> bool =
             cast::<_, [u64; 2]>(vpmaxq_u16(cast(halves), cast(halves)))[0] & 0x8000_8000_8000_8000 != 0;
         fn average_halves(self, a: V, b: V) -> V = cast(vrhaddq_u16(cast(a), cast(b)));
+        fn add_halves(self, a: V, b: V) -> V = cast(vaddq_u16(cast(a), cast(b)));
+        fn min_bytes(self, a: V, b: V) -> V = cast(vminq_u8(cast(a), cast(b)));
+        fn any_negative_byte(self, bytes: V) -> bool =
+            cast::<_, [u64; 2]>(vpmaxq_u8(cast(bytes), cast(bytes)))[0] & 0x8080_8080_8080_8080 != 0;
+        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
+            cast([vzip1q_u8(cast(low), cast(high)), vzip2q_u8(cast(low), cast(high))]);
+        fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V =
+            cast(vuzp1q_u8(cast(self.split_halves([a, b])[1]), cast(self.split_halves([c, d])[1])));
+        fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V =
+            cast(vuzp2q_u8(cast(self.split_halves([a, b])[0]), cast(self.split_halves([c, d])[0])));
+        fn multiply_floats(self, a: V, b: V) -> V = cast(vmulq_f32(cast(a), cast(b)));
+        fn divide_floats(self, a: V, b: V) -> V = cast(vdivq_f32(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [vuzp2q_u32(a, b), vuzp1q_u32(a, b)];
         fn join_words(self, high: V, low: V) -> [V; 2] = [vzip1q_u32(low, high), vzip2q_u32(low, high)];
         // FZ, and FIZ where there is one.

@@ -4,6 +4,7 @@
 use super::lanes::Lanes;
 use super::token::Token;
 use crate::types::options::Rounding;
+use crate::types::tile::LANES;
 
 pub(crate) type Two<L> = [<L as Lanes>::Vector; 2];
 
@@ -29,6 +30,14 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     unsafe fn load(self, from: *const u8) -> Self::Vector {
         // SAFETY: the caller's promise, and the implementer's.
         unsafe { from.cast::<Self::Vector>().read_unaligned() }
+    }
+
+    /// As many of the words as a vector holds.
+    #[inline(always)]
+    fn read(self, words: &[u32; LANES]) -> Self::Vector {
+        const { assert!(size_of::<Self::Vector>() <= size_of::<[u32; LANES]>()) };
+        // SAFETY: the assertion.
+        unsafe { self.load(words.as_ptr().cast()) }
     }
 
     /// # Safety
@@ -65,12 +74,10 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     /// Picks bytes by index, within each group of 16.
     fn shuffle(self, bytes: Self::Vector, indices: Self::Vector) -> Self::Vector;
 
-    /// Reverses each element of `width` bytes, a power of two up to 16.
+    /// The indices of [`reversal`], for `shuffle`.
     #[inline(always)]
-    fn reverse_bytes(self, elements: Self::Vector, width: usize) -> Self::Vector {
-        const IDENTITY: u128 = 0x0F0E_0D0C_0B0A_0908_0706_0504_0302_0100;
-        let indices = IDENTITY ^ u128::from_ne_bytes([width as u8 - 1; 16]);
-        self.shuffle(elements, self.repeat(indices.to_le_bytes()))
+    fn reversal(self, width: usize) -> Self::Vector {
+        self.repeat(reversal(width))
     }
 
     /// Moves each 16-bit element to the high half of a lane whose low half is zero.
@@ -93,6 +100,35 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn any_negative_half(self, halves: Self::Vector) -> bool;
     /// `(a + b + 1) / 2`, unsigned and with no overflow.
     fn average_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn add_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// Unsigned.
+    fn min_bytes(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn any_negative_byte(self, bytes: Self::Vector) -> bool;
+
+    // Vectors beyond 128 bits interleave and pack each 128 by themselves. One shuffle of the bytes,
+    // before or after, makes up for that. `width` is the other side's bytes for each value: 2 or 4.
+
+    #[inline(always)]
+    fn before_interleaving(self, bytes: Self::Vector, _width: usize) -> Self::Vector {
+        bytes
+    }
+    /// 16-bit elements from their low and their high bytes.
+    fn interleave_bytes(self, low: Self::Vector, high: Self::Vector) -> Two<Self>;
+    /// As `spread_halves`, within each 128 bits.
+    #[inline(always)]
+    fn interleave_with_zeros(self, halves: Self::Vector) -> Two<Self> {
+        self.spread_halves(halves)
+    }
+    /// The low byte of every lane.
+    fn low_bytes(self, lanes: [Self::Vector; 4]) -> Self::Vector;
+    /// A byte with the sign of every lane.
+    fn sign_bytes(self, lanes: [Self::Vector; 4]) -> Self::Vector;
+    #[inline(always)]
+    fn after_packing(self, bytes: Self::Vector, _width: usize) -> Self::Vector {
+        bytes
+    }
+
     /// The high and the low 32 bits of every 64-bit element.
     fn split_words(self, doubles: Two<Self>) -> Two<Self>;
     fn join_words(self, high: Self::Vector, low: Self::Vector) -> Two<Self>;
@@ -102,11 +138,20 @@ pub(crate) unsafe trait Simd: Lanes + Token {
 
     /// Whether this thread is set to take subnormal operands or results for zero.
     fn flushes(self) -> bool;
+    fn multiply_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn divide_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn any_nan(self, singles: Two<Self>) -> bool;
     /// A flushing CPU loses results that are subnormal.
     fn f64_to_f32(self, doubles: Two<Self>) -> Self::Vector;
     /// A flushing CPU loses subnormal inputs.
     fn f32_to_f64(self, singles: Self::Vector) -> Two<Self>;
+}
+
+/// The indices that reverse each element of `width` bytes, a power of two up to 16.
+#[inline(always)]
+pub(super) const fn reversal(width: usize) -> [u8; 16] {
+    const IDENTITY: u128 = 0x0F0E_0D0C_0B0A_0908_0706_0504_0302_0100;
+    (IDENTITY ^ u128::from_ne_bytes([width as u8 - 1; 16])).to_le_bytes()
 }
 
 /// The bytes that one bit of a memory mask stands for.

@@ -32,7 +32,7 @@ const COMPLETIONS_EXAMPLES: &str = "Examples:
   source <(lanecast completions bash)
   lanecast completions fish > ~/.config/fish/completions/lanecast.fish";
 
-/// Converts tensor files between f64, f32, f16 and bf16, and swaps their byte order.
+/// Converts tensor files between f64, f32, f16, bf16 and 8-bit floats, and swaps their byte order.
 #[derive(Parser)]
 #[command(name = "lanecast", version, after_help = EXAMPLES)]
 pub(super) enum Command {
@@ -103,7 +103,7 @@ pub(super) struct InputArgs {
     /// The format of IN, whatever its name and its first bytes suggest
     #[arg(long, value_parser = one_of(FORMATS))]
     pub(super) format: Option<FileFormat>,
-    /// The type of raw data, or bf16 for a .npy file that holds it
+    /// The type of raw data, or of a .npy file that holds bf16 or an 8-bit float
     #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
     pub(super) from: Option<Dtype>,
     /// The byte order of raw data [default: little]
@@ -138,7 +138,7 @@ pub(super) struct ConvertArgs {
     /// Leave tensors of this type as they are; can be repeated
     #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
     pub(super) keep_type: Vec<Dtype>,
-    /// Write nothing if any stored value overflows
+    /// Write nothing if any stored value overflows, or an infinity becomes a NaN
     #[arg(long)]
     pub(super) strict: bool,
     /// Give the summary and the warnings, but write nothing
@@ -156,7 +156,7 @@ pub(super) struct ConvertArgs {
     pub(super) output_endian: Endian,
     /// How to round
     #[arg(long, default_value = "nearest-even", value_parser = one_of(ROUNDINGS))]
-    rounding: Rounding,
+    pub(super) rounding: Rounding,
     /// When rounding, turn overflows and infinities into the largest finite value
     #[arg(long)]
     pub(super) saturate: bool,

@@ -7,12 +7,16 @@ use crate::{Dtype, Endian, NanPolicy, Rounding};
 /// Each value after its name, and after any other names that people know it by.
 pub(super) type Names<T> = &'static [(&'static [&'static str], T)];
 
-/// A bare `float` is left out: it has 32 bits in C and PyTorch, but 64 in NumPy.
+/// A bare `float` is left out: it has 32 bits in C and PyTorch, but 64 in NumPy. So is `fp8`.
 pub(super) const DTYPES: Names<Dtype> = &[
     (dtype_names(Dtype::Bf16), Dtype::Bf16),
     (dtype_names(Dtype::F16), Dtype::F16),
     (dtype_names(Dtype::F32), Dtype::F32),
     (dtype_names(Dtype::F64), Dtype::F64),
+    (dtype_names(Dtype::F8E4M3), Dtype::F8E4M3),
+    (dtype_names(Dtype::F8E5M2), Dtype::F8E5M2),
+    (dtype_names(Dtype::F8E4M3Fnuz), Dtype::F8E4M3Fnuz),
+    (dtype_names(Dtype::F8E5M2Fnuz), Dtype::F8E5M2Fnuz),
 ];
 pub(super) const ENDIANS: Names<Endian> = &[(&["big"], Endian::Big), (&["little"], Endian::Little)];
 pub(super) const ROUNDINGS: Names<Rounding> = &[
@@ -32,16 +36,23 @@ pub(super) const NAN_POLICIES: Names<NanPolicy> = &[
 
 /// Ours, then PyTorch's, then the rest.
 const fn dtype_names(dtype: Dtype) -> &'static [&'static str] {
-    match dtype {
-        Dtype::Bf16 => &["bf16", "bfloat16", "torch.bfloat16", "bfloat"],
-        Dtype::F16 => &["f16", "float16", "torch.float16", "fp16", "half"],
-        Dtype::F32 => &["f32", "float32", "torch.float32", "fp32", "single"],
-        Dtype::F64 => &["f64", "float64", "torch.float64", "fp64", "double"],
+    macro_rules! names {
+        ($($dtype:ident: $torch:literal $(, $other:literal)*;)*) => {
+            match dtype {
+                $(Dtype::$dtype => const { &[Dtype::$dtype.name(), $torch, concat!("torch.", $torch), $($other),*] },)*
+            }
+        };
     }
-}
-
-pub(super) fn dtype_name(dtype: Dtype) -> &'static str {
-    dtype_names(dtype)[0]
+    names! {
+        Bf16: "bfloat16", "bfloat";
+        F16: "float16", "fp16", "half";
+        F32: "float32", "fp32", "single";
+        F64: "float64", "fp64", "double";
+        F8E4M3: "float8_e4m3fn", "f8_e4m3", "e4m3", "e4m3fn";
+        F8E5M2: "float8_e5m2", "f8_e5m2", "e5m2";
+        F8E4M3Fnuz: "float8_e4m3fnuz", "f8_e4m3fnuz", "e4m3fnuz";
+        F8E5M2Fnuz: "float8_e5m2fnuz", "f8_e5m2fnuz", "e5m2fnuz";
+    }
 }
 
 pub(super) fn torch_name(dtype: Dtype) -> &'static str {

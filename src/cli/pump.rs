@@ -8,7 +8,7 @@ use super::output::{Output, Writer};
 use super::recipe::{Action, Step};
 use super::summary::{Losses, Summary};
 use super::terminal::progress;
-use super::values::count_zeros;
+use super::values::{count_infinities, count_zeros};
 use crate::Converter;
 
 /// Nothing is in place until `output` is committed.
@@ -67,7 +67,10 @@ impl Pump {
                     let report = self.converter.transcode(block, from, &mut self.converted, to)?;
                     let can_underflow = from.dtype().can_round_to(to.dtype());
                     let zeros = if can_underflow { count_zeros(&self.converted, to) } else { 0 };
-                    losses.add(Losses::new(block.len() / width, zeros, report));
+                    let is_lost =
+                        !to.dtype().layout().has_infinity() && !self.converter.saturates();
+                    let infinities = if is_lost { count_infinities(block, from) } else { 0 };
+                    losses.add(Losses::new(block.len() / width, zeros, infinities, report));
                     &self.converted
                 }
             })?;

@@ -88,7 +88,7 @@ impl Quantised {
 
         let must_stay = |tensor: &Tensor| {
             let folder = model.file_of(tensor).folder();
-            is_small_float(&tensor.storage)
+            model.has_names() && is_small_float(&tensor.storage)
                 || folders.contains(folder)
                     && (OTHER_SCALES.contains(&split(tensor.name()).1)
                         || in_quantised_module(&modules, folder, tensor))
@@ -119,9 +119,14 @@ fn split(name: &str) -> (&str, &str) {
     name.rsplit_once('.').unwrap_or(("", name))
 }
 
-/// FP8, FP6 and FP4, which are never stored in any other way than quantised.
+/// FP8, FP6 and FP4, which a model never stores in any other way than quantised.
 fn is_small_float(storage: &Storage) -> bool {
     matches!(storage, Storage::Opaque(name) if ["F8", "F6", "F4"].iter().any(|start| name.starts_with(start)))
+        || storage.dtype().is_some_and(|dtype| dtype.small().is_some())
+}
+
+fn is_plain_float(storage: &Storage) -> bool {
+    storage.dtype().is_some() && !is_small_float(storage)
 }
 
 /// The name of the weight that this tensor is a part or a description of.
@@ -130,7 +135,7 @@ fn owner(tensor: &Tensor) -> Option<&str> {
     let before = |mark: &&str| name.split_once(mark).map(|(weight, _)| weight);
     let absmax = || name.strip_suffix(".absmax").filter(|weight| split(weight).1 == "weight");
     // quanto's codes.
-    let data = || before(&"._data").filter(|_| tensor.storage.dtype().is_none());
+    let data = || before(&"._data").filter(|_| !is_plain_float(&tensor.storage));
     BITSANDBYTES.iter().find_map(before).or_else(absmax).or_else(data)
 }
 
@@ -142,9 +147,8 @@ fn note_evidence<'a>(modules: &mut Modules<'a>, folder: &'a Path, tensor: &'a Te
         Storage::Integer(integer) => {
             (true, integer.size < 8 && leaf != "bias" && !leaf.contains("mask"))
         }
-        Storage::Opaque(name) => {
-            (!matches!(&**name, "BOOL" | "C64"), is_small_float(&tensor.storage))
-        }
+        storage if is_small_float(storage) => (true, true),
+        Storage::Opaque(name) => (!matches!(&**name, "BOOL" | "C64"), false),
         Storage::Float(_) | Storage::Untyped => (false, false),
     };
     let mut note = |set: fn(&mut Module)| set(modules.entry((folder, module)).or_default());
@@ -180,7 +184,7 @@ fn in_quantised_module<'a>(modules: &Modules<'a>, folder: &'a Path, tensor: &'a 
         let is_bias = leaf == "bias" || leaf.ends_with("proj_bias");
         // A folder can hold a plain copy of a model beside the quantised one.
         let is_plain_copy =
-            leaf == "weight" && module.coded_weight && tensor.storage.dtype().is_some();
+            leaf == "weight" && module.coded_weight && is_plain_float(&tensor.storage);
         module.is_quantised() && !is_bias && !is_plain_copy
     })
 }

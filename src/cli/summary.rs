@@ -6,7 +6,6 @@ use std::time::Instant;
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
-use super::names::dtype_name;
 use super::tensor::Tensor;
 use super::terminal::{note, shorten};
 use crate::{Dtype, Report};
@@ -18,17 +17,32 @@ pub(super) struct Losses {
     pub(super) overflowed: u64,
     pub(super) underflowed: u64,
     inexact: u64,
+    /// Infinities that became NaNs, since the type has none.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(super) infinity_to_nan: u64,
     /// Results that are zero, the underflowed ones included.
     #[serde(skip)]
     zeros: u64,
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl Losses {
-    pub(super) fn new(values: usize, zeros: usize, report: Report) -> Self {
+    pub(super) fn new(values: usize, zeros: usize, infinity_to_nan: usize, report: Report) -> Self {
         let [values, zeros, nan, overflowed, underflowed, inexact] =
             [values, zeros, report.nan, report.overflowed, report.underflowed, report.inexact]
                 .map(|count| count as u64);
-        Self { values, nan, overflowed, underflowed, inexact, zeros }
+        Self {
+            values,
+            nan,
+            overflowed,
+            underflowed,
+            inexact,
+            zeros,
+            infinity_to_nan: infinity_to_nan as u64,
+        }
     }
 
     pub(super) fn add(&mut self, other: Self) {
@@ -37,6 +51,7 @@ impl Losses {
         self.overflowed += other.overflowed;
         self.underflowed += other.underflowed;
         self.inexact += other.inexact;
+        self.infinity_to_nan += other.infinity_to_nan;
         self.zeros += other.zeros;
     }
 
@@ -49,7 +64,11 @@ impl Losses {
 impl fmt::Display for Losses {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { nan, overflowed, underflowed, .. } = self;
-        write!(f, "{nan} NaN, {overflowed} overflowed, {underflowed} underflowed to zero")
+        write!(f, "{nan} NaN, {overflowed} overflowed, {underflowed} underflowed to zero")?;
+        match self.infinity_to_nan {
+            0 => Ok(()),
+            count => write!(f, ", {count} infinite became NaN"),
+        }
     }
 }
 
@@ -69,7 +88,7 @@ pub(super) struct Summary<'a> {
     seconds: f64,
     #[serde(flatten)]
     pub(super) total: Losses,
-    /// Only those with NaNs, overflows or underflows.
+    /// Only those with NaNs, overflows, underflows or lost infinities.
     pub(super) tensors: Vec<LossyTensor<'a>>,
     #[serde(skip)]
     started: Instant,
@@ -96,11 +115,11 @@ impl<'a> Summary<'a> {
         losses: Losses,
     ) {
         self.total.add(losses);
-        if losses.nan + losses.overflowed + losses.underflowed > 0 {
+        if losses.nan + losses.overflowed + losses.underflowed + losses.infinity_to_nan > 0 {
             self.tensors.push(LossyTensor {
                 file,
                 name: tensor.name.as_deref(),
-                from: dtype_name(from),
+                from: from.name(),
                 losses,
             });
         }
@@ -119,11 +138,7 @@ impl<'a> Summary<'a> {
 
     pub(super) fn print_losses(&self, to: Dtype, name_files: bool) {
         let Losses { values, inexact, .. } = self.total;
-        note(format_args!(
-            "{values} values to {}: {inexact} inexact, {}",
-            dtype_name(to),
-            self.total
-        ));
+        note(format_args!("{values} values to {}: {inexact} inexact, {}", to.name(), self.total));
         for LossyTensor { file, name, losses, .. } in &self.tensors {
             match name.map(shorten) {
                 Some(name) if name_files => note(format_args!("  {file}: {name}: {losses}")),

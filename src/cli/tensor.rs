@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use super::names::dtype_name;
 use super::terminal::shorten;
 use crate::{Dtype, Endian, Format};
 
@@ -91,7 +90,7 @@ impl Storage {
     /// What messages and JSON call it.
     pub(super) fn name(&self) -> Cow<'static, str> {
         match self {
-            Self::Float(format) => dtype_name(format.dtype()).into(),
+            Self::Float(format) => format.dtype().name().into(),
             Self::Integer(Integer { signed, size, .. }) => {
                 format!("{}{}", if *signed { 'i' } else { 'u' }, 8 * size).into()
             }

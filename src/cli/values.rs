@@ -7,24 +7,39 @@ use anyhow::{Result, bail};
 use multiversion::multiversion;
 
 use super::tensor::{Integer, Storage};
-use crate::{Bf16, Dtype, Endian, F16, Format, decode};
+use crate::types::layout::{Family, Wide};
+use crate::types::view;
+use crate::{Converter, Dtype, Endian, Format};
 
 /// Values that are widened at a time, few enough for the L1 cache.
 pub(super) const TILE: usize = 1024;
 
 /// Of either sign.
 pub(super) fn count_zeros(bytes: &[u8], format: Format) -> usize {
-    fn count<const N: usize>(bytes: &[u8], endian: Endian) -> usize {
-        let mut negative = [0; N];
-        negative[if endian == Endian::Big { 0 } else { N - 1 }] = 0x80;
-        let is_zero = |value: &[u8; N]| u32::from((*value == [0; N]) | (*value == negative));
+    let layout = format.dtype().layout();
+    count_either(bytes, format, [0, if layout.has_negative_zero() { layout.sign() } else { 0 }])
+}
+
+pub(super) fn count_infinities(bytes: &[u8], format: Format) -> usize {
+    let layout = format.dtype().layout();
+    let infinities = [layout.infinity(), layout.infinity() | layout.sign()];
+    if layout.has_infinity() { count_either(bytes, format, infinities) } else { 0 }
+}
+
+fn count_either(bytes: &[u8], format: Format, wanted: [u64; 2]) -> usize {
+    fn count<const N: usize>(bytes: &[u8], endian: Endian, wanted: [u64; 2]) -> usize {
+        let place = |index| if endian == Endian::Big { N - 1 - index } else { index };
+        let [a, b]: [[u8; N]; 2] =
+            wanted.map(|bits| from_fn(|index| bits.to_le_bytes()[place(index)]));
+        let is_wanted = |value: &[u8; N]| u32::from((*value == a) | (*value == b));
         // A block is short enough for 32-bit counters, which vectorise better.
-        bytes.as_chunks().0.iter().map(is_zero).sum::<u32>() as usize
+        bytes.as_chunks().0.iter().map(is_wanted).sum::<u32>() as usize
     }
-    match format.dtype() {
-        Dtype::F64 => count::<8>(bytes, format.endian()),
-        Dtype::F32 => count::<4>(bytes, format.endian()),
-        Dtype::F16 | Dtype::Bf16 => count::<2>(bytes, format.endian()),
+    match format.dtype().family() {
+        Family::Wide(Wide::F64) => count::<8>(bytes, format.endian(), wanted),
+        Family::Wide(Wide::F32) => count::<4>(bytes, format.endian(), wanted),
+        Family::Wide(Wide::F16 | Wide::Bf16) => count::<2>(bytes, format.endian(), wanted),
+        Family::Small(_) => count::<1>(bytes, format.endian(), wanted),
     }
 }
 
@@ -41,12 +56,10 @@ pub(super) fn widen<'t>(
     }
     let tile = &mut tile[..bytes.len() / storage.width()];
     match *storage {
-        Storage::Float(format) => match format.dtype() {
-            Dtype::F64 => decode::<f64, f64>(bytes, format.endian(), tile)?,
-            Dtype::F32 => decode::<f32, f64>(bytes, format.endian(), tile)?,
-            Dtype::F16 => decode::<F16, f64>(bytes, format.endian(), tile)?,
-            Dtype::Bf16 => decode::<Bf16, f64>(bytes, format.endian(), tile)?,
-        },
+        Storage::Float(format) => {
+            let doubles = Format::new(Dtype::F64, Endian::NATIVE);
+            Converter::new().convert_bytes(bytes, format, view::slice_as_mut(tile), doubles)?;
+        }
         Storage::Integer(integer @ Integer { size: 1, .. }) => fill::<1>(tile, bytes, integer),
         Storage::Integer(integer @ Integer { size: 2, .. }) => fill::<2>(tile, bytes, integer),
         Storage::Integer(integer @ Integer { size: 4, .. }) => fill::<4>(tile, bytes, integer),

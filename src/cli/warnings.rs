@@ -7,12 +7,12 @@ use indicatif::DecimalBytes;
 
 use super::args::ConvertArgs;
 use super::formats::{Content, File, Model, steps_in_file};
-use super::names::{DTYPES, dtype_name, value_named};
+use super::names::{DTYPES, value_named};
 use super::quantised::Quantised;
 use super::recipe::{Action, Step};
 use super::summary::Summary;
 use super::terminal::{counted, shorten};
-use crate::Dtype;
+use crate::{Dtype, Rounding};
 
 /// Metadata that holds a hash of the file's own tensors.
 const HASH_KEYS: &[&str] = &["sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"];
@@ -52,6 +52,7 @@ pub(super) fn before_converting(
     args: &ConvertArgs,
 ) -> Vec<String> {
     let mut warnings = Vec::from_iter(quantised_tensors(model, quantised));
+    warnings.extend(cast_without_scales(model, recipe));
     warnings.extend(wide_on_purpose(recipe, quantised));
     let (mut misnamed, mut hashed) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (index, file) in model.files.iter().enumerate() {
@@ -75,7 +76,7 @@ pub(super) fn before_converting(
         )
     }));
     if !misnamed.is_empty() {
-        let (to, files) = (dtype_name(args.to), list(&misnamed));
+        let (to, files) = (args.to.name(), list(&misnamed));
         warnings.push(format!(
             "the name says another type, but the values will be {to}: {files}; rename it, in any index too"
         ));
@@ -93,7 +94,7 @@ pub(super) fn emptied_tensors(
     let emptied = summary.tensors.iter().filter(|tensor| tensor.losses.mostly_underflowed());
     let emptied: Vec<_> = emptied.map(|tensor| tensor.name.unwrap_or("the data")).collect();
     (!emptied.is_empty()).then(|| {
-        let (to, remedies) = (dtype_name(args.to), range_remedies(model, args).join(", or "));
+        let (to, remedies) = (args.to.name(), range_remedies(model, args).join(", or "));
         format!(
             "all or mostly zeros in {to}, which is too coarse for them: {}; consider {remedies}",
             list(&emptied)
@@ -101,14 +102,40 @@ pub(super) fn emptied_tensors(
     })
 }
 
-pub(super) fn overflow(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Option<String> {
+/// What `--strict` refuses.
+pub(super) fn lost_range(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Vec<String> {
+    overflow(model, summary, args)
+        .into_iter()
+        .chain(lost_infinities(model, summary, args))
+        .collect()
+}
+
+fn lost_infinities(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Option<String> {
+    let count = Some(summary.total.infinity_to_nan).filter(|&count| count > 0)?;
+    let tensors = summary.tensors.iter().filter(|tensor| tensor.losses.infinity_to_nan > 0);
+    let names: Vec<_> = tensors.map(|tensor| tensor.name.unwrap_or("the data")).collect();
+    Some(format!(
+        "{} became NaN, since {} has no infinity: {}; consider --saturate, or {}",
+        counted(count, "infinite value"),
+        args.to,
+        list(&names),
+        range_remedies(model, args).join(", or "),
+    ))
+}
+
+fn overflow(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Option<String> {
     let count = Some(summary.total.overflowed).filter(|&count| count > 0)?;
     let mut remedies = range_remedies(model, args);
     if !args.saturate {
         remedies.insert(0, if args.strict { "--saturate without --strict" } else { "--saturate" });
     }
-    let outcome = if args.saturate { " and saturated" } else { "" };
-    let (values, to) = (counted(count, "value"), dtype_name(args.to));
+    let is_nan = !args.to.layout().has_infinity() && args.rounding == Rounding::NearestEven;
+    let outcome = match (args.saturate, is_nan) {
+        (true, _) => " and saturated",
+        (false, true) => " and became NaN",
+        (false, false) => "",
+    };
+    let (values, to) = (counted(count, "value"), args.to.name());
     Some(format!("{values} overflowed {to}{outcome}; consider {}", remedies.join(", or ")))
 }
 
@@ -141,6 +168,16 @@ fn quantised_tensors(model: &Model, quantised: &Quantised) -> Option<String> {
     ))
 }
 
+fn cast_without_scales(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
+    let (_, to) = recipe.iter().find_map(changed_from)?;
+    (model.has_names() && to.small().is_some()).then(|| {
+        format!(
+            "this is a cast to {to} with no scales, which is coarse for small weights, and any config \
+             keeps its dtype; quantize scales each block, and loses less"
+        )
+    })
+}
+
 /// The type that a step changes its tensor from, if to another.
 fn changed_from(step: &Step<'_>) -> Option<(Dtype, Dtype)> {
     match step.action {
@@ -170,7 +207,7 @@ fn wide_on_purpose(recipe: &[Step<'_>], quantised: &Quantised) -> Vec<String> {
         };
         let names: Vec<_> =
             recipe.iter().filter(is_rounded).map(|step| step.tensor.name()).collect();
-        let dtype = dtype_name(dtype);
+        let dtype = dtype.name();
         (!names.is_empty()).then(|| {
             format!(
                 "most of the model has 16 bits or less, so these are probably {dtype} on purpose, \

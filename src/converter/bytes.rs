@@ -1,7 +1,7 @@
 //! Conversions from and to raw bytes, in either order and at any alignment.
 
 use super::Converter;
-use crate::dispatch::routes;
+use crate::dispatch::routes::{self, Routes};
 use crate::types::dtype::{Endian, Format};
 use crate::types::element::CastTo;
 use crate::types::encoding::Foreign;
@@ -48,7 +48,7 @@ impl Converter {
     }
 
     /// Converts bytes to bytes between formats that are known only at run time, and counts what
-    /// was lost. Calling this links the kernels of all sixteen pairs.
+    /// was lost. Calling this links the kernels of all pairs.
     ///
     /// ```
     /// use lanecast::{Converter, Dtype, Endian, Format};
@@ -71,11 +71,63 @@ impl Converter {
         dst: &mut [u8],
         to: Format,
     ) -> Result<Report, Error> {
-        let count = Error::count_elements(src.len(), from.dtype().size())?;
-        Error::check_bytes(dst.len(), count, to.dtype().size())?;
+        let (count, foreign) = check_formats(src, from, dst, to)?;
         let route = routes::general_conversion(from.dtype(), to.dtype());
-        let request =
-            Request { foreign: Foreign::new(from.endian(), to.endian()), ..Request::REPORT };
+        let request = Request { foreign, ..Request::REPORT.for_pair(from.dtype(), to.dtype()) };
         Ok(self.follow(route, count, src, Sink::of(dst), request))
     }
+
+    /// As [`transcode`](Self::transcode), but faster, since nothing is counted.
+    ///
+    /// ```
+    /// use lanecast::{Converter, Endian, Format};
+    ///
+    /// let from = Format::new("bf16".parse()?, Endian::Big);
+    /// let to = Format::new("f8e4m3".parse()?, Endian::NATIVE);
+    /// let mut bytes = [0];
+    /// Converter::new().convert_bytes(&[0x3F, 0x80], from, &mut bytes, to)?;
+    /// assert_eq!(bytes, [0x38]);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `src` is not a whole number of values, or `dst` is not the size of as many results.
+    #[inline]
+    pub fn convert_bytes(
+        self,
+        src: &[u8],
+        from: Format,
+        dst: &mut [u8],
+        to: Format,
+    ) -> Result<(), Error> {
+        self.cast_bytes(src, from, Sink::of(dst), to)
+    }
+
+    /// Writes all of `dst`, or else none of it.
+    #[inline]
+    pub(super) fn cast_bytes(
+        self,
+        src: &[u8],
+        from: Format,
+        dst: &mut [Sink],
+        to: Format,
+    ) -> Result<(), Error> {
+        let (count, foreign) = check_formats(src, from, dst, to)?;
+        let routes = Routes::between(from.dtype(), to.dtype());
+        self.pick_route(routes, count, src, dst, Request { foreign, ..Request::PLAIN });
+        Ok(())
+    }
+}
+
+/// Returns the number of values, and which sides need a swap.
+#[inline]
+fn check_formats<T>(
+    src: &[u8],
+    from: Format,
+    dst: &[T],
+    to: Format,
+) -> Result<(usize, Foreign), Error> {
+    let count = Error::count_elements(src.len(), from.dtype().size())?;
+    Error::check_bytes(dst.len(), count, to.dtype().size())?;
+    Ok((count, Foreign::new(from.endian(), to.endian())))
 }

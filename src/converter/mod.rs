@@ -1,5 +1,6 @@
 //! The typed API: options in, lengths checked, one call down.
 
+mod blocks;
 mod bytes;
 mod in_place;
 #[cfg(feature = "rayon")]
@@ -8,7 +9,7 @@ mod swap;
 mod uninit;
 
 use crate::dispatch::backend::Backend;
-use crate::dispatch::routes::{self, Route};
+use crate::dispatch::routes::{self, Route, Routes};
 use crate::dispatch::{Cpu, Settings, Tally};
 use crate::reference;
 use crate::tuning::Tuning;
@@ -153,7 +154,8 @@ impl Converter {
     ) -> Result<Report, Error> {
         Error::check_lengths(src.len(), dst.len())?;
         let route = const { routes::general_conversion(dtype_of::<S>(), dtype_of::<D>()) };
-        Ok(self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), Request::REPORT))
+        let request = const { Request::REPORT.for_pair(dtype_of::<S>(), dtype_of::<D>()) };
+        Ok(self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), request))
     }
 
     /// Converts one value, with integer code and no backend.
@@ -171,38 +173,45 @@ impl Converter {
         view::from_bits(outcome.bits as u128)
     }
 
+    pub(crate) fn saturates(self) -> bool {
+        self.options.overflow == Overflow::Saturate
+    }
+
     /// Writes all of `dst`. The slices hold equally many elements, and an integer type goes only
     /// to itself. With constant options this leaves a call of one route, and no other is linked.
     #[inline(always)]
     fn cast<S: Element, D: Element>(self, src: &[u8], dst: &mut [Sink], request: Request) {
-        let count = src.len() / size_of::<S>();
         let routes = const {
             match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
-                (Kind::Float(from), Kind::Float(to)) => {
-                    match routes::default_conversion(from, to) {
-                        Some(default) => Some((
-                            default,
-                            routes::general_conversion(from, to),
-                            from.can_round_to(to),
-                        )),
-                        None => None,
-                    }
-                }
-                _ => None,
+                (Kind::Float(from), Kind::Float(to)) => Routes::between(from, to),
+                _ => Routes::same(size_of::<S>()),
             }
         };
+        self.pick_route(routes, src.len() / size_of::<S>(), src, dst, request);
+    }
+
+    #[inline(always)]
+    fn pick_route(
+        self,
+        routes: Routes,
+        count: usize,
+        src: &[u8],
+        dst: &mut [Sink],
+        request: Request,
+    ) {
         match routes {
-            Some((default, _, can_round)) if self.options.act_as_default(can_round) => {
+            Routes::Change { from, to, default: Some(default), .. }
+                if self.options.act_as_default(from.can_round_to(to)) =>
+            {
                 self.follow(default, count, src, dst, request);
             }
-            Some((_, general, _)) => _ = self.follow(general, count, src, dst, request),
-            None if request.foreign.source() == request.foreign.target() => {
+            Routes::Change { from, to, general, .. } => {
+                self.follow(general, count, src, dst, request.for_pair(from, to));
+            }
+            Routes::Same(_) if request.foreign.source() == request.foreign.target() => {
                 self.follow(routes::copy, count, src, dst, request);
             }
-            None => {
-                let route = const { routes::swap(size_of::<S>()).unwrap() };
-                self.follow(route, count, src, dst, request);
-            }
+            Routes::Same(swap) => self.follow(swap, count, src, dst, request),
         }
     }
 

@@ -28,6 +28,11 @@ impl Converter {
         self.parallel = parallel;
         self
     }
+
+    /// Values for each thread, if more than one is to be used.
+    pub(super) fn share(self, count: usize, bytes_moved: usize) -> Option<usize> {
+        self.parallel.then(|| share(count, bytes_moved)).flatten()
+    }
 }
 
 /// Elements in each thread's share, if there is enough work for two.

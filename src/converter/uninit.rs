@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
 use super::Converter;
+use crate::types::dtype::Format;
 use crate::types::element::Float;
 use crate::types::error::Error;
 use crate::types::request::Request;
@@ -35,6 +36,33 @@ impl Converter {
         Error::check_lengths(src.len(), dst.len())?;
         self.cast::<S, D>(view::slice_as(src), Sink::of_uninit(dst), Request::PLAIN);
         // SAFETY: the lengths are equal, so `cast` wrote every element.
+        Ok(unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) })
+    }
+
+    /// As [`convert_bytes`](Self::convert_bytes), into uninitialised memory, which it returns as bytes.
+    ///
+    /// ```
+    /// use core::mem::MaybeUninit;
+    /// use lanecast::{Converter, Dtype, Endian, Format};
+    ///
+    /// let [from, to] = [Dtype::F8E5M2, Dtype::F16].map(|dtype| Format::new(dtype, Endian::Big));
+    /// let mut buffer = [MaybeUninit::uninit(); 2];
+    /// assert_eq!(Converter::new().convert_bytes_uninit(&[0x3C], from, &mut buffer, to)?, [0x3C, 0]);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `src` is not a whole number of values, or `dst` is not the size of as many results.
+    #[inline]
+    pub fn convert_bytes_uninit<'a>(
+        self,
+        src: &[u8],
+        from: Format,
+        dst: &'a mut [MaybeUninit<u8>],
+        to: Format,
+    ) -> Result<&'a mut [u8], Error> {
+        self.cast_bytes(src, from, Sink::of_uninit(dst), to)?;
+        // SAFETY: `cast_bytes` succeeded, so it wrote every byte.
         Ok(unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) })
     }
 

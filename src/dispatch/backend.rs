@@ -25,7 +25,7 @@ macro_rules! backends {
 
         impl Id {
             /// Those in this build, each with itself or with a feature that the CPU lacks for it.
-            #[inline]
+            #[inline(always)]
             fn built() -> impl Iterator<Item = (&'static str, Result<Self, &'static str>)> {
                 [
                     ("scalar", Ok(Self::Scalar)),

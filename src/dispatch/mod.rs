@@ -1,8 +1,10 @@
 //! From a call to its loop: a route runs one operation on one backend.
 
 pub(crate) mod backend;
+pub(crate) mod blocks;
 mod convert;
 pub(crate) mod routes;
+mod small;
 mod swap;
 
 #[cfg(hand_written)]
@@ -37,6 +39,38 @@ trait Operation: Sized {
     }
 }
 
+/// A loop over two slices that the compiler vectorises well, compiled for each backend. It must be
+/// `#[inline(always)]`.
+struct SafeLoop<'a, F>(&'a [u8], &'a mut [Sink], F);
+
+impl<F: FnOnce(&[u8], &mut [Sink])> Operation for SafeLoop<'_, F> {
+    type Output = ();
+
+    #[inline(never)]
+    fn scalar(self) {
+        self.2(self.0, self.1);
+    }
+
+    #[cfg(vector)]
+    #[inline(always)]
+    fn portable(self) {
+        self.scalar();
+    }
+
+    #[cfg(hand_written)]
+    #[inline(always)]
+    fn simd<L: Simd>(self, lanes: L) {
+        lanes.enter(
+            self.0,
+            self.1,
+            self.2,
+            (),
+            #[inline(always)]
+            |src, dst, body, ()| body(src, dst),
+        );
+    }
+}
+
 /// All that a call chooses. They fit a register, with those that every call reads at its low end.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
@@ -51,7 +85,7 @@ struct Call<'a> {
     src: &'a [u8],
     dst: &'a mut [Sink],
     settings: Settings,
-    #[cfg_attr(not(hand_written), expect(dead_code))]
+    #[cfg_attr(not(vector), expect(dead_code))]
     tuning: &'a Tuning,
 }
 

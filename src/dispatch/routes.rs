@@ -8,10 +8,12 @@ use core::marker::PhantomData;
 
 use super::backend::Backend;
 use super::convert::{DefaultConversion, GeneralConversion};
+use super::small::{self, Narrow, TwoSteps, Widen};
 use super::swap::{Swap, SwapInPlace};
 use super::{Call, Operation, Settings};
 use crate::tuning::Tuning;
 use crate::types::dtype::Dtype;
+use crate::types::layout::{Family, Wide};
 use crate::types::report::Report;
 use crate::types::view::Sink;
 use crate::{Bf16, F16};
@@ -43,47 +45,96 @@ macro_rules! route {
     }};
 }
 
-/// With the default options. `None` for a type to itself, which is a copy or a swap.
-pub(crate) const fn default_conversion(from: Dtype, to: Dtype) -> Option<Route<()>> {
+/// The routes that a call without a report picks from.
+#[derive(Clone, Copy)]
+pub(crate) enum Routes {
+    /// A type to itself, which is a copy or this swap.
+    Same(Route<()>),
+    Change {
+        from: Dtype,
+        to: Dtype,
+        default: Option<Route<()>>,
+        general: Route<Report>,
+    },
+}
+
+impl Routes {
+    pub(crate) const fn between(from: Dtype, to: Dtype) -> Self {
+        if from.is(to) {
+            return Self::same(from.size());
+        }
+        Self::Change {
+            from,
+            to,
+            default: default_conversion(from, to),
+            general: general_conversion(from, to),
+        }
+    }
+
+    /// For any [`Element`](crate::Element).
+    pub(crate) const fn same(width: usize) -> Self {
+        Self::Same(swap(width).expect("every element has a swap"))
+    }
+}
+
+/// With the default options, for the pairs that gain from having them as constants.
+const fn default_conversion(from: Dtype, to: Dtype) -> Option<Route<()>> {
+    let (Family::Wide(from), Family::Wide(to)) = (from.family(), to.family()) else { return None };
     Some(match (from, to) {
-        (Dtype::F64, Dtype::F32) => route!(DefaultConversion<f64, f32>),
-        (Dtype::F64, Dtype::F16) => route!(DefaultConversion<f64, F16>),
-        (Dtype::F64, Dtype::Bf16) => route!(DefaultConversion<f64, Bf16>),
-        (Dtype::F32, Dtype::F64) => route!(DefaultConversion<f32, f64>),
-        (Dtype::F32, Dtype::F16) => route!(DefaultConversion<f32, F16>),
-        (Dtype::F32, Dtype::Bf16) => route!(DefaultConversion<f32, Bf16>),
-        (Dtype::F16, Dtype::F64) => route!(DefaultConversion<F16, f64>),
-        (Dtype::F16, Dtype::F32) => route!(DefaultConversion<F16, f32>),
-        (Dtype::F16, Dtype::Bf16) => route!(DefaultConversion<F16, Bf16>),
-        (Dtype::Bf16, Dtype::F64) => route!(DefaultConversion<Bf16, f64>),
-        (Dtype::Bf16, Dtype::F32) => route!(DefaultConversion<Bf16, f32>),
-        (Dtype::Bf16, Dtype::F16) => route!(DefaultConversion<Bf16, F16>),
-        (Dtype::F64, Dtype::F64)
-        | (Dtype::F32, Dtype::F32)
-        | (Dtype::F16, Dtype::F16)
-        | (Dtype::Bf16, Dtype::Bf16) => return None,
+        (Wide::F64, Wide::F32) => route!(DefaultConversion<f64, f32>),
+        (Wide::F64, Wide::F16) => route!(DefaultConversion<f64, F16>),
+        (Wide::F64, Wide::Bf16) => route!(DefaultConversion<f64, Bf16>),
+        (Wide::F32, Wide::F64) => route!(DefaultConversion<f32, f64>),
+        (Wide::F32, Wide::F16) => route!(DefaultConversion<f32, F16>),
+        (Wide::F32, Wide::Bf16) => route!(DefaultConversion<f32, Bf16>),
+        (Wide::F16, Wide::F64) => route!(DefaultConversion<F16, f64>),
+        (Wide::F16, Wide::F32) => route!(DefaultConversion<F16, f32>),
+        (Wide::F16, Wide::Bf16) => route!(DefaultConversion<F16, Bf16>),
+        (Wide::Bf16, Wide::F64) => route!(DefaultConversion<Bf16, f64>),
+        (Wide::Bf16, Wide::F32) => route!(DefaultConversion<Bf16, f32>),
+        (Wide::Bf16, Wide::F16) => route!(DefaultConversion<Bf16, F16>),
+        (Wide::F64, Wide::F64)
+        | (Wide::F32, Wide::F32)
+        | (Wide::F16, Wide::F16)
+        | (Wide::Bf16, Wide::Bf16) => return None,
     })
 }
 
-/// With any options, and the losses counted.
+/// With any options, and the losses counted. The request must be [for this pair](crate::types::request::Request::for_pair).
 pub(crate) const fn general_conversion(from: Dtype, to: Dtype) -> Route<Report> {
+    match (from.family(), to.family()) {
+        (Family::Wide(from), Family::Wide(to)) => general_wide_conversion(from, to),
+        (Family::Wide(Wide::F64), Family::Small(_)) => route!(TwoSteps<u64, u8>),
+        (Family::Wide(Wide::F32), Family::Small(_)) => route!(Narrow<f32>),
+        (Family::Wide(Wide::F16), Family::Small(_)) => route!(Narrow<F16>),
+        (Family::Wide(Wide::Bf16), Family::Small(_)) => route!(Narrow<Bf16>),
+        (Family::Small(_), Family::Wide(Wide::F64)) => route!(TwoSteps<u8, u64>),
+        (Family::Small(_), Family::Wide(Wide::F32)) => route!(Widen<f32>),
+        (Family::Small(_), Family::Wide(Wide::F16)) => route!(Widen<F16>),
+        (Family::Small(_), Family::Wide(Wide::Bf16)) => route!(Widen<Bf16>),
+        (Family::Small(_), Family::Small(_)) if from.is(to) => small::keep,
+        (Family::Small(_), Family::Small(_)) => route!(TwoSteps<u8, u8>),
+    }
+}
+
+const fn general_wide_conversion(from: Wide, to: Wide) -> Route<Report> {
     match (from, to) {
-        (Dtype::F64, Dtype::F64) => route!(GeneralConversion<f64, f64>),
-        (Dtype::F64, Dtype::F32) => route!(GeneralConversion<f64, f32>),
-        (Dtype::F64, Dtype::F16) => route!(GeneralConversion<f64, F16>),
-        (Dtype::F64, Dtype::Bf16) => route!(GeneralConversion<f64, Bf16>),
-        (Dtype::F32, Dtype::F64) => route!(GeneralConversion<f32, f64>),
-        (Dtype::F32, Dtype::F32) => route!(GeneralConversion<f32, f32>),
-        (Dtype::F32, Dtype::F16) => route!(GeneralConversion<f32, F16>),
-        (Dtype::F32, Dtype::Bf16) => route!(GeneralConversion<f32, Bf16>),
-        (Dtype::F16, Dtype::F64) => route!(GeneralConversion<F16, f64>),
-        (Dtype::F16, Dtype::F32) => route!(GeneralConversion<F16, f32>),
-        (Dtype::F16, Dtype::F16) => route!(GeneralConversion<F16, F16>),
-        (Dtype::F16, Dtype::Bf16) => route!(GeneralConversion<F16, Bf16>),
-        (Dtype::Bf16, Dtype::F64) => route!(GeneralConversion<Bf16, f64>),
-        (Dtype::Bf16, Dtype::F32) => route!(GeneralConversion<Bf16, f32>),
-        (Dtype::Bf16, Dtype::F16) => route!(GeneralConversion<Bf16, F16>),
-        (Dtype::Bf16, Dtype::Bf16) => route!(GeneralConversion<Bf16, Bf16>),
+        (Wide::F64, Wide::F64) => route!(GeneralConversion<f64, f64>),
+        (Wide::F64, Wide::F32) => route!(GeneralConversion<f64, f32>),
+        (Wide::F64, Wide::F16) => route!(GeneralConversion<f64, F16>),
+        (Wide::F64, Wide::Bf16) => route!(GeneralConversion<f64, Bf16>),
+        (Wide::F32, Wide::F64) => route!(GeneralConversion<f32, f64>),
+        (Wide::F32, Wide::F32) => route!(GeneralConversion<f32, f32>),
+        (Wide::F32, Wide::F16) => route!(GeneralConversion<f32, F16>),
+        (Wide::F32, Wide::Bf16) => route!(GeneralConversion<f32, Bf16>),
+        (Wide::F16, Wide::F64) => route!(GeneralConversion<F16, f64>),
+        (Wide::F16, Wide::F32) => route!(GeneralConversion<F16, f32>),
+        (Wide::F16, Wide::F16) => route!(GeneralConversion<F16, F16>),
+        (Wide::F16, Wide::Bf16) => route!(GeneralConversion<F16, Bf16>),
+        (Wide::Bf16, Wide::F64) => route!(GeneralConversion<Bf16, f64>),
+        (Wide::Bf16, Wide::F32) => route!(GeneralConversion<Bf16, f32>),
+        (Wide::Bf16, Wide::F16) => route!(GeneralConversion<Bf16, F16>),
+        (Wide::Bf16, Wide::Bf16) => route!(GeneralConversion<Bf16, Bf16>),
     }
 }
 

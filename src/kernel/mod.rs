@@ -3,9 +3,13 @@
 //! Everything that touches a vector is inlined and uses no closure: code that is left outside the
 //! function with the CPU features turns each intrinsic into a call.
 
+pub(crate) mod blocks;
+mod counts;
 #[cfg(hand_written)]
 pub(crate) mod driver;
+mod embedding;
 pub(crate) mod ieee;
+pub(crate) mod small;
 pub(crate) mod swap;
 mod words;
 

@@ -42,6 +42,6 @@ impl<L: Simd, U: Unsigned> Kernel for SwapKernel<L, U> {
 
     #[cfg_attr(not(unoptimised), inline(always))]
     fn step(self, batch: Batch<L>) -> Batch<L> {
-        [self.0.reverse_bytes(batch[0], size_of::<U>()); 4]
+        [self.0.shuffle(batch[0], self.0.reversal(size_of::<U>())); 4]
     }
 }

@@ -2,14 +2,22 @@
 
 use core::ops::{Add, BitAnd, BitOr, Shl, Shr, Sub};
 
-use crate::arch::Lanes;
+use crate::arch::{Lanes, Portable};
 
 pub(super) const SIGN: u32 = 1 << 31;
+#[cfg(hand_written)]
+pub(super) const HIGH_HALF: u32 = 0xFFFF_0000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Words<L: Lanes> {
     pub(super) lanes: L,
     pub(super) raw: L::Vector,
+}
+
+/// The one lane of a portable loop.
+#[inline(always)]
+pub(super) fn word(bits: u32) -> Words<Portable> {
+    Words::new(Portable, bits)
 }
 
 /// A vector, or a constant for every lane.

@@ -6,11 +6,9 @@
 
 use core::borrow::Borrow;
 use core::iter::{Product, Sum};
-use core::ops::{
-    Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign,
-};
+use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
-use super::{Bf16, F16, SIGN};
+use super::{Bf16, F16};
 
 macro_rules! operator {
     ($type:ident, $trait:ident $method:ident, $assign_trait:ident $assign_method:ident) => {
@@ -44,15 +42,6 @@ macro_rules! operator {
 /// The traits that take either values or references.
 macro_rules! unary {
     ($type:ident, $operand:ty $(, $lifetime:lifetime)?) => {
-        impl<$($lifetime)?> Neg for $operand {
-            type Output = $type;
-
-            #[inline]
-            fn neg(self) -> $type {
-                $type(self.0 ^ SIGN)
-            }
-        }
-
         impl<$($lifetime)?> Sum<$operand> for $type {
             fn sum<I: Iterator<Item = $operand>>(values: I) -> Self {
                 Self::from_result(values.map(|value| value.to_f64()).sum())

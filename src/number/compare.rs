@@ -2,34 +2,49 @@
 
 use core::cmp::Ordering;
 use core::num::FpCategory;
+use core::ops::Neg;
 
-use super::{Bf16, F16, SIGN};
-
-/// The place of a bit pattern in the total order.
-#[inline]
-const fn rank(bits: u16) -> i32 {
-    let magnitude = (bits & !SIGN) as i32;
-    if bits & SIGN == 0 { magnitude } else { -1 - magnitude }
-}
+use super::{Bf16, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 
 macro_rules! comparisons {
-    ($type:ident) => {
+    ($type:ident, $bits:ty) => {
         /// Classes, signs and order.
         impl $type {
+            #[inline]
+            const fn magnitude(self) -> $bits {
+                self.0 & !Self::SIGN
+            }
+
+            #[inline]
+            const fn with_sign(self, sign: $bits) -> Self {
+                let is_signed = Self::LAYOUT.has_negative_zero() || self.magnitude() != 0;
+                if is_signed { Self(self.magnitude() | sign & Self::SIGN) } else { self }
+            }
+
+            /// The place in the total order.
+            #[inline]
+            const fn rank(self) -> i32 {
+                if !Self::LAYOUT.has_negative_zero() && self.is_nan() {
+                    return -2 - Self::SIGN as i32;
+                }
+                let magnitude = self.magnitude() as i32;
+                if self.is_sign_positive() { magnitude } else { -1 - magnitude }
+            }
+
             /// Whether this is a NaN.
-            #[doc = example!($type: "assert!(T::SIGNALING_NAN.is_nan());")]
+            #[doc = example!($type: "assert!(T::NAN.is_nan());")]
             #[inline]
             #[must_use]
             pub const fn is_nan(self) -> bool {
-                self.abs().0 > Self::INFINITY.0
+                Self::LAYOUT.is_nan(self.0 as u64)
             }
 
             /// Whether this is +∞ or −∞.
-            #[doc = example!($type: "assert!(T::NEG_INFINITY.is_infinite());")]
+            #[doc = example!($type: "assert!(!T::MAX.is_infinite() && !T::NAN.is_infinite());")]
             #[inline]
             #[must_use]
             pub const fn is_infinite(self) -> bool {
-                self.abs().0 == Self::INFINITY.0
+                Self::LAYOUT.has_infinity() && self.magnitude() == Self::MAX.0 + 1
             }
 
             /// Whether this is neither infinite nor a NaN.
@@ -37,7 +52,7 @@ macro_rules! comparisons {
             #[inline]
             #[must_use]
             pub const fn is_finite(self) -> bool {
-                self.abs().0 < Self::INFINITY.0
+                self.magnitude() <= Self::MAX.0 && !self.is_nan()
             }
 
             /// Whether this is finite, and neither zero nor subnormal.
@@ -57,7 +72,7 @@ macro_rules! comparisons {
             }
 
             /// Whether this is +0 or −0.
-            #[doc = example!($type: "assert!(T::NEG_ZERO.is_zero());")]
+            #[doc = example!($type: "assert!((-T::ZERO).is_zero());")]
             #[inline]
             #[must_use]
             pub const fn is_zero(self) -> bool {
@@ -65,11 +80,11 @@ macro_rules! comparisons {
             }
 
             /// Whether the sign bit is set, as it is in −0 and in some NaNs.
-            #[doc = example!($type: "assert!(T::NEG_NAN.is_sign_negative());")]
+            #[doc = example!($type: "assert!(T::MIN.is_sign_negative());")]
             #[inline]
             #[must_use]
             pub const fn is_sign_negative(self) -> bool {
-                self.0 & SIGN != 0
+                self.0 & Self::SIGN != 0
             }
 
             /// Whether the sign bit is clear.
@@ -88,8 +103,8 @@ macro_rules! comparisons {
                 match self.abs().0 {
                     0 => FpCategory::Zero,
                     bits if bits < Self::MIN_POSITIVE.0 => FpCategory::Subnormal,
-                    bits if bits < Self::INFINITY.0 => FpCategory::Normal,
-                    bits if bits == Self::INFINITY.0 => FpCategory::Infinite,
+                    bits if bits <= Self::MAX.0 => FpCategory::Normal,
+                    _ if self.is_infinite() => FpCategory::Infinite,
                     _ => FpCategory::Nan,
                 }
             }
@@ -99,11 +114,11 @@ macro_rules! comparisons {
             #[inline]
             #[must_use]
             pub const fn abs(self) -> Self {
-                Self(self.0 & !SIGN)
+                self.with_sign(0)
             }
 
             /// 1 with the sign of this value, zeros included, or [`NAN`](Self::NAN) for a NaN.
-            #[doc = example!($type: "assert_eq!(T::NEG_ZERO.signum(), T::NEG_ONE);")]
+            #[doc = example!($type: "assert_eq!(T::MIN.signum(), T::NEG_ONE);")]
             #[inline]
             #[must_use]
             pub const fn signum(self) -> Self {
@@ -111,19 +126,19 @@ macro_rules! comparisons {
             }
 
             /// This value with the sign bit of `sign`.
-            #[doc = example!($type: "assert_eq!(T::MAX.copysign(T::NEG_ZERO), T::MIN);")]
+            #[doc = example!($type: "assert_eq!(T::MAX.copysign(T::NEG_ONE), T::MIN);")]
             #[inline]
             #[must_use]
             pub const fn copysign(self, sign: Self) -> Self {
-                Self(self.abs().0 | sign.0 & SIGN)
+                self.with_sign(sign.0)
             }
 
             /// IEEE 754's total order: negative NaNs, −∞ to −0, +0 to +∞, positive NaNs.
-            #[doc = example!($type: "assert!(T::NEG_ZERO.total_cmp(&T::ZERO).is_lt());")]
+            #[doc = example!($type: "assert!(T::MIN.total_cmp(&T::ZERO).is_lt());")]
             #[inline]
             #[must_use]
             pub const fn total_cmp(&self, other: &Self) -> Ordering {
-                match rank(self.0) - rank(other.0) {
+                match self.rank() - other.rank() {
                     ..0 => Ordering::Less,
                     0 => Ordering::Equal,
                     1.. => Ordering::Greater,
@@ -157,6 +172,24 @@ macro_rules! comparisons {
             }
         }
 
+        impl Neg for $type {
+            type Output = Self;
+
+            #[inline]
+            fn neg(self) -> Self {
+                self.with_sign(!self.0)
+            }
+        }
+
+        impl Neg for &$type {
+            type Output = $type;
+
+            #[inline]
+            fn neg(self) -> $type {
+                -*self
+            }
+        }
+
         impl PartialEq for $type {
             #[inline]
             fn eq(&self, other: &Self) -> bool {
@@ -178,5 +211,4 @@ macro_rules! comparisons {
         }
     };
 }
-comparisons!(F16);
-comparisons!(Bf16);
+for_each_float!(comparisons);

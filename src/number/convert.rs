@@ -1,7 +1,6 @@
-//! Conversions of single values, and views of slices as bits.
+//! Conversions of single values.
 
-use super::{Bf16, F16, integer};
-use crate::types::view;
+use super::{Bf16, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, integer};
 use crate::{Converter, Integer};
 
 macro_rules! from {
@@ -16,25 +15,9 @@ macro_rules! from {
 }
 
 macro_rules! conversions {
-    ($type:ident, $half:ty) => {
+    ($type:ident, $bits:ty) => {
         /// Conversions.
         impl $type {
-            /// The value with these bits.
-            #[doc = example!($type: "assert_eq!(T::from_bits(0x8000), T::NEG_ZERO);")]
-            #[inline]
-            #[must_use]
-            pub const fn from_bits(bits: u16) -> Self {
-                Self(bits)
-            }
-
-            /// The bits of this value.
-            #[doc = example!($type: "assert_eq!(T::NEG_ZERO.to_bits(), 0x8000);")]
-            #[inline]
-            #[must_use]
-            pub const fn to_bits(self) -> u16 {
-                self.0
-            }
-
             /// The nearest value, ties to even. For slices, [`convert`](crate::convert) is much faster.
             #[doc = example!($type: "assert_eq!(T::from_f32(1.0001), T::ONE);")]
             #[inline]
@@ -52,7 +35,7 @@ macro_rules! conversions {
             }
 
             /// The nearest value, ties to even, rounded once.
-            #[doc = example!($type: "assert_eq!(T::from_f64(1e300), T::INFINITY);")]
+            #[doc = example!($type: "assert!(!T::from_f64(1e300).is_finite());")]
             #[inline]
             #[must_use]
             pub const fn from_f64(value: f64) -> Self {
@@ -76,112 +59,30 @@ macro_rules! conversions {
             }
 
             /// Converts as `as` does: toward zero, saturating, and NaN to 0.
-            #[doc = example!($type: "assert_eq!(T::from_f32(-2.5).to_int::<i32>(), -2);" "assert_eq!(T::MAX.to_int::<u8>(), 255);")]
+            #[doc = example!($type: "assert_eq!(T::from_f32(-2.5).to_int::<i32>(), -2);" "assert_eq!(T::MAX.to_int::<i8>(), 127);")]
             #[inline]
             #[must_use]
             pub const fn to_int<I: Integer>(self) -> I {
                 integer::from_f32(self.to_f32())
             }
-
-            /// The value with these bytes, in little-endian order.
-            #[doc = example!($type: "assert!(T::from_le_bytes([0x00, 0x80]).is_sign_negative());")]
-            #[inline]
-            #[must_use]
-            pub const fn from_le_bytes(bytes: [u8; 2]) -> Self {
-                Self(u16::from_le_bytes(bytes))
-            }
-
-            /// The bytes of this value, in little-endian order.
-            #[doc = example!($type: "assert_eq!(T::NEG_ZERO.to_le_bytes(), [0x00, 0x80]);")]
-            #[inline]
-            #[must_use]
-            pub const fn to_le_bytes(self) -> [u8; 2] {
-                self.0.to_le_bytes()
-            }
-
-            /// The value with these bytes, in big-endian order.
-            #[doc = example!($type: "assert!(T::from_be_bytes([0x80, 0x00]).is_sign_negative());")]
-            #[inline]
-            #[must_use]
-            pub const fn from_be_bytes(bytes: [u8; 2]) -> Self {
-                Self(u16::from_be_bytes(bytes))
-            }
-
-            /// The bytes of this value, in big-endian order.
-            #[doc = example!($type: "assert_eq!(T::NEG_ZERO.to_be_bytes(), [0x80, 0x00]);")]
-            #[inline]
-            #[must_use]
-            pub const fn to_be_bytes(self) -> [u8; 2] {
-                self.0.to_be_bytes()
-            }
-
-            /// The value with these bytes, in native order.
-            #[doc = example!($type: "assert!(T::from_ne_bytes(0x8000u16.to_ne_bytes()).is_sign_negative());")]
-            #[inline]
-            #[must_use]
-            pub const fn from_ne_bytes(bytes: [u8; 2]) -> Self {
-                Self(u16::from_ne_bytes(bytes))
-            }
-
-            /// The bytes of this value, in native order.
-            #[doc = example!($type: "assert_eq!(T::NEG_ZERO.to_ne_bytes(), 0x8000u16.to_ne_bytes());")]
-            #[inline]
-            #[must_use]
-            pub const fn to_ne_bytes(self) -> [u8; 2] {
-                self.0.to_ne_bytes()
-            }
-
-            /// The value with its two bytes exchanged.
-            #[doc = example!($type: "assert_eq!(T::from_bits(0x1234).swap_bytes().to_bits(), 0x3412);")]
-            #[inline]
-            #[must_use]
-            pub const fn swap_bytes(self) -> Self {
-                Self(self.0.swap_bytes())
-            }
-
-            /// Views bits as values, with no copy.
-            #[doc = example!($type: "assert_eq!(T::slice_from_bits(&[0]), [T::ZERO]);")]
-            #[inline]
-            #[must_use]
-            pub const fn slice_from_bits(bits: &[u16]) -> &[Self] {
-                view::slice_as(bits)
-            }
-
-            /// Views bits as values that can be changed, with no copy.
-            #[doc = example!($type: "let mut bits = [0];" "T::slice_from_bits_mut(&mut bits)[0] = T::NEG_ZERO;" "assert_eq!(bits, [0x8000]);")]
-            #[inline]
-            #[must_use]
-            pub const fn slice_from_bits_mut(bits: &mut [u16]) -> &mut [Self] {
-                view::slice_as_mut(bits)
-            }
-
-            /// Views values as bits, with no copy.
-            #[doc = example!($type: "assert_eq!(T::slice_to_bits(&[T::NEG_ZERO]), [0x8000]);")]
-            #[inline]
-            #[must_use]
-            pub const fn slice_to_bits(values: &[Self]) -> &[u16] {
-                view::slice_as(values)
-            }
-
-            /// Views values as bits that can be changed, with no copy.
-            #[doc = example!($type: "let mut values = [T::ONE];" "T::slice_to_bits_mut(&mut values)[0] |= 0x8000;" "assert_eq!(values, [T::NEG_ONE]);")]
-            #[inline]
-            #[must_use]
-            pub const fn slice_to_bits_mut(values: &mut [Self]) -> &mut [u16] {
-                view::slice_as_mut(values)
-            }
         }
 
         from!($type => f32, $type::to_f32);
         from!($type => f64, $type::to_f64);
+        from!(bool => $type, |flag| if flag { Self::ONE } else { Self::ZERO });
+    };
+}
+for_each_float!(conversions);
+
+macro_rules! sixteen_bit_conversions {
+    ($type:ident, $half:ty) => {
         from!(u8 => $type, Self::from_int);
         from!(i8 => $type, Self::from_int);
-        from!(bool => $type, |flag| if flag { Self::ONE } else { Self::ZERO });
         #[cfg(feature = "half")]
         from!($half => $type, crate::bit_cast);
         #[cfg(feature = "half")]
         from!($type => $half, crate::bit_cast);
     };
 }
-conversions!(F16, half::f16);
-conversions!(Bf16, half::bf16);
+sixteen_bit_conversions!(F16, half::f16);
+sixteen_bit_conversions!(Bf16, half::bf16);

@@ -1,4 +1,4 @@
-//! The two 16-bit number types. Each file defines one part of their surface for both.
+//! The number types. Each file defines one part of their surface for all that have it.
 
 /// A doc example in which `T` is the type at hand.
 macro_rules! example {
@@ -7,7 +7,21 @@ macro_rules! example {
     };
 }
 
+/// Calls a macro with each float type and the integer that holds its bits.
+macro_rules! for_each_float {
+    ($macro:ident) => {
+        $macro!(F16, u16);
+        $macro!(Bf16, u16);
+        $macro!(F8E4M3, u8);
+        $macro!(F8E5M2, u8);
+        $macro!(F8E4M3Fnuz, u8);
+        $macro!(F8E5M2Fnuz, u8);
+    };
+}
+
 mod arithmetic;
+mod bits;
+mod block_parts;
 mod compare;
 mod constants;
 mod convert;
@@ -20,6 +34,7 @@ mod radix;
 mod serde;
 mod text;
 
+pub use block_parts::{E8M0, F4x2};
 pub use text::ParseFloatError;
 
 /// IEEE 754 half precision: a sign, 5 bits of exponent and 10 of fraction.
@@ -57,4 +72,58 @@ pub struct F16(u16);
 #[repr(transparent)]
 pub struct Bf16(u16);
 
-const SIGN: u16 = 0x8000;
+/// The FP8 type of most checkpoints: a sign, 4 bits of exponent and 3 of fraction. Elsewhere it is
+/// `float8_e4m3fn`.
+///
+/// It reaches 448 and has no infinity, so an overflow is a NaN unless it is
+/// [saturated](crate::Overflow::Saturate). The 8-bit types have no arithmetic. Their text follows the
+/// rules of [`F16`].
+///
+/// ```
+/// use lanecast::{Converter, F8E4M3, Overflow};
+///
+/// assert_eq!(F8E4M3::from_f32(0.3).to_f32(), 0.3125);
+/// assert!(F8E4M3::from_f32(500.0).is_nan());
+/// let saturating = Converter::new().with_overflow(Overflow::Saturate);
+/// assert_eq!(saturating.convert_one::<f32, F8E4M3>(500.0).to_f32(), 448.0);
+/// ```
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct F8E4M3(u8);
+
+/// The top half of an [`F16`]: a sign, 5 bits of exponent and 2 of fraction. Elsewhere it is
+/// `float8_e5m2`. It reaches 57344, and has infinities.
+///
+/// ```
+/// use lanecast::F8E5M2;
+///
+/// assert_eq!(F8E5M2::from_f32(1e5), F8E5M2::INFINITY);
+/// ```
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct F8E5M2(u8);
+
+/// AMD's form of [`F8E4M3`], `float8_e4m3fnuz`. It reaches 240.
+///
+/// It has no infinity and no −0: those bits, 80 in hex, are its only NaN. So no sign operation
+/// changes a zero or the NaN.
+///
+/// ```
+/// use lanecast::F8E4M3Fnuz;
+///
+/// assert_eq!((-F8E4M3Fnuz::ZERO).to_bits(), 0);
+/// assert!(F8E4M3Fnuz::from_bits(0x80).abs().is_nan());
+/// ```
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct F8E4M3Fnuz(u8);
+
+/// AMD's form of [`F8E5M2`], `float8_e5m2fnuz`. It reaches 57344. Its zero and its NaN are those of
+/// [`F8E4M3Fnuz`], and it has no infinity.
+///
+/// ```
+/// assert!(lanecast::F8E5M2Fnuz::from_f32(f32::INFINITY).is_nan());
+/// ```
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct F8E5M2Fnuz(u8);

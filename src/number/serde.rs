@@ -1,26 +1,28 @@
-//! serde: the bits, in a newtype with the name that `half` uses, so that each reads the other's data.
+//! serde: the bits, in a newtype. The 16-bit types have the names that `half` uses, so that each
+//! crate reads the other's data.
 
 use core::fmt;
+use core::marker::PhantomData;
 
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
-use super::{Bf16, F16};
+use super::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 
-struct BitsVisitor;
+struct BitsVisitor<B>(PhantomData<B>);
 
-impl<'de> Visitor<'de> for BitsVisitor {
-    type Value = u16;
+impl<'de, B: Deserialize<'de>> Visitor<'de> for BitsVisitor<B> {
+    type Value = B;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the bits of a 16-bit float, as a u16")
+        write!(f, "the bits of a float, as a u{}", 8 * size_of::<B>())
     }
 
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, bits: D) -> Result<u16, D::Error> {
-        u16::deserialize(bits)
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, bits: D) -> Result<B, D::Error> {
+        B::deserialize(bits)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<u16, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<B, A::Error> {
         fields.next_element()?.ok_or_else(|| Error::invalid_length(0, &self))
     }
 }
@@ -35,10 +37,16 @@ macro_rules! as_bits {
 
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_newtype_struct($name, BitsVisitor).map(Self)
+                deserializer.deserialize_newtype_struct($name, BitsVisitor(PhantomData)).map(Self)
             }
         }
     };
 }
 as_bits!(F16, "f16");
 as_bits!(Bf16, "bf16");
+as_bits!(F8E4M3, "f8e4m3");
+as_bits!(F8E5M2, "f8e5m2");
+as_bits!(F8E4M3Fnuz, "f8e4m3fnuz");
+as_bits!(F8E5M2Fnuz, "f8e5m2fnuz");
+as_bits!(F4x2, "f4x2");
+as_bits!(E8M0, "e8m0");

@@ -4,9 +4,9 @@ use core::cmp::Ordering;
 use core::fmt::{self, Write};
 use core::str::FromStr;
 
-use super::{Bf16, F16};
+use super::{Bf16, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 
-/// Text that is not a number: the error of parsing an [`F16`] or a [`Bf16`].
+/// Text that is not a number: the error of parsing an [`F16`] or another of the float types.
 ///
 /// ```
 /// let error = "1,5".parse::<lanecast::F16>().unwrap_err();
@@ -42,7 +42,7 @@ impl fmt::Display for ParseFloatError {
 
 impl core::error::Error for ParseFloatError {}
 
-/// Rounds to one of the two types, and returns the bits.
+/// Rounds to one of the types, and returns the bits.
 type Round = fn(f64) -> u16;
 
 /// The significant digits of the longest midpoint, which is near the smallest normal bf16.
@@ -103,8 +103,7 @@ fn parse(text: &str, round: Round) -> Result<f64, ParseFloatError> {
     if !magnitude.is_normal() || round(magnitude.next_down()) == round(magnitude.next_up()) {
         return Ok(nearest);
     }
-    // This f64 is a midpoint or its neighbour, and the text may lie to either side of it. No
-    // midpoint is close to a power of ten, so the digits decide without their exponents.
+    // This f64 is a midpoint or its neighbour, and the text may lie to either side of it.
     let exact = Text::new(format_args!("{magnitude:.MIDPOINT_DIGITS$e}"));
     let on_midpoint = magnitude.to_bits().is_multiple_of(2);
     Ok(match compare_digits(text, exact.as_str()) {
@@ -119,19 +118,27 @@ fn significant_digits(number: &str) -> impl Iterator<Item = u32> {
     mantissa.filter_map(|c| c.to_digit(10)).skip_while(|&digit| digit == 0)
 }
 
+/// Of two numbers that are very close, so that their digits decide without their exponents.
 fn compare_digits(a: &str, b: &str) -> Ordering {
     let padded = |number| significant_digits(number).chain(core::iter::repeat(0));
     let len = a.len().max(b.len());
-    padded(a).take(len).cmp(padded(b).take(len))
+    match (padded(a).next(), padded(b).next()) {
+        // Just below a power of ten: 100 is a midpoint of E4M3.
+        (Some(9), Some(1)) => Ordering::Less,
+        _ => padded(a).take(len).cmp(padded(b).take(len)),
+    }
 }
 
 macro_rules! text {
-    ($type:ident, $($format:ident),*) => {
+    ($type:ident, $bits:ty) => {
+        text!($type as Debug, Display, LowerExp, UpperExp);
+    };
+    ($type:ident as $($format:ident),*) => {
         $(impl fmt::$format for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 let mut value = self.to_f64();
                 if f.precision().is_none() {
-                    value = shortest(value, |value| Self::from_f64(value).0);
+                    value = shortest(value, |value| Self::from_f64(value).0.into());
                 }
                 fmt::$format::fmt(&value, f)
             }
@@ -142,10 +149,9 @@ macro_rules! text {
 
             /// Takes what `f32` takes, and rounds it once, to nearest even.
             fn from_str(text: &str) -> Result<Self, ParseFloatError> {
-                parse(text, |value| Self::from_f64(value).0).map(Self::from_f64)
+                parse(text, |value| Self::from_f64(value).0.into()).map(Self::from_f64)
             }
         }
     };
 }
-text!(F16, Debug, Display, LowerExp, UpperExp);
-text!(Bf16, Debug, Display, LowerExp, UpperExp);
+for_each_float!(text);

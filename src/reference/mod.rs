@@ -13,9 +13,13 @@ mod in_64_bits {
     type Bits = u64;
     pub(super) mod value;
 }
+pub(crate) mod blocks;
+mod small;
 
 use crate::types::dtype::Dtype;
-use crate::types::encoding::{Encoding, Foreign, Unsigned, map_bits, map_bits_by_order};
+use crate::types::encoding::{
+    Encoding, Foreign, Unsigned, map_bits, map_bits_by_order, map_integers,
+};
 use crate::types::options::Options;
 use crate::types::report::Report;
 use crate::types::view::{self, Sink};
@@ -29,8 +33,31 @@ pub(crate) struct Outcome {
     inexact: bool,
 }
 
+const EXACT: Outcome =
+    Outcome { bits: 0, nan: false, overflowed: false, underflowed: false, inexact: false };
+
+impl Outcome {
+    #[inline(always)]
+    fn counted_in(self, report: &mut Report) -> u64 {
+        report.nan += usize::from(self.nan);
+        report.overflowed += usize::from(self.overflowed);
+        report.underflowed += usize::from(self.underflowed);
+        report.inexact += usize::from(self.inexact);
+        self.bits
+    }
+}
+
 #[inline(always)]
 pub(crate) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
+    if from.small().is_some() || to.small().is_some() {
+        small::convert(bits, from, to, options)
+    } else {
+        convert_ieee(bits, from, to, options)
+    }
+}
+
+#[inline(always)]
+const fn convert_ieee(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
     if from.is(Dtype::F64) || to.is(Dtype::F64) {
         in_64_bits::value::convert(bits, from, to, options)
     } else {
@@ -50,7 +77,7 @@ pub(crate) fn convert_default<S: Encoding, D: Encoding>(
         dst,
         foreign,
         #[inline(always)]
-        |bits| convert(bits, S::DTYPE, D::DTYPE, Options::DEFAULT).bits,
+        |bits| convert_ieee(bits, S::DTYPE, D::DTYPE, Options::DEFAULT).bits,
     );
 }
 
@@ -64,13 +91,28 @@ pub(crate) fn convert_general<S: Encoding, D: Encoding>(
 ) -> Report {
     let mut report = Report::default();
     map_bits::<S, D>(src, dst, foreign, |bits| {
-        let outcome = convert(bits, S::DTYPE, D::DTYPE, options);
-        report.nan += usize::from(outcome.nan);
-        report.overflowed += usize::from(outcome.overflowed);
-        report.underflowed += usize::from(outcome.underflowed);
-        report.inexact += usize::from(outcome.inexact);
-        outcome.bits
+        convert_ieee(bits, S::DTYPE, D::DTYPE, options).counted_in(&mut report)
     });
+    report
+}
+
+/// A pair with an 8-bit type. `S` and `D` are integers as wide as the two types.
+#[inline(always)]
+pub(crate) fn convert_small<S: Unsigned, D: Unsigned>(
+    src: &[u8],
+    dst: &mut [Sink],
+    (from, to): (Dtype, Dtype),
+    foreign: Foreign,
+    options: Options,
+) -> Report {
+    let mut report = Report::default();
+    map_integers::<S, D>(
+        src,
+        dst,
+        foreign,
+        #[inline(always)]
+        |bits| small::convert(bits, from, to, options).counted_in(&mut report),
+    );
     report
 }
 

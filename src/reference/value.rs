@@ -4,13 +4,10 @@
 #![allow(clippy::unnecessary_cast, reason = "each cast is needed for one of the two widths")]
 
 use super::Bits;
-use crate::reference::Outcome;
+use crate::reference::{EXACT, Outcome};
 use crate::types::dtype::Dtype;
 use crate::types::layout::Layout;
 use crate::types::options::{NanEdit, Options, Overflow, Rounding};
-
-const EXACT: Outcome =
-    Outcome { bits: 0, nan: false, overflowed: false, underflowed: false, inexact: false };
 
 #[inline(always)]
 pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options) -> Outcome {
@@ -25,11 +22,7 @@ pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options
         return Outcome { bits: bits as _, nan, ..EXACT };
     }
 
-    let direction = match (options.rounding, bits != magnitude) {
-        (Rounding::NearestEven, _) => Direction::Nearest,
-        (Rounding::TowardPositive, false) | (Rounding::TowardNegative, true) => Direction::Outward,
-        _ => Direction::Inward,
-    };
+    let direction = Direction::of(options.rounding, bits != magnitude);
     let (signed, inexact) = if source.exponent_bits == target.exponent_bits {
         // Only the fraction differs, and a carry out of it never reaches the sign.
         round_off(bits, source, target, 0, direction)
@@ -52,8 +45,34 @@ pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options
     }
 }
 
+/// To a type of 8 bits or fewer, from an f32 or an f64 that is not a NaN.
+#[inline(always)]
+pub(crate) const fn narrow(
+    bits: Bits,
+    source: Layout,
+    target: Layout,
+    options: Options,
+) -> Outcome {
+    let magnitude = bits & (source.sign() as Bits - 1);
+    let direction = Direction::of(options.rounding, bits != magnitude);
+    let (rounded, inexact) = round_magnitude(magnitude, source, target, direction);
+    let too_large = rounded > target.largest() as Bits;
+    let overflowed = too_large && magnitude != source.infinity() as Bits;
+    let stays_finite = matches!(options.overflow, Overflow::Saturate)
+        || overflowed && matches!(direction, Direction::Inward);
+    let result = if too_large { target.infinity() as Bits - stays_finite as Bits } else { rounded };
+    let is_signed = result != 0 || target.has_negative_zero();
+    Outcome {
+        bits: (result | if is_signed { move_sign(bits, source, target) } else { 0 }) as _,
+        nan: false,
+        overflowed,
+        underflowed: inexact && result == 0,
+        inexact: inexact || overflowed || too_large && (stays_finite || !target.has_infinity()),
+    }
+}
+
 #[derive(Clone, Copy)]
-enum Direction {
+pub(crate) enum Direction {
     Nearest,
     /// Toward zero.
     Inward,
@@ -61,9 +80,20 @@ enum Direction {
     Outward,
 }
 
-/// A magnitude in the target's encoding, infinite if it is too large, and whether digits were lost.
+impl Direction {
+    #[inline(always)]
+    const fn of(rounding: Rounding, negative: bool) -> Self {
+        match (rounding, negative) {
+            (Rounding::NearestEven, _) => Self::Nearest,
+            (Rounding::TowardPositive, false) | (Rounding::TowardNegative, true) => Self::Outward,
+            _ => Self::Inward,
+        }
+    }
+}
+
+/// A magnitude in the target's encoding, or one beyond its largest, and whether digits were lost.
 #[inline(always)]
-const fn round_magnitude(
+pub(crate) const fn round_magnitude(
     magnitude: Bits,
     source: Layout,
     target: Layout,
@@ -74,7 +104,7 @@ const fn round_magnitude(
     let one = source.min_normal() as Bits;
 
     if target.bias() > source.bias() {
-        let (normal, rebias) = if exponent != 0 && exponent <= 2 * source.bias() as u32 {
+        let (normal, rebias) = if exponent != 0 && exponent <= source.top_exponent() {
             (magnitude, rebias)
         } else if exponent != 0 {
             return (target.infinity() as Bits, false);
@@ -87,7 +117,7 @@ const fn round_magnitude(
         };
         let (rounded, inexact) = round_off(normal, source, target, 0, direction);
         (rounded + ((rebias as Bits) << target.fraction_bits), inexact)
-    } else if exponent > rebias && exponent <= rebias + 2 * target.bias() as u32 {
+    } else if exponent > rebias && exponent <= rebias + target.top_exponent() {
         round_off(magnitude - rebias as Bits * one, source, target, 0, direction)
     } else if exponent > rebias {
         (target.infinity() as Bits, false)

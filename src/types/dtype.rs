@@ -1,6 +1,10 @@
 //! Float types and byte orders as run-time values.
 
-use super::layout::Layout;
+use core::fmt;
+use core::str::FromStr;
+
+use super::error::{Error, ErrorKind};
+use super::layout::{Family, Layout, Small, Wide};
 
 /// A byte order.
 ///
@@ -25,10 +29,14 @@ impl Endian {
     pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
 }
 
-/// A float type that is known only at run time.
+/// A float type that is known only at run time. It prints as its name in lower case, and parses
+/// from that name in any case.
 ///
 /// ```
-/// assert_eq!(lanecast::Dtype::Bf16.size(), 2);
+/// use lanecast::Dtype;
+///
+/// assert_eq!("f8e4m3".parse(), Ok(Dtype::F8E4M3));
+/// assert_eq!((Dtype::Bf16.to_string().as_str(), Dtype::Bf16.size()), ("bf16", 2));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -41,24 +49,73 @@ pub enum Dtype {
     F16,
     /// bfloat16: [`Bf16`](crate::Bf16).
     Bf16,
+    /// [`F8E4M3`](crate::F8E4M3).
+    F8E4M3,
+    /// [`F8E5M2`](crate::F8E5M2).
+    F8E5M2,
+    /// [`F8E4M3Fnuz`](crate::F8E4M3Fnuz).
+    F8E4M3Fnuz,
+    /// [`F8E5M2Fnuz`](crate::F8E5M2Fnuz).
+    F8E5M2Fnuz,
 }
 
 impl Dtype {
+    /// In the order of their declaration.
+    pub(crate) const ALL: [Self; 8] = [
+        Self::F64,
+        Self::F32,
+        Self::F16,
+        Self::Bf16,
+        Self::F8E4M3,
+        Self::F8E5M2,
+        Self::F8E4M3Fnuz,
+        Self::F8E5M2Fnuz,
+    ];
+
+    pub(crate) const fn name(self) -> &'static str {
+        match self {
+            Self::F64 => "f64",
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+            Self::F8E4M3 => "f8e4m3",
+            Self::F8E5M2 => "f8e5m2",
+            Self::F8E4M3Fnuz => "f8e4m3fnuz",
+            Self::F8E5M2Fnuz => "f8e5m2fnuz",
+        }
+    }
+
     /// The size of one value in bytes.
     #[inline]
     pub const fn size(self) -> usize {
         self.layout().bits() as usize / 8
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(crate) const fn family(self) -> Family {
+        match self {
+            Self::F64 => Family::Wide(Wide::F64),
+            Self::F32 => Family::Wide(Wide::F32),
+            Self::F16 => Family::Wide(Wide::F16),
+            Self::Bf16 => Family::Wide(Wide::Bf16),
+            Self::F8E4M3 => Family::Small(Small::E4M3),
+            Self::F8E5M2 => Family::Small(Small::E5M2),
+            Self::F8E4M3Fnuz => Family::Small(Small::E4M3Fnuz),
+            Self::F8E5M2Fnuz => Family::Small(Small::E5M2Fnuz),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn small(self) -> Option<Small> {
+        if let Family::Small(small) = self.family() { Some(small) } else { None }
+    }
+
+    #[inline(always)]
     pub(crate) const fn layout(self) -> Layout {
-        let (exponent_bits, fraction_bits) = match self {
-            Self::F64 => (11, 52),
-            Self::F32 => (8, 23),
-            Self::F16 => (5, 10),
-            Self::Bf16 => (8, 7),
-        };
-        Layout { exponent_bits, fraction_bits }
+        match self.family() {
+            Family::Wide(wide) => wide.layout(),
+            Family::Small(small) => small.layout(),
+        }
     }
 
     /// `==`, for constant expressions.
@@ -70,8 +127,26 @@ impl Dtype {
     /// Whether `target` lacks some value of this type.
     #[inline]
     pub(crate) const fn can_round_to(self, target: Self) -> bool {
+        if target.small().is_some() {
+            return !self.is(target);
+        }
         let (source, target) = (self.layout(), target.layout());
         source.exponent_bits > target.exponent_bits || source.fraction_bits > target.fraction_bits
+    }
+}
+
+impl fmt::Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Dtype {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let named = Self::ALL.into_iter().find(|dtype| dtype.name().eq_ignore_ascii_case(name));
+        named.ok_or(Error::new(ErrorKind::UnknownDtype))
     }
 }
 

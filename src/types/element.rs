@@ -4,7 +4,7 @@
 
 use crate::types::dtype::Dtype;
 use crate::types::view::Bytes;
-use crate::{Bf16, F16};
+use crate::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 
 /// The types that [`bit_cast`](crate::bit_cast) takes: every [`Element`], and arrays of `Plain`
 /// types. Sealed.
@@ -28,8 +28,8 @@ pub trait Plain: Copy + Send + Sync + 'static + Bytes {}
 /// ```
 pub trait Element: Plain + Described {}
 
-/// The types that convert to each other: `f64`, `f32`, [`F16`] and [`Bf16`], and with the `half`
-/// feature `half::f16` and `half::bf16`. Sealed.
+/// The types that convert to each other: `f64`, `f32`, [`F16`], [`Bf16`], [`F8E4M3`], [`F8E5M2`],
+/// [`F8E4M3Fnuz`] and [`F8E5M2Fnuz`], and with the `half` feature `half::f16` and `half::bf16`. Sealed.
 ///
 /// ```
 /// fn to_f64<T: lanecast::Float>(value: T) -> f64 {
@@ -93,7 +93,7 @@ pub(crate) const fn dtype_of<T: Float>() -> Dtype {
 
 macro_rules! elements {
     ($family:ident, $kind:expr, $($type:ty),*) => {$(
-        // SAFETY: a primitive number, or a transparent wrapper of a `u16`.
+        // SAFETY: a primitive number, or a transparent wrapper of one.
         unsafe impl Bytes for $type {}
         impl Described for $type {
             const ELEMENT_KIND: Kind = $kind;
@@ -107,12 +107,21 @@ elements!(Float, Kind::Float(Dtype::F64), f64);
 elements!(Float, Kind::Float(Dtype::F32), f32);
 elements!(Float, Kind::Float(Dtype::F16), F16);
 elements!(Float, Kind::Float(Dtype::Bf16), Bf16);
+elements!(Float, Kind::Float(Dtype::F8E4M3), F8E4M3);
+elements!(Float, Kind::Float(Dtype::F8E5M2), F8E5M2);
+elements!(Float, Kind::Float(Dtype::F8E4M3Fnuz), F8E4M3Fnuz);
+elements!(Float, Kind::Float(Dtype::F8E5M2Fnuz), F8E5M2Fnuz);
 #[cfg(feature = "half")]
 elements!(Float, Kind::Float(Dtype::F16), half::f16);
 #[cfg(feature = "half")]
 elements!(Float, Kind::Float(Dtype::Bf16), half::bf16);
 elements!(Integer, Kind::Signed, i8, i16, i32, i64, i128, isize);
 elements!(Integer, Kind::Unsigned, u8, u16, u32, u64, u128, usize);
+
+// SAFETY: a transparent wrapper of a `u8`.
+unsafe impl Bytes for F4x2 {}
+// SAFETY: as above.
+unsafe impl Bytes for E8M0 {}
 
 // SAFETY: arrays have no padding and no invariant beyond their elements'.
 unsafe impl<T: Bytes, const N: usize> Bytes for [T; N] {}
@@ -136,15 +145,13 @@ casts!([S: Float, D: Float] S => D);
 casts!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 
 #[cfg(feature = "bytemuck")]
-mod pod {
-    use crate::{Bf16, F16};
-
-    // SAFETY: a transparent wrapper of a `u16`, and every bit pattern is a value.
-    unsafe impl bytemuck::Zeroable for F16 {}
-    // SAFETY: as above.
-    unsafe impl bytemuck::Pod for F16 {}
-    // SAFETY: as above.
-    unsafe impl bytemuck::Zeroable for Bf16 {}
-    // SAFETY: as above.
-    unsafe impl bytemuck::Pod for Bf16 {}
+macro_rules! pod {
+    ($($type:ty),*) => {$(
+        // SAFETY: a transparent wrapper of an integer, and every bit pattern is a value.
+        unsafe impl bytemuck::Zeroable for $type {}
+        // SAFETY: as above.
+        unsafe impl bytemuck::Pod for $type {}
+    )*};
 }
+#[cfg(feature = "bytemuck")]
+pod!(F16, Bf16, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F4x2, E8M0);

@@ -2,6 +2,8 @@
 
 use super::dtype::{Dtype, Endian};
 use super::element::{Float, dtype_of};
+#[cfg(vector)]
+use super::layout::{Family, Wide};
 use super::view::{self, Bytes, Sink};
 use crate::{Bf16, F16};
 
@@ -20,11 +22,16 @@ macro_rules! unsigned {
         }
     )*};
 }
-unsigned!(u16 u32 u64 u128);
+unsigned!(u8 u16 u32 u64 u128);
 
 /// The one Rust type that the loops are compiled for, of all those that share a [`Dtype`].
 pub(crate) trait Encoding: Float {
     const DTYPE: Dtype = dtype_of::<Self>();
+    #[cfg(vector)]
+    const WIDE: Wide = match Self::DTYPE.family() {
+        Family::Wide(wide) => wide,
+        Family::Small(_) => panic!("the loops take a small type as data"),
+    };
     const BYTES: usize = size_of::<Self>();
     type Bits: Unsigned;
 }
@@ -93,21 +100,31 @@ pub(crate) fn map_bits<S: Encoding, D: Encoding>(
     src: &[u8],
     dst: &mut [Sink],
     foreign: Foreign,
-    mut change: impl FnMut(u64) -> u64,
+    change: impl FnMut(u64) -> u64,
 ) {
     const { assert!(size_of::<S::Bits>() == S::BYTES && size_of::<D::Bits>() == D::BYTES) };
+    map_integers::<S::Bits, D::Bits>(src, dst, foreign, change);
+}
+
+#[inline(always)]
+pub(crate) fn map_integers<S: Unsigned, D: Unsigned>(
+    src: &[u8],
+    dst: &mut [Sink],
+    foreign: Foreign,
+    mut change: impl FnMut(u64) -> u64,
+) {
     view::map(
         src,
         dst,
         #[inline(always)]
-        |bits: S::Bits| {
+        |bits: S| {
             let bits = change(view::to_bits(bits.swapped_if(foreign.source())) as u64);
-            view::from_bits::<D::Bits>(bits.into()).swapped_if(foreign.target())
+            view::from_bits::<D>(bits.into()).swapped_if(foreign.target())
         },
     );
 }
 
-/// Likewise, but native order gets a loop of its own, with no test in it.
+/// As [`map_bits`], but native order gets a loop of its own, with no test in it.
 #[inline(always)]
 pub(crate) fn map_bits_by_order<S: Encoding, D: Encoding>(
     src: &[u8],

@@ -60,6 +60,46 @@ pub enum ErrorKind {
         /// A feature that it needs, as `target_feature` spells it.
         feature: &'static str,
     },
+    /// No float type has this name.
+    UnknownDtype,
+    /// A block has no rows or no columns.
+    EmptyBlock {
+        /// Its rows and columns.
+        block: [usize; 2],
+    },
+    /// A matrix has more values than a `usize` can count.
+    ShapeOverflow {
+        /// Its rows and columns.
+        shape: [usize; 2],
+    },
+    /// With [`F4x2`](crate::F4x2), a row or a block would end inside a byte.
+    OddWidth {
+        /// Values in a row of the matrix.
+        columns: usize,
+        /// Values in a row of a block.
+        block_columns: usize,
+    },
+    /// A slice of values is not the size of its matrix.
+    ValueCountMismatch {
+        /// Values in the matrix.
+        expected: usize,
+        /// Elements in the slice.
+        actual: usize,
+    },
+    /// A slice of codes is not the size of its matrix.
+    CodeCountMismatch {
+        /// Elements that the matrix takes. An [`F4x2`](crate::F4x2) is one element.
+        expected: usize,
+        /// Elements in the slice.
+        actual: usize,
+    },
+    /// A slice of scales does not have one for each block.
+    ScaleCountMismatch {
+        /// Blocks in the matrix.
+        expected: usize,
+        /// Elements in the slice.
+        actual: usize,
+    },
 }
 
 impl Error {

@@ -1,5 +1,6 @@
 //! Plain data, the sealed traits, and views of memory. Nothing here converts a value.
 
+pub(crate) mod blocks;
 pub(crate) mod dtype;
 pub(crate) mod element;
 pub(crate) mod encoding;
@@ -8,4 +9,5 @@ pub(crate) mod layout;
 pub(crate) mod options;
 pub(crate) mod report;
 pub(crate) mod request;
+pub(crate) mod tile;
 pub(crate) mod view;

@@ -35,7 +35,8 @@ pub enum Rounding {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Overflow {
-    /// Infinity, or the largest finite value where the rounding direction points toward zero.
+    /// Infinity, or the largest finite value where the rounding direction points toward zero. A
+    /// type that has no infinity gets its NaN instead.
     #[default]
     Ieee,
     /// The largest finite value of the same sign, for infinities too. Conversions that never
@@ -59,6 +60,16 @@ pub enum Overflow {
 ///
 /// Other pairs treat a NaN as if it went through f32. The step between f32 and f64 is "quiet",
 /// except under `CANONICAL`. A type converted to itself keeps every bit.
+///
+/// An 8-bit NaN has no payload. It widens to ±7FC00000, but to 7FC00000 under `CANONICAL` and to
+/// 7FFFFFFF under `CUDA`. An f32 NaN narrows to 80 in the Fnuz types, and else:
+///
+/// | Policy | To `F8E4M3` | To `F8E5M2` |
+/// | --- | --- | --- |
+/// | `PROPAGATE`, `EIGEN` | ±7F | ±7E |
+/// | `PADDLE`, `ONNX_RUNTIME` | ±7F | ±7F |
+/// | `CANONICAL` | 7F | 7E |
+/// | `CUDA` | 7F | 7F |
 ///
 /// ```
 /// use lanecast::{Bf16, Converter, NanPolicy};
@@ -97,6 +108,7 @@ impl NanPolicy {
     /// The edit for two different types.
     #[inline(always)]
     pub(crate) const fn edit(self, from: Dtype, to: Dtype) -> NanEdit {
+        use Dtype::{F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz};
         use Preset::{Canonical, Cuda, Eigen, OnnxRuntime, Paddle};
         const SHIFT: NanEdit = NanEdit { keep: !0, set: 0 };
         const QUIET: NanEdit = NanEdit { keep: !0, set: 0x7FC0_0000 };
@@ -109,8 +121,9 @@ impl NanPolicy {
             (Dtype::F32, _) => SHIFT,
             (_, Canonical) | (Dtype::Bf16, OnnxRuntime) => always(0x7FC0_0000),
             (Dtype::Bf16, _) | (Dtype::F16, OnnxRuntime | Eigen) => SHIFT,
-            (Dtype::F16, Cuda) => always(0x7FFF_FFFF),
+            (Dtype::F16 | F8E4M3 | F8E5M2 | F8E4M3Fnuz | F8E5M2Fnuz, Cuda) => always(0x7FFF_FFFF),
             (Dtype::F16 | Dtype::F64, _) => QUIET,
+            (F8E4M3 | F8E5M2 | F8E4M3Fnuz | F8E5M2Fnuz, _) => SIGN_ONLY,
         };
         let out_of_f32 = match (to, self.0) {
             (Dtype::F32, _) => SHIFT,
@@ -119,6 +132,9 @@ impl NanPolicy {
             (Dtype::Bf16, OnnxRuntime) => always(0x7FC1_0000),
             (Dtype::Bf16, Eigen) | (Dtype::F16, OnnxRuntime | Eigen) => SIGN_ONLY,
             (Dtype::Bf16 | Dtype::F16 | Dtype::F64, _) => QUIET,
+            (F8E4M3 | F8E5M2, Cuda) => always(0x7FFF_FFFF),
+            (F8E5M2, Paddle | OnnxRuntime) => NanEdit { set: 0x7FFF_FFFF, ..SIGN_ONLY },
+            (F8E4M3 | F8E5M2 | F8E4M3Fnuz | F8E5M2Fnuz, _) => SIGN_ONLY,
         };
         NanEdit {
             keep: into_f32.keep & out_of_f32.keep,
@@ -132,6 +148,14 @@ impl NanPolicy {
 pub(crate) struct NanEdit {
     pub(crate) keep: u32,
     pub(crate) set: u32,
+}
+
+impl NanEdit {
+    /// The edited NaN, where one of the two types has 8 bits and so no payload gets across.
+    #[inline(always)]
+    pub(crate) const fn without_payload(self, negative: bool) -> u32 {
+        (negative as u32) << 31 & self.keep | self.set
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -46,7 +46,7 @@ fn info_names_the_row_of_the_tuning_table() {
 #[test]
 fn verify_covers_every_pair_and_backend() {
     let text = String::from_utf8(Scratch::new().succeeds("verify").stdout).unwrap();
-    assert_eq!(text.lines().filter(|line| line.starts_with("ok ")).count(), 17);
+    assert_eq!(text.lines().filter(|line| line.starts_with("ok ")).count(), 64 + 3);
     assert!(text.ends_with(&format!("same bits: {}\n", backends().join(" "))), "{text}");
 }
 
@@ -57,7 +57,7 @@ fn bench_gives_a_figure_for_memcpy_and_each_backend() {
     let rows = json["results"].as_array().unwrap();
     assert_eq!(
         (rows.len(), &rows[0]["operation"], &rows[0]["values"]),
-        (14, &"f32 to bf16".into(), &2048.into())
+        (22, &"f32 to bf16".into(), &2048.into())
     );
     for speeds in rows.iter().map(|row| row["gb_per_second"].as_object().unwrap()) {
         assert!(speeds.keys().eq(["memcpy"].iter().chain(&backends())));

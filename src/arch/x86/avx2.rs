@@ -42,6 +42,8 @@ impl Avx2 {
         fn upper(self, a: V) -> __m128i = self.avx2._mm256_extracti128_si256::<1>(a);
         fn concat(self, lower: __m128i, upper: __m128i) -> V =
             self.avx._mm256_set_m128i(upper, lower);
+        fn pick(self, a: V, indices: [u32; 8]) -> V =
+            self.avx2._mm256_permutevar8x32_epi32(a, cast(indices));
         // AVX2 interleaves within each 128 bits, which leaves the two middle quarters exchanged.
         fn exchange_middle(self, a: V) -> V = self.avx2._mm256_permute4x64_epi64::<0b11_01_10_00>(a);
     }
@@ -111,6 +113,31 @@ unsafe impl Simd for Avx2 {
         fn any_negative_half(self, halves: V) -> bool =
             self.avx2._mm256_movemask_epi8(halves) as u32 & 0xAAAA_AAAA != 0;
         fn average_halves(self, a: V, b: V) -> V = self.avx2._mm256_avg_epu16(a, b);
+        fn add_halves(self, a: V, b: V) -> V = self.avx2._mm256_add_epi16(a, b);
+        fn min_bytes(self, a: V, b: V) -> V = self.avx2._mm256_min_epu8(a, b);
+        fn any_negative_byte(self, bytes: V) -> bool = self.avx2._mm256_movemask_epi8(bytes) != 0;
+        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
+            [self.avx2._mm256_unpacklo_epi8(low, high), self.avx2._mm256_unpackhi_epi8(low, high)];
+        fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
+            let byte = self.opaque(self.splat(0xFF));
+            let first = self.avx2._mm256_packs_epi32(self.and(a, byte), self.and(b, byte));
+            let second = self.avx2._mm256_packs_epi32(self.and(c, byte), self.and(d, byte));
+            self.avx2._mm256_packus_epi16(first, second)
+        };
+        fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
+            let (first, second) = (self.avx2._mm256_packs_epi32(a, b), self.avx2._mm256_packs_epi32(c, d));
+            self.avx2._mm256_packs_epi16(first, second)
+        };
+        fn before_interleaving(self, bytes: V, width: usize) -> V =
+            if width == 2 { self.exchange_middle(bytes) } else { self.pick(bytes, [0, 2, 4, 6, 1, 3, 5, 7]) };
+        fn after_packing(self, bytes: V, width: usize) -> V =
+            if width == 2 { self.exchange_middle(bytes) } else { self.pick(bytes, [0, 4, 1, 5, 2, 6, 3, 7]) };
+        fn interleave_with_zeros(self, halves: V) -> [V; 2] = [
+            self.avx2._mm256_unpacklo_epi16(self.splat(0), halves),
+            self.avx2._mm256_unpackhi_epi16(self.splat(0), halves),
+        ];
+        fn multiply_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_mul_ps(cast(a), cast(b)));
+        fn divide_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_div_ps(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))),
             self.exchange_middle(cast(self.avx._mm256_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b)))),

@@ -5,7 +5,7 @@ use core::mem::transmute;
 use super::intrinsics::*;
 use super::{Avx2, GROUP_HALVES, f16_narrowing, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
-use crate::arch::simd::{F16Instructions, MaskedAccess, Simd, Unit};
+use crate::arch::simd::{F16Instructions, MaskedAccess, Simd, Unit, reversal};
 use crate::arch::token::token;
 use crate::types::options::Rounding;
 
@@ -22,7 +22,10 @@ const EVEN_HALVES: [u16; 32] = [
     50, 52, 54, 56, 58, 60, 62,
 ];
 
+const TRANSPOSED: [u32; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
+
 opaque!(hide, V, "avx512f", zmm_reg);
+opaque!(hide_quarter, __m128i, "avx512f", xmm_reg);
 
 /// Keeps the 10 bytes of test and jump that follow off a 32-byte boundary. Skylake and Cascade Lake
 /// do not cache the decoded form of a jump there, which costs the bf16 loop a fifth of its speed.
@@ -113,6 +116,14 @@ unsafe impl Simd for Avx512 {
                 self.pick(a, b, [2, 3, 6, 7, 10, 11, 14, 15, 18, 19, 22, 23, 26, 27, 30, 31]),
             ]
         };
+        fn before_interleaving(self, bytes: V, width: usize) -> V = {
+            let pairs = [0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15];
+            self.pick(bytes, bytes, if width == 2 { pairs } else { TRANSPOSED })
+        };
+        fn after_packing(self, bytes: V, width: usize) -> V = {
+            let pairs = [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15];
+            self.pick(bytes, bytes, if width == 2 { pairs } else { TRANSPOSED })
+        };
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             self.pick(a, b, [1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31]),
             self.pick(a, b, [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]),
@@ -126,6 +137,10 @@ unsafe impl Simd for Avx512 {
     operations! {
         unsafe:
         fn repeat(self, bytes: [u8; 16]) -> V = transmute::<[[u8; 16]; 4], V>([bytes; 4]);
+        // Hidden, the constant stays at 16 bytes. Those of 64 share one section, which every program
+        // that calls any kernel links whole.
+        fn reversal(self, width: usize) -> V =
+            _mm512_broadcast_i32x4(hide_quarter(transmute::<[u8; 16], __m128i>(reversal(width))));
         fn shuffle(self, bytes: V, indices: V) -> V = _mm512_shuffle_epi8(bytes, indices);
         fn spread_halves(self, halves: V) -> [V; 2] = [
             self.shl(_mm512_cvtepu16_epi32(self.lower(halves)), 16),
@@ -147,6 +162,27 @@ unsafe impl Simd for Avx512 {
         fn any_negative_half(self, halves: V) -> bool =
             _mm512_test_epi32_mask(halves, self.splat(0x8000_8000)) != 0;
         fn average_halves(self, a: V, b: V) -> V = _mm512_avg_epu16(a, b);
+        fn add_halves(self, a: V, b: V) -> V = _mm512_add_epi16(a, b);
+        fn min_bytes(self, a: V, b: V) -> V = _mm512_min_epu8(a, b);
+        fn any_negative_byte(self, bytes: V) -> bool = _mm512_movepi8_mask(bytes) != 0;
+        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
+            [_mm512_unpacklo_epi8(low, high), _mm512_unpackhi_epi8(low, high)];
+        fn interleave_with_zeros(self, halves: V) -> [V; 2] =
+            [_mm512_unpacklo_epi16(self.splat(0), halves), _mm512_unpackhi_epi16(self.splat(0), halves)];
+        fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
+            let byte = self.opaque(self.splat(0xFF));
+            let first = _mm512_packs_epi32(self.and(a, byte), self.and(b, byte));
+            let second = _mm512_packs_epi32(self.and(c, byte), self.and(d, byte));
+            _mm512_packus_epi16(first, second)
+        };
+        fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
+            let (first, second) = (_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
+            _mm512_packs_epi16(first, second)
+        };
+        fn multiply_floats(self, a: V, b: V) -> V =
+            _mm512_castps_si512(_mm512_mul_ps(self.singles(a), self.singles(b)));
+        fn divide_floats(self, a: V, b: V) -> V =
+            _mm512_castps_si512(_mm512_div_ps(self.singles(a), self.singles(b)));
         fn any_nan(self, [a, b]: [V; 2]) -> bool = {
             let nans = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.singles(a), self.singles(b));
             align_branch_on(nans);

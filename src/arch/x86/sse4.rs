@@ -105,6 +105,23 @@ unsafe impl Simd for Sse4 {
         };
         fn any_negative_half(self, halves: V) -> bool = self.sse2._mm_movemask_epi8(halves) & 0xAAAA != 0;
         fn average_halves(self, a: V, b: V) -> V = self.sse2._mm_avg_epu16(a, b);
+        fn add_halves(self, a: V, b: V) -> V = self.sse2._mm_add_epi16(a, b);
+        fn min_bytes(self, a: V, b: V) -> V = self.sse2._mm_min_epu8(a, b);
+        fn any_negative_byte(self, bytes: V) -> bool = self.sse2._mm_movemask_epi8(bytes) != 0;
+        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
+            [self.sse2._mm_unpacklo_epi8(low, high), self.sse2._mm_unpackhi_epi8(low, high)];
+        fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
+            let byte = self.opaque(self.splat(0xFF));
+            let first = self.sse2._mm_packs_epi32(self.and(a, byte), self.and(b, byte));
+            let second = self.sse2._mm_packs_epi32(self.and(c, byte), self.and(d, byte));
+            self.sse2._mm_packus_epi16(first, second)
+        };
+        fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
+            let (first, second) = (self.sse2._mm_packs_epi32(a, b), self.sse2._mm_packs_epi32(c, d));
+            self.sse2._mm_packs_epi16(first, second)
+        };
+        fn multiply_floats(self, a: V, b: V) -> V = cast(self.sse._mm_mul_ps(cast(a), cast(b)));
+        fn divide_floats(self, a: V, b: V) -> V = cast(self.sse._mm_div_ps(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             cast(self.sse._mm_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b))),
             cast(self.sse._mm_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b))),

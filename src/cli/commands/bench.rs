@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use crate::{Backend, Bf16, CastTo, Converter, Endian, F16, Float, Report};
+use crate::{Backend, Bf16, CastTo, Converter, Endian, F8E4M3, F16, Float, Report};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -76,11 +76,15 @@ fn measure<S: CastTo<D>, D>(operation: &'static str, src: &[S], order: Endian) -
 
 pub(crate) fn run(json: bool) -> Result<()> {
     // `encode` in native order runs the kernels of `convert`, and in the other those of `swap_bytes`.
-    let operations: [fn(usize) -> Result<Row>; 7] = [
+    let operations: [fn(usize) -> Result<Row>; 11] = [
         |count| measure::<f32, Bf16>("f32 to bf16", &weights(count), Endian::NATIVE),
         |count| measure::<f32, F16>("f32 to f16", &weights(count), Endian::NATIVE),
         |count| measure::<Bf16, f32>("bf16 to f32", &weights(count), Endian::NATIVE),
         |count| measure::<F16, f32>("f16 to f32", &weights(count), Endian::NATIVE),
+        |count| measure::<f32, F8E4M3>("f32 to f8e4m3", &weights(count), Endian::NATIVE),
+        |count| measure::<Bf16, F8E4M3>("bf16 to f8e4m3", &weights(count), Endian::NATIVE),
+        |count| measure::<F8E4M3, f32>("f8e4m3 to f32", &weights(count), Endian::NATIVE),
+        |count| measure::<F8E4M3, Bf16>("f8e4m3 to bf16", &weights(count), Endian::NATIVE),
         |count| measure::<F16, F16>("16-bit swap", &weights(count), SWAPPED),
         |count| measure::<f32, f32>("32-bit swap", &weights(count), SWAPPED),
         |count| measure::<f64, f64>("64-bit swap", &weights(count), SWAPPED),
@@ -88,7 +92,7 @@ pub(crate) fn run(json: bool) -> Result<()> {
     let table = |line: String| if json { Ok(()) } else { print(line) };
     let names: String = Backend::available().map(|backend| format!("{backend:>11}")).collect();
     table("GB/s, read plus written, on one thread".into())?;
-    table(format!("{:<12}{:>9}{:>11}{names}", "operation", "values", "memcpy"))?;
+    table(format!("{:<15}{:>9}{:>11}{names}", "operation", "values", "memcpy"))?;
 
     let mut rows = Vec::new();
     for (count, operation) in
@@ -97,7 +101,7 @@ pub(crate) fn run(json: bool) -> Result<()> {
         let row = operation(count)?;
         let speeds = row.gb_per_second.values().filter_map(serde_json::Value::as_f64);
         let cells: String = speeds.map(|speed| format!("{speed:>11.1}")).collect();
-        table(format!("{:<12}{:>9}{cells}", row.operation, row.values))?;
+        table(format!("{:<15}{:>9}{cells}", row.operation, row.values))?;
         rows.push(row);
     }
     if json {

@@ -8,7 +8,6 @@ use crate::cli::args::{ConvertArgs, Usage};
 use crate::cli::formats::{Model, check_output_name};
 use crate::cli::globs::Globs;
 use crate::cli::input::is_standard_stream;
-use crate::cli::names::dtype_name;
 use crate::cli::output::Output;
 use crate::cli::quantised::Quantised;
 use crate::cli::summary::Summary;
@@ -64,8 +63,9 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     warn(&warnings);
     let quiet = args.output.quiet;
     let mut summary = pump::run(&model, &plan, inputs, &output, args.converter(), quiet)?;
-    let mut overflow = warnings::overflow(&model, &summary, args);
-    let refusal = overflow.take_if(|_| args.strict);
+    let mut lost_range = warnings::lost_range(&model, &summary, args);
+    let is_refused = args.strict && !lost_range.is_empty();
+    let refusal = is_refused.then(|| std::mem::take(&mut lost_range).join(". "));
     if refusal.is_none() {
         output.commit()?;
     }
@@ -78,13 +78,14 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
         summary.print_losses(args.to, model.folders.is_some());
     }
     let printed = warnings.len();
-    warnings.extend(warnings::emptied_tensors(&model, &summary, args).into_iter().chain(overflow));
+    warnings
+        .extend(warnings::emptied_tensors(&model, &summary, args).into_iter().chain(lost_range));
     warn(&warnings[printed..]);
     if args.json {
         print_json(&Json {
             input: &args.input.path.to_string_lossy(),
             output: &args.output.path.to_string_lossy(),
-            to: dtype_name(args.to),
+            to: args.to.name(),
             backend: args.backend().name(),
             written: refusal.is_none() && !args.dry_run,
             summary: &summary,

@@ -1,10 +1,15 @@
 //! `lanecast verify`.
 
-use crate::{Backend, Bf16, Converter, Dtype, Endian, F16, Float, Format, Overflow, Report};
 use anyhow::{Result, bail, ensure};
 
-use crate::cli::names::{NAN_POLICIES, ROUNDINGS, dtype_name};
+use crate::cli::names::{NAN_POLICIES, ROUNDINGS};
 use crate::cli::terminal::{print, progress};
+use crate::types::layout::{Family, Wide};
+use crate::types::view;
+use crate::{
+    Backend, Bf16, BlockCode, BlockScale, Blocks, Converter, Dtype, E8M0, Endian, F4x2, F8E4M3,
+    Format, Overflow, Report,
+};
 
 /// Runs `work`, which fills a buffer, on every backend, and compares each with the scalar one.
 pub(super) fn compare_backends(
@@ -26,64 +31,83 @@ pub(super) fn compare_backends(
     Ok(())
 }
 
-/// Big-endian values: every first 16 bits, each followed by bits at and around every tie.
+/// Values in native order: every first 16 bits, each followed by bits at and around every tie.
 fn boundaries(dtype: Dtype) -> Vec<u8> {
-    let rest_bits = 8 * (dtype.size() as u32 - 2);
-    let ties: &[u64] = match dtype {
-        Dtype::F64 => &[0, 1 << 28, 3 << 28, 1 << 41, 3 << 41, 1 << 44, 3 << 44],
-        Dtype::F32 => &[0, 1 << 12, 3 << 12, 1 << 15],
-        Dtype::F16 | Dtype::Bf16 => &[0],
+    let ties: &[u64] = match dtype.family() {
+        Family::Wide(Wide::F64) => &[0, 1 << 28, 3 << 28, 1 << 41, 3 << 41, 1 << 44, 3 << 44],
+        Family::Wide(Wide::F32) => &[0, 1 << 12, 3 << 12, 1 << 15],
+        Family::Wide(Wide::F16 | Wide::Bf16) | Family::Small(_) => &[0],
     };
+    let rest_bits = 8 * dtype.size().saturating_sub(2);
     let rests = ties.iter().flat_map(|tie| [tie.wrapping_sub(1), *tie, tie + 1]);
     let values = rests.flat_map(|rest| {
         (0..1 << 16).map(move |first: u64| (first << rest_bits).wrapping_add(rest))
     });
+    let unused = if cfg!(target_endian = "big") { 8 - dtype.size() } else { 0 };
     // One value fewer, so that the last batch is not whole.
-    values.skip(1).flat_map(|bits| bits.to_be_bytes().into_iter().skip(8 - dtype.size())).collect()
+    values
+        .skip(1)
+        .flat_map(|bits| bits.to_ne_bytes().into_iter().skip(unused).take(dtype.size()))
+        .collect()
 }
 
-fn verify_default<S: Float, D: Float>(what: &str, values: &[S]) -> Result<()> {
-    compare_backends(what, values.len() * size_of::<D>(), |backend, dst| {
-        let converter = Converter::new().with_backend(backend);
-        converter.encode::<S, D>(values, Endian::NATIVE, dst).map(|()| Report::default())
+fn verify_default(what: &str, bytes: &[u8], from: Dtype, to: Dtype) -> Result<()> {
+    compare_backends(what, bytes.len() / from.size() * to.size(), |backend, dst| {
+        let [from, to] = [from, to].map(|dtype| Format::new(dtype, Endian::NATIVE));
+        Converter::new()
+            .with_backend(backend)
+            .convert_bytes(bytes, from, dst, to)
+            .map(|()| Report::default())
     })
 }
 
-fn verify_pair<S: Float, D: Float>(
-    from: Dtype,
-    to: Dtype,
-    bytes: &[u8],
-    values: &[S],
-) -> Result<()> {
-    let what = &format!("{} to {}", dtype_name(from), dtype_name(to));
-    // Slices short enough for the cache take another path than long ones.
-    values.chunks(4099).chain([values]).try_for_each(|part| verify_default::<S, D>(what, part))?;
-    for (i, &(_, nan)) in NAN_POLICIES.iter().enumerate() {
-        let overflow = if i % 3 == 1 { Overflow::Saturate } else { Overflow::Ieee };
-        let converter = Converter::new()
-            .with_nan(nan)
-            .with_rounding(ROUNDINGS[i % 4].1)
-            .with_overflow(overflow);
-        let (from, to) = (Format::new(from, Endian::Big), Format::new(to, Endian::Little));
-        compare_backends(what, values.len() * size_of::<D>(), |backend, dst| {
-            converter.with_backend(backend).transcode(bytes, from, dst, to)
-        })?;
+fn verify_source(from: Dtype) -> Result<()> {
+    let native = boundaries(from);
+    let (count, mut big_endian) = (native.len() / from.size(), native.clone());
+    if Endian::NATIVE == Endian::Little {
+        Converter::new()
+            .with_backend(Backend::SCALAR)
+            .swap_raw_in_place(&mut big_endian, from.size())?;
     }
-    print(format_args!("ok  {what}: {} values, 7 sets of options", values.len()))
+    for to in Dtype::ALL {
+        let what = &format!("{from} to {to}");
+        // Slices short enough for the cache take another path than long ones.
+        let mut parts = native.chunks(4099 * from.size()).chain([&*native]);
+        parts.try_for_each(|part| verify_default(what, part, from, to))?;
+        for (i, &(_, nan)) in NAN_POLICIES.iter().enumerate() {
+            let overflow = if i % 3 == 1 { Overflow::Saturate } else { Overflow::Ieee };
+            let converter = Converter::new()
+                .with_nan(nan)
+                .with_rounding(ROUNDINGS[i % 4].1)
+                .with_overflow(overflow);
+            let (from, to) = (Format::new(from, Endian::Big), Format::new(to, Endian::Little));
+            compare_backends(what, count * to.dtype().size(), |backend, dst| {
+                converter.with_backend(backend).transcode(&big_endian, from, dst, to)
+            })?;
+        }
+        print(format_args!("ok  {what}: {count} values, 7 sets of options"))?;
+    }
+    Ok(())
 }
 
-fn verify_source<S: Float + Default>(from: Dtype) -> Result<()> {
-    let bytes = &boundaries(from);
-    let mut values = vec![S::default(); bytes.len() / from.size()];
-    Converter::new().with_backend(Backend::SCALAR).decode::<S, S>(
-        bytes,
-        Endian::Big,
-        &mut values,
-    )?;
-    verify_pair::<S, f64>(from, Dtype::F64, bytes, &values)?;
-    verify_pair::<S, f32>(from, Dtype::F32, bytes, &values)?;
-    verify_pair::<S, F16>(from, Dtype::F16, bytes, &values)?;
-    verify_pair::<S, Bf16>(from, Dtype::Bf16, bytes, &values)
+/// Every bf16, in blocks of neighbours, to codes and back.
+fn verify_blocks<Q: BlockCode + Default, C: BlockScale + Default>(
+    what: &str,
+    block: [usize; 2],
+) -> Result<()> {
+    let values: Vec<Bf16> = (0..=u16::MAX).map(Bf16::from_bits).collect();
+    let blocks = Blocks::new([256, 256], block)?;
+    compare_backends(what, size_of_val(&*values), |backend, dst| {
+        let converter = Converter::new().with_backend(backend);
+        let mut codes = vec![Q::default(); values.len() / Q::SMALL_TYPE.values_in_a_byte()];
+        let mut scales = vec![C::default(); blocks.scale_shape().iter().product()];
+        let mut restored = vec![Bf16::ZERO; values.len()];
+        converter.quantize(&values, blocks, &mut codes, &mut scales)?;
+        converter.dequantize(&codes, &scales, blocks, &mut restored)?;
+        dst.copy_from_slice(view::slice_as(&restored));
+        converter.dequantize_with_report(&codes, &scales, blocks, &mut restored)
+    })?;
+    print(format_args!("ok  {what}: {} values, to blocks and back", values.len()))
 }
 
 fn verify_swaps() -> Result<()> {
@@ -106,19 +130,20 @@ fn verify_every_f32() -> Result<()> {
     let bar = progress(Some(4 << 32), false)?;
     for high in 0..1u32 << 16 {
         let values: Vec<f32> = (0..1 << 16).map(|low| f32::from_bits(high << 16 | low)).collect();
-        verify_default::<f32, Bf16>(&format!("f32 to bf16 from {high:04X}0000 on"), &values)?;
-        verify_default::<f32, F16>(&format!("f32 to f16 from {high:04X}0000 on"), &values)?;
+        for to in Dtype::ALL.into_iter().filter(|to| to.size() < 4) {
+            let what = format!("f32 to {to} from {high:04X}0000 on");
+            verify_default(&what, view::slice_as(&values), Dtype::F32, to)?;
+        }
         bar.inc(4 << 16);
     }
     drop(bar);
-    print("ok  f32 to bf16 and to f16: all 2^32 values")
+    print("ok  f32 to every narrower type: all 2^32 values")
 }
 
 pub(crate) fn run(exhaustive: bool) -> Result<()> {
-    verify_source::<f64>(Dtype::F64)?;
-    verify_source::<f32>(Dtype::F32)?;
-    verify_source::<F16>(Dtype::F16)?;
-    verify_source::<Bf16>(Dtype::Bf16)?;
+    Dtype::ALL.into_iter().try_for_each(verify_source)?;
+    verify_blocks::<F8E4M3, f32>("FP8", [2, 128])?;
+    verify_blocks::<F4x2, E8M0>("MXFP4", [1, 32])?;
     verify_swaps()?;
     if exhaustive {
         verify_every_f32()?;

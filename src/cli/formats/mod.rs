@@ -131,6 +131,10 @@ impl Model {
         };
         let File { name, content, .. } = &self.files[0];
         match content {
+            Content::Npy(npy::Header { descr, .. }) if descr.size_field() == 1 => bail!(
+                "{name}: its type '{descr}' is any one byte; if it is an 8-bit float, say which, \
+                 such as --from f8e4m3"
+            ),
             Content::Npy(npy::Header { descr, .. }) => {
                 bail!(
                     "{name}: its type '{descr}' is any two bytes; if they are bf16, say --from bf16"
@@ -188,8 +192,10 @@ pub(super) fn steps_in_file<'r, 'a>(recipe: &'r [Step<'a>], file: usize) -> &'r 
     &recipe[start_of(file)..start_of(file + 1)]
 }
 
+/// A config never names an 8-bit type, since no model can be computed in one.
 fn converted_to(step: &Step<'_>) -> Option<Dtype> {
-    if let Action::Convert { to, .. } = step.action { Some(to.dtype()) } else { None }
+    let Action::Convert { to, .. } = step.action else { return None };
+    Some(to.dtype()).filter(|dtype| dtype.small().is_none())
 }
 
 /// Reads the `len` bytes of a header that starts at `offset`, if it is within `limit` and the file.

@@ -11,9 +11,9 @@ use super::signatures::refuse_other_format;
 use super::{FilePlan, npy_type, read_header};
 use crate::cli::args::InputArgs;
 use crate::cli::input::Input;
-use crate::cli::names::dtype_name;
 use crate::cli::recipe::{Action, Step};
 use crate::cli::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
+use crate::types::layout::{Family, Wide};
 use crate::{Dtype, Endian, Format};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -107,22 +107,27 @@ impl Header {
             (TypeChar::Float, 2) => float(Dtype::F16),
             (TypeChar::Float, 4) => float(Dtype::F32),
             (TypeChar::Float, 8) => float(Dtype::F64),
-            (TypeChar::RawData, 2) if args.from == Some(Dtype::Bf16) => float(Dtype::Bf16),
-            (TypeChar::RawData, 2) => Storage::Untyped,
+            _ if self.code == npy_type::E5M2 => float(Dtype::F8E5M2),
+            (TypeChar::RawData, size @ (1 | 2)) => {
+                let fits = |dtype: &Dtype| dtype.size() == size && *dtype != Dtype::F16;
+                args.from.filter(fits).map_or(Storage::Untyped, float)
+            }
             (kind @ (TypeChar::Int | TypeChar::Uint), size) => {
                 Storage::Integer(Integer { signed: kind == TypeChar::Int, size, endian })
             }
             (TypeChar::Bool, _) => Storage::Opaque("BOOL".into()),
-            _ => Storage::Opaque(
-                format!("{}{}", npy_type::order_mark(self.endian()), self.code).into(),
-            ),
+            _ => Storage::Opaque(self.written_type().into()),
         }
     }
 
+    pub(crate) fn written_type(&self) -> String {
+        self.descr_after(Action::Copy)
+    }
+
     pub(super) fn check_claims(&self, storage: &Storage, args: &InputArgs) -> Result<()> {
-        let (descr, Storage::Float(format)) = (&self.descr, storage) else { return Ok(()) };
+        let (descr, Storage::Float(format)) = (self.written_type(), storage) else { return Ok(()) };
         if let Some(claimed) = args.from.filter(|&claimed| claimed != format.dtype()) {
-            bail!("--from says {}, but the header says '{descr}'", dtype_name(claimed));
+            bail!("--from says {}, but the header says '{descr}'", claimed.name());
         }
         ensure!(
             args.input_endian.is_none_or(|claimed| claimed == format.endian()),
@@ -153,15 +158,14 @@ impl Header {
         let (endian, code) = match action {
             Action::Copy => (self.endian(), &*self.code),
             Action::Swap { .. } => (self.endian().map(flip), &*self.code),
-            Action::Convert { to, .. } => (
-                Some(to.endian()),
-                match to.dtype() {
-                    Dtype::F64 => "f8",
-                    Dtype::F32 => "f4",
-                    Dtype::F16 => "f2",
-                    Dtype::Bf16 => "V2",
-                },
-            ),
+            Action::Convert { to, .. } => match to.dtype().family() {
+                Family::Wide(Wide::F64) => (Some(to.endian()), "f8"),
+                Family::Wide(Wide::F32) => (Some(to.endian()), "f4"),
+                Family::Wide(Wide::F16) => (Some(to.endian()), "f2"),
+                Family::Wide(Wide::Bf16) => (Some(to.endian()), "V2"),
+                // For E5M2 too: NumPy cannot load the type that ml_dtypes writes for it.
+                Family::Small(_) => (Some(Endian::Little), "V1"),
+            },
         };
         format!("{}{code}", npy_type::order_mark(endian))
     }

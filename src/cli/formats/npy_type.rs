@@ -6,6 +6,9 @@ use regex::Regex;
 
 use crate::Endian;
 
+/// What ml_dtypes writes for this type. NumPy has no such code, and neither has npyz.
+pub(super) const E5M2: &str = "f1";
+
 /// A kind and a size, after NumPy's letter and names for them.
 const CODES: &[(&[&str], &str)] = &[
     (&["e", "float16", "half"], "f2"),
@@ -43,6 +46,7 @@ pub(super) fn parse(descr: &str) -> Result<(TypeStr, &str)> {
         CODES.iter().find(|(names, _)| names.contains(&written)).map_or(written, |row| row.1);
     // npyz lacks some units of time, such as 10ms, and the unit does not matter here.
     let plain = Regex::new(r"^([Mm]8)(\[[0-9A-Za-z]+\])?$")?.replace(code, "${1}[s]");
+    let plain = if code == E5M2 { "V1" } else { &plain };
     let with_order = |endian| format!("{}{plain}", order_mark(endian)).parse::<TypeStr>();
     let parsed = match descr.chars().next() {
         Some('<') => with_order(Some(Endian::Little)),

@@ -239,6 +239,10 @@ fn storage(name: String) -> Storage {
         Some(Stored::F32) => float(Dtype::F32),
         Some(Stored::F16) => float(Dtype::F16),
         Some(Stored::BF16) => float(Dtype::Bf16),
+        Some(Stored::F8_E4M3) => float(Dtype::F8E4M3),
+        Some(Stored::F8_E5M2) => float(Dtype::F8E5M2),
+        Some(Stored::F8_E4M3FNUZ) => float(Dtype::F8E4M3Fnuz),
+        Some(Stored::F8_E5M2FNUZ) => float(Dtype::F8E5M2Fnuz),
         Some(stored @ (Stored::I8 | Stored::I16 | Stored::I32 | Stored::I64)) => {
             integer(true, stored)
         }
@@ -256,6 +260,10 @@ fn stored_name(storage: &Storage) -> Cow<'_, str> {
             Dtype::F32 => "F32",
             Dtype::F16 => "F16",
             Dtype::Bf16 => "BF16",
+            Dtype::F8E4M3 => "F8_E4M3",
+            Dtype::F8E5M2 => "F8_E5M2",
+            Dtype::F8E4M3Fnuz => "F8_E4M3FNUZ",
+            Dtype::F8E5M2Fnuz => "F8_E5M2FNUZ",
         }),
         Storage::Integer(_) => storage.name().to_uppercase().into(),
         Storage::Opaque(name) => Cow::from(&**name),

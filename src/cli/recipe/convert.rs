@@ -25,7 +25,11 @@ pub(crate) fn recipe<'a>(
                 Action::Convert { from, to }
             }
             (_, Content::Npy(header)) => {
-                bail!("{}: its type '{}' is not f64, f32, f16 or bf16", file.name, header.descr)
+                bail!(
+                    "{}: its type '{}' is not f64, f32, f16 or bf16, nor an 8-bit float",
+                    file.name,
+                    header.written_type()
+                )
             }
             _ => Action::Copy,
         };

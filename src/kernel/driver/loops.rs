@@ -1,12 +1,13 @@
-//! The three loops that are compiled for each kernel.
+//! The loops that are compiled for a kernel.
 
 use super::split::{self, CACHE_LINE, Geometry, Loops, Place, STAGE_BYTES, Walk};
 use super::{Batch, Kernel};
-use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token, Unit};
+use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token, Two, Unit};
 use crate::kernel::rarely;
 use crate::tuning::Tuning;
 use crate::types::encoding::Foreign;
 use crate::types::request::Request;
+use crate::types::tile::STRIPE;
 
 /// Runs `$body` for each `$index` below `$count`, with no loop for the compiler to unroll.
 macro_rules! unrolled {
@@ -142,6 +143,31 @@ unsafe fn near_results<K: Kernel>(kernel: K, place: Place, prefetch: bool) -> Ba
     kernel.step(unsafe { load::<K>(lanes, place) })
 }
 
+/// # Safety
+/// `count` elements are at `start`, and they are whole batches.
+#[inline(always)]
+pub(super) unsafe fn in_order<K: Kernel>(kernel: K, start: Place, count: usize) {
+    kernel.lanes().enter(
+        kernel,
+        start,
+        count,
+        (),
+        #[inline(always)]
+        |kernel, start, count, ()| {
+            for batch in 0..count / K::BATCH {
+                let index = batch * K::BATCH;
+                let (place, later) = (at::<K>(start, index), at::<K>(start, index + STRIPE));
+                // The next stripe is first read by a loop that is too quick to hide the wait.
+                unrolled!(line < (K::SHAPE.inputs * K::VECTOR).div_ceil(CACHE_LINE) => {
+                    kernel.lanes().prefetch(later.src.wrapping_add(line * CACHE_LINE));
+                });
+                // SAFETY: the caller has a batch here.
+                unsafe { near_step(kernel.at(index), place, false) };
+            }
+        },
+    )
+}
+
 impl<K: Kernel> Loops for K {
     fn geometry(&self) -> &'static Geometry {
         &K::GEOMETRY
@@ -156,7 +182,7 @@ impl<K: Kernel> Loops for K {
             #[inline(always)]
             |kernel, start, count, &Walk { foreign, stream, run, runs, stride, ahead }| {
                 let lanes = kernel.lanes();
-                let mut index = 0;
+                let (mut index, reversals) = (0, reversals::<K>(lanes));
                 for _ in 0..runs {
                     if ahead > 0 {
                         prefetch_run::<K>(lanes, at::<K>(start, index + ahead), !stream);
@@ -166,7 +192,7 @@ impl<K: Kernel> Loops for K {
                         // SAFETY: the runs tile `count` elements, and each is whole batches. A batch
                         // is whole vectors, so streaming stays aligned; its fence is below.
                         unsafe {
-                            let results = ordered_step(kernel, load::<K>(lanes, next), foreign);
+                            let results = ordered_step(kernel, load::<K>(lanes, next), foreign, reversals);
                             if rarely(stream) {
                                 unrolled!(i < K::SHAPE.outputs => lanes.stream(next.dst.add(i * K::VECTOR), results[i]));
                             } else {
@@ -256,7 +282,7 @@ unsafe fn masked<K: Kernel>(
                 // SAFETY: the mask ends with the last element.
                 batch[i] = unsafe { masks.load_masked(src.wrapping_add(at), source, read >> (at / source as usize)) };
             });
-            let results = ordered_step(kernel, batch, foreign);
+            let results = ordered_step(kernel, batch, foreign, reversals::<K>(kernel.lanes()));
             unrolled!(i < K::SHAPE.outputs => {
                 let (at, mask) = (i * K::VECTOR, written >> (i * K::VECTOR / target as usize));
                 // SAFETY: as above.
@@ -266,21 +292,28 @@ unsafe fn masked<K: Kernel>(
     )
 }
 
+/// For the source and for the destination.
+#[inline(always)]
+fn reversals<K: Kernel>(lanes: K::Lanes) -> Two<K::Lanes> {
+    [lanes.reversal(K::SHAPE.source_width), lanes.reversal(K::SHAPE.target_width)]
+}
+
 /// One step, from and to any byte order.
 #[inline(always)]
 fn ordered_step<K: Kernel>(
     kernel: K,
     mut batch: Batch<K::Lanes>,
     foreign: Foreign,
+    reversals: Two<K::Lanes>,
 ) -> Batch<K::Lanes> {
     let lanes = kernel.lanes();
     let foreign = foreign_to::<K>(foreign);
-    if rarely(foreign.source()) {
-        unrolled!(i < K::SHAPE.inputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.source_width));
+    if const { K::SHAPE.source_width > 1 } && rarely(foreign.source()) {
+        unrolled!(i < K::SHAPE.inputs => batch[i] = lanes.shuffle(batch[i], reversals[0]));
     }
     let mut batch = kernel.step(batch);
-    if rarely(foreign.target()) {
-        unrolled!(i < K::SHAPE.outputs => batch[i] = lanes.reverse_bytes(batch[i], K::SHAPE.target_width));
+    if const { K::SHAPE.target_width > 1 } && rarely(foreign.target()) {
+        unrolled!(i < K::SHAPE.outputs => batch[i] = lanes.shuffle(batch[i], reversals[1]));
     }
     batch
 }

@@ -3,13 +3,14 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 
-use super::exact::{self, Counts};
+use super::exact;
 use super::floats::can_flush;
 use super::ordinary;
 use super::packing::{pack, unpack};
 use super::rules::Rules;
 use super::shortcut::{self, ToBf16};
 use crate::arch::{Optional, Simd};
+use crate::kernel::counts::Counts;
 use crate::kernel::driver::{Batch, Kernel, Shape};
 use crate::kernel::rarely;
 use crate::types::dtype::Dtype;

@@ -5,38 +5,10 @@ use super::narrow::narrow;
 use super::rules::Rules;
 use super::widen::widen;
 use crate::arch::Lanes;
-use crate::kernel::words::{Mask, SIGN};
+use crate::kernel::counts::{Counts, count};
+use crate::kernel::words::SIGN;
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
-use crate::types::report::Report;
-
-/// A [`Report`] for a short run. 32-bit counters let the portable loop vectorise.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Counts {
-    nan: u32,
-    overflowed: u32,
-    underflowed: u32,
-    inexact: u32,
-}
-
-impl Counts {
-    /// The sums cannot overflow: none exceeds the length of a slice.
-    #[cfg_attr(not(unoptimised), inline(always))]
-    pub(super) fn added_to(self, report: Report) -> Report {
-        Report {
-            nan: report.nan + self.nan as usize,
-            overflowed: report.overflowed + self.overflowed as usize,
-            underflowed: report.underflowed + self.underflowed as usize,
-            inexact: report.inexact + self.inexact as usize,
-        }
-    }
-}
-
-/// Wraps, because an overflow check would keep the portable loop from vectorising in test builds.
-#[cfg_attr(not(unoptimised), inline(always))]
-fn count<L: Lanes>(counter: &mut u32, lanes: Mask<L>) {
-    *counter = counter.wrapping_add(lanes.count());
-}
 
 /// Bits below a 16-bit result are unspecified.
 #[cfg_attr(not(unoptimised), inline(always))]

@@ -26,3 +26,5 @@ pub(crate) use batch::{DefaultKernel, GeneralKernel, is_short};
 pub(crate) use rules::Rules;
 #[cfg(hand_written)]
 pub(crate) use shortcut::{ByInstruction, ByIntegers, ToBf16};
+#[cfg(hand_written)]
+pub(super) use shortcut::{from_singles, ties_to_even, to_singles};

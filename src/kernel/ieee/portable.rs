@@ -2,20 +2,22 @@
 
 use core::hint::black_box;
 
-use super::exact::{self, Counts};
+use super::exact;
 use super::floats::{EXCESS, Floats, TopWord, can_flush};
 use super::half;
 use super::rules::Rules;
 use crate::arch::Portable;
-use crate::kernel::words::{SIGN, Words};
+use crate::kernel::counts::Counts;
+use crate::kernel::words::{SIGN, word};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::{Encoding, Foreign, map_bits, map_bits_by_order};
+use crate::types::layout::Wide;
 use crate::types::options::Options;
 use crate::types::report::Report;
 use crate::types::view::{self, Sink};
 
 /// Values between two looks at what a loop has noted. Few enough for `Counts` and a 16-bit `usize`.
-const RUN: usize = 512;
+pub(in crate::kernel) const RUN: usize = 512;
 /// Fewer values are not worth a test of the CPU's mode.
 const FEW: usize = 16;
 
@@ -44,7 +46,7 @@ pub(crate) fn convert_default<S: Encoding, D: Encoding>(
 }
 
 /// Whether this thread takes subnormal operands or results for zero.
-fn cpu_flushes() -> bool {
+pub(crate) fn cpu_flushes() -> bool {
     let subnormal = black_box(f32::from_bits(1));
     black_box(subnormal + subnormal).to_bits() == 0
 }
@@ -114,36 +116,31 @@ fn narrow_doubles<D: Encoding>(src: &[u8], dst: &mut [Sink], foreign: Foreign) -
 
 /// No f64 comes here, nor to the next function.
 #[inline(always)]
-fn to_single<S: Encoding>(bits: u32) -> u32 {
-    match S::DTYPE {
-        Dtype::F16 => {
+pub(in crate::kernel) fn to_single<S: Encoding>(bits: u32) -> u32 {
+    match S::WIDE {
+        Wide::F16 => {
             (half::widen_finite(word(bits << 16)) | half::widen_others(word(bits << 16))).raw
         }
-        Dtype::Bf16 => bits << 16,
-        Dtype::F32 | Dtype::F64 => bits,
+        Wide::Bf16 => bits << 16,
+        Wide::F32 | Wide::F64 => bits,
     }
 }
 
 #[inline(always)]
-fn from_single<D: Encoding>(single: u32) -> u32 {
-    match D::DTYPE {
-        Dtype::F16 => {
+pub(in crate::kernel) fn from_single<D: Encoding>(single: u32) -> u32 {
+    match D::WIDE {
+        Wide::F16 => {
             let magnitude =
                 half::round_magnitudes(word(single)).bits | half::narrow_payloads(word(single));
             magnitude.raw | (single & SIGN) >> 16
         }
-        Dtype::Bf16 => {
+        Wide::Bf16 => {
             let rounded = single.wrapping_add(0x7FFF + (single >> 16 & 1));
             let is_nan = f32::from_bits(single).is_nan();
             (if is_nan { single | (f32::MIN_NORMAL / 2) } else { rounded }) >> 16
         }
-        Dtype::F32 | Dtype::F64 => single,
+        Wide::F32 | Wide::F64 => single,
     }
-}
-
-#[inline(always)]
-fn word(bits: u32) -> Words<Portable> {
-    Words::new(Portable, bits)
 }
 
 #[inline(never)]

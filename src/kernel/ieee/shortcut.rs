@@ -10,6 +10,7 @@ use crate::kernel::rarely;
 use crate::kernel::words::{Mask, SIGN, Words};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
+use crate::types::layout::Wide;
 
 /// Right for every batch but those that [`would_flush`].
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -19,35 +20,41 @@ pub(super) fn convert<R: ToBf16, S: Encoding, D: Encoding>(
 ) -> Batch<R::Lanes> {
     let lanes = rounder.lanes();
     let singles = to_singles::<R::Lanes, S, D>(lanes, batch);
-    match D::DTYPE {
-        Dtype::F64 => {
+    match D::WIDE {
+        Wide::F64 => {
             let ([a, b], [c, d]) = (lanes.f32_to_f64(singles[0]), lanes.f32_to_f64(singles[1]));
             [a, b, c, d]
         }
-        Dtype::F32 => [singles[0], singles[1], singles[0], singles[1]],
-        Dtype::F16 => [f32_to_f16(lanes, singles); 4],
-        Dtype::Bf16 => [rounder.f32_to_bf16::<S>(singles); 4],
+        Wide::F32 => [singles[0], singles[1], singles[0], singles[1]],
+        Wide::F16 => [f32_to_f16(lanes, singles); 4],
+        Wide::Bf16 => [rounder.f32_to_bf16::<S>(singles); 4],
     }
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn to_singles<L: Simd, S: Encoding, D: Encoding>(
+pub(in crate::kernel) fn to_singles<L: Simd, S: Encoding, D: Encoding>(
     lanes: L,
     [a, b, c, d]: Batch<L>,
 ) -> Two<L> {
-    match S::DTYPE {
-        Dtype::F64 if D::DTYPE.is(Dtype::F32) => {
+    match S::WIDE {
+        Wide::F64 if D::DTYPE.is(Dtype::F32) => {
             [lanes.f64_to_f32([a, b]), lanes.f64_to_f32([c, d])]
         }
         // After rounding to odd, a second rounding gives what a single one would.
-        Dtype::F64 => [
+        Wide::F64 => [
             lanes.f64_to_f32([round_to_odd(lanes, a), round_to_odd(lanes, b)]),
             lanes.f64_to_f32([round_to_odd(lanes, c), round_to_odd(lanes, d)]),
         ],
-        Dtype::F32 => [a, b],
-        Dtype::F16 => f16_to_f32(lanes, a),
-        Dtype::Bf16 => lanes.spread_halves(a),
+        Wide::F32 => [a, b],
+        Wide::F16 => f16_to_f32(lanes, a),
+        Wide::Bf16 => lanes.spread_halves(a),
     }
+}
+
+/// To f16 or bf16.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(in crate::kernel) fn from_singles<L: Simd, D: Encoding>(lanes: L, [a, b]: Two<L>) -> L::Vector {
+    convert::<_, f32, D>(ByIntegers(lanes), [a, b, a, b])[0]
 }
 
 /// Whether a batch holds a value that a CPU set to flush subnormals would lose. For a pair that
@@ -162,14 +169,17 @@ impl<L: Simd> ToBf16 for ByIntegers<L> {
         if rarely(lanes.any_nan(singles)) {
             singles = [truncate_nans(lanes, singles[0]), truncate_nans(lanes, singles[1])];
         }
-        // Round ties away from zero, which leaves their low half zero, and then make those even.
-        // That step takes both vectors at once, as 16-bit halves.
         let half = lanes.splat(0x8000);
-        let [high, low] =
-            lanes.split_halves([lanes.add(singles[0], half), lanes.add(singles[1], half)]);
-        let kept = lanes.or(lanes.nonzero_halves(low), lanes.splat(0xFFFE_FFFE));
-        lanes.order_halves(lanes.and(high, kept))
+        let sums = [lanes.add(singles[0], half), lanes.add(singles[1], half)];
+        lanes.order_halves(ties_to_even(lanes, lanes.split_halves(sums)))
     }
+}
+
+/// Takes the high and the low halves of f32s to which 8000 was added. That has rounded ties away
+/// from zero, and left their low half zero.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(in crate::kernel) fn ties_to_even<L: Simd>(lanes: L, [high, low]: Two<L>) -> L::Vector {
+    lanes.and(high, lanes.or(lanes.nonzero_halves(low), lanes.splat(0xFFFE_FFFE)))
 }
 
 /// Quiets each NaN and clears its low half, so that rounding leaves it alone.

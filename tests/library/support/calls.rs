@@ -1,10 +1,13 @@
-//! Every way to convert a slice, for each of the sixteen pairs, behind one signature.
+//! Every way to convert a slice, for each pair, behind one signature.
 
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use lanecast::{Backend, Bf16, Converter, Dtype, Endian, F16, Float, Format, Report};
+use lanecast::{
+    Backend, Bf16, Converter, Dtype, Endian, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, Float,
+    Format, Report,
+};
 
 use super::Options;
 
@@ -23,6 +26,8 @@ pub(crate) enum Call {
     Decode(Endian),
     Encode(Endian),
     Transcode(Endian, Endian),
+    Bytes(Endian, Endian),
+    BytesUninit(Endian, Endian),
 }
 
 impl Call {
@@ -41,6 +46,8 @@ impl Call {
         Self::Transcode(Endian::Little, Endian::Big),
         Self::Transcode(Endian::Big, Endian::Little),
         Self::Transcode(Endian::Big, Endian::Big),
+        Self::Bytes(Endian::Little, Endian::Big),
+        Self::BytesUninit(Endian::Big, Endian::Big),
     ];
 
     /// The byte order of the source and of the destination, where they are bytes and so need no
@@ -49,7 +56,9 @@ impl Call {
         match self {
             Self::Decode(order) => [Some(order), None],
             Self::Encode(order) => [None, Some(order)],
-            Self::Transcode(from, to) => [Some(from), Some(to)],
+            Self::Transcode(from, to) | Self::Bytes(from, to) | Self::BytesUninit(from, to) => {
+                [Some(from), Some(to)]
+            }
             _ => [None, None],
         }
     }
@@ -72,16 +81,28 @@ impl fmt::Debug for Pair {
 }
 
 impl Pair {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
-        fn from<S: Bits>() -> [Pair; 4] {
-            [
-                Pair::of::<S, f64>(),
-                Pair::of::<S, f32>(),
-                Pair::of::<S, F16>(),
-                Pair::of::<S, Bf16>(),
-            ]
+    /// All 64.
+    pub(crate) fn every() -> impl Iterator<Item = Self> {
+        macro_rules! square {
+            ($($type:ident)*) => {{
+                fn from<S: Bits>() -> [Pair; 8] {
+                    [$(Pair::of::<S, $type>()),*]
+                }
+                [$(from::<$type>()),*]
+            }};
         }
-        [from::<f64>(), from::<f32>(), from::<F16>(), from::<Bf16>()].into_iter().flatten()
+        square!(f64 f32 F16 Bf16 F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz).into_iter().flatten()
+    }
+
+    /// One for each loop. The 8-bit types share theirs, and take turns.
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        let is_taken = |from: usize, to: usize| match (from < 4, to < 4) {
+            (true, true) => true,
+            (true, false) => to - 4 == (from + 3) % 4,
+            (false, true) => from - 4 == to,
+            (false, false) => from == 5 && to <= 5,
+        };
+        Self::every().enumerate().filter(move |(i, _)| is_taken(i / 8, i % 8)).map(|(_, pair)| pair)
     }
 
     pub(crate) fn of<S: Bits, D: Bits>() -> Self {
@@ -137,11 +158,15 @@ bits!(f64 F64, from f64);
 bits!(f32 F32, from f64 f32);
 bits!(F16 F16, from f64 f32 F16 Bf16);
 bits!(Bf16 Bf16, from f64 f32 F16 Bf16);
+bits!(F8E4M3 F8E4M3, from f64 f32 F16 Bf16 F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz);
+bits!(F8E5M2 F8E5M2, from f64 f32 F16 Bf16 F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz);
+bits!(F8E4M3Fnuz F8E4M3Fnuz, from f64 f32 F16 Bf16 F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz);
+bits!(F8E5M2Fnuz F8E5M2Fnuz, from f64 f32 F16 Bf16 F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz);
 
 #[expect(unsafe_code)]
-fn typed<T>(bytes: &mut [u8]) -> &mut [T] {
+pub(crate) fn typed<T>(bytes: &mut [u8]) -> &mut [T] {
     assert!(bytes.as_ptr().cast::<T>().is_aligned());
-    // SAFETY: aligned and in bounds; `T` is a float here, or one in a `MaybeUninit`.
+    // SAFETY: aligned and in bounds; `T` is a number here, or one in a `MaybeUninit`.
     unsafe { slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len() / size_of::<T>()) }
 }
 
@@ -176,6 +201,19 @@ fn run<S: Bits, D: Bits>(
         Call::Transcode(from, to) => {
             let (from, to) = (Format::new(pair.from, from), Format::new(pair.to, to));
             return Some(converter.transcode(src, from, dst, to).unwrap());
+        }
+        Call::Bytes(from, to) => {
+            converter
+                .convert_bytes(src, Format::new(pair.from, from), dst, Format::new(pair.to, to))
+                .unwrap();
+        }
+        Call::BytesUninit(from, to) => {
+            let (from, to, whole) =
+                (Format::new(pair.from, from), Format::new(pair.to, to), dst.as_ptr_range());
+            assert_eq!(
+                converter.convert_bytes_uninit(src, from, typed(dst), to).unwrap().as_ptr_range(),
+                whole
+            );
         }
     }
     None

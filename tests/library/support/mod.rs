@@ -1,7 +1,9 @@
+pub(crate) mod blocks;
 pub(crate) mod calls;
 pub(crate) mod flush;
 pub(crate) mod inputs;
 pub(crate) mod oracle;
+pub(crate) mod small;
 
 use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding, Tuning};
 

@@ -1,4 +1,4 @@
-//! The right results, from rustc_apfloat and the documented table of NaNs.
+//! The right results, from rustc_apfloat, the lists of 8-bit values and the documented table of NaNs.
 
 use lanecast::{Dtype, NanPolicy, Overflow, Report, Rounding};
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single};
@@ -6,10 +6,15 @@ use rustc_apfloat::{Float, FloatConvert, Round};
 
 use super::Options;
 use super::calls::Pair;
+use super::small::Small;
 
 /// The library's enums can grow, and a new member must not pass for an old one.
 fn unknown(member: impl std::fmt::Debug) -> ! {
     panic!("the oracle does not know {member:?}")
+}
+
+fn small(dtype: Dtype) -> Small {
+    Small::of(dtype).unwrap_or_else(|| unknown(dtype))
 }
 
 /// The value of `bits`, exactly.
@@ -22,7 +27,7 @@ pub(crate) fn value(dtype: Dtype, bits: u64) -> Quad {
         Dtype::F32 => widen::<Single>(bits),
         Dtype::F16 => widen::<Half>(bits),
         Dtype::Bf16 => widen::<BFloat>(bits),
-        _ => unknown(dtype),
+        _ => widen::<Double>(small(dtype).value(bits).to_bits()),
     }
 }
 
@@ -49,13 +54,14 @@ pub(crate) fn round(value: Quad, dtype: Dtype, rounding: Rounding) -> u64 {
     }
 }
 
+/// The bits after those of `MAX`.
 pub(crate) fn infinity(dtype: Dtype) -> u64 {
     match dtype {
         Dtype::F64 => 0x7FF0 << 48,
         Dtype::F32 => 0x7F80_0000,
         Dtype::F16 => 0x7C00,
         Dtype::Bf16 => 0x7F80,
-        _ => unknown(dtype),
+        _ => small(dtype).largest + 1,
     }
 }
 
@@ -64,6 +70,10 @@ pub(crate) fn sign(dtype: Dtype) -> u64 {
 }
 
 pub(crate) fn convert(Pair { from, to, .. }: Pair, options: Options, bits: u64) -> (u64, Report) {
+    convert_types(from, to, options, bits)
+}
+
+pub(crate) fn convert_types(from: Dtype, to: Dtype, options: Options, bits: u64) -> (u64, Report) {
     let mut report = Report::default();
     let input = value(from, bits);
     report.nan = input.is_nan().into();
@@ -72,6 +82,9 @@ pub(crate) fn convert(Pair { from, to, .. }: Pair, options: Options, bits: u64) 
     }
     if input.is_nan() {
         return (nan_from_f32(to, options.nan, nan_to_f32(from, options.nan, bits)), report);
+    }
+    if let Some(small) = Small::of(to) {
+        return small.round(round(input, Dtype::F64, Rounding::NearestEven), options);
     }
 
     let mut result = round(input, to, options.rounding);
@@ -101,7 +114,8 @@ fn nan_to_f32(from: Dtype, policy: NanPolicy, bits: u64) -> u64 {
         (Dtype::F16, NanPolicy::CUDA) => 0x7FFF_FFFF,
         (Dtype::F16, _) => shifted_f16 | QUIET,
         (Dtype::F64, _) => bits >> 63 << 31 | QUIET | bits >> 29 & 0x7F_FFFF,
-        _ => unknown(from),
+        (_, NanPolicy::CUDA) => 0x7FFF_FFFF,
+        _ => (bits & small(from).sign) << 24 | QUIET,
     }
 }
 
@@ -119,6 +133,14 @@ fn nan_from_f32(to: Dtype, policy: NanPolicy, bits: u64) -> u64 {
         (Dtype::F16, NanPolicy::CANONICAL) => 0x7E00,
         (Dtype::F16, NanPolicy::ONNX_RUNTIME | NanPolicy::EIGEN) => sign | 0x7E00,
         (Dtype::F16, _) => sign | 0x7E00 | bits >> 13 & 0x3FF,
+        (Dtype::F8E4M3, NanPolicy::CANONICAL)
+        | (Dtype::F8E4M3 | Dtype::F8E5M2, NanPolicy::CUDA) => 0x7F,
+        (Dtype::F8E5M2, NanPolicy::CANONICAL) => 0x7E,
+        (Dtype::F8E5M2, NanPolicy::PADDLE | NanPolicy::ONNX_RUNTIME) | (Dtype::F8E4M3, _) => {
+            sign >> 8 | 0x7F
+        }
+        (Dtype::F8E5M2, _) => sign >> 8 | 0x7E,
+        (Dtype::F8E4M3Fnuz | Dtype::F8E5M2Fnuz, _) => 0x80,
         _ => unknown(to),
     }
 }
