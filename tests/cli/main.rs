@@ -6,6 +6,7 @@ mod changing;
 mod containers;
 mod damaged;
 mod diff;
+mod eight_bits;
 mod folder;
 mod inspect;
 mod limits;

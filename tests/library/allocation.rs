@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 use lanecast::{Backend, Converter};
 
+use crate::support::blocks::{CALLS, Matrix, Types};
 use crate::support::calls::Pair;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -46,6 +47,23 @@ fn only_convert_to_vec_allocates() {
             converter.swap_raw_in_place(dst, pair.to.size()).unwrap();
             let made = ALLOCATIONS.get() - before;
             assert_eq!(made, usize::from(format!("{call:?}") == "ToVec"), "{pair:?}, {call:?}");
+        }
+    }
+}
+
+#[test]
+fn scaled_blocks_do_not_allocate() {
+    for types in Types::all() {
+        let matrix = Matrix::random(types, [9, 300], [4, 32], &mut fastrand::Rng::with_seed(1));
+        for (call, converter) in CALLS
+            .into_iter()
+            .flat_map(|call| matrix.on_every_backend().into_iter().map(move |on| (call, on)))
+        {
+            matrix.with_slices(|slices| {
+                let before = ALLOCATIONS.get();
+                (types.run)(call, converter, matrix.blocks(), slices);
+                assert_eq!(ALLOCATIONS.get(), before, "{call:?}, {types:?}");
+            });
         }
     }
 }

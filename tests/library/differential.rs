@@ -5,9 +5,14 @@ use lanecast::Backend;
 use crate::support::calls::{Call, Expected, Pair};
 use crate::support::{Options, inputs, sampling_step};
 
+/// An emulator has time for one pair of each loop.
+fn pairs() -> Vec<Pair> {
+    if sampling_step() == 1 { Pair::every().collect() } else { Pair::all().collect() }
+}
+
 fn sweep(options: impl Iterator<Item = Options>) {
     let options: Vec<_> = options.collect();
-    for pair in Pair::all() {
+    for pair in pairs() {
         let inputs = inputs::sweep(pair);
         for &options in &options {
             let expected = Expected::by_oracle(pair, options, &inputs);
@@ -28,7 +33,7 @@ fn all_16_bit_inputs_and_rounding_boundaries_with_saturation() {
 
 fn every_call(options: impl Iterator<Item = Options>) {
     for options in options {
-        for pair in Pair::all() {
+        for pair in pairs() {
             let inputs = [inputs::specials(pair), inputs::mixed(pair, 300)].concat();
             Expected::by_oracle(pair, options, &inputs)
                 .check_on_every_backend(pair.calls(), inputs.len());

@@ -39,6 +39,7 @@ mod with_half {
 fn bytemuck_casts_slices() {
     use lanecast::{Bf16, F16};
     assert_eq!(bytemuck::cast_slice::<u16, F16>(&[0x3C00]), [F16::ONE]);
+    assert_eq!(bytemuck::cast_slice::<u8, lanecast::F8E4M3>(&[0x38]), [lanecast::F8E4M3::ONE]);
     assert_eq!(
         bytemuck::cast_slice::<Bf16, u16>(&[Bf16::ONE, bytemuck::Zeroable::zeroed()]),
         [0x3F80, 0]
@@ -55,6 +56,9 @@ fn serde_stores_the_bits_as_half_does() {
     assert_tokens(&F16::ONE, &tokens);
     let tokens = [Token::NewtypeStruct { name: "bf16" }, Token::U16(0x3F80)];
     assert_tokens(&Bf16::ONE, &tokens);
+    let tokens = [Token::NewtypeStruct { name: "f8e5m2" }, Token::U8(0x3C)];
+    assert_tokens(&lanecast::F8E5M2::ONE, &tokens);
+    assert!(serde_json::from_str::<lanecast::F8E4M3>("256").is_err());
 
     assert_eq!(serde_json::to_string(&(F16::NAN, Bf16::NEG_ZERO)).unwrap(), "[32256,32768]");
     assert_eq!(serde_json::from_str::<F16>("15360").unwrap(), F16::ONE);

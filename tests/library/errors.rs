@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use lanecast::{Backend, Converter, Dtype, Endian, Error, ErrorKind, F16, Format};
 
 #[track_caller]
-fn assert_refused<T>(result: Result<T, Error>, kind: ErrorKind, message: &str) {
+pub(crate) fn assert_refused<T>(result: Result<T, Error>, kind: ErrorKind, message: &str) {
     let error = result.err().expect("the call was accepted");
     assert_eq!((error.kind(), error.to_string().as_str()), (kind, message));
 }
@@ -55,11 +55,27 @@ fn wrong_byte_counts() {
             kind,
             message,
         );
+        assert_refused(
+            Converter::new().convert_bytes(&[0; 4], half, &mut bytes, single),
+            kind,
+            message,
+        );
+        let room = &mut vec![MaybeUninit::uninit(); actual];
+        assert_refused(
+            Converter::new().convert_bytes_uninit(&[0; 4], half, room, single),
+            kind,
+            message,
+        );
         assert_eq!((bytes, halves, integers), (vec![7; actual], [F16::ONE; 2], [1; 2]));
     }
     let kind = ErrorKind::PartialElement { bytes: 7, width: 4 };
     let message = "7 bytes are not a whole number of 4-byte elements";
     assert_refused(Converter::new().transcode(&[0; 7], single, &mut [0; 2], half), kind, message);
+    assert_refused(
+        Converter::new().convert_bytes(&[0; 7], single, &mut [0; 2], half),
+        kind,
+        message,
+    );
 }
 
 #[test]

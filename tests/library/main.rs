@@ -6,6 +6,7 @@
 
 mod allocation;
 mod backends;
+mod blocks;
 mod differential;
 mod digests;
 mod ecosystem;
@@ -19,6 +20,7 @@ mod parallel;
 #[cfg(not(target_family = "wasm"))]
 mod properties;
 mod reference;
+mod small;
 #[cfg(not(target_family = "wasm"))]
 mod stack;
 mod support;

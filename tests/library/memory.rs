@@ -4,7 +4,7 @@
 use lanecast::{Backend, Converter, Element, Endian};
 
 use crate::support::calls::{Call, Expected, FOREIGN, Pair};
-use crate::support::{Options, inputs, sampling_step};
+use crate::support::{Options, blocks, inputs, sampling_step};
 
 const CANARY: u8 = 0x5A;
 /// A multiple of every common page size.
@@ -104,6 +104,29 @@ fn lengths_that_get_an_aligning_head() {
     conversions([4096, 4151].into_iter(), |call| {
         matches!(call, Call::WithReport | Call::Encode(FOREIGN))
     });
+}
+
+#[test]
+fn scaled_blocks() {
+    let (mut memory, mut random) = ([(); 3].map(|()| Guarded::new()), fastrand::Rng::with_seed(13));
+    let widths = (2..200).step_by(2 * sampling_step());
+    for (columns, types) in widths.zip(blocks::Types::all().into_iter().cycle()) {
+        let matrix = blocks::Matrix::random(types, [3, columns], [2, 16], &mut random);
+        let ([a, b, c], [values, codes, scales]) =
+            (&mut memory, matrix.bytes().map(|bytes| bytes.len()));
+        for (call, place) in blocks::CALLS
+            .into_iter()
+            .flat_map(|call| [(call, Place::BeforeGuard), (call, Place::AfterGuard { offset: 0 })])
+        {
+            a.with(place, values, |values| {
+                b.with(place, codes, |codes| {
+                    c.with(place, scales, |scales| {
+                        matrix.check_in(call, &matrix.on_every_backend(), [values, codes, scales])
+                    });
+                });
+            });
+        }
+    }
 }
 
 fn pattern(len: usize) -> Vec<u8> {

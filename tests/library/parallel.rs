@@ -1,9 +1,10 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lanecast::{Bf16, Converter, F16};
+use lanecast::{Bf16, Blocks, Converter, F8E4M3, F16};
 use rayon::ThreadPoolBuilder;
 
+use crate::support::blocks::{CALLS, Matrix, Types};
 use crate::support::calls::{Call, Expected, Pair};
 use crate::support::{EAGER, Options, inputs, sampling_step};
 
@@ -13,13 +14,73 @@ const PARALLEL: Converter = Converter::new().with_parallel(true);
 fn any_number_of_threads_gives_the_same_bits_and_counts() {
     for threads in [3, 1, 2, 7].into_iter().step_by(sampling_step()) {
         let pool = ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        for pair in [Pair::of::<f64, F16>(), Pair::of::<Bf16, f32>(), Pair::of::<f32, f32>()] {
+        for pair in [
+            Pair::of::<f64, F16>(),
+            Pair::of::<Bf16, f32>(),
+            Pair::of::<f32, f32>(),
+            Pair::of::<f64, F8E4M3>(),
+        ] {
             let expected =
                 Expected::by_oracle(pair, Options::default(), &inputs::mixed(pair, 10_007));
             for (call, count) in
                 pair.calls().flat_map(|call| [(call, 0), (call, 100), (call, 1_500_007)])
             {
                 pool.install(|| expected.check(call, PARALLEL, count));
+            }
+        }
+    }
+}
+
+#[test]
+fn threads_give_the_same_blocks_as_one_does() {
+    let pool = ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    let (all, mut random) = (Types::all(), fastrand::Rng::with_seed(14));
+    let layouts = [
+        ([1500, 2064], [128, 128]),
+        ([1500, 2064], [1, 32]),
+        ([1501, 2066], [1, 2066]),
+        ([1501, 2066], [1501, 2066]),
+        ([3, 1_000_002], [3, 100]),
+        ([3, 1_000_002], [2, 1_000_002]),
+    ];
+    for (turn, (shape, block)) in layouts.into_iter().enumerate().step_by(sampling_step()) {
+        for &types in all[..20].iter().skip(turn).step_by(9) {
+            // A small matrix repeated, which is much quicker than a large one at random.
+            let seed = Matrix::random(types, [307, 2], [1, 2], &mut random);
+            let repeated =
+                |seed: &[u64], len| Vec::from_iter(seed.iter().copied().cycle().take(len));
+            let scales = Blocks::new(shape, block).unwrap().scale_shape().iter().product();
+            let [mut values, codes] =
+                [&seed.values, &seed.codes].map(|seed| repeated(seed, shape[0] * shape[1]));
+            // Only one thread sees the largest value.
+            let at = random.usize(..values.len());
+            values[at] = 0x5000 << (8 * types.values.size() - 16);
+            let matrix = Matrix {
+                shape,
+                block,
+                values,
+                codes,
+                scales: repeated(&seed.scales, scales),
+                ..seed
+            };
+            for call in CALLS {
+                let outcome = |converter| {
+                    let mut outcome = None;
+                    matrix.with_slices(|mut slices| {
+                        let report = (types.run)(
+                            call,
+                            converter,
+                            matrix.blocks(),
+                            slices.each_mut().map(|slice| &mut **slice),
+                        );
+                        outcome = Some((slices.map(|slice| slice.to_vec()), report));
+                    });
+                    outcome
+                };
+                assert!(
+                    pool.install(|| outcome(PARALLEL)) == outcome(Converter::new()),
+                    "{call:?}, {types:?}, {block:?}"
+                );
             }
         }
     }
@@ -110,6 +171,29 @@ mod who_writes {
         assert_eq!(writers(PARALLEL, 700_000, 1000), [2, 2]);
         assert_eq!(writers(PARALLEL, 699_000, 10), [1, 1]);
         assert_eq!(writers(Converter::new(), 700_000, 10), [1, 1]);
+    }
+
+    #[test]
+    fn large_matrices_are_shared() {
+        let (ones, codes) = (vec![1f32; 1 << 20], vec![F8E4M3::ONE; 1 << 20]);
+        for block in [[128, 128], [1024, 1024]] {
+            let blocks = Blocks::new([1024, 1024], block).unwrap();
+            let scales = &vec![1f32; blocks.scale_shape().iter().product()];
+            let quantize = |dst: &mut [u8]| {
+                PARALLEL
+                    .quantize(&ones, blocks, F8E4M3::slice_from_bits_mut(dst), &mut scales.clone())
+                    .unwrap();
+            };
+            let dequantize = |dst: &mut [u8]| {
+                PARALLEL
+                    .dequantize(&codes, scales, blocks, bytemuck::cast_slice_mut::<u8, f32>(dst))
+                    .unwrap();
+            };
+            assert_eq!(
+                [most_writers(1 << 20, 1000, quantize), most_writers(4 << 20, 1000, dequantize)],
+                [2, 2]
+            );
+        }
     }
 }
 

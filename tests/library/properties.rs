@@ -26,7 +26,7 @@ proptest! {
 
     #[test]
     fn any_call_on_any_backend_matches_the_oracle(
-        (pair, inputs) in select(Pair::all().collect::<Vec<_>>()).prop_flat_map(|pair| (Just(pair), awkward_values(pair))),
+        (pair, inputs) in select(Pair::every().collect::<Vec<_>>()).prop_flat_map(|pair| (Just(pair), awkward_values(pair))),
         options in prop_oneof![Just(Options::default()), select(Options::all().collect::<Vec<_>>())],
         call: Index,
     ) {

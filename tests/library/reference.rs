@@ -1,13 +1,15 @@
 //! Single values against the oracle, and the inputs that other libraries get wrong.
 
-use lanecast::{Backend, Bf16, Converter, F16, NanPolicy, Overflow, Rounding};
+use lanecast::{
+    Backend, Bf16, Converter, F8E4M3, F8E4M3Fnuz, F8E5M2, F16, NanPolicy, Overflow, Rounding,
+};
 
 use crate::support::calls::{Expected, Pair};
 use crate::support::{Options, inputs, oracle};
 
 #[test]
 fn convert_one_matches_the_oracle() {
-    for pair in Pair::all() {
+    for pair in Pair::every() {
         let inputs =
             [inputs::specials(pair), inputs::sweep(pair).into_iter().step_by(13).collect()]
                 .concat();
@@ -57,6 +59,16 @@ pub(crate) fn check_traps() {
         (Pair::of::<F16, f32>(), saturating, 0x7C00, 0x7F80_0000),
         (Pair::of::<F16, Bf16>(), saturating, 0xFC00, 0xFF7F),
         (Pair::of::<f32, f32>(), saturating, 0x7F80_0000, 0x7F80_0000),
+        (Pair::of::<f32, F8E4M3>(), default, 0x3F88_0001, 0x39),
+        (Pair::of::<f64, F8E4M3>(), default, 0x3FF1_0000_0000_1000, 0x39),
+        (Pair::of::<f32, F8E4M3>(), default, 464f32.to_bits().into(), 0x7E),
+        (Pair::of::<f32, F8E4M3>(), default, 465f32.to_bits().into(), 0x7F),
+        (Pair::of::<f32, F8E4M3>(), saturating, 465f32.to_bits().into(), 0x7E),
+        (Pair::of::<f32, F8E4M3>(), truncating, 0xFF80_0000, 0xFF),
+        (Pair::of::<F8E4M3, f32>(), default, 0x7F, 0x7FC0_0000),
+        (Pair::of::<f32, F8E4M3Fnuz>(), default, (-1e-6f32).to_bits().into(), 0),
+        (Pair::of::<F8E5M2, F16>(), saturating, 0xFC, 0xFC00),
+        (Pair::of::<F8E5M2, F8E4M3>(), saturating, 0xFC, 0xFE),
     ] {
         assert_gives(pair, options, input, output);
     }
@@ -74,14 +86,20 @@ fn each_policy_gives_its_row_of_the_table() {
         (Pair::of::<f32, F16>(), 0xFF95_5555),
         (Pair::of::<Bf16, f32>(), 0xFF95),
         (Pair::of::<F16, f32>(), 0xFD55),
+        (Pair::of::<f32, F8E4M3>(), 0xFF95_5555),
+        (Pair::of::<f32, F8E5M2>(), 0xFF95_5555),
+        (Pair::of::<F8E5M2, f32>(), 0xFD),
     ];
     for (nan, row) in [
-        (NanPolicy::PROPAGATE, [0xFFD5, 0xFEAA, 0xFF95_0000, 0xFFEA_A000]),
-        (NanPolicy::CANONICAL, [0x7FC0, 0x7E00, 0x7FC0_0000, 0x7FC0_0000]),
-        (NanPolicy::PADDLE, [0x7FFF, 0xFEAA, 0xFF95_0000, 0xFFEA_A000]),
-        (NanPolicy::ONNX_RUNTIME, [0x7FC1, 0xFE00, 0x7FC0_0000, 0xFFAA_A000]),
-        (NanPolicy::EIGEN, [0xFFC0, 0xFE00, 0xFF95_0000, 0xFFAA_A000]),
-        (NanPolicy::CUDA, [0x7FFF, 0x7FFF, 0xFF95_0000, 0x7FFF_FFFF]),
+        (NanPolicy::PROPAGATE, [0xFFD5, 0xFEAA, 0xFF95_0000, 0xFFEA_A000, 0xFF, 0xFE, 0xFFC0_0000]),
+        (NanPolicy::CANONICAL, [0x7FC0, 0x7E00, 0x7FC0_0000, 0x7FC0_0000, 0x7F, 0x7E, 0x7FC0_0000]),
+        (NanPolicy::PADDLE, [0x7FFF, 0xFEAA, 0xFF95_0000, 0xFFEA_A000, 0xFF, 0xFF, 0xFFC0_0000]),
+        (
+            NanPolicy::ONNX_RUNTIME,
+            [0x7FC1, 0xFE00, 0x7FC0_0000, 0xFFAA_A000, 0xFF, 0xFF, 0xFFC0_0000],
+        ),
+        (NanPolicy::EIGEN, [0xFFC0, 0xFE00, 0xFF95_0000, 0xFFAA_A000, 0xFF, 0xFE, 0xFFC0_0000]),
+        (NanPolicy::CUDA, [0x7FFF, 0x7FFF, 0xFF95_0000, 0x7FFF_FFFF, 0x7F, 0x7F, 0x7FFF_FFFF]),
     ] {
         for ((pair, input), output) in columns.into_iter().zip(row) {
             assert_gives(pair, Options { nan, ..Options::default() }, input, output);

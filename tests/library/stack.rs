@@ -3,7 +3,7 @@
 use lanecast::{Backend, Converter};
 
 use crate::support::calls::{Expected, Pair};
-use crate::support::{Options, inputs};
+use crate::support::{Options, blocks, inputs};
 
 /// Half of what musl gives a C thread. An overflow aborts the tests.
 const STACK_BYTES: usize = 64 << 10;
@@ -18,6 +18,10 @@ fn every_call_fits_a_small_stack() {
             for count in [3, 100, 5001] {
                 expected.check_on_every_backend(pair.calls(), count);
             }
+        }
+        for types in blocks::Types::all() {
+            blocks::Matrix::random(types, [3, 100], [2, 32], &mut fastrand::Rng::with_seed(1))
+                .check();
         }
         for (backend, width) in
             Backend::available().flat_map(|backend| [2, 4, 8, 16].map(|width| (backend, width)))
