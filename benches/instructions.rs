@@ -8,7 +8,9 @@ use std::hint::black_box;
 use iai_callgrind::{
     Callgrind, EventKind, LibraryBenchmarkConfig, library_benchmark, library_benchmark_group, main,
 };
-use lanecast::{Backend, Bf16, Converter, Endian, F16, Float, Rounding};
+use lanecast::{
+    Backend, Bf16, Blocks, Converter, E8M0, Endian, F4x2, F8E4M3, F16, Float, Rounding,
+};
 
 const VALUES: usize = 2048;
 
@@ -73,6 +75,18 @@ fn truncate(converter: Converter, src: &[f32], dst: &mut [Bf16]) {
     convert(converter.with_rounding(Rounding::TowardZero), src, dst);
 }
 
+fn to_mxfp4(converter: Converter, src: &[Bf16], codes: &mut [F8E4M3]) {
+    let (blocks, mut scales) =
+        (Blocks::new([1, VALUES], [1, 32]).unwrap(), [E8M0::default(); VALUES / 32]);
+    let pairs: &mut [F4x2] = bytemuck::cast_slice_mut(&mut codes[..VALUES / 2]);
+    converter.quantize(src, blocks, pairs, &mut scales).unwrap();
+}
+
+fn from_fp8(converter: Converter, codes: &[F8E4M3], dst: &mut [Bf16]) {
+    let blocks = Blocks::new([1, VALUES], [1, 128]).unwrap();
+    converter.dequantize(codes, &[0.3; VALUES / 128], blocks, dst).unwrap();
+}
+
 // Budgets for scalar, portable, sse4 and avx2.
 budgets! {
     f32_to_bf16: f32 => Bf16, convert, [11_700, 9_500, 5_700, 2_600];
@@ -87,6 +101,12 @@ budgets! {
     f64_to_f32: f64 => f32, convert, [54_200, 7_800, 4_400, 1_690];
     f64_to_bf16: f64 => Bf16, convert, [54_200, 32_500, 19_600, 8_800];
     f64_to_f16: f64 => F16, convert, [54_300, 35_000, 19_600, 4_800];
+    f32_to_e4m3: f32 => F8E4M3, convert, [180_700, 25_200, 12_200, 5_700];
+    bf16_to_e4m3: Bf16 => F8E4M3, convert, [191_900, 26_300, 12_900, 5_900];
+    e4m3_to_f32: F8E4M3 => f32, convert, [73_400, 28_300, 7_400, 3_300];
+    e4m3_to_bf16: F8E4M3 => Bf16, convert, [134_200, 36_100, 6_000, 2_800];
+    quantize: Bf16 => F8E4M3, to_mxfp4, [464_200, 60_900, 43_700, 32_000];
+    dequantize: F8E4M3 => Bf16, from_fp8, [496_500, 59_700, 32_400, 25_400];
     swap_16: F16 => F16, swap, [2_300, 1_380, 1_170, 640];
     swap_32: f32 => f32, swap, [6_600, 2_700, 2_300, 1_170];
     swap_64: f64 => f64, swap, [15_300, 5_200, 4_400, 2_300];

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import block_peers
 import ml_dtypes
 import numkong
 import numpy as np
@@ -20,7 +21,11 @@ TYPES: dict[str, tuple[Any, Any]] = {
     "f32": (np.float32, torch.float32),
     "f16": (np.float16, torch.float16),
     "bf16": (ml_dtypes.bfloat16, torch.bfloat16),
+    "e4m3": (ml_dtypes.float8_e4m3fn, torch.float8_e4m3fn),
 }
+PAIRS = [("f32", "bf16"), ("f32", "f16"), ("bf16", "f32"), ("f16", "f32")]
+PAIRS += [(wide, "e4m3") for wide in ("f32", "bf16", "f16")]
+PAIRS += [("e4m3", wide) for wide in ("f32", "bf16", "f16")]
 L2, HUGE = 1 << 16, 1 << 27
 BRIDGE = ctypes.CDLL(sys.argv[1])
 
@@ -72,16 +77,22 @@ def best_seconds(calls: dict[str, Call], rounds: int, repeats: int) -> dict[str,
 def main() -> None:
     torch.set_num_threads(1)
     print("operation\tvalues\tdata\tcontender\tGB/s")
-    for source, target in (("f32", "bf16"), ("f32", "f16"), ("bf16", "f32"), ("f16", "f32")):
+    for source, target in PAIRS:
         # The cost of a call from Python, which is taken off.
         calls, arrays = contenders(source, target, 32)
         overhead = best_seconds(calls, 50, 1000)
-        for count, rounds, repeats in ((L2, 100, 100), (HUGE, 6, 1)):
+        # The peers take up to a hundred times as long over 8 bits.
+        sizes = [(L2, 100, 5)] if "e4m3" in (source, target) else [(L2, 100, 100), (HUGE, 6, 1)]
+        for count, rounds, repeats in sizes:
             calls, arrays = contenders(source, target, count)
             moved = sum(array.nbytes for array in arrays)
             for name, seconds in best_seconds(calls, rounds, repeats).items():
                 speed = moved / (seconds - overhead[name]) / 1e9
                 print(f"{source} to {target}\t{count}\tweights\t{name}\t{speed:.2f}", flush=True)
+    for operation, moved, calls in block_peers.cases(BRIDGE):
+        for name, seconds in best_seconds(calls, 5, 1).items():
+            count, speed = block_peers.SIDE**2, moved / seconds / 1e9
+            print(f"blocks, {operation}\t{count}\tweights\t{name}\t{speed:.3f}", flush=True)
 
 
 main()

@@ -61,6 +61,7 @@ def section(folder: Path) -> list[str]:
                 tables.options(results),
                 tables.other_ratios(results),
                 tables.throughput(results),
+                tables.low_precision(results),
             ]
         elif part == "peers":
             parts.append(tables.python_peers(Results(path)))

@@ -115,21 +115,42 @@ def throughput(results: Results) -> str:
     names = backends(results.largest(MAIN_OPERATIONS[0]))
     rows = []
     for operation in results.operations():
-        if "scalar" in results.largest(operation):
+        if "scalar" in results.largest(operation) and not operation.startswith("8 bits"):
             for size, speeds in results.by_cache(operation).items():
                 figures = [speeds["memcpy"], usual_peer(speeds), *(speeds[name] for name in names)]
                 rows.append([operation, size, *(f"{figure:.1f}" for figure in figures)])
     return table(["GB/s", "Size", "memcpy", "peer", *names], rows)
 
 
+def low_precision(results: Results) -> str:
+    names = backends(results.largest(MAIN_OPERATIONS[0]))[1:]
+    rows = []
+    for operation in results.operations():
+        if operation.startswith(("8 bits", "blocks")):
+            cached, huge = (
+                results.at(operation, results.sizes(operation)[-2]),
+                results.largest(operation),
+            )
+            tiny, plain = (results.at(operation, L1, data) for data in ("subnormals", "weights"))
+            rows.append(
+                [
+                    operation.split(", ")[1],
+                    *(f"{cached[name]:.1f}" for name in names),
+                    f"{huge['lanecast'] / huge['memcpy']:.2f}",
+                    f"{tiny['lanecast'] / plain['lanecast']:.2f}" if tiny else "",
+                ]
+            )
+    return table(["GB/s in L2", *names, "512 MB ÷ memcpy", "subnormal ÷ weights"], rows)
+
+
 def python_peers(results: Results) -> str:
     names = list(results.largest(MAIN_OPERATIONS[0]))
     rows = []
     for operation in results.operations():
-        for size, values in zip(("L2", "512 MB"), results.sizes(operation)):
+        for values in results.sizes(operation):
             speeds = results.at(operation, values)
-            lead = speeds["lanecast"] / max(speeds["NumKong"], speeds["PyTorch"])
-            rows.append(
-                [operation, size, *(f"{speeds[name]:.1f}" for name in names), f"{lead:.2f}"]
-            )
+            lead = speeds["lanecast"] / max(speeds.get("NumKong", 0), speeds["PyTorch"])
+            size = {1 << 16: "L2", 1 << 24: "16 million", 1 << 27: "512 MB"}[values]
+            cells = (f"{speeds[name]:.1f}" if name in speeds else "" for name in names)
+            rows.append([operation.split(", ")[-1], size, *cells, f"{lead:.2f}"])
     return table(["GB/s", "Size", *names, "÷ fastest peer"], rows)

@@ -1,5 +1,6 @@
 //! What is timed: operation × size × data, each with lanecast's backends, its peers and memcpy.
 
+mod blocks;
 mod data;
 
 use std::hint::black_box;
@@ -9,7 +10,7 @@ use bytemuck::Pod;
 use byteorder::ByteOrder;
 use half::slice::HalfFloatSliceExt;
 use lanecast::{
-    Backend, Bf16, Converter, Element, Endian, F16, Float, NanPolicy, Overflow, Rounding,
+    Backend, Bf16, Converter, Element, Endian, F8E4M3, F16, Float, NanPolicy, Overflow, Rounding,
 };
 use rayon::prelude::*;
 
@@ -121,8 +122,8 @@ fn conversions<S: Float + Pod, D: Float + Pod>(
 ) -> Vec<Case> {
     let widest = size_of::<S>().max(size_of::<D>());
     let mut sizes = sizes(widest);
-    if widest == 8 {
-        sizes.retain(|&values| [L1, L2, HUGE / 8].contains(&values));
+    if widest == 8 || size_of::<S>().min(size_of::<D>()) == 1 {
+        sizes.retain(|&values| [L1, L2, HUGE / widest].contains(&values));
     }
     let by_size = sizes.into_iter().map(|values| (values, Data::Weights));
     let by_data = [Data::Nans, Data::Subnormals, Data::Misaligned].map(|data| (L1, data));
@@ -232,6 +233,7 @@ fn swap_calls(values: usize) -> Case {
 pub(crate) fn all() -> Vec<Case> {
     use half::{bf16, f16};
     let (single, small) = (f64::from(f32::MIN_POSITIVE), F16::MIN_POSITIVE.to_f64());
+    let tiny = F8E4M3::MIN_POSITIVE.to_f64();
     // `half` has a software path of its own only for f16; its bf16 code is the same everywhere.
     let mut cases: Vec<Case> = [
         conversions::<f32, Bf16>("f32 to bf16", single, |case| {
@@ -263,6 +265,12 @@ pub(crate) fn all() -> Vec<Case> {
         conversions::<f32, f64>("f32 to f64", single, |case| {
             case.add("as", each(|x: f32| f64::from(x)))
         }),
+        conversions::<f32, F8E4M3>("8 bits, f32 to E4M3", tiny, |_| ()),
+        conversions::<Bf16, F8E4M3>("8 bits, bf16 to E4M3", tiny, |_| ()),
+        conversions::<F16, F8E4M3>("8 bits, f16 to E4M3", tiny, |_| ()),
+        conversions::<F8E4M3, f32>("8 bits, E4M3 to f32", tiny, |_| ()),
+        conversions::<F8E4M3, Bf16>("8 bits, E4M3 to bf16", tiny, |_| ()),
+        conversions::<F8E4M3, F16>("8 bits, E4M3 to f16", tiny, |_| ()),
     ]
     .into_iter()
     .flatten()
@@ -271,6 +279,7 @@ pub(crate) fn all() -> Vec<Case> {
         cases.extend([
             options::<f32, Bf16>("options, f32 to bf16", values),
             options::<f32, F16>("options, f32 to f16", values),
+            options::<f32, F8E4M3>("options, f32 to E4M3", values),
             options::<Bf16, f32>("options, bf16 to f32", values),
             options::<F16, f32>("options, f16 to f32", values),
             narrowing_calls::<Bf16>("calls, f32 to bf16", values),
@@ -286,6 +295,7 @@ pub(crate) fn all() -> Vec<Case> {
         arithmetic("arithmetic, a * b", Bf16::mul, bf16::mul),
         arithmetic("arithmetic, a / b", Bf16::div, bf16::div),
     ]);
+    cases.extend(blocks::all());
     cases
 }
 
