@@ -64,6 +64,15 @@ def check_arrays(source: Path, target: Path) -> None:
     lanecast("convert", source, target, "--from", "bf16", "--to", "f32", "--force")
     assert_same(np.load(target), values.astype(ml_dtypes.bfloat16).astype(np.float32), "from bf16")
 
+    for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"):
+        small = (values * 40).astype(getattr(ml_dtypes, f"float8_{name}"))
+        np.save(source, values * 40)
+        lanecast("convert", source, target, "--to", name, "--force")
+        assert_same(np.load(target).view(small.dtype), small, f"to {name}")
+        np.save(source, small)
+        lanecast("convert", source, target, "--from", name, "--to", "f32", "--force")
+        assert_same(np.load(target), small.astype(np.float32), f"from {name}")
+
     for stored in ("<i2", ">f8", "<c8", ">c16", "<U3", "<m8[s]", "|b1"):
         original = np.arange(5).astype(stored)
         np.save(source, original)

@@ -4,7 +4,7 @@
 
 use core::hint::black_box;
 
-use lanecast::{Bf16, F16};
+use lanecast::{Bf16, F8E4M3, F16};
 
 /// A slice of which the compiler knows nothing.
 fn unknown<T>() -> &'static mut [T] {
@@ -19,6 +19,9 @@ fn main() -> ! {
         }
         if cfg!(feature = "f32-to-f16") {
             black_box(lanecast::convert::<f32, F16>(unknown(), unknown()).is_ok());
+        }
+        if cfg!(feature = "f32-to-e4m3") {
+            black_box(lanecast::convert::<f32, F8E4M3>(unknown(), unknown()).is_ok());
         }
         if cfg!(feature = "bf16-to-f32") {
             black_box(lanecast::convert::<Bf16, f32>(unknown(), unknown()).is_ok());
