@@ -20,6 +20,9 @@ use crate::types::view::{self, Sink};
 use grid::Grid;
 use tile::{Dequantize, DequantizePairs, Quantize};
 
+/// No code overflows f32 under a smaller scale.
+const LARGE_SCALE: f32 = f32::MAX / 65536.0;
+
 pub(crate) type Conversion<'a> = &'a (dyn Fn(&[u8], &mut [Sink]) -> Report + Sync);
 
 /// The matrix's plain side. The kernels take f32 and bf16.
@@ -99,14 +102,17 @@ impl<'a> Matrix<'a> {
         scales: ScalesRef<'_>,
         values: Range<usize>,
         buffer: &'s mut TileScales,
-        is_delicate: bool,
+        flushes: bool,
+        counts: bool,
     ) -> (Tile<'s>, Backend) {
         let shift = self.grid.shift;
         let granules = &mut buffer[..values.len().div_ceil(1 << shift)];
         scales.spread(self.grid, values, granules);
         let kind = ScaleKind::of(granules);
-        let backend =
-            if is_delicate && kind == ScaleKind::Any { Backend::SCALAR } else { self.backend };
+        let may_overflow = |&scale: &u32| f32::from_bits(scale).abs() >= LARGE_SCALE;
+        let is_delicate =
+            kind == ScaleKind::Any && (flushes || counts && granules.iter().any(may_overflow));
+        let backend = if is_delicate { Backend::SCALAR } else { self.backend };
         (Tile { small: self.small, scales: buffer, shift, kind }, backend)
     }
 
@@ -126,9 +132,13 @@ impl<'a> Matrix<'a> {
             let tiles = codes.chunks(code_bytes).zip(dst.chunks_mut(value_bytes));
             for ((mut codes, dst), start) in tiles.zip((start..).step_by(TILE)) {
                 let count = codes.len() * in_a_byte;
-                let is_delicate = scratch.flushes || counts;
-                let (tile, backend) =
-                    self.prepare(scales, start..start + count, scratch.scales, is_delicate);
+                let (tile, backend) = self.prepare(
+                    scales,
+                    start..start + count,
+                    scratch.scales,
+                    scratch.flushes,
+                    counts,
+                );
                 if in_a_byte == 2 {
                     if matches!(self.values, Values::Bf16)
                         && backend.run(DequantizePairs { pairs: codes, dst, tile })
@@ -213,7 +223,7 @@ impl<'a> Matrix<'a> {
         for ((src, packed), start) in tiles.zip((start..).step_by(TILE)) {
             let count = packed.len() * in_a_byte;
             let (tile, backend) =
-                self.prepare(scales, start..start + count, scratch.scales, scratch.flushes);
+                self.prepare(scales, start..start + count, scratch.scales, scratch.flushes, false);
             let codes =
                 Sink::of(if in_a_byte == 2 { &mut scratch.codes[..count] } else { &mut *packed });
             match self.as_kernels_take(src, scratch.singles) {
