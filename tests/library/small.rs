@@ -31,10 +31,9 @@ where
     ] {
         let options = Options { rounding, ..Options::default() };
         for bits in inputs::sweep(pair).into_iter().filter(|&bits| !f64::from_bits(bits).is_nan()) {
-            // Toward zero, apfloat leaves E4M3's 480 to 512 on its NaN instead of going to `MAX`.
-            if (480.0..512.0).contains(&f64::from_bits(bits).abs())
-                && rounding != Rounding::NearestEven
-            {
+            // apfloat swaps the two directions for a negative value that rounds to E4M3's NaN.
+            let has_side = matches!(rounding, Rounding::TowardPositive | Rounding::TowardNegative);
+            if small == E4M3 && has_side && (-512.0..-448.0).contains(&f64::from_bits(bits)) {
                 continue;
             }
             let theirs: F = Double::from_bits(bits.into()).convert_r(round, &mut false).value;
