@@ -169,7 +169,13 @@ impl Converter {
     #[inline]
     pub const fn convert_one<S: Float, D: Float>(self, value: S) -> D {
         let (from, to) = const { (dtype_of::<S>(), dtype_of::<D>()) };
-        let outcome = reference::convert(view::to_bits(value) as u64, from, to, self.options);
+        let bits = view::to_bits(value) as u64;
+        // A caller's debug build gives stack to all that is inlined, even if it never runs.
+        let outcome = if const { size_of::<S>() > 1 && size_of::<D>() > 1 } {
+            reference::convert_ieee(bits, from, to, self.options)
+        } else {
+            reference::convert(bits, from, to, self.options)
+        };
         view::from_bits(outcome.bits as u128)
     }
 

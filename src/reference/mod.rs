@@ -57,7 +57,7 @@ pub(crate) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options)
 }
 
 #[inline(always)]
-const fn convert_ieee(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
+pub(crate) const fn convert_ieee(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
     if from.is(Dtype::F64) || to.is(Dtype::F64) {
         in_64_bits::value::convert(bits, from, to, options)
     } else {

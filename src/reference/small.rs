@@ -10,7 +10,7 @@ use crate::types::options::Options;
 const SINGLE: Layout = Dtype::F32.layout();
 
 /// One of the types has 8 bits.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
     let (source, target) = (from.layout(), to.layout());
     let nan = source.is_nan(bits);
@@ -34,7 +34,7 @@ pub(super) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options)
 }
 
 /// The f32 of a value that is not a NaN.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) const fn widen(bits: u8, source: Layout) -> u32 {
     let magnitude = bits & (source.sign() as u8 - 1);
     let (widened, _) = value::round_magnitude(magnitude as u32, source, SINGLE, Direction::Nearest);

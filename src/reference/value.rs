@@ -1,5 +1,5 @@
 //! The reference: one value, in plain integer code that shares no arithmetic with the kernels.
-//! Everything is inlined, so that the two types fold into constants.
+//! An optimised build inlines everything, so that the two types fold into constants.
 
 #![allow(clippy::unnecessary_cast, reason = "each cast is needed for one of the two widths")]
 
@@ -9,7 +9,7 @@ use crate::types::dtype::Dtype;
 use crate::types::layout::Layout;
 use crate::types::options::{NanEdit, Options, Overflow, Rounding};
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options) -> Outcome {
     let (source, target) = (from.layout(), to.layout());
     let magnitude = bits & (source.sign() as Bits - 1);
@@ -46,7 +46,7 @@ pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options
 }
 
 /// To a type of 8 bits or fewer, from an f32 or an f64 that is not a NaN.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(crate) const fn narrow(
     bits: Bits,
     source: Layout,
@@ -81,7 +81,7 @@ pub(crate) enum Direction {
 }
 
 impl Direction {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     const fn of(rounding: Rounding, negative: bool) -> Self {
         match (rounding, negative) {
             (Rounding::NearestEven, _) => Self::Nearest,
@@ -92,7 +92,7 @@ impl Direction {
 }
 
 /// A magnitude in the target's encoding, or one beyond its largest, and whether digits were lost.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(crate) const fn round_magnitude(
     magnitude: Bits,
     source: Layout,
@@ -131,7 +131,7 @@ pub(crate) const fn round_magnitude(
 }
 
 /// Gives `value` the target's fraction width, less `extra` bits, and says whether that was inexact.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 const fn round_off(
     value: Bits,
     source: Layout,
@@ -150,7 +150,7 @@ const fn round_off(
     ((value + nudge) >> dropped, value & rest != 0)
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 const fn convert_nan(bits: Bits, source: Layout, target: Layout, edit: NanEdit) -> Bits {
     const SINGLE: Layout = Dtype::F32.layout();
     let edited = move_nan(bits, source, SINGLE) & edit.keep as Bits | edit.set as Bits;
@@ -158,7 +158,7 @@ const fn convert_nan(bits: Bits, source: Layout, target: Layout, edit: NanEdit) 
 }
 
 /// Moves the sign and the top of the payload to their places in another type.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 const fn move_nan(bits: Bits, source: Layout, target: Layout) -> Bits {
     let moved = resize(bits, source.fraction_bits, target.fraction_bits);
     if source.exponent_bits == target.exponent_bits {
@@ -169,13 +169,13 @@ const fn move_nan(bits: Bits, source: Layout, target: Layout) -> Bits {
         | (moved % target.min_normal() as Bits)
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 const fn move_sign(bits: Bits, source: Layout, target: Layout) -> Bits {
     resize(bits, source.bits(), target.bits()) & target.sign() as Bits
 }
 
 /// Widens or narrows a field at its low end.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 const fn resize(field: Bits, from_bits: u32, to_bits: u32) -> Bits {
     field << to_bits.saturating_sub(from_bits) >> from_bits.saturating_sub(to_bits)
 }

@@ -5,8 +5,12 @@ use core::ops::Range;
 use super::layout::Small;
 use super::view::Sink;
 
-/// Values in a tile. A microcontroller has little stack, and gains nothing from a long one.
-pub(crate) const TILE: usize = if cfg!(vector) { 2048 } else { 32 };
+/// Values in a tile. A microcontroller and a debug build have no stack to spare for a long one.
+pub(crate) const TILE: usize = match (cfg!(vector), cfg!(unoptimised)) {
+    (true, false) => 2048,
+    (true, true) => 256,
+    (false, _) => 32,
+};
 /// Values that are worth quantising in one go. They stay in the cache between the two passes.
 pub(crate) const STRIPE: usize = 16 << 10;
 /// The most lanes that a vector has.
