@@ -10,6 +10,7 @@ use super::summary::{Losses, Summary};
 use super::terminal::progress;
 use super::values::{count_infinities, count_zeros};
 use crate::Converter;
+use crate::converter::Infinity;
 
 /// Nothing is in place until `output` is committed.
 pub(super) fn run<'a>(
@@ -68,7 +69,7 @@ impl Pump {
                     let can_underflow = from.dtype().can_round_to(to.dtype());
                     let zeros = if can_underflow { count_zeros(&self.converted, to) } else { 0 };
                     let is_lost =
-                        !to.dtype().layout().has_infinity() && !self.converter.saturates();
+                        self.converter.infinity_after(from.dtype(), to.dtype()) == Infinity::Nan;
                     let infinities = if is_lost { count_infinities(block, from) } else { 0 };
                     losses.add(Losses::new(block.len() / width, zeros, infinities, report));
                     &self.converted

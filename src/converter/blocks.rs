@@ -1,6 +1,6 @@
 //! Matrices in scaled blocks.
 
-use super::Converter;
+use super::{Converter, Infinity};
 use crate::dispatch::blocks::{Conversion, Matrix, Values};
 use crate::dispatch::routes;
 use crate::types::blocks::{BlockCode, BlockScale, Blocks, ScalesRef};
@@ -40,20 +40,15 @@ impl Converter {
         codes: &mut [Q],
         scales: &mut [C],
     ) -> Result<(), Error> {
-        blocks.check(Q::SMALL_TYPE, [src.len(), codes.len(), scales.len()])?;
-        let convert = self.with_default_options().for_tiles::<S, f32>();
-        let Some(matrix) = self.matrix(blocks, Q::SMALL_TYPE, values::<S>(true, &convert)) else {
-            return Ok(());
-        };
-        let (bytes, codes, scales) =
-            (view::slice_as(src), view::slice_as_mut(codes), C::as_scales_mut(scales));
-        #[cfg(feature = "rayon")]
-        if let Some(share) = self.share(src.len(), bytes.len() + codes.len()) {
-            matrix.par_quantize(share, bytes, codes, scales);
-            return Ok(());
-        }
-        matrix.quantize(bytes, codes, scales);
-        Ok(())
+        self.with_source::<S, Q>(blocks, [src.len(), codes.len(), scales.len()], |matrix| {
+            let (bytes, codes, scales) =
+                (view::slice_as(src), view::slice_as_mut(codes), C::as_scales_mut(scales));
+            #[cfg(feature = "rayon")]
+            if let Some(share) = self.share(src.len(), bytes.len() + codes.len()) {
+                return matrix.par_quantize(share, bytes, codes, scales);
+            }
+            matrix.quantize(bytes, codes, scales);
+        })
     }
 
     /// Divides each value, as an `f32`, by its block's scale, and rounds the quotient to a code.
@@ -80,20 +75,15 @@ impl Converter {
         scales: &[C],
         codes: &mut [Q],
     ) -> Result<(), Error> {
-        blocks.check(Q::SMALL_TYPE, [src.len(), codes.len(), scales.len()])?;
-        let convert = self.with_default_options().for_tiles::<S, f32>();
-        let Some(matrix) = self.matrix(blocks, Q::SMALL_TYPE, values::<S>(true, &convert)) else {
-            return Ok(());
-        };
-        let (inputs, codes) =
-            ((view::slice_as(src), C::as_scales(scales)), view::slice_as_mut(codes));
-        #[cfg(feature = "rayon")]
-        if let Some(share) = self.share(src.len(), size_of_val(src) + codes.len()) {
-            matrix.par_quantize_with_scales(share, inputs, codes);
-            return Ok(());
-        }
-        matrix.quantize_with_scales(0, inputs, codes);
-        Ok(())
+        self.with_source::<S, Q>(blocks, [src.len(), codes.len(), scales.len()], |matrix| {
+            let (inputs, codes) =
+                ((view::slice_as(src), C::as_scales(scales)), view::slice_as_mut(codes));
+            #[cfg(feature = "rayon")]
+            if let Some(share) = self.share(src.len(), size_of_val(src) + codes.len()) {
+                return matrix.par_quantize_with_scales(share, inputs, codes);
+            }
+            matrix.quantize_with_scales(0, inputs, codes);
+        })
     }
 
     /// Multiplies each code by its block's scale in `f32`, and converts that product under the
@@ -168,8 +158,8 @@ impl Converter {
         let (report, overflowed) =
             self.multiply(matrix, (view::slice_as(codes), C::as_scales(scales)), dst, true);
         // The conversion has counted each infinity that it changed.
-        let saturates = self.saturates() && Dtype::F32.can_round_to(to);
-        let inexact = if saturates || !to.layout().has_infinity() { 0 } else { overflowed };
+        let inexact =
+            if self.infinity_after(Dtype::F32, to) == Infinity::Kept { overflowed } else { 0 };
         Ok(report + Report { overflowed, inexact, ..Report::default() })
     }
 
@@ -191,8 +181,19 @@ impl Converter {
         Matrix::new(blocks, small, values, self.backend_and_tuning().0)
     }
 
-    fn with_default_options(self) -> Self {
-        Self { options: Options::DEFAULT, ..self }
+    /// Checks the lengths, and gives `work` the matrix of `S` unless it is empty.
+    fn with_source<S: Float, Q: BlockCode>(
+        self,
+        blocks: Blocks,
+        lengths: [usize; 3],
+        work: impl FnOnce(Matrix<'_>),
+    ) -> Result<(), Error> {
+        blocks.check(Q::SMALL_TYPE, lengths)?;
+        let convert = Self { options: Options::DEFAULT, ..self }.for_tiles::<S, f32>();
+        if let Some(matrix) = self.matrix(blocks, Q::SMALL_TYPE, values::<S>(true, &convert)) {
+            work(matrix);
+        }
+        Ok(())
     }
 
     fn for_tiles<S: Float, D: Float>(self) -> impl Fn(&[u8], &mut [Sink]) -> Report + Sync {

@@ -13,6 +13,7 @@ use crate::dispatch::routes::{self, Route, Routes};
 use crate::dispatch::{Cpu, Settings, Tally};
 use crate::reference;
 use crate::tuning::Tuning;
+use crate::types::dtype::Dtype;
 use crate::types::element::{Element, Float, Kind, dtype_of};
 use crate::types::error::Error;
 use crate::types::options::{NanPolicy, Options, Overflow, Rounding};
@@ -48,6 +49,14 @@ impl Default for Converter {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// What a conversion makes of an infinity.
+#[derive(PartialEq)]
+pub(crate) enum Infinity {
+    Kept,
+    Largest,
+    Nan,
 }
 
 impl Converter {
@@ -168,19 +177,18 @@ impl Converter {
     /// ```
     #[inline]
     pub const fn convert_one<S: Float, D: Float>(self, value: S) -> D {
-        let (from, to) = const { (dtype_of::<S>(), dtype_of::<D>()) };
-        let bits = view::to_bits(value) as u64;
-        // A caller's debug build gives stack to all that is inlined, even if it never runs.
-        let outcome = if const { size_of::<S>() > 1 && size_of::<D>() > 1 } {
-            reference::convert_ieee(bits, from, to, self.options)
-        } else {
-            reference::convert(bits, from, to, self.options)
-        };
+        let outcome = reference::convert::<S, D>(view::to_bits(value) as u64, self.options);
         view::from_bits(outcome.bits as u128)
     }
 
-    pub(crate) fn saturates(self) -> bool {
-        self.options.overflow == Overflow::Saturate
+    pub(crate) fn infinity_after(self, from: Dtype, to: Dtype) -> Infinity {
+        if self.options.overflow == Overflow::Saturate && from.can_round_to(to) {
+            Infinity::Largest
+        } else if to.layout().has_infinity() {
+            Infinity::Kept
+        } else {
+            Infinity::Nan
+        }
     }
 
     /// Writes all of `dst`. The slices hold equally many elements, and an integer type goes only
@@ -235,8 +243,8 @@ impl Converter {
         let (backend, tuning) = self.backend_and_tuning();
         let settings = Settings { backend, options: self.options, request };
         #[cfg(feature = "rayon")]
-        if self.parallel {
-            return parallel::follow(route, count, src, dst, settings, tuning);
+        if let Some(share) = self.share(count, src.len() + dst.len()) {
+            return parallel::follow(route, [count, share], src, dst, settings, tuning);
         }
         route(src, dst, settings, tuning)
     }

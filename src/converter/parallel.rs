@@ -30,8 +30,9 @@ impl Converter {
     }
 
     /// Values for each thread, if more than one is to be used.
+    #[inline(always)]
     pub(super) fn share(self, count: usize, bytes_moved: usize) -> Option<usize> {
-        self.parallel.then(|| share(count, bytes_moved)).flatten()
+        if self.parallel { share(count, bytes_moved) } else { None }
     }
 }
 
@@ -45,16 +46,12 @@ fn share(count: usize, bytes_moved: usize) -> Option<usize> {
 
 pub(super) fn follow<R: Tally>(
     route: Route<R>,
-    count: usize,
+    [count, share]: [usize; 2],
     src: &[u8],
     dst: &mut [Sink],
     settings: Settings,
     tuning: &Tuning,
 ) -> R {
-    let bytes_moved = src.len() + dst.len();
-    let Some(share) = share(count, bytes_moved) else {
-        return route(src, dst, settings, tuning);
-    };
     let tuning = &tuning.shared_by(count.div_ceil(share));
     let (src_share, dst_share) = (share * (src.len() / count), share * (dst.len() / count));
     (src.par_chunks(src_share).zip(dst.par_chunks_mut(dst_share)))
@@ -62,9 +59,6 @@ pub(super) fn follow<R: Tally>(
         .reduce(R::default, R::merge)
 }
 
-pub(super) fn follow_in_place(route: &(dyn Fn(&mut [u8]) + Sync), bytes: &mut [u8], width: usize) {
-    match share(bytes.len() / width, 2 * bytes.len()) {
-        Some(share) => bytes.par_chunks_mut(share * width).for_each(route),
-        None => route(bytes),
-    }
+pub(super) fn follow_in_place(route: &(dyn Fn(&mut [u8]) + Sync), bytes: &mut [u8], share: usize) {
+    bytes.par_chunks_mut(share).for_each(route);
 }

@@ -55,11 +55,11 @@ impl Converter {
     ) {
         let (backend, tuning) = self.backend_and_tuning();
         #[cfg(feature = "rayon")]
-        if self.parallel {
+        if let Some(share) = self.share(bytes.len() / width, 2 * bytes.len()) {
             return super::parallel::follow_in_place(
                 &|part| route(part, backend, tuning),
                 bytes,
-                width,
+                share * width,
             );
         }
         route(bytes, backend, tuning);

@@ -88,11 +88,11 @@ pub(super) struct Widen<'a, D>(pub(super) Call<'a>, pub(super) PhantomData<D>);
 #[cfg(vector)]
 impl<D> Widen<'_, D> {
     #[inline(always)]
-    fn rules(&self) -> Widening {
-        let pair @ (from, _) = self.0.settings.request.pair.types();
+    fn rules(&self) -> (Small, Widening) {
+        let (from, to) = self.0.settings.request.pair.types();
         // The table of routes sends no other source here.
         let small = from.small().unwrap_or(Small::E4M3);
-        Widening::new(small, pair, self.0.settings.options.nan)
+        (small, Widening::new(small, self.0.settings.options.nan.edit(from, to)))
     }
 }
 
@@ -112,15 +112,15 @@ impl<D: Encoding> Operation for Widen<'_, D> {
     #[cfg(vector)]
     #[inline(always)]
     fn portable(self) -> Report {
-        let (rules, Call { src, dst, settings, .. }) = (self.rules(), self.0);
+        let ((_, rules), Call { src, dst, settings, .. }) = (self.rules(), self.0);
         portable::widen::<D>(src, dst, settings.request.foreign, rules)
     }
 
     #[cfg(hand_written)]
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) -> Report {
-        let (rules, report) = (&self.rules(), Cell::default());
-        self.0.drive(WidenKernel::<L, D>::new(lanes, rules, &report));
+        let ((small, rules), report) = (self.rules(), Cell::default());
+        self.0.drive(WidenKernel::<L, D>::new(lanes, small, &rules, &report));
         report.get()
     }
 }

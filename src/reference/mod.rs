@@ -17,6 +17,7 @@ pub(crate) mod blocks;
 mod small;
 
 use crate::types::dtype::Dtype;
+use crate::types::element::{Float, dtype_of};
 use crate::types::encoding::{
     Encoding, Foreign, Unsigned, map_bits, map_bits_by_order, map_integers,
 };
@@ -48,8 +49,10 @@ impl Outcome {
 }
 
 #[inline(always)]
-pub(crate) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
-    if from.small().is_some() || to.small().is_some() {
+pub(crate) const fn convert<S: Float, D: Float>(bits: u64, options: Options) -> Outcome {
+    let (from, to) = const { (dtype_of::<S>(), dtype_of::<D>()) };
+    // A caller's debug build gives stack to all that is inlined, unless a constant rules it out.
+    if const { dtype_of::<S>().small().is_some() || dtype_of::<D>().small().is_some() } {
         small::convert(bits, from, to, options)
     } else {
         convert_ieee(bits, from, to, options)
@@ -57,7 +60,7 @@ pub(crate) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options)
 }
 
 #[inline(always)]
-pub(crate) const fn convert_ieee(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
+const fn convert_ieee(bits: u64, from: Dtype, to: Dtype, options: Options) -> Outcome {
     if from.is(Dtype::F64) || to.is(Dtype::F64) {
         in_64_bits::value::convert(bits, from, to, options)
     } else {

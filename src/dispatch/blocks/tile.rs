@@ -9,7 +9,6 @@ use crate::dispatch::{Operation, SafeLoop};
 #[cfg(vector)]
 use crate::kernel::blocks::portable;
 use crate::reference;
-use crate::types::dtype::Dtype;
 use crate::types::encoding::{Encoding, Foreign, map_integers};
 use crate::types::options::Options;
 use crate::types::tile::Tile;
@@ -41,7 +40,7 @@ impl<D: Encoding> Operation for Dequantize<'_, D> {
                 let code = byte & 0x7F | byte >> 7 << (layout.bits() - 1);
                 let (product, overflows) = reference::blocks::dequantize(code as u8, layout, scale);
                 overflowed += usize::from(overflows);
-                reference::convert(product.into(), Dtype::F32, D::DTYPE, Options::DEFAULT).bits
+                reference::convert::<f32, D>(product.into(), Options::DEFAULT).bits
             });
         }
         overflowed
@@ -93,7 +92,10 @@ impl Operation for DequantizePairs<'_> {
     #[inline(always)]
     fn simd<L: Simd>(self, lanes: L) -> bool {
         let Self { pairs, dst, tile } = self;
-        driver::run_in_order(DequantizePairsKernel::new(lanes, tile), pairs, dst) == pairs.len()
+        // A tile that ends within a vector would be done twice.
+        pairs.len().is_multiple_of(size_of::<L::Vector>())
+            && driver::run_in_order(DequantizePairsKernel::new(lanes, tile), pairs, dst)
+                == pairs.len()
     }
 }
 
@@ -112,7 +114,7 @@ impl<S: Encoding> Operation for Quantize<'_, S> {
         let layout = self.tile.small.layout();
         for (src, codes, scale) in self.tile.granules(0, (self.src, S::BYTES), (self.codes, 1)) {
             map_integers::<S::Bits, u8>(src, codes, Foreign::NEITHER, |bits| {
-                let value = reference::convert(bits, S::DTYPE, Dtype::F32, Options::DEFAULT).bits;
+                let value = reference::convert::<S, f32>(bits, Options::DEFAULT).bits;
                 let code = u64::from(reference::blocks::quantize(value as u32, layout, scale));
                 code & (layout.sign() - 1) | code >> (layout.bits() - 1) << 7
             });

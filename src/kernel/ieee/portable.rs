@@ -7,7 +7,7 @@ use super::floats::{EXCESS, Floats, TopWord, can_flush};
 use super::half;
 use super::rules::Rules;
 use crate::arch::Portable;
-use crate::kernel::counts::Counts;
+use crate::kernel::counts::{RUN, count_in_runs};
 use crate::kernel::words::{SIGN, word};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::{Encoding, Foreign, map_bits, map_bits_by_order};
@@ -16,8 +16,6 @@ use crate::types::options::Options;
 use crate::types::report::Report;
 use crate::types::view::{self, Sink};
 
-/// Values between two looks at what a loop has noted. Few enough for `Counts` and a 16-bit `usize`.
-pub(in crate::kernel) const RUN: usize = 512;
 /// Fewer values are not worth a test of the CPU's mode.
 const FEW: usize = 16;
 
@@ -150,22 +148,25 @@ pub(crate) fn convert_general<S: Encoding, D: Encoding>(
     foreign: Foreign,
     options: Options,
 ) -> Report {
-    let (rules, mut report) = (Rules::new::<S, D>(options), Report::default());
-    for (src, dst) in src.chunks(RUN * S::BYTES).zip(dst.chunks_mut(RUN * D::BYTES)) {
-        let mut counts = Counts::default();
-        map_bits::<S, D>(
-            src,
-            dst,
-            foreign,
-            #[inline(always)]
-            |bits| {
-                let bits = bits << (64 - 8 * S::BYTES);
-                let source = Floats { top: word((bits >> 32) as u32), low: word(bits as u32) };
-                let result = exact::convert::<Portable, S, D>(source, &rules, &mut counts);
-                (u64::from(result.top.raw) << 32 | u64::from(result.low.raw)) >> (64 - 8 * D::BYTES)
-            },
-        );
-        report = counts.added_to(report);
-    }
-    report
+    let rules = Rules::new::<S, D>(options);
+    count_in_runs(
+        (src, S::BYTES),
+        (dst, D::BYTES),
+        #[inline(always)]
+        |src, dst, counts| {
+            map_bits::<S, D>(
+                src,
+                dst,
+                foreign,
+                #[inline(always)]
+                |bits| {
+                    let bits = bits << (64 - 8 * S::BYTES);
+                    let source = Floats { top: word((bits >> 32) as u32), low: word(bits as u32) };
+                    let result = exact::convert::<Portable, S, D>(source, &rules, counts);
+                    (u64::from(result.top.raw) << 32 | u64::from(result.low.raw))
+                        >> (64 - 8 * D::BYTES)
+                },
+            );
+        },
+    )
 }

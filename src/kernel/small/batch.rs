@@ -14,6 +14,7 @@ use crate::kernel::rarely;
 use crate::kernel::words::{HIGH_HALF, Words};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
+use crate::types::layout::Small;
 use crate::types::report::Report;
 
 /// A batch of f32, f16 or bf16 as f32. A vector of bf16 becomes one of its even values and one of
@@ -160,10 +161,15 @@ pub(crate) struct WidenKernel<'a, L, D> {
 
 impl<'a, L: Simd, D: Encoding> WidenKernel<'a, L, D> {
     #[inline(always)]
-    pub(crate) fn new(lanes: L, rules: &'a Widening, report: &'a Cell<Report>) -> Self {
+    pub(crate) fn new(
+        lanes: L,
+        small: Small,
+        rules: &'a Widening,
+        report: &'a Cell<Report>,
+    ) -> Self {
         let tables = match const { D::DTYPE.is(Dtype::F16) } {
-            true => Tables::of::<crate::F16>(rules.small),
-            false => Tables::of::<Bf16>(rules.small),
+            true => Tables::of::<crate::F16>(small),
+            false => Tables::of::<Bf16>(small),
         };
         Self { lanes, rules, tables, report, target: PhantomData }
     }

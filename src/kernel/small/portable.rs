@@ -1,9 +1,9 @@
 //! The portable backend's loops for the small types.
 
 use super::{Narrowing, Widening};
-use crate::kernel::counts::Counts;
+use crate::kernel::counts::count_in_runs;
 use crate::kernel::embedding::INFINITE;
-use crate::kernel::ieee::portable::{RUN, from_single, to_single};
+use crate::kernel::ieee::portable::{from_single, to_single};
 use crate::kernel::words::{SIGN, word};
 use crate::types::encoding::{Encoding, Foreign, map_bits, map_integers};
 use crate::types::report::Report;
@@ -23,7 +23,7 @@ pub(crate) fn narrow<S: Encoding>(
     request: Request,
     rules: Narrowing,
 ) -> Report {
-    let (foreign, mut report) = (request.foreign, Report::default());
+    let foreign = request.foreign;
     if rules.is_nearest && !request.reports && !foreign.source() {
         map_integers::<S::Bits, u8>(
             src,
@@ -32,20 +32,22 @@ pub(crate) fn narrow<S: Encoding>(
             #[inline(always)]
             |bits| narrow_one(to_single::<S>(bits as u32), &rules).into(),
         );
-        return report;
+        return Report::default();
     }
-    for (src, dst) in src.chunks(RUN * S::BYTES).zip(dst.chunks_mut(RUN)) {
-        let mut counts = Counts::default();
-        map_integers::<S::Bits, u8>(
-            src,
-            dst,
-            foreign,
-            #[inline(always)]
-            |bits| rules.exactly(word(to_single::<S>(bits as u32)), &mut counts).raw.into(),
-        );
-        report = counts.added_to(report);
-    }
-    report
+    count_in_runs(
+        (src, S::BYTES),
+        (dst, 1),
+        #[inline(always)]
+        |src, dst, counts| {
+            map_integers::<S::Bits, u8>(
+                src,
+                dst,
+                foreign,
+                #[inline(always)]
+                |bits| rules.exactly(word(to_single::<S>(bits as u32)), counts).raw.into(),
+            );
+        },
+    )
 }
 
 #[inline(never)]
@@ -55,21 +57,22 @@ pub(crate) fn widen<D: Encoding>(
     foreign: Foreign,
     rules: Widening,
 ) -> Report {
-    let mut report = Report::default();
-    for (src, dst) in src.chunks(RUN).zip(dst.chunks_mut(RUN * D::BYTES)) {
-        let mut counts = Counts::default();
-        map_integers::<u8, D::Bits>(
-            src,
-            dst,
-            foreign,
-            #[inline(always)]
-            |bits| {
-                from_single::<D>(rules.exactly(word((bits as u32) << 24), &mut counts).raw).into()
-            },
-        );
-        report = counts.added_to(report);
-    }
-    report
+    count_in_runs(
+        (src, 1),
+        (dst, D::BYTES),
+        #[inline(always)]
+        |src, dst, counts| {
+            map_integers::<u8, D::Bits>(
+                src,
+                dst,
+                foreign,
+                #[inline(always)]
+                |bits| {
+                    from_single::<D>(rules.exactly(word((bits as u32) << 24), counts).raw).into()
+                },
+            );
+        },
+    )
 }
 
 /// Writes, for each f64, an f32 that every small type rounds and counts as it would that f64. It has

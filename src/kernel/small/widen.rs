@@ -6,13 +6,11 @@ use crate::kernel::embedding::{Embedding, INFINITE};
 use crate::kernel::words::{SIGN, Words};
 use crate::types::dtype::Dtype;
 use crate::types::layout::Small;
-use crate::types::options::NanPolicy;
+use crate::types::options::NanEdit;
 
 /// A type and a NaN policy, as constants. Values are in the top byte of a word.
 #[derive(Clone, Copy)]
 pub(crate) struct Widening {
-    #[cfg_attr(not(hand_written), expect(dead_code))]
-    pub(super) small: Small,
     embedding: Embedding,
     largest: u32,
     /// The greatest magnitude that is not a NaN.
@@ -25,8 +23,7 @@ pub(crate) struct Widening {
 
 impl Widening {
     #[inline(never)]
-    pub(crate) fn new(small: Small, (from, to): (Dtype, Dtype), policy: NanPolicy) -> Self {
-        let edit = policy.edit(from, to);
+    pub(crate) fn new(small: Small, edit: NanEdit) -> Self {
         Self::with_nans(small, [false, true].map(|negative| edit.without_payload(negative)))
     }
 
@@ -40,7 +37,6 @@ impl Widening {
         let layout = small.layout();
         let largest = layout.largest() as u32;
         Self {
-            small,
             embedding: Embedding::of(layout),
             largest: largest << 24,
             greatest_number: (largest + u32::from(layout.has_infinity())) << 24,
