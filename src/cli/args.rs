@@ -8,17 +8,28 @@ use clap::{Args, CommandFactory, Parser};
 use clap_complete::Shell;
 use globset::Glob;
 
-use super::names::{DTYPES, ENDIANS, NAN_POLICIES, Names, ROUNDINGS, one_of};
+use super::blocks::Block;
+use super::names::{DTYPES, ENDIANS, MODEL_DTYPES, NAN_POLICIES, Names, ROUNDINGS, one_of};
+use super::part::Part;
+use super::quantised::{SCHEMES, Scheme};
 use crate::{Backend, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding};
 
 const EXAMPLES: &str = "Examples:
   lanecast inspect model/
   lanecast convert model/ model-bf16/ --to bf16
+  lanecast dequantize model-fp8/ model-bf16/
+  lanecast quantize model/ model-fp8/ --scheme fp8-block
   lanecast diff model/ model-bf16/";
 const CONVERT_EXAMPLES: &str = "Examples:
   lanecast convert model.safetensors small.safetensors --to f16 --dry-run
   lanecast convert model/ model-bf16/ --to bf16 --keep '*norm*' --exclude .git
   cat trace.bin | lanecast convert - - --from f32 --input-endian big --to bf16 > trace.bf16";
+const DEQUANTIZE_EXAMPLES: &str = "Examples:
+  lanecast dequantize model-fp8/ model-bf16/
+  lanecast dequantize fp8.safetensors f16.safetensors --to f16 --block 128x128";
+const QUANTIZE_EXAMPLES: &str = "Examples:
+  lanecast quantize model/ model-fp8/ --scheme fp8-block
+  lanecast quantize model/ model-fp4/ --scheme mxfp4 --include '*.fc1' --keep '*.layers.0.*'";
 const SWAP_EXAMPLES: &str = "Examples:
   lanecast swap big-endian.npy native.npy
   lanecast swap samples.raw swapped.raw --width 3";
@@ -32,13 +43,19 @@ const COMPLETIONS_EXAMPLES: &str = "Examples:
   source <(lanecast completions bash)
   lanecast completions fish > ~/.config/fish/completions/lanecast.fish";
 
-/// Converts tensor files between f64, f32, f16, bf16 and 8-bit floats, and swaps their byte order.
+/// Converts tensor files between f64, f32, f16, bf16 and 8-bit floats, quantises and dequantises models, and swaps byte order.
 #[derive(Parser)]
 #[command(name = "lanecast", version, after_help = EXAMPLES)]
 pub(super) enum Command {
     /// Convert the floats in a .safetensors file, a model folder, a .npy file or raw data
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert(ConvertArgs),
+    /// Turn an FP8 or FP4 model into plain floats, with its scales applied
+    #[command(after_help = DEQUANTIZE_EXAMPLES)]
+    Dequantize(DequantizeArgs),
+    /// Turn the linear layers of a model folder into FP8 or FP4, as transformers loads them
+    #[command(after_help = QUANTIZE_EXAMPLES)]
+    Quantize(QuantizeArgs),
     /// Reverse the byte order of a .npy file or of raw data
     #[command(after_help = SWAP_EXAMPLES)]
     Swap(SwapArgs),
@@ -128,6 +145,36 @@ pub(super) struct OutputArgs {
 }
 
 #[derive(Args)]
+pub(super) struct RunArgs {
+    /// Give the summary and the warnings, but write nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Also print the summary as JSON on standard output
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Write only the Kth of N shares of a folder's files
+    #[arg(long, value_name = "K/N")]
+    pub(super) part: Option<Part>,
+    /// Use this backend instead of the best one; `lanecast info` lists them
+    #[arg(long, value_name = "NAME", value_parser = backend)]
+    backend: Option<Backend>,
+}
+
+fn backend(name: &str) -> Result<Backend, Error> {
+    name.to_ascii_lowercase().parse()
+}
+
+impl RunArgs {
+    pub(super) fn backend(&self) -> Backend {
+        self.backend.unwrap_or_else(Backend::best)
+    }
+
+    pub(super) fn converter(&self) -> Converter {
+        Converter::new().with_backend(self.backend())
+    }
+}
+
+#[derive(Args)]
 pub(super) struct ConvertArgs {
     /// The type to convert to
     #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
@@ -141,16 +188,12 @@ pub(super) struct ConvertArgs {
     /// Write nothing if any stored value overflows, or an infinity becomes a NaN
     #[arg(long)]
     pub(super) strict: bool,
-    /// Give the summary and the warnings, but write nothing
-    #[arg(long)]
-    pub(super) dry_run: bool,
-    /// Also print the summary as JSON on standard output
-    #[arg(long)]
-    pub(super) json: bool,
     #[command(flatten)]
     pub(super) input: InputArgs,
     #[command(flatten)]
     pub(super) output: OutputArgs,
+    #[command(flatten)]
+    pub(super) run: RunArgs,
     /// The byte order to write raw data or a .npy file in
     #[arg(long, value_name = "ORDER", default_value = "little", value_parser = one_of(ENDIANS))]
     pub(super) output_endian: Endian,
@@ -163,25 +206,78 @@ pub(super) struct ConvertArgs {
     /// Which NaNs to write
     #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = one_of(NAN_POLICIES))]
     nan: NanPolicy,
-    /// Use this backend instead of the best one; `lanecast info` lists them
-    #[arg(long, value_name = "NAME", value_parser = backend)]
-    backend: Option<Backend>,
-}
-
-fn backend(name: &str) -> Result<Backend, Error> {
-    name.to_ascii_lowercase().parse()
 }
 
 impl ConvertArgs {
-    pub(super) fn backend(&self) -> Backend {
-        self.backend.unwrap_or_else(Backend::best)
-    }
-
     pub(super) fn converter(&self) -> Converter {
         let overflow = if self.saturate { Overflow::Saturate } else { Overflow::Ieee };
-        let converter = Converter::new().with_backend(self.backend()).with_rounding(self.rounding);
+        let converter = self.run.converter().with_rounding(self.rounding);
         converter.with_overflow(overflow).with_nan(self.nan)
     }
+}
+
+#[derive(Args)]
+pub(super) struct ModelArgs {
+    /// The model to read
+    #[arg(id = "input", value_name = "IN")]
+    path: PathBuf,
+    /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<Glob>,
+}
+
+impl From<&ModelArgs> for InputArgs {
+    fn from(ModelArgs { path, exclude }: &ModelArgs) -> Self {
+        let format = Some(FileFormat::Safetensors);
+        Self { path: path.clone(), exclude: exclude.clone(), format, ..Self::default() }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct BlockArgs {
+    /// The rows and the columns that share a scale, where no config says so
+    #[arg(long, value_name = "RxC")]
+    pub(super) block: Option<Block>,
+}
+
+#[derive(Args)]
+pub(super) struct DequantizeArgs {
+    /// The type of the dequantised weights
+    #[arg(long, value_name = "TYPE", default_value = "bf16", value_parser = one_of(MODEL_DTYPES))]
+    pub(super) to: Dtype,
+    #[command(flatten)]
+    pub(super) block: BlockArgs,
+    /// Leave weights whose whole name matches quantised; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub(super) keep: Vec<Glob>,
+    /// Write nothing if any value overflows
+    #[arg(long)]
+    pub(super) strict: bool,
+    #[command(flatten)]
+    pub(super) input: ModelArgs,
+    #[command(flatten)]
+    pub(super) output: OutputArgs,
+    #[command(flatten)]
+    pub(super) run: RunArgs,
+}
+
+#[derive(Args)]
+pub(super) struct QuantizeArgs {
+    /// FP8 in blocks of 128x128, FP8 by row, or FP4 in blocks of 1x32
+    #[arg(long, value_parser = one_of(SCHEMES))]
+    pub(super) scheme: &'static Scheme,
+    /// Also quantise the weights whose whole name, or module's, matches; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub(super) include: Vec<Glob>,
+    /// Leave the weights whose whole name, or module's, matches as they are; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub(super) keep: Vec<Glob>,
+    #[command(flatten)]
+    pub(super) input: ModelArgs,
+    #[command(flatten)]
+    pub(super) output: OutputArgs,
+    #[command(flatten)]
+    pub(super) run: RunArgs,
 }
 
 #[derive(Args)]
@@ -218,6 +314,8 @@ pub(super) struct InspectArgs {
     pub(super) quiet: bool,
     #[command(flatten)]
     pub(super) input: InputArgs,
+    #[command(flatten)]
+    pub(super) block: BlockArgs,
 }
 
 #[derive(Args)]
@@ -247,6 +345,8 @@ pub(super) struct DiffArgs {
     /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<Glob>,
+    #[command(flatten)]
+    pub(super) block: BlockArgs,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {

@@ -1,7 +1,7 @@
 //! A model's files, or standard input, read in blocks and watched for changes.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, BufReader, Cursor, IsTerminal, Read};
+use std::io::{self, BufReader, Cursor, IsTerminal, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,6 +12,11 @@ use super::tensor::ByteRange;
 
 /// Small enough that a block and its result stay in the L2 cache between the read and the write.
 const BLOCK_BYTES: usize = 256 << 10;
+
+/// Codes, scales and a global scale can each lie in a shard of their own.
+const OPEN_FILES: usize = 3;
+pub(super) const OUT_OF_ORDER: &str =
+    "its tensors are needed in another order than a stream gives them; save it to a file first";
 
 pub(super) fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
@@ -66,6 +71,21 @@ fn buffered(file: File) -> BufReader<File> {
     BufReader::with_capacity(64 << 10, file)
 }
 
+fn reopened<'r>(
+    reader: &'r mut Option<BufReader<File>>,
+    path: &Path,
+    stamp: &Stamp,
+    position: &mut u64,
+) -> Result<&'r mut BufReader<File>> {
+    if let Some(reader) = reader {
+        return Ok(reader);
+    }
+    let file = File::open(path).context("cannot open it again")?;
+    stamp.check(file.metadata())?;
+    *position = 0;
+    Ok(reader.insert(buffered(file)))
+}
+
 impl Input {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let stream = |is_terminal, reader| Source::Stream { reader, is_terminal, end: None };
@@ -110,15 +130,7 @@ impl Input {
         block.clear();
         match &mut self.source {
             Source::File { stamp, reader } => {
-                let reader = match reader {
-                    Some(reader) => reader,
-                    None => {
-                        let file = File::open(&self.path).context("cannot open it again")?;
-                        stamp.check(file.metadata())?;
-                        self.position = 0;
-                        reader.insert(buffered(file))
-                    }
-                };
+                let reader = reopened(reader, &self.path, stamp, &mut self.position)?;
                 // A relative seek keeps what is buffered, which tiny tensors need. Through the
                 // concrete type, a large block is read in one call and not zeroed first.
                 let moved = reader.seek_relative(offset.wrapping_sub(self.position).cast_signed());
@@ -126,10 +138,7 @@ impl Input {
                 moved.and_then(|()| reader.take(len).read_to_end(block))
             }
             Source::Stream { reader, .. } => {
-                let gap = offset.checked_sub(self.position).context(
-                    "its tensors are needed in another order than a stream gives them; \
-                     save it to a file first",
-                )?;
+                let gap = offset.checked_sub(self.position).context(OUT_OF_ORDER)?;
                 io::copy(&mut reader.take(gap), &mut io::sink()).and_then(|skipped| {
                     self.position += skipped;
                     reader.take(len).read_to_end(block)
@@ -139,6 +148,17 @@ impl Input {
         .context("cannot read")?;
         self.position += block.len() as u64;
         Ok(())
+    }
+
+    /// Reads nothing ahead, since the next read is likely to be somewhere else.
+    fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let Source::File { stamp, reader } = &mut self.source else { bail!(OUT_OF_ORDER) };
+        let reader = reopened(reader, &self.path, stamp, &mut self.position)?;
+        let read =
+            reader.seek(SeekFrom::Start(offset)).and_then(|_| reader.get_mut().read_exact(bytes));
+        self.position = offset + bytes.len() as u64;
+        // A file that has changed is the likelier cause.
+        read.or_else(|error| self.close().and(Err(error).context("cannot read")))
     }
 
     /// Checks that the input ends where its header says. A stream is checked when it is closed.
@@ -213,10 +233,11 @@ pub(super) fn block_elements(width: usize) -> usize {
     (BLOCK_BYTES / width).max(1)
 }
 
-/// The inputs of one model, in the order of its files. At most one is open.
+/// The inputs of one model, in the order of its files. Only a few are open.
 pub(super) struct Inputs {
     all: Vec<Input>,
-    current: usize,
+    /// The last to be used comes last.
+    open: Vec<usize>,
     block: Vec<u8>,
     pub(super) progress: ProgressBar,
 }
@@ -225,7 +246,7 @@ impl Inputs {
     /// Only the first may be open.
     pub(super) fn new(all: Vec<Input>) -> Self {
         let block = Vec::with_capacity(BLOCK_BYTES);
-        Self { all, current: 0, block, progress: ProgressBar::hidden() }
+        Self { all, open: vec![0], block, progress: ProgressBar::hidden() }
     }
 
     /// Takes up to `count` elements of `width` bytes off the front of `rest`. `None` at its end.
@@ -238,10 +259,7 @@ impl Inputs {
         if rest.len == Some(0) {
             return Ok(None);
         }
-        if rest.file != self.current {
-            self.close()?;
-            self.current = rest.file;
-        }
+        self.make_room_for(rest.file)?;
         let input = &mut self.all[rest.file];
         let read = input.next_block(rest, width, (count * width) as u64, &mut self.block);
         read.with_context(|| name(&input.path))?;
@@ -249,10 +267,35 @@ impl Inputs {
         Ok(Some(&mut self.block[..]).filter(|block| !block.is_empty()))
     }
 
+    /// Fills `bytes` from `offset` within `tensor`. A stream cannot do that.
+    pub(super) fn read_at(
+        &mut self,
+        tensor: ByteRange,
+        offset: u64,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        self.make_room_for(tensor.file)?;
+        self.progress.inc(bytes.len() as u64);
+        let input = &mut self.all[tensor.file];
+        input.read_at(tensor.offset + offset, bytes).with_context(|| name(&input.path))
+    }
+
+    fn make_room_for(&mut self, file: usize) -> Result<()> {
+        self.open.retain(|&open| open != file);
+        self.open.push(file);
+        self.close_all_but(OPEN_FILES)
+    }
+
     /// No result counts until this has succeeded.
     pub(super) fn close(&mut self) -> Result<()> {
-        let input = &mut self.all[self.current];
-        input.close().with_context(|| name(&input.path))
+        self.close_all_but(0)
+    }
+
+    fn close_all_but(&mut self, latest: usize) -> Result<()> {
+        self.open.drain(..self.open.len().saturating_sub(latest)).try_for_each(|file| {
+            let input = &mut self.all[file];
+            input.close().with_context(|| name(&input.path))
+        })
     }
 
     /// Of a stream, as many as were read.

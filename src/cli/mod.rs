@@ -2,12 +2,14 @@
 //! moves the bytes.
 
 mod args;
+mod blocks;
 mod commands;
 mod formats;
 mod globs;
 mod input;
 mod names;
 mod output;
+mod part;
 mod pump;
 mod quantised;
 mod recipe;
@@ -41,6 +43,8 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
 fn execute(command: Command) -> Result<()> {
     match command {
         Command::Convert(args) => commands::convert::run(&args),
+        Command::Dequantize(args) => commands::dequantize::run(&args),
+        Command::Quantize(args) => commands::quantize::run(&args),
         Command::Swap(args) => commands::swap::run(&args),
         Command::Inspect(args) => commands::inspect::run(&args),
         Command::Diff(args) => commands::diff::run(&args),

@@ -18,6 +18,8 @@ pub(super) const DTYPES: Names<Dtype> = &[
     (dtype_names(Dtype::F8E4M3Fnuz), Dtype::F8E4M3Fnuz),
     (dtype_names(Dtype::F8E5M2Fnuz), Dtype::F8E5M2Fnuz),
 ];
+/// Those that a model is computed in.
+pub(super) const MODEL_DTYPES: Names<Dtype> = DTYPES.split_at(3).0;
 pub(super) const ENDIANS: Names<Endian> = &[(&["big"], Endian::Big), (&["little"], Endian::Little)];
 pub(super) const ROUNDINGS: Names<Rounding> = &[
     (&["nearest-even"], Rounding::NearestEven),

@@ -1,16 +1,22 @@
 //! Carries out a plan: streams inputs to an output, block by block, in constant memory.
 
-use anyhow::Result;
+use std::collections::HashMap;
 
+use anyhow::{Context, Result};
+
+use super::blocks::{Dequantizer, Quantizer, SINGLES};
 use super::formats::{FilePlan, Model};
 use super::input::{Inputs, block_elements};
 use super::output::{Output, Writer};
+use super::quantised::Weight;
 use super::recipe::{Action, Step};
-use super::summary::{Losses, Summary};
+use super::summary::{Losses, Quantized, Summary};
+use super::tensor::ByteRange;
 use super::terminal::progress;
 use super::values::{count_infinities, count_zeros};
-use crate::Converter;
 use crate::converter::Infinity;
+use crate::types::view::slice_as;
+use crate::{Converter, Format, Report};
 
 /// Nothing is in place until `output` is committed.
 pub(super) fn run<'a>(
@@ -21,61 +27,130 @@ pub(super) fn run<'a>(
     converter: Converter,
     quiet: bool,
 ) -> Result<Summary<'a>> {
-    inputs.progress = progress(model.len(), quiet)?;
-    let mut pump = Pump { converter, inputs, converted: Vec::new() };
-    let mut summary = Summary::start();
-    for (file, plan) in model.files.iter().zip(plan) {
-        let mut writer = output.writer(&file.relative)?;
-        writer.write(&plan.header)?;
-        summary.output_bytes += plan.header.len() as u64;
-        for step in &plan.steps {
-            let (read, losses) = match (step.action, step.tensor.bytes.len) {
-                (Action::Copy, Some(len)) if output.is_dry_run() => (len, Losses::default()),
-                _ => pump.stream(step, &mut writer)?,
-            };
-            summary.output_bytes += step.action.output_len(read);
-            if let Action::Convert { from, .. } = step.action {
-                summary.add_tensor(&file.name, step.tensor, from.dtype(), losses);
-            }
-        }
+    let input_bytes = plan.iter().map(|plan| plan.file.len).sum::<Option<u64>>();
+    inputs.progress = progress(input_bytes, quiet)?;
+    let mut pump = Pump {
+        inputs,
+        caster: Caster { converter, converted: Vec::new(), losses: Losses::default() },
+        quantizer: Quantizer::new(converter),
+        summary: Summary::start(),
+        is_dry_run: output.is_dry_run(),
+    };
+    for plan in plan {
+        let mut writer = output.writer(&plan.file.relative)?;
+        pump.write_file(model, plan, &mut writer)?;
+        pump.summary.sizes.output_bytes += writer.position();
         pump.inputs.close()?;
         writer.finish()?;
     }
-    summary.input_bytes = pump.inputs.total_bytes();
-    Ok(summary)
+    pump.summary.sizes.input_bytes = input_bytes.unwrap_or_else(|| pump.inputs.total_bytes());
+    Ok(pump.summary)
 }
 
-struct Pump {
-    converter: Converter,
+struct Pump<'a> {
     inputs: Inputs,
-    converted: Vec<u8>,
+    caster: Caster,
+    quantizer: Quantizer,
+    summary: Summary<'a>,
+    is_dry_run: bool,
 }
 
-impl Pump {
-    /// Returns the bytes read, and what was lost.
-    fn stream(&mut self, step: &Step<'_>, writer: &mut Writer) -> Result<(u64, Losses)> {
-        let (mut rest, width) = (step.tensor.bytes, step.action.width());
-        let mut losses = Losses::default();
-        while let Some(block) = self.inputs.next_block(&mut rest, width, block_elements(width))? {
-            writer.write(match step.action {
-                Action::Copy => block,
-                Action::Swap { width } => {
-                    self.converter.swap_raw_in_place(block, width)?;
-                    block
-                }
+impl<'a> Pump<'a> {
+    fn write_file(
+        &mut self,
+        model: &Model,
+        plan: &FilePlan<'a>,
+        writer: &mut Writer,
+    ) -> Result<()> {
+        writer.write(&plan.header)?;
+        let scales = plan.placed().filter(|(step, _)| matches!(step.action, Action::Scales(_)));
+        let scales_at: HashMap<&str, u64> =
+            scales.map(|(step, at)| (step.tensor.name(), at.start)).collect();
+        for (&step @ Step { tensor, action }, place) in plan.placed() {
+            match action {
+                Action::Copy if self.is_dry_run && tensor.bytes.len.is_some() => {}
+                Action::Copy => self.stream(tensor.bytes, 1, |_, block| writer.write(block))?,
+                Action::Swap { width } => self.stream(tensor.bytes, width, |caster, block| {
+                    caster.converter.swap_raw_in_place(block, width)?;
+                    writer.write(block)
+                })?,
                 Action::Convert { from, to } => {
-                    self.converted.resize(step.action.output_len(block.len() as u64) as usize, 0);
-                    let report = self.converter.transcode(block, from, &mut self.converted, to)?;
-                    let can_underflow = from.dtype().can_round_to(to.dtype());
-                    let zeros = if can_underflow { count_zeros(&self.converted, to) } else { 0 };
-                    let is_lost =
-                        self.converter.infinity_after(from.dtype(), to.dtype()) == Infinity::Nan;
-                    let infinities = if is_lost { count_infinities(block, from) } else { 0 };
-                    losses.add(Losses::new(block.len() / width, zeros, infinities, report));
-                    &self.converted
+                    self.stream(tensor.bytes, from.dtype().size(), |caster, block| {
+                        writer.write(caster.cast(block, from, to)?)
+                    })?;
+                    self.note_losses(plan, step, from.dtype().name());
                 }
-            })?;
+                Action::Dequantize { weight, to } => {
+                    self.dequantize(weight, to, writer)?;
+                    let from = tensor.storage.dtype().map_or("f4x2", |dtype| dtype.name());
+                    self.note_losses(plan, step, from);
+                }
+                Action::Quantize { from, scheme, .. } => {
+                    let (inputs, at) = (&mut self.inputs, scales_at[tensor.name()]);
+                    let error = self.quantizer.run((tensor, from), scheme, inputs, writer, at);
+                    let relative_rms_error = error.with_context(|| model.describe(tensor))?;
+                    let (file, name) = (&*plan.file.name, tensor.name());
+                    self.summary.quantized.push(Quantized { file, name, relative_rms_error });
+                }
+                Action::Scales(_) => {}
+            }
+            // Raw data in a stream ends wherever it has ended.
+            if tensor.bytes.len.is_some() {
+                writer.seek(place.end)?;
+            }
         }
-        Ok((rest.offset - step.tensor.bytes.offset, losses))
+        Ok(())
+    }
+
+    /// Gives `visit` blocks of whole elements of `width` bytes.
+    fn stream(
+        &mut self,
+        mut rest: ByteRange,
+        width: usize,
+        mut visit: impl FnMut(&mut Caster, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(block) = self.inputs.next_block(&mut rest, width, block_elements(width))? {
+            visit(&mut self.caster, block)?;
+        }
+        Ok(())
+    }
+
+    fn dequantize(&mut self, weight: &Weight<'_>, to: Format, writer: &mut Writer) -> Result<()> {
+        let mut dequantizer = Dequantizer::new(weight, self.caster.converter, &mut self.inputs)?;
+        let start = writer.position();
+        dequantizer.visit_result(&mut self.inputs, &mut |index, values| {
+            writer.seek(start + index * to.dtype().size() as u64)?;
+            writer.write(self.caster.cast(slice_as(values), SINGLES, to)?)
+        })?;
+        let overflowed = dequantizer.overflowed;
+        let report = Report { overflowed, inexact: overflowed, ..Report::default() };
+        self.caster.losses.add(Losses::new(0, 0, 0, report));
+        Ok(())
+    }
+
+    fn note_losses(&mut self, plan: &FilePlan<'a>, step: Step<'a>, from: &'static str) {
+        let losses = std::mem::take(&mut self.caster.losses);
+        self.summary.conversions.add(&plan.file.name, step.result(), from, losses);
+    }
+}
+
+/// Converts blocks, and adds up what they lose.
+struct Caster {
+    converter: Converter,
+    converted: Vec<u8>,
+    losses: Losses,
+}
+
+impl Caster {
+    fn cast(&mut self, block: &[u8], from: Format, to: Format) -> Result<&[u8]> {
+        let count = block.len() / from.dtype().size();
+        self.converted.resize(count * to.dtype().size(), 0);
+        let report = self.converter.transcode(block, from, &mut self.converted, to)?;
+        let can_underflow = from.dtype().can_round_to(to.dtype());
+        let zeros = if can_underflow { count_zeros(&self.converted, to) } else { 0 };
+        let is_lost = self.converter.infinity_after(from.dtype(), to.dtype()) == Infinity::Nan;
+        let infinities = if is_lost { count_infinities(block, from) } else { 0 };
+        self.losses.add(Losses::new(count, zeros, infinities, report));
+        Ok(&self.converted)
     }
 }

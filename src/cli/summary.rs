@@ -82,61 +82,71 @@ pub(super) struct LossyTensor<'a> {
 }
 
 #[derive(Serialize)]
+pub(super) struct Quantized<'a> {
+    pub(super) file: &'a str,
+    pub(super) name: &'a str,
+    pub(super) relative_rms_error: f64,
+}
+
 pub(super) struct Summary<'a> {
+    pub(super) sizes: Sizes,
+    pub(super) conversions: Conversions<'a>,
+    pub(super) quantized: Vec<Quantized<'a>>,
+}
+
+impl Summary<'_> {
+    pub(super) fn start() -> Self {
+        let sizes =
+            Sizes { input_bytes: 0, output_bytes: 0, seconds: 0.0, started: Instant::now() };
+        Self { sizes, conversions: Conversions::default(), quantized: Vec::new() }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Sizes {
     pub(super) input_bytes: u64,
     pub(super) output_bytes: u64,
     seconds: f64,
-    #[serde(flatten)]
-    pub(super) total: Losses,
-    /// Only those with NaNs, overflows, underflows or lost infinities.
-    pub(super) tensors: Vec<LossyTensor<'a>>,
     #[serde(skip)]
     started: Instant,
 }
 
-impl<'a> Summary<'a> {
-    pub(super) fn start() -> Self {
-        let (total, tensors) = Default::default();
-        Self {
-            input_bytes: 0,
-            output_bytes: 0,
-            seconds: 0.0,
-            total,
-            tensors,
-            started: Instant::now(),
-        }
-    }
-
-    pub(super) fn add_tensor(
-        &mut self,
-        file: &'a str,
-        tensor: &'a Tensor,
-        from: Dtype,
-        losses: Losses,
-    ) {
-        self.total.add(losses);
-        if losses.nan + losses.overflowed + losses.underflowed + losses.infinity_to_nan > 0 {
-            self.tensors.push(LossyTensor {
-                file,
-                name: tensor.name.as_deref(),
-                from: from.name(),
-                losses,
-            });
-        }
-    }
-
+impl Sizes {
     pub(super) fn stop_clock(&mut self) {
         self.seconds = self.started.elapsed().as_secs_f64();
     }
 
-    pub(super) fn print_sizes(&self, dry_run: bool) {
+    pub(super) fn print(&self, dry_run: bool) {
         let (read, written) = (DecimalBytes(self.input_bytes), DecimalBytes(self.output_bytes));
         let speed = DecimalBytes((self.input_bytes as f64 / self.seconds) as u64);
         let wrote = if dry_run { "would write" } else { "wrote" };
         note(format_args!("read {read}, {wrote} {written} in {:.2} s ({speed}/s)", self.seconds));
     }
+}
 
-    pub(super) fn print_losses(&self, to: Dtype, name_files: bool) {
+#[derive(Default, Serialize)]
+pub(super) struct Conversions<'a> {
+    #[serde(flatten)]
+    pub(super) total: Losses,
+    /// Only those with NaNs, overflows, underflows or lost infinities.
+    pub(super) tensors: Vec<LossyTensor<'a>>,
+}
+
+impl<'a> Conversions<'a> {
+    pub(super) fn add(
+        &mut self,
+        file: &'a str,
+        tensor: &'a Tensor,
+        from: &'static str,
+        losses: Losses,
+    ) {
+        self.total.add(losses);
+        if losses.nan + losses.overflowed + losses.underflowed + losses.infinity_to_nan > 0 {
+            self.tensors.push(LossyTensor { file, name: tensor.name.as_deref(), from, losses });
+        }
+    }
+
+    pub(super) fn print(&self, to: Dtype, name_files: bool) {
         let Losses { values, inexact, .. } = self.total;
         note(format_args!("{values} values to {}: {inexact} inexact, {}", to.name(), self.total));
         for LossyTensor { file, name, losses, .. } in &self.tensors {

@@ -29,6 +29,10 @@ impl Tensor {
         shorten(self.name.as_deref().unwrap_or("the data"))
     }
 
+    pub(super) fn quoted(&self) -> String {
+        format!("tensor \"{}\"", self.label())
+    }
+
     /// `None` for raw data.
     pub(super) fn count(&self) -> Option<u64> {
         count_elements(self.shape.as_deref()?)

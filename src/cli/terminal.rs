@@ -2,6 +2,7 @@
 //! closed stream is an error or is ignored, never a panic.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 const NAME_LIMIT: usize = 160;
 const LINE_LIMIT: usize = 1600;
+const NAMES_IN_A_LIST: usize = 8;
 const CANNOT_WRITE: &str = "cannot write standard output";
 
 /// A name from a file, with its middle cut out if it is very long.
@@ -117,6 +119,21 @@ impl serde_json::ser::Formatter for EscapingJson {
 pub(super) fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// A few of the names. Those that differ only in their numbers, as layers do, come last.
+pub(super) fn list(names: &[impl AsRef<str>]) -> String {
+    let mut seen = HashSet::new();
+    let (first, repeats): (Vec<&str>, Vec<&str>) = names
+        .iter()
+        .map(AsRef::as_ref)
+        .partition(|name| seen.insert(name.replace(char::is_numeric, "")));
+    let shown: Vec<_> =
+        first.into_iter().chain(repeats).take(NAMES_IN_A_LIST).map(shorten).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 /// With four significant digits or more.

@@ -138,3 +138,22 @@ fn largest_and_squares(values: &[f64]) -> (f64, f64) {
     }
     (largest.into_iter().fold(0.0, larger), squares.iter().sum())
 }
+
+/// The sums of the squares of `values`, and of their differences from `others`.
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
+pub(super) fn squares_and_errors(values: &[f32], others: &[f32]) -> [f64; 2] {
+    const LANES: usize = 16;
+    let terms =
+        |value: f32, other: f32| [value, value - other].map(|x| f64::from(x) * f64::from(x));
+    let (mut squares, mut errors) = ([0.0; LANES], [0.0; LANES]);
+    let ((groups, rest), (other_groups, other_rest)) =
+        (values.as_chunks::<LANES>(), others.as_chunks::<LANES>());
+    for (lane, (&value, &other)) in rest.iter().zip(other_rest).enumerate() {
+        [squares[lane], errors[lane]] = terms(value, other);
+    }
+    for (group, others) in groups.iter().zip(other_groups) {
+        squares = from_fn(|lane| squares[lane] + terms(group[lane], others[lane])[0]);
+        errors = from_fn(|lane| errors[lane] + terms(group[lane], others[lane])[1]);
+    }
+    [squares.iter().sum(), errors.iter().sum()]
+}

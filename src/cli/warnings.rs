@@ -1,18 +1,17 @@
 //! Losses and surprises that a conversion should not pass over. Each warning says what to do.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use indicatif::DecimalBytes;
 
-use super::args::ConvertArgs;
 use super::formats::{Content, File, Model, steps_in_file};
 use super::names::{DTYPES, value_named};
 use super::quantised::Quantised;
 use super::recipe::{Action, Step};
-use super::summary::Summary;
-use super::terminal::{counted, shorten};
-use crate::{Dtype, Rounding};
+use super::summary::Conversions;
+use super::terminal::{counted, list, shorten};
+use crate::{Dtype, Format, Rounding};
 
 /// Metadata that holds a hash of the file's own tensors.
 const HASH_KEYS: &[&str] = &["sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"];
@@ -42,41 +41,58 @@ const OTHER_WEIGHTS: &[&str] = &[
 ];
 /// A copied file of this size is worth a word, whatever it holds.
 const LARGE_FILE: u64 = 64_000_000;
-const NAMES_IN_A_LIST: usize = 8;
 
-/// All that the headers can tell.
-pub(super) fn before_converting(
+pub(super) const CONFIG_STAYS: &str = "because of --keep, the quantization_config and any markers stay as they \
+    were; list the dequantised modules in them as not quantised, or a loader may misread those";
+
+/// What values are converted to, and how.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub(super) to: Dtype,
+    pub(super) strict: bool,
+    /// `None` where the command has no `--saturate`.
+    pub(super) saturate: Option<bool>,
+    pub(super) rounding: Rounding,
+}
+
+/// What the headers can tell about the tensors that `convert` changes, and those that it leaves.
+pub(super) fn about_types(
     model: &Model,
     quantised: &Quantised,
     recipe: &[Step<'_>],
-    args: &ConvertArgs,
 ) -> Vec<String> {
     let mut warnings = Vec::from_iter(quantised_tensors(model, quantised));
     warnings.extend(cast_without_scales(model, recipe));
     warnings.extend(wide_on_purpose(recipe, quantised));
+    warnings
+}
+
+/// What the headers can tell about the files of `output`.
+pub(super) fn about_files(model: &Model, recipe: &[Step<'_>], output: &Path) -> Vec<String> {
+    let to = recipe.iter().find_map(Step::target).map(Format::dtype);
     let (mut misnamed, mut hashed) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (index, file) in model.files.iter().enumerate() {
-        if !steps_in_file(recipe, index).iter().any(|step| changed_from(step).is_some()) {
+        if !steps_in_file(recipe, index).iter().any(|step| changes_values(step)) {
             continue;
         }
-        let path = if model.folders.is_some() { &file.relative } else { &args.output.path };
-        if names_another_type(path, args.to) {
+        let path = if model.folders.is_some() { &file.relative } else { output };
+        if to.is_some_and(|to| names_another_type(path, to)) {
             misnamed.push(path.to_string_lossy());
         }
         if let Content::Safetensors(header) = &file.content {
-            for key in header.metadata_keys(HASH_KEYS) {
+            for key in HASH_KEYS.iter().filter(|key| header.metadata(key).is_some()) {
                 hashed.entry(key).or_default().push(path.to_string_lossy());
             }
         }
     }
-    warnings.extend(hashed.into_iter().map(|(key, files)| {
+    let mut warnings = Vec::from_iter(hashed.into_iter().map(|(key, files)| {
         format!(
             "{key} in the metadata of {} is a hash of the old data; compute it again if a tool checks it",
             list(&files)
         )
     }));
-    if !misnamed.is_empty() {
-        let (to, files) = (args.to.name(), list(&misnamed));
+    if let Some(to) = to.filter(|_| !misnamed.is_empty()) {
+        let files = list(&misnamed);
         warnings.push(format!(
             "the name says another type, but the values will be {to}: {files}; rename it, in any index too"
         ));
@@ -88,13 +104,13 @@ pub(super) fn before_converting(
 
 pub(super) fn emptied_tensors(
     model: &Model,
-    summary: &Summary<'_>,
-    args: &ConvertArgs,
+    summary: &Conversions<'_>,
+    target: Target,
 ) -> Option<String> {
     let emptied = summary.tensors.iter().filter(|tensor| tensor.losses.mostly_underflowed());
     let emptied: Vec<_> = emptied.map(|tensor| tensor.name.unwrap_or("the data")).collect();
     (!emptied.is_empty()).then(|| {
-        let (to, remedies) = (args.to.name(), range_remedies(model, args).join(", or "));
+        let (to, remedies) = (target.to.name(), range_remedies(model, target).join(", or "));
         format!(
             "all or mostly zeros in {to}, which is too coarse for them: {}; consider {remedies}",
             list(&emptied)
@@ -103,44 +119,45 @@ pub(super) fn emptied_tensors(
 }
 
 /// What `--strict` refuses.
-pub(super) fn lost_range(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Vec<String> {
-    overflow(model, summary, args)
+pub(super) fn lost_range(model: &Model, summary: &Conversions<'_>, target: Target) -> Vec<String> {
+    overflow(model, summary, target)
         .into_iter()
-        .chain(lost_infinities(model, summary, args))
+        .chain(lost_infinities(model, summary, target))
         .collect()
 }
 
-fn lost_infinities(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Option<String> {
+fn lost_infinities(model: &Model, summary: &Conversions<'_>, target: Target) -> Option<String> {
     let count = Some(summary.total.infinity_to_nan).filter(|&count| count > 0)?;
     let tensors = summary.tensors.iter().filter(|tensor| tensor.losses.infinity_to_nan > 0);
     let names: Vec<_> = tensors.map(|tensor| tensor.name.unwrap_or("the data")).collect();
     Some(format!(
         "{} became NaN, since {} has no infinity: {}; consider --saturate, or {}",
         counted(count, "infinite value"),
-        args.to,
+        target.to,
         list(&names),
-        range_remedies(model, args).join(", or "),
+        range_remedies(model, target).join(", or "),
     ))
 }
 
-fn overflow(model: &Model, summary: &Summary<'_>, args: &ConvertArgs) -> Option<String> {
+fn overflow(model: &Model, summary: &Conversions<'_>, target: Target) -> Option<String> {
     let count = Some(summary.total.overflowed).filter(|&count| count > 0)?;
-    let mut remedies = range_remedies(model, args);
-    if !args.saturate {
-        remedies.insert(0, if args.strict { "--saturate without --strict" } else { "--saturate" });
+    let mut remedies = range_remedies(model, target);
+    if target.saturate == Some(false) {
+        remedies
+            .insert(0, if target.strict { "--saturate without --strict" } else { "--saturate" });
     }
-    let is_nan = !args.to.layout().has_infinity() && args.rounding == Rounding::NearestEven;
-    let outcome = match (args.saturate, is_nan) {
+    let is_nan = !target.to.layout().has_infinity() && target.rounding == Rounding::NearestEven;
+    let outcome = match (target.saturate == Some(true), is_nan) {
         (true, _) => " and saturated",
         (false, true) => " and became NaN",
         (false, false) => "",
     };
-    let (values, to) = (counted(count, "value"), args.to.name());
+    let (values, to) = (counted(count, "value"), target.to.name());
     Some(format!("{values} overflowed {to}{outcome}; consider {}", remedies.join(", or ")))
 }
 
-fn range_remedies(model: &Model, args: &ConvertArgs) -> Vec<&'static str> {
-    let wider = if args.to == Dtype::F16 {
+fn range_remedies(model: &Model, target: Target) -> Vec<&'static str> {
+    let wider = if target.to == Dtype::F16 {
         "--to bf16, which has the range of f32"
     } else {
         "a wider type"
@@ -161,7 +178,7 @@ fn quantised_tensors(model: &Model, quantised: &Quantised) -> Option<String> {
     let first = quantised.tensors.iter().position(|&stays| stays)?;
     Some(format!(
         "the model is quantised ({}): {} left unchanged, such as {}, and only the rest is converted; \
-         for plain floats, dequantise it first",
+         for plain floats, run `lanecast dequantize`",
         shorten(quantised.method.as_deref()?),
         counted(quantised.count(), "quantised tensor"),
         model.tensors[first].label(),
@@ -173,9 +190,14 @@ fn cast_without_scales(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     (model.has_names() && to.small().is_some()).then(|| {
         format!(
             "this is a cast to {to} with no scales, which is coarse for small weights, and any config \
-             keeps its dtype; quantize scales each block, and loses less"
+             keeps its dtype; `lanecast quantize` scales each block, and loses less"
         )
     })
+}
+
+fn changes_values(step: &Step<'_>) -> bool {
+    changed_from(step).is_some()
+        || matches!(step.action, Action::Dequantize { .. } | Action::Quantize { .. })
 }
 
 /// The type that a step changes its tensor from, if to another.
@@ -256,19 +278,4 @@ fn copied_weights(files: &[File]) -> Option<String> {
         list(&entries),
         shorten(&largest.to_string_lossy()),
     ))
-}
-
-/// A few of the names. Those that differ only in their numbers, as layers do, come last.
-fn list(names: &[impl AsRef<str>]) -> String {
-    let mut seen = HashSet::new();
-    let (first, repeats): (Vec<&str>, Vec<&str>) = names
-        .iter()
-        .map(AsRef::as_ref)
-        .partition(|name| seen.insert(name.replace(char::is_numeric, "")));
-    let shown: Vec<_> =
-        first.into_iter().chain(repeats).take(NAMES_IN_A_LIST).map(shorten).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
 }

@@ -163,6 +163,14 @@ impl Converter {
         Ok(report + Report { overflowed, inexact, ..Report::default() })
     }
 
+    /// Writes the bits of the largest magnitude in each block. The lengths fit `blocks`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn largest_magnitudes(self, src: &[f32], blocks: Blocks, maxima: &mut [u32]) {
+        if let Some(matrix) = self.matrix(blocks, Small::E4M3, Values::F32) {
+            matrix.largest_magnitudes(view::slice_as(src), maxima);
+        }
+    }
+
     fn multiply<D: Float>(
         self,
         matrix: Matrix<'_>,

@@ -132,7 +132,7 @@ impl Wide {
 }
 
 /// A float of 8 bits or fewer. The loops take it as data, so that one copy of them serves all five.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Small {
     E4M3,
     E5M2,

@@ -3,8 +3,10 @@
 
 mod arguments;
 mod changing;
+mod checkpoints;
 mod containers;
 mod damaged;
+mod dequantize;
 mod diff;
 mod eight_bits;
 mod folder;
@@ -13,8 +15,11 @@ mod limits;
 mod machine;
 mod npy;
 mod output;
+mod parts;
 mod quantised;
+mod quantize;
 mod raw;
+mod refusals;
 mod safetensors;
 mod signals;
 mod support;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::cli::args::InspectArgs;
 use crate::cli::formats::Model;
 use crate::cli::input::{self, Inputs, block_elements};
-use crate::cli::quantised::Quantised;
+use crate::cli::quantised::{Quantised, find_roles};
 use crate::cli::tensor::{Storage, Tensor};
 use crate::cli::terminal::{
     counted, number, print, print_json, print_table, progress, shorten, warn,
@@ -27,6 +27,10 @@ struct Json<'a> {
     input_bytes: u64,
     types: &'a BTreeMap<Cow<'a, str>, Share>,
     quantization: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    layouts: &'a BTreeMap<String, usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<&'a str>,
     tensors: &'a [Row<'a>],
     warnings: &'a [String],
 }
@@ -61,9 +65,14 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     let (model, mut inputs) = Model::read(&args.input)?;
     model.check_claims(&args.input)?;
     model.check_typed()?;
+    let quantised = Quantised::find(&model);
+    let found = find_roles(&model, &quantised, &mut inputs, args.block.block);
+    let (layouts, refusal) = match found {
+        Ok(found) => (found.layouts(), None),
+        Err(refusal) => (BTreeMap::new(), Some(format!("{refusal:#}"))),
+    };
     let warnings = &[&model.unmatched[..], &model.warnings].concat();
     warn(warnings);
-    let quantised = Quantised::find(&model);
     let rows = measure_all(&model, &quantised, &mut inputs, args.quiet)?;
 
     let mut types = BTreeMap::<_, Share>::new();
@@ -75,8 +84,17 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     let (input_bytes, quantization) = (inputs.total_bytes(), quantised.method.as_deref());
     if args.json {
         let input = &args.input.path.to_string_lossy();
-        let (types, tensors) = (&types, &rows);
-        return print_json(&Json { input, input_bytes, types, quantization, tensors, warnings });
+        let (types, layouts, refusal, tensors) = (&types, &layouts, refusal.as_deref(), &rows);
+        return print_json(&Json {
+            input,
+            input_bytes,
+            types,
+            quantization,
+            layouts,
+            refusal,
+            tensors,
+            warnings,
+        });
     }
 
     let (name, tensors) = (input::name(&args.input.path), counted(rows.len(), "tensor"));
@@ -96,6 +114,10 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
         }
         None => print("quantisation: none")?,
     }
+    for (layout, &count) in &layouts {
+        print(format_args!("layout: {layout}: {}", counted(count, "tensor")))?;
+    }
+    refusal.map_or(Ok(()), |cause| print(format_args!("dequantize would refuse it: {cause}")))?;
     print_tensors(&rows, args.tensors, model.folders.is_some())
 }
 

@@ -2,8 +2,11 @@
 
 pub(super) mod bench;
 pub(super) mod convert;
+pub(super) mod dequantize;
 pub(super) mod diff;
 pub(super) mod info;
 pub(super) mod inspect;
+mod job;
+pub(super) mod quantize;
 pub(super) mod swap;
 pub(super) mod verify;

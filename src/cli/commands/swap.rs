@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::Converter;
 use crate::cli::args::SwapArgs;
-use crate::cli::formats::{Model, check_output_name, is_folder};
+use crate::cli::formats::{Model, Quantization, check_output_name, is_folder};
 use crate::cli::output::Output;
 use crate::cli::terminal::warn;
 use crate::cli::{pump, recipe, warnings};
@@ -18,7 +18,7 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     );
     let (model, inputs) = Model::read(&input)?;
     let recipe = recipe::swap::recipe(&model, args.width)?;
-    let plan = model.plan(&recipe)?;
+    let plan = model.plan(&recipe, |_| Quantization::Keep)?;
     check_output_name(&input, &args.output.path)?;
 
     let output = Output::start(&args.output, None, false)?;
@@ -26,9 +26,9 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     let mut summary =
         pump::run(&model, &plan, inputs, &output, Converter::new(), args.output.quiet)?;
     output.commit()?;
-    summary.stop_clock();
+    summary.sizes.stop_clock();
     if !args.output.quiet {
-        summary.print_sizes(false);
+        summary.sizes.print(false);
     }
     Ok(())
 }

@@ -68,15 +68,18 @@ fn add_file(
             }
         },
         Role::Config if shard_folders.contains(folder) => {
-            let (config, parsed) = Config::parse(Document::read(&mut input)?);
-            if let Err(cause) = parsed {
+            let config = Config::parse(Document::read(&mut input)?);
+            if let Some(cause) = &config.fault {
                 model.warnings.push(format!(
-                    "{name} cannot be read, so check the dtype in it yourself: {cause:#}"
+                    "{name} cannot be read, so check the dtype in it yourself: {cause}"
                 ));
             }
             Content::Config(config)
         }
-        Role::Config | Role::Pickle | Role::Other => other,
+        Role::Sidecar if shard_folders.contains(folder) => {
+            Content::Config(Config::parse_sidecar(Document::read(&mut input)?))
+        }
+        Role::Config | Role::Sidecar | Role::Pickle | Role::Other => other,
     };
     input.close()?;
     model.files.push(File { name, relative: relative.to_owned(), len, content });
@@ -128,6 +131,7 @@ enum Role {
     Shard,
     Index,
     Config,
+    Sidecar,
     Pickle,
     Other,
 }
@@ -140,6 +144,7 @@ fn role(path: &Path) -> Role {
         _ if by_extension(path) == FileFormat::Safetensors => Role::Shard,
         _ if name.contains(".safetensors.index.") && name.ends_with(".json") => Role::Index,
         "config.json" => Role::Config,
+        "hf_quant_config.json" => Role::Sidecar,
         _ if [".bin", ".pt", ".pth", ".ckpt"].iter().any(|end| name.ends_with(end)) => Role::Pickle,
         _ => Role::Other,
     }

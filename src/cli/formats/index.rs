@@ -1,18 +1,23 @@
 //! `model.safetensors.index.json`: which shard holds each tensor, and their total size.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::json::{Document, edited, for_each_member};
+use super::json::{Document, edited, for_each_member, indent};
+use super::plan::check_names;
+use crate::cli::recipe::Step;
+use crate::cli::tensor::Tensor;
 use crate::cli::terminal::shorten;
 
 pub(crate) struct Index {
     text: Vec<u8>,
     /// Indexes into the model's files.
     pub(super) shards: BTreeSet<usize>,
+    weight_map: Range<usize>,
     /// Where `total_size` stands, inside its quotes if it has any.
     total_size: Vec<Range<usize>>,
 }
@@ -55,18 +60,59 @@ impl Index {
                     None => _ = missing.get_or_insert(shard),
                 }
                 Ok(())
-            })
+            })?;
+            Ok(document.span(weight_map))
         });
-        parsed.context("this is not a valid index")?;
+        let weight_map = parsed.context("this is not a valid index")?;
         match missing {
-            None => Ok(Some(Self { text: document.text, shards, total_size })),
+            None => Ok(Some(Self { text: document.text, shards, weight_map, total_size })),
             Some(_) if shards.is_empty() => Ok(None),
             Some(shard) => bail!("the shard {} is missing", shorten(&shard.to_string_lossy())),
         }
     }
 
-    pub(super) fn with_total_size(&self, bytes: u64) -> Vec<u8> {
-        let bytes = bytes.to_string();
-        edited(&self.text, self.total_size.iter().map(|span| (span.clone(), &*bytes)).collect())
+    /// Takes all the tensors in its shards, and all the steps.
+    pub(super) fn after<'a>(
+        &self,
+        tensors: impl Iterator<Item = &'a Tensor>,
+        steps: impl Iterator<Item = &'a Step<'a>> + Clone,
+    ) -> Result<Vec<u8>> {
+        check_names(steps.clone())?;
+        let bytes = steps.clone().map(Step::output_len).sum::<u64>().to_string();
+        let mut edits = Vec::from_iter(self.total_size.iter().map(|span| (span.clone(), &*bytes)));
+        let weight_map = self.new_weight_map(tensors, steps)?;
+        edits.extend(weight_map.as_deref().map(|text| (self.weight_map.clone(), text)));
+        Ok(edited(&self.text, edits))
+    }
+
+    /// `None` if it is as it was. A tensor's results stay in its shard.
+    fn new_weight_map<'a>(
+        &self,
+        tensors: impl Iterator<Item = &'a Tensor>,
+        steps: impl Iterator<Item = &'a Step<'a>>,
+    ) -> Result<Option<String>> {
+        let mut results =
+            Vec::from_iter(steps.map(|step| (step.tensor.name(), step.result().name())));
+        let mut present = Vec::from_iter(tensors.map(Tensor::name));
+        if results.len() == present.len() && results.iter().all(|(old, new)| old == new) {
+            return Ok(None);
+        }
+        results.sort_unstable();
+        results.dedup();
+        present.sort_unstable();
+        let old = &self.text[self.weight_map.clone()];
+        let (mut text, indent) = (String::from("{"), indent(old));
+        for_each_member("weight_map", old, |name, shard| {
+            let later = &results[results.partition_point(|&(old, _)| old < &*name)..];
+            let names = later.iter().take_while(|&&(old, _)| old == name).map(|&(_, new)| new);
+            let unknown = present.binary_search(&&*name).is_err().then_some(&*name);
+            for name in names.chain(unknown) {
+                write!(text, "{indent}{}: {shard},", serde_json::to_string(name)?)?;
+            }
+            Ok(())
+        })?;
+        text.truncate(text.trim_end_matches(',').len());
+        text += str::from_utf8(&old[old[..old.len() - 1].trim_ascii_end().len()..])?;
+        Ok(Some(text))
     }
 }

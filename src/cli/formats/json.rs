@@ -89,6 +89,10 @@ impl Document {
         for_each_member("it", &self.strict, visit)
     }
 
+    pub(super) fn strict(&self) -> Result<&str> {
+        Ok(str::from_utf8(&self.strict)?)
+    }
+
     /// Where a value that was visited lies in the text.
     pub(super) fn span(&self, value: &str) -> Range<usize> {
         let start = value.as_ptr().addr() - self.strict.as_ptr().addr();
@@ -107,4 +111,32 @@ pub(super) fn edited(text: &[u8], mut edits: Vec<(Range<usize>, &str)>) -> Vec<u
     }
     result.extend(&text[done..]);
     result
+}
+
+/// The white space before an object's first key.
+pub(super) fn indent(object: &[u8]) -> String {
+    let after_brace = object.iter().skip_while(|&&byte| byte != b'{').skip(1);
+    after_brace.map(|&byte| char::from(byte)).take_while(char::is_ascii_whitespace).collect()
+}
+
+/// What to cut from an object so that it loses the members whose keys are `unwanted`.
+pub(super) fn members_to_cut(
+    object: &str,
+    unwanted: impl Fn(&str) -> bool,
+) -> Result<Vec<Range<usize>>> {
+    let (mut cuts, mut any_stays) = (Vec::new(), false);
+    let mut start = object.find('{').map_or(0, |brace| brace + 1);
+    for_each_member("it", object.as_bytes(), |key, value| {
+        let mut end = value.as_ptr().addr() - object.as_ptr().addr() + value.len();
+        any_stays |= !unwanted(&key);
+        if unwanted(&key) {
+            // A member goes with the comma before it, or with the one after it if it is the first.
+            let rest = object[end..].trim_start().strip_prefix(',').filter(|_| !any_stays);
+            end = rest.map_or(end, |rest| object.len() - rest.len());
+            cuts.push(start..end);
+        }
+        start = end;
+        Ok(())
+    })?;
+    Ok(cuts)
 }

@@ -7,23 +7,25 @@ mod json;
 mod npy;
 mod npy_type;
 mod paths;
+mod plan;
 mod raw;
 mod safetensors;
 mod signatures;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub(super) use self::safetensors::QUANTIZATION_METADATA;
 use super::args::{FileFormat, InputArgs, Usage};
 use super::globs::Globs;
 use super::input::{self, Input, Inputs};
-use super::recipe::{Action, Step};
 use super::tensor::{Storage, Tensor};
-use crate::{Dtype, Endian};
+use crate::Endian;
+pub(super) use config::Config;
 use paths::by_extension;
-pub(super) use paths::{check_output_name, is_folder};
+pub(super) use paths::{check_output_name, is_folder, is_lone};
+pub(super) use plan::{FilePlan, Quantization, steps_in_file};
 
 /// A lone file or a folder, and the tensors in it.
 #[derive(Default)]
@@ -55,15 +57,9 @@ pub(super) enum Content {
     Npy(npy::Header),
     Raw,
     Index(index::Index),
-    Config(config::Config),
+    Config(Config),
     /// Any other file in a folder. Its bytes are no tensor of the model.
     Other(Tensor),
-}
-
-/// One file of the output: a header, and then each step's result.
-pub(super) struct FilePlan<'a> {
-    pub(super) header: Vec<u8>,
-    pub(super) steps: Vec<Step<'a>>,
 }
 
 impl File {
@@ -157,45 +153,15 @@ impl Model {
         self.files.iter().map(|file| file.len).sum()
     }
 
-    /// The output's files, in the order of the model's.
-    pub(super) fn plan<'a>(&'a self, recipe: &[Step<'a>]) -> Result<Vec<FilePlan<'a>>> {
-        let steps_of = |file: usize| steps_in_file(recipe, file);
-        let converted = |(index, file): (_, &'a File)| {
-            Some((file.folder(), steps_of(index).iter().find_map(converted_to)?))
-        };
-        let dtypes: HashMap<&Path, Dtype> =
-            self.files.iter().enumerate().filter_map(converted).collect();
-        let text = |header| FilePlan { header, steps: Vec::new() };
-        let plan = |index, file: &'a File| match &file.content {
-            Content::Safetensors(header) => header.plan(steps_of(index)),
-            Content::Npy(header) => header.plan(steps_of(index)[0]),
-            Content::Raw => Ok(FilePlan { header: Vec::new(), steps: steps_of(index).to_vec() }),
-            Content::Index(index) => {
-                let steps = index.shards.iter().flat_map(|&shard| steps_of(shard));
-                Ok(text(index.with_total_size(steps.map(Step::output_len).sum())))
-            }
-            Content::Config(config) => {
-                Ok(text(config.with_dtype(dtypes.get(file.folder()).copied())?))
-            }
-            Content::Other(tensor) => Ok(FilePlan {
-                header: Vec::new(),
-                steps: vec![Step { tensor, action: Action::Copy }],
-            }),
-        };
-        let files = self.files.iter().enumerate();
-        files.map(|(index, file)| plan(index, file).with_context(|| file.name.clone())).collect()
+    pub(super) fn tensors_in(&self, file: usize) -> &[Tensor] {
+        let start_of = |file| self.tensors.partition_point(|tensor| tensor.bytes.file < file);
+        &self.tensors[start_of(file)..start_of(file + 1)]
     }
-}
 
-pub(super) fn steps_in_file<'r, 'a>(recipe: &'r [Step<'a>], file: usize) -> &'r [Step<'a>] {
-    let start_of = |file| recipe.partition_point(|step| step.tensor.bytes.file < file);
-    &recipe[start_of(file)..start_of(file + 1)]
-}
-
-/// A config never names an 8-bit type, since no model can be computed in one.
-fn converted_to(step: &Step<'_>) -> Option<Dtype> {
-    let Action::Convert { to, .. } = step.action else { return None };
-    Some(to.dtype()).filter(|dtype| dtype.small().is_none())
+    /// What a message about the tensor starts with.
+    pub(super) fn describe(&self, tensor: &Tensor) -> String {
+        format!("{}: {}", self.file_of(tensor).name, tensor.quoted())
+    }
 }
 
 /// Reads the `len` bytes of a header that starts at `offset`, if it is within `limit` and the file.

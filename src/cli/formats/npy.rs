@@ -8,7 +8,7 @@ use py_literal::Value;
 use regex::Regex;
 
 use super::signatures::refuse_other_format;
-use super::{FilePlan, npy_type, read_header};
+use super::{npy_type, read_header};
 use crate::cli::args::InputArgs;
 use crate::cli::input::Input;
 use crate::cli::recipe::{Action, Step};
@@ -153,10 +153,13 @@ impl Header {
     }
 
     /// The type of the result, as a header spells it.
-    pub(crate) fn descr_after(&self, action: Action) -> String {
+    pub(crate) fn descr_after(&self, action: Action<'_>) -> String {
         let flip = |endian| if endian == Endian::Big { Endian::Little } else { Endian::Big };
         let (endian, code) = match action {
-            Action::Copy => (self.endian(), &*self.code),
+            Action::Copy
+            | Action::Dequantize { .. }
+            | Action::Quantize { .. }
+            | Action::Scales(_) => (self.endian(), &*self.code),
             Action::Swap { .. } => (self.endian().map(flip), &*self.code),
             Action::Convert { to, .. } => match to.dtype().family() {
                 Family::Wide(Wide::F64) => (Some(to.endian()), "f8"),
@@ -171,7 +174,7 @@ impl Header {
     }
 
     /// In version 1, which every reader knows.
-    pub(super) fn plan<'a>(&self, step: Step<'a>) -> Result<FilePlan<'a>> {
+    pub(super) fn after(&self, step: Step<'_>) -> Result<Vec<u8>> {
         let descr = self.descr_after(step.action);
         let fortran_order = if self.fortran_order { "True" } else { "False" };
         let extents = step.tensor.shape.iter().flatten();
@@ -181,8 +184,6 @@ impl Header {
         // With a newline at its end, and the data at a multiple of 64.
         let width = (10 + dict.len() + 1).next_multiple_of(64) - 11;
         let text = format!("{dict:width$}\n");
-        let header =
-            [MAGIC, &[1, 0], &u16::try_from(text.len())?.to_le_bytes(), text.as_bytes()].concat();
-        Ok(FilePlan { header, steps: vec![step] })
+        Ok([MAGIC, &[1, 0], &u16::try_from(text.len())?.to_le_bytes(), text.as_bytes()].concat())
     }
 }

@@ -9,6 +9,11 @@ pub(crate) fn is_folder(path: &Path) -> bool {
     path.is_dir() && !is_standard_stream(path)
 }
 
+/// A file or a stream. What is missing is neither this nor a folder, and gets its own error.
+pub(crate) fn is_lone(path: &Path) -> bool {
+    is_standard_stream(path) || path.exists() && !path.is_dir()
+}
+
 pub(super) fn by_extension(path: &Path) -> FileFormat {
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("safetensors" | "sft") => FileFormat::Safetensors,

@@ -6,16 +6,17 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use safetensors::Dtype as Stored;
 use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
-use super::json::for_each_member;
+use super::json::{edited, for_each_member, members_to_cut};
+use super::plan::check_names;
 use super::signatures::refuse_other_format;
-use super::{FilePlan, read_header};
+use super::{Quantization, read_header};
 use crate::cli::input::Input;
 use crate::cli::recipe::Step;
 use crate::cli::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
@@ -26,6 +27,8 @@ const HEADER_LIMIT: u64 = 100_000_000;
 /// What a stream may claim to hold, so that no sum of sizes overflows.
 const STREAM_LIMIT: u64 = 1 << 60;
 const METADATA: &str = "__metadata__";
+/// ComfyUI's key in the metadata.
+pub(crate) const QUANTIZATION_METADATA: &str = "_quantization_metadata";
 const FIELDS: [&str; 3] = ["dtype", "shape", "data_offsets"];
 
 #[derive(Default)]
@@ -126,20 +129,25 @@ impl Header {
         Ok(Tensor { name: Some(name.into()), shape: Some(shape), storage: storage(dtype), bytes })
     }
 
-    /// The keys of `__metadata__` that `wanted` picks.
-    pub(crate) fn metadata_keys(&self, wanted: &[&'static str]) -> Vec<&'static str> {
-        let mut keys = Vec::new();
-        let text = self.metadata.as_ref().map_or("", |(text, _)| text);
+    /// The value of a key in `__metadata__`, as JSON.
+    pub(crate) fn metadata(&self, wanted: &str) -> Option<&str> {
+        let mut found = None;
         // Metadata that is no object has no keys.
-        _ = for_each_member(METADATA, text.as_bytes(), |key, _| {
-            keys.extend(wanted.iter().find(|wanted| **wanted == key && !keys.contains(*wanted)));
+        _ = for_each_member(METADATA, self.metadata.as_ref()?.0.as_bytes(), |key, value| {
+            found = Some(value).filter(|_| key == wanted).or(found);
             Ok(())
         });
-        keys
+        found
     }
 
-    /// The header lists `steps` in their order. The data keeps the order that it had, if it can.
-    pub(super) fn plan<'a>(&self, steps: &[Step<'a>]) -> Result<FilePlan<'a>> {
+    /// The new header, which lists `steps` in their order, and the order of the data. That stays as
+    /// it was, if it can.
+    pub(super) fn plan<'a>(
+        &self,
+        steps: &[Step<'a>],
+        quantization: Quantization<'_>,
+    ) -> Result<(Vec<u8>, Vec<Step<'a>>)> {
+        check_names(steps.iter())?;
         let mut order: Vec<usize> = (0..steps.len()).collect();
         order.sort_by_key(|&index| steps[index].tensor.bytes.position());
         let mut starts = vec![0; steps.len()];
@@ -150,13 +158,18 @@ impl Header {
         }
 
         let mut header = [&[0; 8][..], b"{"].concat();
-        let mut metadata = self.metadata.as_ref();
+        let mut metadata = self.metadata.as_ref().map(|(text, at)| {
+            let is_unwanted =
+                |key: &str| key == QUANTIZATION_METADATA && quantization == Quantization::Remove;
+            let cuts = members_to_cut(text, is_unwanted).unwrap_or_default();
+            (edited(text.as_bytes(), cuts.into_iter().map(|cut| (cut, "")).collect()), *at)
+        });
         for (index, (step, start)) in steps.iter().zip(starts).enumerate() {
-            write_metadata(&mut header, metadata.take_if(|(_, at)| *at == index))?;
+            write_metadata(&mut header, metadata.take_if(|(_, at)| *at == index));
             let written = self.write_entry(&mut header, step, start);
-            written.with_context(|| format!("tensor \"{}\"", step.tensor.label()))?;
+            written.with_context(|| step.tensor.quoted())?;
         }
-        write_metadata(&mut header, metadata)?;
+        write_metadata(&mut header, metadata);
         header.pop_if(|last| *last == b',');
         header.push(b'}');
         header.resize(header.len().next_multiple_of(8), b' ');
@@ -166,16 +179,16 @@ impl Header {
             "the new header would have {len} bytes, which no reader accepts"
         );
         header[..8].copy_from_slice(&len.to_le_bytes());
-        Ok(FilePlan { header, steps: order.into_iter().map(|index| steps[index]).collect() })
+        Ok((header, order.into_iter().map(|index| steps[index]).collect()))
     }
 
     fn write_entry(&self, header: &mut Vec<u8>, step: &Step<'_>, start: u64) -> Result<()> {
-        let name = step.tensor.name();
+        let name = step.result().name();
         serde_json::to_writer(&mut *header, name)?;
         header.extend(b":{\"dtype\":");
         serde_json::to_writer(&mut *header, &stored_name(&step.storage()))?;
         header.extend(b",\"shape\":");
-        serde_json::to_writer(&mut *header, &step.tensor.shape)?;
+        serde_json::to_writer(&mut *header, &step.result().shape)?;
         write!(header, ",\"data_offsets\":[{start},{}]", start + step.output_len())?;
         if let Some(entry) = self.unusual_entries.get(name) {
             for_each_member("it", entry.as_bytes(), |key, value| {
@@ -195,8 +208,10 @@ impl Header {
     }
 }
 
-fn write_metadata(header: &mut Vec<u8>, metadata: Option<&(Box<str>, usize)>) -> io::Result<()> {
-    metadata.map_or(Ok(()), |(text, _)| write!(header, "\"{METADATA}\":{text},"))
+fn write_metadata(header: &mut Vec<u8>, metadata: Option<(Vec<u8>, usize)>) {
+    if let Some((text, _)) = metadata {
+        header.extend([b"\"", METADATA.as_bytes(), b"\":", &text, b","].concat());
+    }
 }
 
 /// Gives the results consecutive offsets in `order`, and returns whether each is then aligned.

@@ -2,9 +2,10 @@
 
 mod draft;
 mod signals;
+mod writer;
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,43 +13,12 @@ use anyhow::{Context, Result, ensure};
 use super::args::OutputArgs;
 use super::input::is_standard_stream;
 use draft::Draft;
+pub(super) use writer::Writer;
+use writer::{Sink, SyncedFile};
 
-/// The buffered bytes of one output file, or of standard output.
-pub(super) struct Writer {
-    buffer: BufWriter<Box<dyn Write>>,
-    to_sync: Option<File>,
-    failure: String,
-}
-
-impl Writer {
-    fn new(stream: impl Write + 'static, to_sync: Option<File>, failure: String) -> Self {
-        Self { buffer: BufWriter::with_capacity(64 << 10, Box::new(stream)), to_sync, failure }
-    }
-
-    fn of_file(file: io::Result<File>, shown: &Path) -> Result<Self> {
-        let failure = cannot_write(shown);
-        let file = file.context(failure.clone())?;
-        Ok(Self::new(file.try_clone().context(failure.clone())?, Some(file), failure))
-    }
-
-    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.buffer.write_all(bytes).with_context(|| self.failure.clone())
-    }
-
-    pub(super) fn finish(mut self) -> Result<()> {
-        let flushed = self.buffer.flush();
-        flushed.and_then(|()| self.to_sync.as_ref().map_or(Ok(()), sync)).context(self.failure)
-    }
-}
-
-/// A file system that cannot sync is no failure, but one that could not store the data is.
-fn sync(file: &File) -> io::Result<()> {
-    file.sync_all().or_else(|error| {
-        let unable = matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput);
-        #[cfg(unix)]
-        let unable = unable || matches!(error.raw_os_error(), Some(libc::ENOTSUP | libc::ENOTTY));
-        if unable { Ok(()) } else { Err(error) }
-    })
+fn file_writer(file: io::Result<File>, shown: &Path) -> Result<Writer> {
+    let failure = cannot_write(shown);
+    Ok(Writer::new(Sink::File(SyncedFile::new(file.context(failure.clone())?)), failure))
 }
 
 fn cannot_write(path: &Path) -> String {
@@ -108,14 +78,14 @@ impl<'a> Output<'a> {
     /// `relative` matters only in a folder.
     pub(super) fn writer(&self, relative: &Path) -> Result<Writer> {
         match &self.target {
-            Target::Nowhere => Ok(Writer::new(io::sink(), None, String::new())),
+            Target::Nowhere => Ok(Writer::new(Sink::Nowhere, String::new())),
             Target::StandardOutput => {
-                Ok(Writer::new(io::stdout(), None, "cannot write standard output".into()))
+                Ok(Writer::new(Sink::StandardOutput, "cannot write standard output".into()))
             }
-            Target::File(_, file) => Writer::of_file(file.try_clone(), &self.args.path),
+            Target::File(_, file) => file_writer(file.try_clone(), &self.args.path),
             Target::Folder(draft, _) => {
                 let file = draft.create_inside(relative, |path| File::create_new(path));
-                Writer::of_file(file, &self.args.path.join(relative))
+                file_writer(file, &self.args.path.join(relative))
             }
         }
     }

@@ -1,57 +1,76 @@
-//! A recipe maps a model's tensors: it gives a step for each, in the model's order.
+//! A recipe maps a model's tensors: it gives a step for each that is written, in the model's order.
 
 pub(super) mod convert;
+pub(super) mod dequantize;
+pub(super) mod quantize;
 pub(super) mod swap;
 
+use super::quantised::{Scheme, Weight};
 use super::tensor::{Storage, Tensor};
 use crate::Format;
 
-/// What becomes of one tensor.
+/// One tensor of the output.
 #[derive(Clone, Copy)]
 pub(super) struct Step<'a> {
+    /// What it is made from, and whose place it takes.
     pub(super) tensor: &'a Tensor,
-    pub(super) action: Action,
+    pub(super) action: Action<'a>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Action {
+pub(super) enum Action<'a> {
     Copy,
-    Convert { from: Format, to: Format },
-    Swap { width: usize },
+    Convert {
+        from: Format,
+        to: Format,
+    },
+    Swap {
+        width: usize,
+    },
+    Dequantize {
+        weight: &'a Weight<'a>,
+        to: Format,
+    },
+    /// It writes the result of the tensor's `Scales` step too.
+    Quantize {
+        from: Format,
+        scheme: &'a Scheme,
+        codes: &'a Tensor,
+    },
+    Scales(&'a Tensor),
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// A tensor that has the result's name and shape.
+    pub(super) fn result(&self) -> &'a Tensor {
+        match self.action {
+            Action::Copy | Action::Convert { .. } | Action::Swap { .. } => self.tensor,
+            Action::Dequantize { weight, .. } => &weight.result,
+            Action::Quantize { codes: result, .. } | Action::Scales(result) => result,
+        }
+    }
+
+    /// The type that the result was converted or dequantised to.
+    pub(super) fn target(&self) -> Option<Format> {
+        match self.action {
+            Action::Convert { to, .. } | Action::Dequantize { to, .. } => Some(to),
+            _ => None,
+        }
+    }
+
     /// The storage of the result. A swap leaves that to the format.
     pub(super) fn storage(&self) -> Storage {
-        match self.action {
-            Action::Convert { to, .. } => Storage::Float(to),
-            Action::Copy | Action::Swap { .. } => self.tensor.storage.clone(),
-        }
+        self.target().map_or_else(|| self.result().storage.clone(), Storage::Float)
     }
 
     /// Zero for raw data in a stream.
     pub(super) fn output_len(&self) -> u64 {
-        self.action.output_len(self.tensor.bytes.len.unwrap_or(0))
-    }
-}
-
-impl Action {
-    /// Bytes in one element of the input.
-    pub(super) fn width(self) -> usize {
-        match self {
-            Self::Copy => 1,
-            Self::Convert { from, .. } => from.dtype().size(),
-            Self::Swap { width } => width,
-        }
-    }
-
-    /// Bytes written for `bytes` read.
-    pub(super) fn output_len(self, bytes: u64) -> u64 {
-        match self {
-            Self::Convert { to, .. } => {
-                (bytes / self.width() as u64).saturating_mul(to.dtype().size() as u64)
-            }
-            Self::Copy | Self::Swap { .. } => bytes,
-        }
+        let len = self.result().bytes.len.unwrap_or(0);
+        let count = match self.action {
+            Action::Convert { from, .. } => len / from.dtype().size() as u64,
+            Action::Dequantize { weight, .. } => len * weight.code.values_in_a_byte() as u64,
+            _ => len,
+        };
+        count.saturating_mul(self.target().map_or(1, |to| to.dtype().size() as u64))
     }
 }

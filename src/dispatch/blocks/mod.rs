@@ -195,6 +195,13 @@ impl<'a> Matrix<'a> {
         });
     }
 
+    #[cfg(any(feature = "cli", feature = "rayon"))]
+    pub(crate) fn largest_magnitudes(self, src: &[u8], maxima: &mut [u32]) {
+        Scratch::lend(&mut |scratch| {
+            self.note_maxima(src, &mut ScalesMut::Singles(maxima), scratch)
+        });
+    }
+
     fn note_maxima(self, src: &[u8], scales: &mut ScalesMut<'_>, scratch: &mut Scratch<'_>) {
         let (Self { grid, backend, .. }, (width, _)) = (self, self.bytes(1));
         scales.clear();

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Matrix, Scratch};
-use crate::types::blocks::{Scales, ScalesMut, ScalesRef};
+use crate::types::blocks::{ScalesMut, ScalesRef};
 use crate::types::report::Report;
 use crate::types::tile::TILE;
 use crate::types::view::Sink;
@@ -73,9 +73,7 @@ impl Matrix<'_> {
     /// Of a part of one block.
     fn largest(self, src: &[u8]) -> u32 {
         let mut largest = [0];
-        Scratch::lend(&mut |scratch| {
-            self.note_maxima(src, &mut Scales::Singles(&mut largest), scratch)
-        });
+        self.largest_magnitudes(src, &mut largest);
         largest[0]
     }
 }

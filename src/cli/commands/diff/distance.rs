@@ -6,9 +6,14 @@ use indicatif::ProgressBar;
 use multiversion::multiversion;
 use serde::Serialize;
 
+use super::operand::Operand;
+use crate::Converter;
+use crate::cli::blocks::Dequantizer;
 use crate::cli::input::{Inputs, block_elements};
-use crate::cli::tensor::{Storage, Tensor};
+use crate::cli::quantised::Weight;
+use crate::cli::tensor::{ByteRange, Storage, Tensor};
 use crate::cli::values::{Norm, TILE, integers, widen};
+use crate::types::view::slice_as;
 
 /// Infinite, which is `null` in JSON, where a difference has no size. The serialised names are
 /// promised to scripts: never change one.
@@ -23,59 +28,121 @@ const BEYOND_MEASURE: Distance =
 
 pub(super) struct Meter {
     inputs: [Inputs; 2],
+    sums: Sums,
+}
+
+struct Sums {
+    size: Norm,
+    error: Norm,
     tiles: [[f64; TILE]; 2],
+}
+
+impl Sums {
+    /// Takes as many numbers of A as of B.
+    fn add(&mut self, [(block_a, a), (block_b, b)]: [(&[u8], &Storage); 2]) -> Result<()> {
+        let [tile_a, tile_b] = &mut self.tiles;
+        for parts in block_a.chunks(TILE * a.width()).zip(block_b.chunks(TILE * b.width())) {
+            let values = widen(parts.0, a, tile_a)?;
+            self.size.add(values);
+            match (a, b) {
+                // An f64 cannot tell all 64-bit integers apart.
+                (&Storage::Integer(x), &Storage::Integer(y)) if (x.size, y.size) == (8, 8) => {
+                    let pairs = integers::<8>(parts.0, x).zip(integers::<8>(parts.1, y));
+                    values.iter_mut().zip(pairs).for_each(|(slot, (x, y))| *slot = (x - y) as f64);
+                }
+                _ => subtract(values, widen(parts.1, b, tile_b)?),
+            }
+            self.error.add(values);
+        }
+        Ok(())
+    }
+
+    fn distance(&self) -> Distance {
+        let Self { size, error, .. } = *self;
+        let distance =
+            Distance { max_abs_error: error.largest, relative_rms_error: error.relative_to(size) };
+        if error.skipped_any { BEYOND_MEASURE } else { distance }
+    }
+}
+
+fn is_opaque(tensor: &Tensor) -> bool {
+    matches!(tensor.storage, Storage::Opaque(_))
 }
 
 impl Meter {
     pub(super) fn new(mut inputs: [Inputs; 2], progress: ProgressBar) -> Self {
         inputs.iter_mut().for_each(|inputs| inputs.progress = progress.clone());
-        Self { inputs, tiles: [[0.0; TILE]; 2] }
+        let (size, error) = Default::default();
+        Self { inputs, sums: Sums { size, error, tiles: [[0.0; TILE]; 2] } }
     }
 
     /// `None` if one has more values than the other.
-    pub(super) fn measure(&mut self, [a, b]: [&Tensor; 2]) -> Result<Option<Distance>> {
-        let is_opaque = |tensor: &Tensor| matches!(tensor.storage, Storage::Opaque(_));
+    pub(super) fn measure(&mut self, pair: [Operand<'_>; 2]) -> Result<Option<Distance>> {
+        let [a, b] = pair.map(|operand| operand.tensor);
         if (is_opaque(a) || is_opaque(b)) && a.storage != b.storage {
             return Ok(Some(BEYOND_MEASURE));
         }
-        let ([inputs_a, inputs_b], [tile_a, tile_b]) = (&mut self.inputs, &mut self.tiles);
+        (self.sums.size, self.sums.error) = Default::default();
+        // A transposed weight can be read in one order only, so it leads.
+        let weights = [0, 1].into_iter().filter_map(|side| Some((side, pair[side].weight?)));
+        match weights.max_by_key(|(_, weight)| weight.transposed.is_some()) {
+            Some((side, weight)) => self.measure_weight(side, weight, pair[1 - side]).map(Some),
+            None => self.measure_stored(a, b),
+        }
+    }
+
+    fn measure_stored(&mut self, a: &Tensor, b: &Tensor) -> Result<Option<Distance>> {
+        let [inputs_a, inputs_b] = &mut self.inputs;
         let (width_a, width_b) = (a.storage.width(), b.storage.width());
         let count = block_elements(width_a.max(width_b));
         let (mut rest_a, mut rest_b) = (a.bytes, b.bytes);
-        let (mut size, mut error) = (Norm::default(), Norm::default());
         loop {
             let block_a = inputs_a.next_block(&mut rest_a, width_a, count)?.unwrap_or_default();
             let block_b = inputs_b.next_block(&mut rest_b, width_b, count)?.unwrap_or_default();
             if block_a.len() / width_a != block_b.len() / width_b {
                 return Ok(None);
             } else if block_a.is_empty() {
-                break;
-            } else if is_opaque(a) {
-                if block_a != block_b {
-                    return Ok(Some(BEYOND_MEASURE));
-                }
-                continue;
-            }
-            for parts in block_a.chunks(TILE * width_a).zip(block_b.chunks(TILE * width_b)) {
-                let values = widen(parts.0, &a.storage, tile_a)?;
-                size.add(values);
-                match (&a.storage, &b.storage) {
-                    // An f64 cannot tell all 64-bit integers apart.
-                    (&Storage::Integer(x), &Storage::Integer(y)) if (x.size, y.size) == (8, 8) => {
-                        let pairs = integers::<8>(parts.0, x).zip(integers::<8>(parts.1, y));
-                        values
-                            .iter_mut()
-                            .zip(pairs)
-                            .for_each(|(slot, (x, y))| *slot = (x - y) as f64);
-                    }
-                    _ => subtract(values, widen(parts.1, &b.storage, tile_b)?),
-                }
-                error.add(values);
+                return Ok(Some(self.sums.distance()));
+            } else if !is_opaque(a) {
+                self.sums.add([(block_a, &a.storage), (block_b, &b.storage)])?;
+            } else if block_a != block_b {
+                return Ok(Some(BEYOND_MEASURE));
             }
         }
-        let distance =
-            Distance { max_abs_error: error.largest, relative_rms_error: error.relative_to(size) };
-        Ok(Some(if error.skipped_any { BEYOND_MEASURE } else { distance }))
+    }
+
+    /// `weight` is of the model on `side`, and `other` has its shape.
+    fn measure_weight(
+        &mut self,
+        side: usize,
+        weight: &Weight<'_>,
+        other: Operand<'_>,
+    ) -> Result<Distance> {
+        let [inputs, other_inputs] = self.inputs.get_disjoint_mut([side, 1 - side])?;
+        let mut leader = Dequantizer::new(weight, Converter::new(), inputs)?;
+        let follower =
+            other.weight.map(|weight| Dequantizer::new(weight, Converter::new(), other_inputs));
+        let (mut follower, mut followed) = (follower.transpose()?, Vec::new());
+        let (Tensor { bytes, storage, .. }, width) = (other.tensor, other.tensor.storage.width());
+        let mut compare = |start: u64, values: &[f32]| {
+            let others = if let Some(follower) = &mut follower {
+                follower.read(other_inputs, start..start + values.len() as u64, &mut followed)?;
+                slice_as(&followed)
+            } else {
+                let (offset, len) = (bytes.offset + start * width as u64, values.len() * width);
+                let mut range = ByteRange { offset, len: Some(len as u64), ..*bytes };
+                &*other_inputs.next_block(&mut range, width, values.len())?.unwrap_or_default()
+            };
+            let mut blocks = [(slice_as(values), &weight.result.storage), (others, storage)];
+            blocks.rotate_left(side);
+            self.sums.add(blocks)
+        };
+        // If both are transposed, neither needs to be.
+        match other.weight.and_then(|weight| weight.transposed) {
+            Some(_) => leader.visit_stored(inputs, &mut compare)?,
+            None => leader.visit_result(inputs, &mut compare)?,
+        }
+        Ok(self.sums.distance())
     }
 
     pub(super) fn finish(mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `lanecast diff`.
 
 mod distance;
+mod operand;
 mod pairs;
 
 use anyhow::{Result, bail, ensure};
@@ -14,6 +15,7 @@ use crate::cli::terminal::{
     counted, number, print, print_json, print_table, progress, shorten, warn,
 };
 use distance::{Distance, Meter};
+use operand::{operands, roles};
 use pairs::Pairs;
 
 /// How many tensors each list in the text shows.
@@ -52,23 +54,27 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
     let sides = args.inputs()?;
     let both_piped = sides.iter().all(|side| is_standard_stream(&side.path));
     Usage::refuse([(both_piped, "only one of A and B can be standard input")])?;
-    let ((a, inputs_a), (b, inputs_b)) = (Model::read(&sides[0])?, Model::read(&sides[1])?);
+    let ((a, mut inputs_a), (b, mut inputs_b)) = (Model::read(&sides[0])?, Model::read(&sides[1])?);
     a.check_typed().and_then(|()| b.check_typed())?;
     // A pattern that fits one side only is ordinary: that is what `convert --exclude` leaves.
     let unmatched = a.unmatched.iter().filter(|warning| b.unmatched.contains(warning));
-    let warnings: Vec<_> = unmatched.chain(&a.warnings).chain(&b.warnings).cloned().collect();
+    let mut warnings: Vec<_> = unmatched.chain(&a.warnings).chain(&b.warnings).cloned().collect();
+    let roles_a = roles(&a, &mut inputs_a, args.block.block, &mut warnings);
+    let roles_b = roles(&b, &mut inputs_b, args.block.block, &mut warnings);
     warn(&warnings);
 
-    let Pairs { mut both, only_in_a, only_in_b } = Pairs::find(&a, &b);
+    let Pairs { mut both, only_in_a, only_in_b } =
+        Pairs::find([&a, &b], [operands(&a, &roles_a), operands(&b, &roles_b)]);
     // A stream gives its tensors in one order only.
     let leader = usize::from(b.len().is_none());
-    both.sort_by_key(|pair| pair[leader].bytes.position());
-    let total = both.iter().flatten().map(|tensor| tensor.bytes.len).sum();
+    both.sort_by_key(|pair| pair[leader].tensor.bytes.position());
+    let total = both.iter().flatten().map(|operand| operand.tensor.bytes.len).sum();
     let mut meter = Meter::new([inputs_a, inputs_b], progress(total, args.quiet)?);
     let (mut rows, mut other_shape) = (Vec::new(), Vec::new());
-    for pair @ [tensor, in_b] in both {
+    for pair in both {
+        let [tensor, in_b] = pair.map(|operand| operand.tensor);
         let (name, [shape_in_a, shape_in_b]) =
-            (tensor.name.as_deref(), pair.map(|tensor| tensor.shape.as_deref()));
+            (tensor.name.as_deref(), [tensor, in_b].map(|tensor| tensor.shape.as_deref()));
         let mut distance = None;
         // Raw data has no shape, and fits any with as many values.
         if shape_in_a.zip(shape_in_b).is_none_or(|(a, b)| a == b) {
@@ -86,7 +92,7 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
 
     if args.json {
         let [only_in_a, only_in_b] = [&only_in_a, &only_in_b]
-            .map(|tensors| tensors.iter().map(|tensor| tensor.name.as_deref()).collect());
+            .map(|tensors| tensors.iter().map(|only| only.tensor.name.as_deref()).collect());
         print_json(&Json {
             only_in_a,
             only_in_b,
@@ -96,8 +102,8 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
         })?;
     } else if !args.quiet {
         print_errors(&a, &rows)?;
-        print_list("only in A", only_in_a.iter().map(|tensor| label(&a, tensor)))?;
-        print_list("only in B", only_in_b.iter().map(|tensor| label(&b, tensor)))?;
+        print_list("only in A", only_in_a.iter().map(|only| label(&a, only.tensor)))?;
+        print_list("only in B", only_in_b.iter().map(|only| label(&b, only.tensor)))?;
         print_list("another shape", other_shape.iter().map(OtherShape::describe))?;
     }
 

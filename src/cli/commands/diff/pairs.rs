@@ -3,30 +3,30 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::operand::Operand;
 use crate::cli::formats::{File, Model};
-use crate::cli::tensor::Tensor;
 
 pub(super) struct Pairs<'a> {
-    pub(super) both: Vec<[&'a Tensor; 2]>,
-    pub(super) only_in_a: Vec<&'a Tensor>,
-    pub(super) only_in_b: Vec<&'a Tensor>,
+    pub(super) both: Vec<[Operand<'a>; 2]>,
+    pub(super) only_in_a: Vec<Operand<'a>>,
+    pub(super) only_in_b: Vec<Operand<'a>>,
 }
 
 impl<'a> Pairs<'a> {
     /// Tensors pair up by name within each subfolder. Where a name stands twice there, as in
     /// `model.safetensors` and `model.fp16.safetensors`, the files' names decide.
-    pub(super) fn find(a: &'a Model, b: &'a Model) -> Self {
-        let (mut both, mut left) = (Vec::new(), [a, b].map(|model| Vec::from_iter(&model.tensors)));
+    pub(super) fn find([a, b]: [&'a Model; 2], mut left: [Vec<Operand<'a>>; 2]) -> Self {
+        let mut both = Vec::new();
         let tiebreaks: [fn(&File) -> String; 3] =
             [|_| String::new(), file_name, without_shard_number];
         for tiebreak in tiebreaks {
             let tiebreaks = [a, b].map(|model| Vec::from_iter(model.files.iter().map(tiebreak)));
-            let key = |side: usize, tensor: &'a Tensor| {
+            let key = |side: usize, Operand { tensor, .. }: Operand<'a>| {
                 let folder: &Path = [a, b][side].file_of(tensor).folder();
                 (folder, &*tiebreaks[side][tensor.bytes.file], tensor.name.as_deref())
             };
             // How many tensors of each side have a key, and the last of B's.
-            let mut found = HashMap::<_, ([u32; 2], &Tensor)>::new();
+            let mut found = HashMap::<_, ([u32; 2], Operand<'a>)>::new();
             for (side, tensors) in left.iter().enumerate() {
                 for &tensor in tensors {
                     let (counts, last) = found.entry(key(side, tensor)).or_insert(([0; 2], tensor));
@@ -44,7 +44,8 @@ impl<'a> Pairs<'a> {
                 });
             }
         }
-        let [only_in_a, only_in_b] = left;
+        let [only_in_a, only_in_b] =
+            left.map(|left| left.into_iter().filter(|operand| !operand.is_leftover).collect());
         Self { both, only_in_a, only_in_b }
     }
 }

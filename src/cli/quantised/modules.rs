@@ -6,8 +6,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use super::formats::{Content, Model};
-use super::tensor::{Storage, Tensor};
+use crate::cli::formats::{Content, Model};
+use crate::cli::tensor::{Storage, Tensor};
 
 /// What tools call a weight that is stored as codes, beside names that end in `blocks`.
 const WEIGHTS: &[&str] =
@@ -40,14 +40,18 @@ const OTHER_SCALES: &[&str] = &[
     "activation_scale",
     "scale_input",
 ];
+/// What only sounds like the scale of a weight.
+const NO_SCALES: &[&str] = &["logit_scale", "scale_shift_table", "scaled_fp8"];
 /// How many levels below its module a tensor may lie, as `weight.quant_state.x` lies three.
 const DEPTH: usize = 4;
 
-pub(super) struct Quantised {
+pub(crate) struct Quantised {
     /// For each of the model's tensors, whether it must keep its bytes.
-    pub(super) tensors: Vec<bool>,
+    pub(crate) tensors: Vec<bool>,
+    /// And whether that is because it lies in a quantised module.
+    pub(super) in_modules: Vec<bool>,
     /// What the configs call the quantisation, or else what the tensors suggest.
-    pub(super) method: Option<String>,
+    pub(crate) method: Option<String>,
 }
 
 /// What the tensors of one module show, in whichever shards they lie.
@@ -71,7 +75,7 @@ impl Module {
 type Modules<'a> = HashMap<(&'a Path, &'a str), Module>;
 
 impl Quantised {
-    pub(super) fn find(model: &Model) -> Self {
+    pub(crate) fn find(model: &Model) -> Self {
         let mut modules = Modules::new();
         for tensor in &model.tensors {
             note_evidence(&mut modules, model.file_of(tensor).folder(), tensor);
@@ -86,14 +90,17 @@ impl Quantised {
             .chain(configured.clone().map(|(folder, _)| folder))
             .collect();
 
-        let must_stay = |tensor: &Tensor| {
+        let in_modules = Vec::from_iter(model.tensors.iter().map(|tensor| {
             let folder = model.file_of(tensor).folder();
-            model.has_names() && is_small_float(&tensor.storage)
-                || folders.contains(folder)
-                    && (OTHER_SCALES.contains(&split(tensor.name()).1)
-                        || in_quantised_module(&modules, folder, tensor))
+            folders.contains(folder) && in_quantised_module(&modules, folder, tensor)
+        }));
+        let must_stay = |(tensor, &in_module): (&Tensor, _)| {
+            in_module
+                || model.has_names() && is_small_float(&tensor.storage)
+                || OTHER_SCALES.contains(&split(tensor.name()).1)
+                    && folders.contains(model.file_of(tensor).folder())
         };
-        let tensors: Vec<bool> = model.tensors.iter().map(must_stay).collect();
+        let tensors: Vec<bool> = model.tensors.iter().zip(&in_modules).map(must_stay).collect();
 
         let mut methods: BTreeSet<Cow<'_, str>> =
             configured.map(|(_, method)| method.into()).collect();
@@ -106,21 +113,27 @@ impl Quantised {
         Self {
             method: method.or_else(|| tensors.contains(&true).then(|| "unknown".into())),
             tensors,
+            in_modules,
         }
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn first_in<'a>(&self, model: &'a Model, folder: &Path) -> Option<&'a Tensor> {
+        let mut tensors = model.tensors.iter().zip(&self.tensors);
+        Some(tensors.find(|&(tensor, &stays)| stays && model.file_of(tensor).folder() == folder)?.0)
+    }
+
+    pub(crate) fn count(&self) -> usize {
         self.tensors.iter().filter(|&&stays| stays).count()
     }
 }
 
 /// The module and the last part of a name.
-fn split(name: &str) -> (&str, &str) {
+pub(crate) fn split(name: &str) -> (&str, &str) {
     name.rsplit_once('.').unwrap_or(("", name))
 }
 
 /// FP8, FP6 and FP4, which a model never stores in any other way than quantised.
-fn is_small_float(storage: &Storage) -> bool {
+pub(super) fn is_small_float(storage: &Storage) -> bool {
     matches!(storage, Storage::Opaque(name) if ["F8", "F6", "F4"].iter().any(|start| name.starts_with(start)))
         || storage.dtype().is_some_and(|dtype| dtype.small().is_some())
 }
@@ -161,14 +174,18 @@ fn note_evidence<'a>(modules: &mut Modules<'a>, folder: &'a Path, tensor: &'a Te
         note(|module| module.coded_weight = true);
     } else if leaf == "weight" {
         note(|module| module.plain_weight = true);
-    } else if leaf.contains("scale") {
+    } else if leaf.contains("scale") && !NO_SCALES.contains(&leaf) {
         note(|module| module.scale = true);
     } else if may_be_codes && is_matrix(tensor) {
         note(|module| module.other_codes = true);
     }
 }
 
-fn is_matrix(tensor: &Tensor) -> bool {
+pub(super) fn is_bias(leaf: &str) -> bool {
+    leaf == "bias" || leaf.ends_with("proj_bias")
+}
+
+pub(super) fn is_matrix(tensor: &Tensor) -> bool {
     tensor.shape.as_ref().is_some_and(|shape| shape.len() >= 2)
 }
 
@@ -181,11 +198,10 @@ fn in_quantised_module<'a>(modules: &Modules<'a>, folder: &'a Path, tensor: &'a 
         .filter_map(|name| modules.get(&(folder, name)))
         .find(|module| module.plain_weight || module.is_quantised());
     nearest.is_some_and(|module| {
-        let is_bias = leaf == "bias" || leaf.ends_with("proj_bias");
         // A folder can hold a plain copy of a model beside the quantised one.
         let is_plain_copy =
             leaf == "weight" && module.coded_weight && is_plain_float(&tensor.storage);
-        module.is_quantised() && !is_bias && !is_plain_copy
+        module.is_quantised() && !is_bias(leaf) && !is_plain_copy
     })
 }
 

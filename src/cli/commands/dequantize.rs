@@ -1,0 +1,59 @@
+//! `lanecast dequantize`.
+
+use anyhow::{Result, ensure};
+
+use super::job::Job;
+use crate::cli::args::{DequantizeArgs, InputArgs};
+use crate::cli::blocks::comes_in_order;
+use crate::cli::formats::{Model, Quantization};
+use crate::cli::globs::Globs;
+use crate::cli::input::{self, is_standard_stream};
+use crate::cli::quantised::{Quantised, find_roles};
+use crate::cli::warnings::Target;
+use crate::cli::{recipe, warnings};
+use crate::{Endian, Format, Rounding};
+
+pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
+    let input = InputArgs::from(&args.input);
+    let job = Job::new(&input, &args.output, &args.run, args.strict)?;
+    let (model, mut inputs) = Model::read(&input)?;
+    let mut found = find_roles(&model, &Quantised::find(&model), &mut inputs, args.block.block)?;
+    let name = input::name(&input.path);
+    ensure!(!found.layouts().is_empty(), "{name}: nothing to dequantise: no tensor is quantised");
+    let mut keep = Globs::new("--keep", &args.keep)?;
+    let still_quantised = recipe::dequantize::keep(&model, &mut found, &mut keep);
+    let layouts = found.layouts();
+    ensure!(
+        !layouts.is_empty(),
+        "{name}: nothing to dequantise: --keep matches every quantised tensor"
+    );
+    if is_standard_stream(&args.output.path) {
+        for weight in &found.weights {
+            let tensor = || model.describe(weight.codes);
+            ensure!(
+                comes_in_order(weight),
+                "{}: it is too tall to be transposed into a stream; name a file as OUT",
+                tensor()
+            );
+        }
+    }
+
+    let recipe = recipe::dequantize::recipe(&model, &found, Format::new(args.to, Endian::Little));
+    let plan = model.plan(&recipe, |folder| {
+        if still_quantised.contains(folder) { Quantization::Keep } else { Quantization::Remove }
+    })?;
+    let mut warnings: Vec<String> = keep.unmatched("quantised tensor").collect();
+    warnings.extend(model.unmatched.iter().chain(&model.warnings).cloned());
+    warnings.extend((!still_quantised.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
+    warnings.extend(found.doubtful_bare(&model));
+    warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
+
+    let target = Target {
+        to: args.to,
+        strict: args.strict,
+        saturate: None,
+        rounding: Rounding::NearestEven,
+    };
+    let written = job.run(&model, plan, inputs, args.run.converter(), warnings)?;
+    written.finish_conversion(&model, target, Some(layouts))
+}

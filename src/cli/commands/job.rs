@@ -1,0 +1,158 @@
+//! What `convert`, `dequantize` and `quantize` do with a plan.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use crate::Converter;
+use crate::cli::args::{InputArgs, OutputArgs, RunArgs, Usage};
+use crate::cli::formats::{FilePlan, Model, check_output_name, is_lone};
+use crate::cli::input::{Inputs, is_standard_stream};
+use crate::cli::output::Output;
+use crate::cli::summary::{Conversions, Sizes, Summary};
+use crate::cli::terminal::{counted, note, print_json, warn};
+use crate::cli::warnings::Target;
+use crate::cli::{pump, warnings};
+
+// The serialised names are promised to scripts: never change one.
+
+#[derive(Serialize)]
+struct Json<'a, T> {
+    input: Cow<'a, str>,
+    output: Cow<'a, str>,
+    backend: &'a str,
+    written: bool,
+    #[serde(flatten)]
+    sizes: &'a Sizes,
+    #[serde(flatten)]
+    details: T,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Converted<'a> {
+    to: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layouts: Option<BTreeMap<String, usize>>,
+    #[serde(flatten)]
+    conversions: &'a Conversions<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    input: &'a InputArgs,
+    output: &'a OutputArgs,
+    args: &'a RunArgs,
+}
+
+/// A job whose output is whole, but not yet in its place.
+pub(super) struct Written<'a> {
+    job: Job<'a>,
+    output: Option<Output<'a>>,
+    pub(super) summary: Summary<'a>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(
+        input: &'a InputArgs,
+        output: &'a OutputArgs,
+        args: &'a RunArgs,
+        strict: bool,
+    ) -> Result<Self, Usage> {
+        let to_stdout = is_standard_stream(&output.path) && !args.dry_run;
+        Usage::refuse([
+            (
+                to_stdout && strict,
+                "--strict does not go with - as OUT: what was sent cannot be taken back",
+            ),
+            (to_stdout && args.json, "--json does not go with - as OUT: both need standard output"),
+            (
+                is_lone(&input.path) && args.part.is_some(),
+                "--part shares the files of a folder, but IN is not one",
+            ),
+        ])?;
+        Ok(Self { input, output, args })
+    }
+
+    /// Gives the warnings once nothing is left to refuse.
+    pub(super) fn run(
+        self,
+        model: &'a Model,
+        mut plan: Vec<FilePlan<'a>>,
+        inputs: Inputs,
+        converter: Converter,
+        warnings: Vec<String>,
+    ) -> Result<Written<'a>> {
+        check_output_name(self.input, &self.output.path)?;
+        if let Some(part) = self.args.part {
+            part.select(&mut plan);
+        }
+        let output = Output::start(self.output, model.folders.as_deref(), self.args.dry_run)?;
+        warn(&warnings);
+        let summary = pump::run(model, &plan, inputs, &output, converter, self.output.quiet)?;
+        Ok(Written { job: self, output: Some(output), summary, warnings })
+    }
+}
+
+impl Written<'_> {
+    pub(super) fn commit(&mut self) -> Result<()> {
+        self.output.take().map_or(Ok(()), Output::commit)?;
+        self.summary.sizes.stop_clock();
+        if !self.job.output.quiet {
+            self.summary.sizes.print(self.job.args.dry_run);
+        }
+        Ok(())
+    }
+
+    /// If it was asked for.
+    pub(super) fn print_json(&self, details: impl Serialize) -> Result<()> {
+        let Job { input, output, args } = self.job;
+        let json = Json {
+            input: input.path.to_string_lossy(),
+            output: output.path.to_string_lossy(),
+            backend: args.backend().name(),
+            written: self.output.is_none() && !args.dry_run,
+            sizes: &self.summary.sizes,
+            details,
+            warnings: &self.warnings,
+        };
+        if args.json { print_json(&json) } else { Ok(()) }
+    }
+
+    /// Tells what was lost, and commits unless `--strict` forbids it.
+    pub(super) fn finish_conversion(
+        mut self,
+        model: &Model,
+        target: Target,
+        layouts: Option<BTreeMap<String, usize>>,
+    ) -> Result<()> {
+        let mut lost_range = warnings::lost_range(model, &self.summary.conversions, target);
+        let is_refused = target.strict && !lost_range.is_empty();
+        let refusal = is_refused.then(|| std::mem::take(&mut lost_range).join(". "));
+        if is_refused {
+            self.summary.sizes.stop_clock();
+        } else {
+            self.commit()?;
+        }
+        let conversions = &self.summary.conversions;
+        if is_refused || !self.job.output.quiet {
+            for (layout, &count) in layouts.iter().flatten() {
+                note(format_args!("{layout}: {}", counted(count, "tensor")));
+            }
+            conversions.print(target.to, model.folders.is_some());
+        }
+        let printed = self.warnings.len();
+        self.warnings.extend(
+            warnings::emptied_tensors(model, conversions, target).into_iter().chain(lost_range),
+        );
+        warn(&self.warnings[printed..]);
+        self.print_json(Converted { to: target.to.name(), layouts, conversions })?;
+        match refusal {
+            Some(advice) => bail!("nothing was written, because of --strict: {advice}"),
+            None => Ok(()),
+        }
+    }
+}

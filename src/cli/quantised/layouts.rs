@@ -1,0 +1,160 @@
+//! The layouts that `dequantize` reads.
+
+use crate::Dtype;
+use crate::cli::blocks::Block;
+use crate::cli::tensor::{Integer, Storage};
+
+/// Who saved a model, as its config or its markers say.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Method {
+    Fp8,
+    CompressedTensors,
+    ModelOpt,
+    Mxfp4,
+    ComfyUi,
+}
+
+/// A set of stored types.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Fp8,
+    E4M3,
+    /// A float of 16 bits or more.
+    Wide,
+    E8M0,
+    /// As codes, these two hold a pair of E2M1. As scales, they hold an E8M0.
+    U8,
+    I8,
+}
+
+/// What a weight's global scale does to the scale of each block.
+#[derive(Clone, Copy)]
+pub(crate) enum Combine {
+    Multiply,
+    Divide,
+}
+
+/// The names of a weight's tensors have a common stem, and the endings given here.
+pub(crate) struct Layout {
+    pub(crate) name: &'static str,
+    pub(super) method: Method,
+    pub(super) codes: (&'static str, Kind),
+    pub(super) scale: (&'static [&'static str], &'static [Kind]),
+    pub(super) global_scale: Option<(&'static str, Combine)>,
+    /// `None` where the config decides.
+    pub(super) block: Option<Block>,
+    pub(super) result: &'static str,
+    /// The codes are `[E, N, K/32, 16]`, and the result is `[E, K, N]`.
+    pub(super) is_transposed: bool,
+}
+
+pub(super) const BARE: &str = "FP8 with no scales";
+pub(super) const MX: Block = Block::of(1, 32);
+const NV: Block = Block::of(1, 16);
+
+const FP8: Layout = Layout {
+    name: "DeepSeek V3 FP8",
+    method: Method::Fp8,
+    codes: ("weight", Kind::Fp8),
+    scale: (&["weight_scale"], &[Kind::Wide]),
+    global_scale: None,
+    block: None,
+    result: "weight",
+    is_transposed: false,
+};
+pub(super) const DEEPSEEK_V3: Layout = Layout {
+    // Fused experts have any name. Despite its own, this scale multiplies.
+    codes: ("", Kind::Fp8),
+    scale: (&["_scale_inv"], &[Kind::Wide, Kind::E8M0]),
+    result: "",
+    ..FP8
+};
+pub(super) const COMPRESSED_FP8: Layout =
+    Layout { name: "compressed-tensors FP8", method: Method::CompressedTensors, ..FP8 };
+pub(super) const COMPRESSED_MXFP4: Layout = Layout {
+    name: "compressed-tensors MXFP4",
+    codes: ("weight_packed", Kind::U8),
+    scale: (&["weight_scale"], &[Kind::U8, Kind::E8M0]),
+    block: Some(MX),
+    ..COMPRESSED_FP8
+};
+
+/// With no config, the first that fits is taken. Those that share names mean the same by them.
+pub(super) const LAYOUTS: &[Layout] = &[
+    DEEPSEEK_V3,
+    COMPRESSED_FP8,
+    FP8,
+    Layout { name: "DeepSeek V4 FP8", scale: (&["scale"], &[Kind::E8M0, Kind::Wide]), ..FP8 },
+    Layout {
+        name: "DeepSeek V4 FP4",
+        codes: ("weight", Kind::I8),
+        scale: (&["scale", "weight_scale_inv"], &[Kind::E8M0]),
+        block: Some(MX),
+        ..FP8
+    },
+    Layout { name: "compressed-tensors MXFP8", codes: FP8.codes, ..COMPRESSED_MXFP4 },
+    COMPRESSED_MXFP4,
+    Layout {
+        name: "compressed-tensors NVFP4",
+        scale: (&["weight_scale"], &[Kind::E4M3]),
+        global_scale: Some(("weight_global_scale", Combine::Divide)),
+        block: Some(NV),
+        ..COMPRESSED_MXFP4
+    },
+    Layout { name: "ModelOpt FP8", method: Method::ModelOpt, ..FP8 },
+    Layout {
+        name: "ModelOpt NVFP4",
+        method: Method::ModelOpt,
+        codes: ("weight", Kind::U8),
+        scale: (&["weight_scale"], &[Kind::E4M3]),
+        global_scale: Some(("weight_scale_2", Combine::Multiply)),
+        block: Some(NV),
+        ..FP8
+    },
+    Layout {
+        name: "gpt-oss MXFP4",
+        method: Method::Mxfp4,
+        codes: ("_blocks", Kind::U8),
+        scale: (&["_scales"], &[Kind::U8, Kind::E8M0]),
+        result: "",
+        is_transposed: true,
+        ..COMPRESSED_MXFP4
+    },
+    Layout {
+        name: "ComfyUI FP8",
+        method: Method::ComfyUi,
+        scale: (&["weight_scale", "scale_weight"], &[Kind::Wide]),
+        block: Some(Block::TENSOR),
+        ..FP8
+    },
+];
+
+impl Kind {
+    pub(super) fn holds(self, storage: &Storage) -> bool {
+        let is_byte = |wanted| matches!(*storage, Storage::Integer(Integer { size: 1, signed, .. }) if signed == wanted);
+        match self {
+            Self::Fp8 => storage.dtype().is_some_and(|dtype| dtype.small().is_some()),
+            Self::E4M3 => storage.dtype() == Some(Dtype::F8E4M3),
+            Self::Wide => storage.dtype().is_some_and(|dtype| dtype.small().is_none()),
+            Self::E8M0 => matches!(storage, Storage::Opaque(name) if &**name == "F8_E8M0"),
+            Self::U8 => is_byte(false),
+            Self::I8 => is_byte(true),
+        }
+    }
+}
+
+impl Layout {
+    /// Of a tensor that can be this layout's codes. An ending that is a word is a whole word.
+    pub(super) fn stem<'a>(&self, name: &'a str, storage: &Storage) -> Option<&'a str> {
+        let (ending, kind) = self.codes;
+        let is_word = ending.starts_with(char::is_alphabetic);
+        let stem = name.strip_suffix(ending).filter(|_| kind.holds(storage))?;
+        (!is_word || stem.is_empty() || stem.ends_with('.')).then_some(stem)
+    }
+
+    /// The names of the codes and of the scale that would be read back as `result`.
+    pub(super) fn names_for(&self, result: &str) -> [String; 2] {
+        let stem = result.strip_suffix(self.result).unwrap_or(result);
+        [self.codes.0, self.scale.0[0]].map(|ending| [stem, ending].concat())
+    }
+}

@@ -1,0 +1,134 @@
+//! One weight in a known layout, with its shapes checked.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::claims::Claims;
+use super::layouts::{Combine, Kind, Layout};
+use crate::cli::blocks::{Block, Grid, SINGLES};
+use crate::cli::tensor::{Storage, Tensor};
+use crate::cli::terminal::shorten;
+use crate::types::layout::Small;
+
+pub(crate) struct Weight<'a> {
+    pub(crate) layout: &'static Layout,
+    pub(crate) block: Block,
+    pub(crate) codes: &'a Tensor,
+    pub(crate) code: Small,
+    pub(crate) scale: &'a Tensor,
+    pub(crate) global_scale: Option<(&'a Tensor, Combine)>,
+    /// Of the values in the order of their codes.
+    pub(crate) grid: Grid,
+    /// The rows of each stored matrix and the blocks in one, if the result is their transposes.
+    pub(crate) transposed: Option<[u64; 2]>,
+    /// Its name and its shape, as f32s in the place of the codes.
+    pub(crate) result: Tensor,
+}
+
+/// The tensors that have a layout's names and types.
+pub(super) struct Parts<'a> {
+    pub(super) layout: &'static Layout,
+    pub(super) stem: &'a str,
+    pub(super) codes: &'a Tensor,
+    pub(super) scale: &'a Tensor,
+    pub(super) global_scale: Option<(&'a Tensor, Combine)>,
+}
+
+fn shape_of(tensor: &Tensor) -> &[u64] {
+    tensor.shape.as_deref().unwrap_or_default()
+}
+
+fn shown(shape: &[u64]) -> String {
+    shorten(&format!("{shape:?}")).into()
+}
+
+impl<'a> Parts<'a> {
+    /// `given` is `--block`.
+    pub(super) fn check(self, claims: &Claims, given: Option<Block>) -> Result<Weight<'a>> {
+        let Self { layout, stem, codes, scale, global_scale } = self;
+        let code = codes.storage.dtype().and_then(|dtype| dtype.small()).unwrap_or(Small::E2M1);
+        if let Some((tensor, _)) = global_scale {
+            let is_one_float = Kind::Wide.holds(&tensor.storage) && tensor.count() == Some(1);
+            ensure!(is_one_float, "its global scale \"{}\" is not one float", tensor.label());
+        }
+        let mut shape = self.value_shape(code).with_context(|| {
+            format!("{} cannot have the shape {}", layout.name, shown(shape_of(codes)))
+        })?;
+        let (block, grid) = self.choose_block(&shape, claims.blocks(code), given)?;
+        let transposed = layout.is_transposed.then(|| {
+            shape.swap(1, 2);
+            [shape_of(codes)[1], shape_of(codes)[2]]
+        });
+        let result = Tensor {
+            name: Some([stem, layout.result].concat().into()),
+            shape: Some(shape.into()),
+            storage: Storage::Float(SINGLES),
+            bytes: codes.bytes,
+        };
+        Ok(Weight { layout, block, codes, code, scale, global_scale, grid, transposed, result })
+    }
+
+    /// Before any transposition.
+    fn value_shape(&self, code: Small) -> Option<Vec<u64>> {
+        match (shape_of(self.codes), self.layout.is_transposed) {
+            (&[experts, rows, blocks, 16], true) => {
+                Some(vec![experts, rows, blocks.checked_mul(32)?])
+            }
+            ([outer @ .., bytes], false) if code == Small::E2M1 => {
+                Some([outer, &[bytes.checked_mul(2)?]].concat())
+            }
+            (shape, false) if code != Small::E2M1 => Some(shape.into()),
+            _ => None,
+        }
+    }
+
+    fn choose_block(
+        &self,
+        shape: &[u64],
+        claimed: Option<&BTreeSet<Block>>,
+        given: Option<Block>,
+    ) -> Result<(Block, Grid)> {
+        let (name, scale_shape) = (self.layout.name, shape_of(self.scale));
+        let blocks = match (self.layout.block.or(given), claimed) {
+            (Some(block), Some(claimed)) if !claimed.contains(&block) => {
+                let source = if self.layout.block.is_some() { name } else { "--block" };
+                bail!("{source} means {block}, which the config does not allow");
+            }
+            (Some(block), _) => vec![block],
+            (None, Some(claimed)) => claimed.iter().copied().collect(),
+            (None, None) => vec![Block::TENSOR, Block::ROW],
+        };
+        let mut fitting =
+            blocks.iter().filter_map(|&block| Some((block, Grid::new(shape, block, scale_shape)?)));
+        let Some((block, grid)) = fitting.next() else {
+            let expected = match (&*blocks, claimed) {
+                ([], _) => "the config quantises no weights to that type".into(),
+                ([block], _) => format!(
+                    "{name} with {block} needs {}",
+                    shown(&block.scale_shape(shape).unwrap_or_default())
+                ),
+                (_, Some(_)) => "that fits no group in the config".into(),
+                (_, None) => format!(
+                    "no config gives the blocks of this {name}; say which, such as --block 128x128"
+                ),
+            };
+            bail!(
+                "its values have the shape {} and its scale \"{}\" has {}, but {expected}",
+                shown(shape),
+                self.scale.label(),
+                shown(scale_shape)
+            );
+        };
+        if let Some((other, _)) = fitting.find(|&(_, other)| other != grid) {
+            bail!("the config allows both {block} and {other}; say which with --block");
+        }
+        Ok((block, grid))
+    }
+}
+
+impl<'a> Weight<'a> {
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = &'a Tensor> {
+        [self.codes, self.scale].into_iter().chain(self.global_scale.map(|(tensor, _)| tensor))
+    }
+}

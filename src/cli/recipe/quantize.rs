@@ -1,0 +1,156 @@
+//! The weights of linear layers become codes and scales.
+//!
+//! A file does not say which tensors those are, and a wrong guess loads with no error. So only
+//! known names are taken, and those that the user gives.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{Action, Step};
+use crate::Format;
+use crate::cli::formats::Model;
+use crate::cli::globs::Globs;
+use crate::cli::quantised::{Scheme, split};
+use crate::cli::tensor::{Storage, Tensor};
+
+const LINEAR_LAYERS: &[&str] = &[
+    "q_proj",
+    "k_proj",
+    "v_proj",
+    "o_proj",
+    "gate_proj",
+    "up_proj",
+    "down_proj",
+    "qkv_proj",
+    "gate_up_proj",
+    "q_a_proj",
+    "q_b_proj",
+    "kv_a_proj_with_mqa",
+    "kv_b_proj",
+    "w1",
+    "w2",
+    "w3",
+];
+
+/// Why a tensor of two axes or more is left. The serialised names are promised to scripts: never
+/// change one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reason {
+    Kept,
+    Ragged,
+    UnknownName,
+    NotAMatrix,
+    InSubfolder,
+}
+
+impl Reason {
+    pub(crate) fn explain(self, scheme: &Scheme) -> String {
+        match self {
+            Self::Kept => "--keep names them".into(),
+            Self::Ragged => format!(
+                "{} do not divide their shapes, and transformers would misread them",
+                scheme.block
+            ),
+            Self::UnknownName => {
+                "no linear layer is known by their names; --include takes those that are one".into()
+            }
+            Self::NotAMatrix => "they are no 2-D float `weight`".into(),
+            Self::InSubfolder => "they lie in a subfolder; give that as IN".into(),
+        }
+    }
+}
+
+pub(crate) enum Choice {
+    Quantize(Format, Box<[Tensor; 2]>),
+    Leave(Reason),
+    /// A vector or a scalar, which nobody expects to be quantised.
+    Pass,
+}
+
+/// For each of the model's tensors. A pattern may match its name or its module's.
+pub(crate) fn choose(
+    model: &Model,
+    scheme: &Scheme,
+    include: &mut Globs<'_>,
+    keep: &mut Globs<'_>,
+) -> Vec<Choice> {
+    let choose = |tensor: &Tensor| {
+        let (module, leaf) = split(tensor.name());
+        let matches = |globs: &mut Globs<'_>| {
+            globs.matches(tensor.name()) | (leaf == "weight" && globs.matches(module))
+        };
+        let (is_included, is_kept) = (matches(include), matches(keep));
+        let shape = tensor.shape.as_deref().unwrap_or_default();
+        Choice::Leave(match (shape, &tensor.storage) {
+            ([] | [_], _) if !is_included => return Choice::Pass,
+            _ if model.file_of(tensor).folder() != Path::new("") => Reason::InSubfolder,
+            (&[rows @ (1..), columns @ (1..)], &Storage::Float(from)) if leaf == "weight" => {
+                if is_kept {
+                    Reason::Kept
+                } else if !is_included && !LINEAR_LAYERS.contains(&split(module).1) {
+                    Reason::UnknownName
+                } else if !scheme.block.divides([rows, columns]) {
+                    Reason::Ragged
+                } else {
+                    return Choice::Quantize(
+                        from,
+                        scheme.results(tensor, from, [rows, columns]).into(),
+                    );
+                }
+            }
+            _ => Reason::NotAMatrix,
+        })
+    };
+    model.tensors.iter().map(choose).collect()
+}
+
+pub(crate) fn recipe<'a>(
+    model: &'a Model,
+    choices: &'a [Choice],
+    scheme: &'a Scheme,
+) -> Vec<Step<'a>> {
+    let steps = model.tensors.iter().zip(choices).flat_map(|(tensor, choice)| {
+        let actions = match choice {
+            &Choice::Quantize(from, ref results) => [
+                Some(Action::Quantize { from, scheme, codes: &results[0] }),
+                Some(Action::Scales(&results[1])),
+            ],
+            Choice::Leave(_) | Choice::Pass => [Some(Action::Copy), None],
+        };
+        actions.into_iter().flatten().map(move |action| Step { tensor, action })
+    });
+    steps.collect()
+}
+
+/// The modules that a loader must not take for quantised.
+pub(crate) fn plain_modules<'a>(model: &'a Model, choices: &[Choice]) -> Vec<&'a str> {
+    // A tied `lm_head` has no tensor.
+    let (mut plain, mut quantised) = (BTreeSet::from(["lm_head"]), BTreeSet::new());
+    for (tensor, choice) in model.tensors.iter().zip(choices) {
+        let (module, leaf) = split(tensor.name());
+        let axes = tensor.shape.as_deref().unwrap_or_default().len();
+        match choice {
+            Choice::Quantize(..) => {
+                quantised.extend([module].into_iter().chain(experts_of(tensor)))
+            }
+            Choice::Leave(Reason::InSubfolder) | Choice::Pass => {}
+            Choice::Leave(_) => {
+                plain.extend(experts_of(tensor));
+                plain.extend(
+                    Some(module)
+                        .filter(|module| leaf == "weight" && axes == 2 && !module.is_empty()),
+                );
+            }
+        }
+    }
+    plain.difference(&quantised).copied().collect()
+}
+
+/// transformers holds all the experts of a layer in one module, however they are stored.
+pub(crate) fn experts_of(tensor: &Tensor) -> Option<&str> {
+    const EXPERTS: &str = ".experts.";
+    Some(&tensor.name()[..tensor.name().find(EXPERTS)? + EXPERTS.len() - 1])
+}
