@@ -47,11 +47,13 @@ need_conda() (
 # need_python NAME REQUIREMENTS: puts a virtual environment with those packages first on the PATH.
 need_python() {
     local venv=$cache/venv-$1
-    if ! cmp -s "$2" "$venv/requirements.txt"; then
+    cmp -s "$2" "$venv/requirements.txt" || (
+        exec 9>"$venv.lock"
+        flock 9
         python3 -m venv "$venv"
         "$venv/bin/pip" install -q -r "$2"
         cp "$2" "$venv/requirements.txt"
-    fi
+    )
     PATH=$venv/bin:$PATH
 }
 

@@ -186,6 +186,21 @@ fn only_linear_layers_are_chosen_and_the_config_lists_the_rest() {
 }
 
 #[test]
+fn the_experts_of_a_layer_are_left_together() {
+    let list = "a.experts.0.w1.weight:F32:1x32 a.experts.1.w1.weight:F32:1x32 b.experts.0.w1.weight:F32:1x32";
+    let scratch = folder(&Value::Null, &parse(list));
+    let run = scratch.succeeds("quantize in rows --scheme fp8-row --keep a.*.0.w1 --json");
+    run.assert_no_warning();
+    assert_eq!(run.json()["left"][1]["reason"], "other_expert");
+    let want = json!(["a.experts", "a.experts.0.w1", "a.experts.1.w1", "lm_head"]);
+    assert_eq!(config(&scratch, "rows")["ignore"], want);
+    scratch.succeeds("quantize in all --scheme mxfp4").assert_no_warning();
+    scratch
+        .succeeds("quantize in some --scheme mxfp4 --keep a.*")
+        .assert_warned(&["fails to load", "a.experts.0.w1"]);
+}
+
+#[test]
 fn the_index_and_the_config_keep_their_style() {
     let scratch = folder(&Value::Null, &parse("w1.weight:BF16:1x32 a:F32:1"));
     let index = |size, names: &[&str]| {

@@ -11,7 +11,9 @@ use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
 use crate::cli::formats::{Content, Model, Quantization, is_lone};
 use crate::cli::globs::Globs;
 use crate::cli::quantised::{Quantised, Scheme};
-use crate::cli::recipe::quantize::{Choice, Reason, choose, plain_modules, recipe};
+use crate::cli::recipe::quantize::{
+    Choice, Reason, choose, plain_modules, recipe, unloadable_experts,
+};
 use crate::cli::summary::Quantized;
 use crate::cli::terminal::{counted, list, note, number, shorten};
 use crate::cli::warnings;
@@ -65,6 +67,7 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         if folder == Path::new("") { Quantization::Set(&config) } else { Quantization::Keep }
     })?;
     warnings.extend(model.unmatched.iter().chain(&model.warnings).cloned());
+    warnings.extend(unloadable_experts(&model, &choices, scheme));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
     let mut written = job.run(&model, plan, inputs, args.run.converter(), warnings)?;
     written.commit()?;

@@ -14,6 +14,7 @@ use crate::cli::formats::Model;
 use crate::cli::globs::Globs;
 use crate::cli::quantised::{Scheme, split};
 use crate::cli::tensor::{Storage, Tensor};
+use crate::types::layout::Small;
 
 const LINEAR_LAYERS: &[&str] = &[
     "q_proj",
@@ -41,6 +42,7 @@ const LINEAR_LAYERS: &[&str] = &[
 pub(crate) enum Reason {
     Kept,
     Ragged,
+    OtherExpert,
     UnknownName,
     NotAMatrix,
     InSubfolder,
@@ -54,6 +56,9 @@ impl Reason {
                 "{} do not divide their shapes, and transformers would misread them",
                 scheme.block
             ),
+            Self::OtherExpert => {
+                "transformers loads a layer's experts as one, and another of them is left".into()
+            }
             Self::UnknownName => {
                 "no linear layer is known by their names; --include takes those that are one".into()
             }
@@ -104,7 +109,21 @@ pub(crate) fn choose(
             _ => Reason::NotAMatrix,
         })
     };
-    model.tensors.iter().map(choose).collect()
+    let mut choices = Vec::from_iter(model.tensors.iter().map(choose));
+    leave_experts_together(model, &mut choices);
+    choices
+}
+
+fn leave_experts_together(model: &Model, choices: &mut [Choice]) {
+    let left = model.tensors.iter().zip(&*choices).filter(|(_, choice)| is_left(choice));
+    let left = BTreeSet::from_iter(left.filter_map(|(tensor, _)| experts_of(tensor)));
+    for (tensor, choice) in model.tensors.iter().zip(choices) {
+        if matches!(choice, Choice::Quantize(..))
+            && experts_of(tensor).is_some_and(|experts| left.contains(experts))
+        {
+            *choice = Choice::Leave(Reason::OtherExpert);
+        }
+    }
 }
 
 pub(crate) fn recipe<'a>(
@@ -149,8 +168,32 @@ pub(crate) fn plain_modules<'a>(model: &'a Model, choices: &[Choice]) -> Vec<&'a
     plain.difference(&quantised).copied().collect()
 }
 
+/// transformers 5.27 takes every expert with tensors of its own for packed, if the scheme is.
+pub(crate) fn unloadable_experts(
+    model: &Model,
+    choices: &[Choice],
+    scheme: &Scheme,
+) -> Option<String> {
+    let is_unloadable = |(tensor, choice): &(&Tensor, &Choice)| {
+        is_left(choice) && experts_of(tensor).is_some() && split(tensor.name()).1 == "weight"
+    };
+    let (tensor, _) = model.tensors.iter().zip(choices).find(is_unloadable)?;
+    (scheme.code == Small::E2M1).then(|| {
+        format!(
+            "transformers fails to load {} beside experts that are left, such as {}; quantise them all, or use an FP8 scheme",
+            scheme.name,
+            tensor.label()
+        )
+    })
+}
+
+/// In the network that is quantised.
+fn is_left(choice: &Choice) -> bool {
+    matches!(choice, Choice::Leave(reason) if *reason != Reason::InSubfolder)
+}
+
 /// transformers holds all the experts of a layer in one module, however they are stored.
-pub(crate) fn experts_of(tensor: &Tensor) -> Option<&str> {
+fn experts_of(tensor: &Tensor) -> Option<&str> {
     const EXPERTS: &str = ".experts.";
     Some(&tensor.name()[..tensor.name().find(EXPERTS)? + EXPERTS.len() - 1])
 }

@@ -1,0 +1,257 @@
+"""Checks `dequantize` and `quantize` on tiny models, bit for bit, against the tools that users have.
+
+Usage: check_with_transformers.py LANECAST
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import comfy_kitchen
+import torch
+import transformers
+from compressed_tensors import quantization
+from compressed_tensors.compressors import ModelCompressor
+from compressed_tensors.entrypoints.convert import FP8BlockDequantizer
+from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import CompressedTensorsConfig, FineGrainedFP8Config, Mxfp4Config
+
+LANECAST = sys.argv[1]
+SIZES: dict[str, Any] = {
+    "vocab_size": 256,
+    "hidden_size": 256,
+    "intermediate_size": 384,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "head_dim": 128,
+}
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "dense": ("llama", {}),
+    "tied": ("qwen3", {"tie_word_embeddings": True}),
+    "ragged": ("llama", {"intermediate_size": 200}),
+    "experts": (
+        "qwen3_moe",
+        {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 128},
+    ),
+    "ragged experts": ("mixtral", {"num_local_experts": 2, "intermediate_size": 200}),
+    "fused experts": ("gpt_oss", {"num_local_experts": 3, "num_experts_per_tok": 2}),
+}
+Tensors = dict[str, Tensor]
+
+
+def lanecast(*arguments: str | Path) -> None:
+    subprocess.run([LANECAST, *arguments, "--quiet"], check=True)
+
+
+def make_model(name: str, dtype: torch.dtype = torch.bfloat16) -> Any:
+    torch.manual_seed(0)
+    kind, changes = MODELS[name]
+    config = transformers.AutoConfig.for_model(kind, **SIZES | changes)
+    return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
+
+
+def load(folder: Path, **options: Any) -> Any:
+    model, info = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, output_loading_info=True, **options
+    )
+    info["unexpected_keys"] = [key for key in info["unexpected_keys"] if "input_scale" not in key]
+    assert not any(info.values()), info
+    return model
+
+
+def stored(folder: Path) -> Tensors:
+    shards = (load_file(shard) for shard in folder.glob("*.safetensors"))
+    return {name: tensor for shard in shards for name, tensor in shard.items()}
+
+
+def assert_same(ours: Tensors, theirs: Tensors) -> None:
+    assert ours.keys() == theirs.keys(), ours.keys() ^ theirs.keys()
+    for name, tensor in ours.items():
+        assert (tensor.dtype, tensor.shape) == (theirs[name].dtype, theirs[name].shape), name
+        bits = [x.contiguous().view(torch.uint8) for x in (tensor, theirs[name])]
+        assert torch.equal(*bits), name
+
+
+def compare_loaded(folder: Path, config: Any, to: str = "bf16") -> None:
+    """Their dequantising loader on `folder`, against their plain loader on our result."""
+    lanecast("dequantize", folder, folder.with_name("plain"), "--to", to)
+    theirs = load(folder, quantization_config=config).state_dict()
+    assert_same(load(folder.with_name("plain")).state_dict(), theirs)
+
+
+def save_with_scales_apart(folder: Path, tensors: Tensors, quantization_config: Any) -> None:
+    shard_of = {name: f"{'scales' if 'scale' in name else 'rest'}.safetensors" for name in tensors}
+    for old in folder.glob("*.safetensors"):
+        old.unlink()
+    for shard in set(shard_of.values()):
+        part = {name: x.contiguous() for name, x in tensors.items() if shard_of[name] == shard}
+        save_file(part, folder / shard, {"format": "pt"})
+    index = {"metadata": {"total_size": 0}, "weight_map": shard_of}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    config = json.loads((folder / "config.json").read_text())
+    config["quantization_config"] = quantization_config
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def their_fp8(folder: Path, name: str, scale_format: str) -> None:
+    make_model(name).save_pretrained(folder)
+    config = FineGrainedFP8Config(scale_fmt=scale_format)
+    quantizer = transformers.quantizers.AutoHfQuantizer.from_config(config)
+    tensors = stored(folder)
+    for key in [key for key in tensors if key.endswith("_proj.weight")]:
+        tensors |= quantizer.get_quantize_ops().convert({key: tensors[key]})
+    if scale_format == "ue8m0":
+        tensors = {key.replace("weight_scale_inv", "scale"): x for key, x in tensors.items()}
+    save_with_scales_apart(folder, tensors, config.to_dict())
+    compare_loaded(folder, FineGrainedFP8Config(dequantize=True))
+
+
+def their_fp4_experts(folder: Path) -> None:
+    """No CPU quantiser writes these, so the codes are random."""
+    make_model("experts").save_pretrained(folder)
+    tensors = stored(folder)
+    for key in [key for key in tensors if ".experts." in key]:
+        rows, columns = tensors[key].shape
+        tensors[key] = torch.randint(-128, 128, (rows, columns // 2), dtype=torch.int8)
+        powers = torch.randint(110, 130, (rows, columns // 32), dtype=torch.uint8)
+        tensors[key.replace("weight", "scale")] = powers.view(torch.float8_e8m0fnu)
+    save_with_scales_apart(folder, tensors, FineGrainedFP8Config(expert_dtype="fp4").to_dict())
+    compare_loaded(folder, FineGrainedFP8Config(dequantize=True))
+
+
+def their_gpt_oss(folder: Path) -> None:
+    """Likewise."""
+    make_model("fused experts").save_pretrained(folder)
+    tensors = stored(folder)
+    for key in [key for key in tensors if key.endswith("_proj")]:
+        experts, columns, rows = tensors.pop(key).shape
+        shape = (experts, rows, columns // 32)
+        tensors[f"{key}_blocks"] = torch.randint(0, 256, (*shape, 16), dtype=torch.uint8)
+        tensors[f"{key}_scales"] = torch.randint(110, 130, shape, dtype=torch.uint8)
+    save_with_scales_apart(folder, tensors, Mxfp4Config().to_dict())
+    compare_loaded(folder, Mxfp4Config(dequantize=True))
+
+
+def their_ragged_fp8(folder: Path) -> None:
+    compress(folder, "ragged", "FP8_BLOCK")
+    tensors = {key.replace("scale", "scale_inv"): x for key, x in stored(folder).items()}
+    save_with_scales_apart(folder, tensors, FineGrainedFP8Config().to_dict())
+    theirs = FP8BlockDequantizer.from_pretrained(folder).process(tensors)
+    lanecast("dequantize", folder, folder.with_name("plain"))
+    assert_same(stored(folder.with_name("plain")), theirs)
+
+
+def compress(folder: Path, name: str, preset: str) -> None:
+    model = make_model(name)
+    scheme = quantization.preset_name_to_scheme(preset, ["Linear"])
+    config = quantization.QuantizationConfig(config_groups={"all": scheme}, ignore=["lm_head"])
+    quantization.apply_quantization_config(model, config)
+    for module in model.modules():
+        if hasattr(module, "weight_scale"):
+            calibrate(module, scheme.weights)
+    compressor = ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    model.save_pretrained(folder)
+    compressor.update_config(folder)
+
+
+def calibrate(module: Any, arguments: Any) -> None:
+    weight = module.weight.detach()
+    block = arguments.block_structure or {
+        "tensor": weight.shape,
+        "channel": (1, weight.shape[1]),
+    }.get(arguments.strategy, (1, arguments.group_size))
+    maxima = torch.nn.functional.max_pool2d(weight.abs()[None], tuple(block), ceil_mode=True)[0]
+    overall = None
+    if hasattr(module, "weight_global_scale"):
+        overall = module.weight_global_scale.data = generate_gparam(weight.min(), weight.max())
+    scale, _ = calculate_qparams(-maxima, maxima, arguments, overall)
+    module.weight_scale.data.copy_(scale.reshape(module.weight_scale.shape))
+
+
+def their_compressed(folder: Path, preset: str) -> None:
+    compress(folder, "dense", preset)
+    compare_loaded(folder, CompressedTensorsConfig(dequantize=True))
+
+
+def their_lone_weights(folder: Path) -> None:
+    """In f32, since these tools round a scale to the result's type first."""
+    # ModelOpt's import still uses this, which PyTorch has dropped.
+    vars(torch.jit)["script"] = lambda function: function
+    from modelopt.torch.quantization.qtensor import FP8QTensor, NVFP4QTensor
+
+    torch.manual_seed(0)
+    weight, ours, theirs = torch.randn(48, 160), {}, {}
+    packed, scale, overall = NVFP4QTensor.quantize(weight, 16)
+    ours["modelopt"] = {
+        "weight": packed._quantized_data,
+        "weight_scale": scale,
+        "weight_scale_2": overall,
+    }
+    theirs["modelopt"] = packed.dequantize(scale=scale, double_scale=overall, block_sizes={-1: 16})
+    for name, axis in (("modelopt tensor", None), ("modelopt row", 0)):
+        codes, scale = FP8QTensor.quantize(weight, axis=axis)
+        ours[name] = {"weight": codes._quantized_data, "weight_scale": scale.squeeze()}
+        theirs[name] = codes.dequantize(scale=scale)
+    for dtype in (torch.float8_e4m3fn, torch.float8_e5m2):
+        scale = weight.abs().max() / torch.finfo(dtype).max
+        codes = comfy_kitchen.quantize_per_tensor_fp8(weight, scale, dtype)
+        text = json.dumps({"format": str(dtype).removeprefix("torch.")})
+        marker = torch.tensor(list(text.encode()), dtype=torch.uint8)
+        ours[str(dtype)] = {"weight": codes, "weight_scale": scale, "comfy_quant": marker}
+        theirs[str(dtype)] = comfy_kitchen.dequantize_per_tensor_fp8(codes, scale, torch.float32)
+    for name, tensors in ours.items():
+        save_file(tensors, folder)
+        lanecast("dequantize", folder, folder, "--to", "f32", "--force")
+        # By value: ModelOpt's table has no negative zero.
+        result = load_file(folder)
+        assert result.keys() == {"weight"} and torch.equal(result["weight"], theirs[name]), name
+
+
+def ours(folder: Path, name: str, scheme: str, to: str, *options: str) -> None:
+    dtype = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}[to]
+    original = make_model(name, dtype)
+    original.save_pretrained(folder.with_name("original"), max_shard_size="300KB")
+    lanecast("quantize", folder.with_name("original"), folder, "--scheme", scheme, *options)
+    kind = FineGrainedFP8Config if scheme == "fp8-block" else CompressedTensorsConfig
+    compare_loaded(folder, kind(dequantize=True), to)
+    # With no option, the config alone has to say which modules are quantised.
+    if scheme == "mxfp4" and to != "bf16":
+        return  # compressed-tensors then unpacks to bf16 whatever the model's type.
+    tokens = torch.arange(32)[None]
+    got, want = (model(tokens).logits.float() for model in (load(folder), original.eval()))
+    assert (got - want).norm() < (0.4 if scheme == "mxfp4" else 0.15) * want.norm()
+
+
+def main() -> None:
+    checks: list[tuple[Any, ...]] = [
+        (their_fp8, "dense", "float"),
+        (their_fp8, "experts", "float"),
+        (their_fp8, "experts", "ue8m0"),
+        (their_fp4_experts,),
+        (their_gpt_oss,),
+        (their_ragged_fp8,),
+        (their_lone_weights,),
+    ]
+    presets = ("FP8", "FP8_DYNAMIC", "FP8_BLOCK", "MXFP8A16", "MXFP4A16", "NVFP4A16")
+    checks += [(their_compressed, preset) for preset in presets]
+    for scheme in ("fp8-block", "fp8-row", "mxfp4"):
+        checks += [(ours, name, scheme, "bf16") for name in MODELS if name != "ragged experts"]
+        checks += [(ours, "dense", scheme, to) for to in ("f16", "f32")]
+    # Under mxfp4, transformers cannot load experts that were left, and quantize warns of them.
+    for scheme in ("fp8-block", "fp8-row"):
+        checks += [(ours, "ragged experts", scheme, "bf16")]
+        checks += [(ours, "experts", scheme, "bf16", "--keep", "*.0.mlp.experts.1.up_proj")]
+    for check, *arguments in checks:
+        print(check.__name__, *arguments, flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            check(Path(scratch) / "quantised", *arguments)
+
+
+main()
