@@ -4,13 +4,13 @@ Usage: command.py LANECAST GPT2_SAFETENSORS
 """
 
 import json
-import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
+
+from timing import copy_and_sync, measure, print_medians
 
 LANECAST, GPT2 = sys.argv[1], Path(sys.argv[2])
 
@@ -32,15 +32,6 @@ def write_model(path: Path, tensors: int, content: bytes) -> Path:
     return path
 
 
-def measure(command: list[str | Path], output: Path) -> tuple[float, float]:
-    """Seconds and peak MiB. GNU time reports the memory, as a child of Python would inherit ours."""
-    output.unlink(missing_ok=True)
-    os.sync()
-    start = time.perf_counter()
-    run = subprocess.run(["time", "-f%M", *command], capture_output=True, check=True)
-    return time.perf_counter() - start, int(run.stderr.split()[-1]) / 1024
-
-
 def main() -> None:
     # Not the system's temporary folder, which may be in memory.
     with tempfile.TemporaryDirectory(dir="target") as folder:
@@ -57,15 +48,7 @@ def main() -> None:
                 scratch / "many.safetensors", 100_000, weights[:64]
             ),
         }
-        jobs: dict[str, list[str | Path]] = {
-            "GPT-2, cp and sync": [
-                "sh",
-                "-c",
-                'cp --reflink=never "$0" "$1" && sync "$1"',
-                GPT2,
-                output,
-            ]
-        }
+        jobs = {"GPT-2, cp and sync": copy_and_sync(GPT2, output)}
         for name, path in inputs.items():
             jobs[name] = [LANECAST, "convert", path, output, "--to", "bf16"]
         halved = scratch / "gpt2-bf16.safetensors"
@@ -73,12 +56,7 @@ def main() -> None:
         jobs["GPT-2, `--dry-run`"] = [*jobs["GPT-2 (548 MB) to bf16"], "--dry-run"]
         jobs["GPT-2, `inspect`"] = [LANECAST, "inspect", GPT2]
         jobs["GPT-2, `diff` with its bf16"] = [LANECAST, "diff", GPT2, halved]
-        rounds = [[measure(command, output) for command in jobs.values()] for _ in range(5)]
-
-    print("job\tseconds\tpeak MiB")
-    for name, samples in zip(jobs, zip(*rounds)):
-        seconds, memory = zip(*samples)
-        print(f"{name}\t{statistics.median(seconds):.2f}\t{max(memory):.0f}")
+        print_medians({name: partial(measure, job, output) for name, job in jobs.items()})
 
 
 main()

@@ -1,0 +1,108 @@
+"""Times `quantize` and `dequantize` beside `cp` and `sync`, and beside compressed-tensors.
+
+Usage: checkpoints.py LANECAST
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+from compressed_tensors.entrypoints import convert
+from safetensors.torch import save_file
+from timing import Sample, clear, copy_and_sync, measure, print_medians
+
+LANECAST = sys.argv[1]
+SCHEMES = ("fp8-block", "fp8-row", "mxfp4")
+Tensors = dict[str, torch.Tensor]
+
+
+def write_folder(folder: Path, shards: int, tensors: Tensors) -> Path:
+    """Each shard has all of `tensors`, as one layer."""
+    folder.mkdir()
+    weight_map = {}
+    for shard in range(shards):
+        layer = {f"model.layers.{shard}.{name}": tensor for name, tensor in tensors.items()}
+        save_file(layer, folder / f"{shard}.safetensors")
+        weight_map |= dict.fromkeys(layer, f"{shard}.safetensors")
+    index = {"metadata": {"total_size": 0}, "weight_map": weight_map}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
+    (folder / "config.json").write_text("{}")
+    return folder
+
+
+def weights(*shape: int) -> torch.Tensor:
+    return torch.empty(shape, dtype=torch.bfloat16).normal_(std=0.02)
+
+
+def fused_experts(*shape: int) -> Tensors:
+    return {
+        "up_proj_blocks": torch.randint(0, 256, (*shape, 16), dtype=torch.uint8),
+        "up_proj_scales": torch.randint(115, 125, shape, dtype=torch.uint8),
+    }
+
+
+def convert_checkpoint(source: Path, output: Path) -> Sample:
+    """With its own choice of threads, and without the time that Python takes to import it."""
+    clear(output)
+    start = time.perf_counter()
+    if source.name == "fp8-block":
+        converter = convert.FP8BlockDequantizer.from_pretrained(source)
+    else:
+        converter = convert.CompressedTensorsDequantizer(source)
+    convert.convert_checkpoint(source, output, converter)
+    os.sync()
+    return time.perf_counter() - start, None
+
+
+def main() -> None:
+    # Not the system's temporary folder, which may be in memory.
+    with tempfile.TemporaryDirectory(dir="target") as folder:
+        scratch = Path(folder)
+        output = scratch / "out"
+
+        def ours(command: str, source: Path, *options: str) -> Callable[[], Sample]:
+            return partial(measure, [LANECAST, command, source, output, *options], output)
+
+        def quantised(source: Path, scheme: str, name: str) -> Path:
+            options = ["--scheme", scheme, "-q"]
+            subprocess.run([LANECAST, "quantize", source, scratch / name, *options], check=True)
+            return scratch / name
+
+        layer = {f"{name}_proj.weight": weights(4096, 4096) for name in "qkvo"}
+        layer |= {"up_proj.weight": weights(8192, 4096), "down_proj.weight": weights(4096, 8192)}
+        model = write_folder(scratch / "bf16", 5, layer)
+        jobs: dict[str, Callable[[], Sample]] = {
+            "1,342 MB of bf16: cp and sync": partial(measure, copy_and_sync(model, output), output)
+        }
+        for scheme in SCHEMES:
+            source = quantised(model, scheme, scheme)
+            jobs[f"to {scheme}"] = ours("quantize", model, "--scheme", scheme)
+            jobs[f"from {scheme}"] = ours("dequantize", source)
+            jobs[f"from {scheme}, compressed-tensors"] = partial(convert_checkpoint, source, output)
+        for name, shape in (("gpt-oss's experts", (40, 5760, 90)), ("one", (1, 40960, 512))):
+            source = write_folder(scratch / name, 1, fused_experts(*shape))
+            jobs[f"as much, from {name} transposed"] = ours("dequantize", source)
+
+        tenth = write_folder(scratch / "tenth", 1, dict(list(layer.items())[:4]))
+        tiny = {f"experts.{n}.down_proj.weight": weights(1, 32) for n in range(288)}
+        for name, source, scheme in (
+            ("a tenth as much", tenth, "fp8-block"),
+            (
+                "46,080 tiny weights in 160 shards",
+                write_folder(scratch / "tiny", 160, tiny),
+                "mxfp4",
+            ),
+        ):
+            jobs[f"{name}, to {scheme}"] = ours("quantize", source, "--scheme", scheme)
+            jobs[f"{name}, back"] = ours("dequantize", quantised(source, scheme, name))
+        print_medians(jobs)
+
+
+main()
