@@ -27,13 +27,15 @@ pub(super) fn count_infinities(bytes: &[u8], format: Format) -> usize {
 }
 
 fn count_either(bytes: &[u8], format: Format, wanted: [u64; 2]) -> usize {
+    #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
     fn count<const N: usize>(bytes: &[u8], endian: Endian, wanted: [u64; 2]) -> usize {
         let place = |index| if endian == Endian::Big { N - 1 - index } else { index };
         let [a, b]: [[u8; N]; 2] =
             wanted.map(|bits| from_fn(|index| bits.to_le_bytes()[place(index)]));
-        let is_wanted = |value: &[u8; N]| u32::from((*value == a) | (*value == b));
-        // A block is short enough for 32-bit counters, which vectorise better.
-        bytes.as_chunks().0.iter().map(is_wanted).sum::<u32>() as usize
+        let is_wanted = |value: &[u8; N]| u16::from((*value == a) | (*value == b));
+        // Narrow counters vectorise better.
+        let runs = bytes.as_chunks().0.chunks(1 << 15);
+        runs.map(|run| usize::from(run.iter().map(is_wanted).sum::<u16>())).sum()
     }
     match format.dtype().family() {
         Family::Wide(Wide::F64) => count::<8>(bytes, format.endian(), wanted),
@@ -139,21 +141,25 @@ fn largest_and_squares(values: &[f64]) -> (f64, f64) {
     (largest.into_iter().fold(0.0, larger), squares.iter().sum())
 }
 
-/// The sums of the squares of `values`, and of their differences from `others`.
+/// The sums of the squares of `values`, and of their differences from `others`. `largest` is the
+/// greatest magnitude among `values`; in its units, no square that matters leaves the range of f32.
 #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
-pub(super) fn squares_and_errors(values: &[f32], others: &[f32]) -> [f64; 2] {
-    const LANES: usize = 16;
-    let terms =
-        |value: f32, other: f32| [value, value - other].map(|x| f64::from(x) * f64::from(x));
+pub(super) fn squares_and_errors(values: &[f32], others: &[f32], largest: f32) -> [f64; 2] {
+    const LANES: usize = 32;
+    let factor = largest.max(f32::MIN_POSITIVE).recip();
+    let square = |value: f32| (value * factor) * (value * factor);
     let (mut squares, mut errors) = ([0.0; LANES], [0.0; LANES]);
-    let ((groups, rest), (other_groups, other_rest)) =
-        (values.as_chunks::<LANES>(), others.as_chunks::<LANES>());
-    for (lane, (&value, &other)) in rest.iter().zip(other_rest).enumerate() {
-        [squares[lane], errors[lane]] = terms(value, other);
+    let (groups, other_groups) = (values.chunks_exact(LANES), others.chunks_exact(LANES));
+    for (lane, (&value, &other)) in
+        groups.remainder().iter().zip(other_groups.remainder()).enumerate()
+    {
+        (squares[lane], errors[lane]) = (square(value), square(value - other));
     }
-    for (group, others) in groups.iter().zip(other_groups) {
-        squares = from_fn(|lane| squares[lane] + terms(group[lane], others[lane])[0]);
-        errors = from_fn(|lane| errors[lane] + terms(group[lane], others[lane])[1]);
+    for (group, others) in groups.zip(other_groups) {
+        for lane in 0..LANES {
+            squares[lane] += square(group[lane]);
+            errors[lane] += square(group[lane] - others[lane]);
+        }
     }
-    [squares.iter().sum(), errors.iter().sum()]
+    [squares, errors].map(|sums| f64::from(sums.iter().sum::<f32>()) / f64::from(factor).powi(2))
 }

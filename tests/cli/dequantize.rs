@@ -66,7 +66,7 @@ fn large_tensors_are_right_across_their_pieces() {
         (none, "m.weight:F8_E4M3:500x300 m.weight_scale:F32:", [ALL; 2]),
         (none, "m.weight_packed:U8:3x40001 m.weight_scale:U8:3x2501", [1, 32]),
         (mxfp4, "m.up_blocks:U8:2x600x9x16 m.up_scales:U8:2x600x9", [1, 32]),
-        (mxfp4, "m.up_blocks:U8:2x16390x2x16 m.up_scales:U8:2x16390x2", [1, 32]),
+        (mxfp4, "m.up_blocks:U8:2x65540x2x16 m.up_scales:U8:2x65540x2", [1, 32]),
         (&fp8([4, 8]), "m.weight:F8_E4M3:0x16 m.weight_scale_inv:F32:0x2", [4, 8]),
         (mxfp4, "m.up_blocks:U8:2x0x2x16 m.up_scales:U8:2x0x2", [1, 32]),
     ] {
@@ -87,7 +87,7 @@ fn large_tensors_are_right_across_their_pieces() {
 #[test]
 fn a_transposed_matrix_can_have_many_tiles() {
     let case =
-        Case::new("", &Value::Null, "up_blocks:U8:1x16385x65x16 up_scales:U8:1x16385x65", [1, 32]);
+        Case::new("", &Value::Null, "up_blocks:U8:1x65537x17x16 up_scales:U8:1x65537x17", [1, 32]);
     let scratch = Scratch::with("in.safetensors", file(&case.tensors));
     scratch.fails("dequantize in.safetensors -", 1, "name a file as OUT");
     scratch.succeeds("dequantize in.safetensors out.safetensors");

@@ -20,9 +20,8 @@ pub(crate) struct Dequantizer<'a> {
     pub(super) weight: &'a Weight<'a>,
     converter: Converter,
     global_scale: [f32; 1],
-    /// The bytes that `multiply` takes.
-    pub(super) codes: Vec<u8>,
-    pub(super) stored_scales: Vec<u8>,
+    /// The bytes of a piece's codes, and of its scales.
+    stored: [Vec<u8>; 2],
     scales: Vec<f32>,
     /// Products that were too large for f32.
     pub(crate) overflowed: usize,
@@ -40,8 +39,8 @@ impl<'a> Dequantizer<'a> {
             inputs.read_at(tensor.bytes, 0, stored)?;
             widen_scales(stored, &tensor.storage, &mut global_scale)?;
         }
-        let (codes, stored_scales, scales) = Default::default();
-        Ok(Self { weight, converter, global_scale, codes, stored_scales, scales, overflowed: 0 })
+        let (stored, scales) = Default::default();
+        Ok(Self { weight, converter, global_scale, stored, scales, overflowed: 0 })
     }
 
     /// Gives all values of the result. They come in order unless it is a wide transposed one.
@@ -71,25 +70,32 @@ impl<'a> Dequantizer<'a> {
         let Weight { codes, scale, code, grid, .. } = *self.weight;
         let (in_a_byte, width) = (code.values_in_a_byte(), scale.storage.width());
         values.resize(len(&range), 0.0);
+        let [mut bytes, mut scales] = std::mem::take(&mut self.stored);
         for piece in grid.pieces(range.clone()) {
             let piece = piece?;
-            self.codes.resize(len(&piece.values) / in_a_byte, 0);
-            self.stored_scales.resize(len(&piece.scales) * width, 0);
-            inputs.read_at(codes.bytes, piece.values.start / in_a_byte as u64, &mut self.codes)?;
-            inputs.read_at(
-                scale.bytes,
-                piece.scales.start * width as u64,
-                &mut self.stored_scales,
+            bytes.resize(len(&piece.values) / in_a_byte, 0);
+            scales.resize(len(&piece.scales) * width, 0);
+            inputs.read_at(codes.bytes, piece.values.start / in_a_byte as u64, &mut bytes)?;
+            inputs.read_at(scale.bytes, piece.scales.start * width as u64, &mut scales)?;
+            self.multiply(
+                [&bytes, &scales],
+                piece.blocks,
+                &mut values[within(&piece.values, range.start)],
             )?;
-            self.multiply(piece.blocks, &mut values[within(&piece.values, range.start)])?;
         }
+        self.stored = [bytes, scales];
         Ok(())
     }
 
-    pub(super) fn multiply(&mut self, blocks: Blocks, values: &mut [f32]) -> Result<(), Error> {
+    pub(super) fn multiply(
+        &mut self,
+        [codes, stored_scales]: [&[u8]; 2],
+        blocks: Blocks,
+        values: &mut [f32],
+    ) -> Result<(), Error> {
         let Weight { scale, global_scale, code, .. } = *self.weight;
-        self.scales.resize(self.stored_scales.len() / scale.storage.width(), 0.0);
-        widen_scales(&self.stored_scales, &scale.storage, &mut self.scales)?;
+        self.scales.resize(stored_scales.len() / scale.storage.width(), 0.0);
+        widen_scales(stored_scales, &scale.storage, &mut self.scales)?;
         let ([global], scales) = (self.global_scale, self.scales.iter_mut());
         match global_scale {
             Some((_, Combine::Multiply)) => scales.for_each(|scale| *scale *= global),
@@ -103,17 +109,17 @@ impl<'a> Dequantizer<'a> {
             Small::E5M2Fnuz => Self::dequantize::<crate::F8E5M2Fnuz>,
             Small::E2M1 => Self::dequantize::<crate::F4x2>,
         };
-        self.overflowed += dequantize(self, blocks, values)?.overflowed;
+        self.overflowed += dequantize(self, codes, blocks, values)?.overflowed;
         Ok(())
     }
 
-    fn dequantize<Q: BlockCode>(&self, blocks: Blocks, dst: &mut [f32]) -> Result<Report, Error> {
-        self.converter.dequantize_with_report(
-            slice_as::<u8, Q>(&self.codes),
-            &self.scales,
-            blocks,
-            dst,
-        )
+    fn dequantize<Q: BlockCode>(
+        &self,
+        codes: &[u8],
+        blocks: Blocks,
+        dst: &mut [f32],
+    ) -> Result<Report, Error> {
+        self.converter.dequantize_with_report(slice_as::<u8, Q>(codes), &self.scales, blocks, dst)
     }
 }
 

@@ -115,11 +115,18 @@ impl Grid {
         })
     }
 
+    /// The index of a value's scale.
+    pub(super) fn scale_of(self, index: u64) -> u64 {
+        let ([rows, columns], [height, width]) = (self.shape, self.block);
+        let (matrix, row, column) =
+            (index / columns / rows, index / columns % rows, index % columns);
+        (matrix * rows.div_ceil(height) + row / height) * columns.div_ceil(width) + column / width
+    }
+
     /// Whole rows, or a part of one. Along each axis it starts with a block or stays within one.
     fn piece(self, start: u64, most: u64) -> Result<Piece, Error> {
         let ([rows, columns], [height, width]) = (self.shape, self.block);
-        let (matrix, row, column) =
-            (start / columns / rows, start / columns % rows, start % columns);
+        let (row, column) = (start / columns % rows, start % columns);
         let reach = |at: u64, extent: u64, block: u64| match at % block {
             0 => extent - at,
             inside => (block - inside).min(extent - at),
@@ -130,8 +137,7 @@ impl Grid {
         };
         let block = [height.min(shape[0]), width.min(shape[1])];
         let blocks = Blocks::new(shape.map(|n| n as usize), block.map(|n| n as usize))?;
-        let scale_row = matrix * rows.div_ceil(height) + row / height;
-        let first = scale_row * columns.div_ceil(width) + column / width;
+        let first = self.scale_of(start);
         let scales = first..first + blocks.scale_shape().iter().product::<usize>() as u64;
         Ok(Piece { values: start..start + shape[0] * shape[1], scales, blocks })
     }

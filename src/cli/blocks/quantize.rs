@@ -31,6 +31,8 @@ pub(crate) struct Quantizer {
     values: Vec<f32>,
     /// Of each block in a stripe, and in a piece.
     maxima: [Vec<u32>; 2],
+    /// Of the whole stripe.
+    largest: f32,
     scales: Vec<f32>,
     waiting_scales: Vec<u8>,
     codes: Vec<u8>,
@@ -62,16 +64,18 @@ impl Quantizer {
             if stripe.end - stripe.start <= (HELD_BYTES / from.dtype().size()) as u64 {
                 self.hold(source, stripe.clone(), inputs)?;
             }
-            let pieces = grid.pieces(stripe.clone()).collect::<Result<Vec<_>, _>>()?;
-            let first_scale = pieces[0].scales.start;
+            let first_scale = grid.scale_of(stripe.start);
             self.maxima[0].clear();
-            for piece in &pieces {
+            for piece in grid.pieces(stripe.clone()) {
+                let piece = &piece?;
                 self.load(source, piece, inputs)?;
                 self.raise_maxima(piece, first_scale);
             }
             self.choose_scales(scheme.code, &scheme.scale_storage(from))?;
-            for piece in &pieces {
-                if pieces.len() > 1 {
+            for piece in grid.pieces(stripe.clone()) {
+                let piece = &piece?;
+                // A stripe's only piece is still loaded.
+                if piece.values != stripe {
                     self.load(source, piece, inputs)?;
                 }
                 let more = match scheme.code {
@@ -136,6 +140,7 @@ impl Quantizer {
             largest.is_finite(),
             "it holds an infinity, or a value beyond f32; --keep leaves it as it is"
         );
+        self.largest = largest;
         let start = self.waiting_scales.len();
         self.waiting_scales.resize(start + maxima.len() * storage.width(), 0);
         self.scales.resize(maxima.len(), 0.0);
@@ -153,14 +158,14 @@ impl Quantizer {
 
     /// Returns the sums of the squares of the values, and of their errors.
     fn encode<Q: BlockCode>(&mut self, piece: &Piece, first_scale: u64) -> Result<[f64; 2]> {
-        let Self { converter, values, codes, restored, .. } = self;
+        let Self { converter, values, codes, restored, largest, .. } = self;
         codes.resize(values.len() / Q::SMALL_TYPE.values_in_a_byte(), 0);
         restored.resize(values.len(), 0.0);
         let (codes, scales) =
             (slice_as_mut::<u8, Q>(codes), &self.scales[within(&piece.scales, first_scale)]);
         converter.quantize_with_scales(values, piece.blocks, scales, codes)?;
         converter.dequantize(codes, scales, piece.blocks, restored)?;
-        Ok(squares_and_errors(values, restored))
+        Ok(squares_and_errors(values, restored, *largest))
     }
 }
 

@@ -3,10 +3,11 @@
 //! A tile of codes is held in memory. Each of its strips, one block wide, gives 32 rows of the
 //! result, or their parts where the tile has only some of the matrix's rows.
 
-use std::array::from_fn;
 use std::ops::Range;
 
 use anyhow::Result;
+#[cfg(x86_simd)]
+use multiversion::multiversion;
 
 use super::dequantize::{Dequantizer, Visit};
 use super::grid::{cut, len};
@@ -15,13 +16,13 @@ use crate::cli::input::Inputs;
 use crate::cli::quantised::Weight;
 use crate::cli::tensor::ByteRange;
 
-/// The values and the bytes in a block.
+/// The values in a block.
 const WIDTH: usize = 32;
-const BYTES: usize = WIDTH / 2;
 /// The most rows and the most blocks in a tile, which then takes 17 MiB.
-const TILE_ROWS: u64 = 16 << 10;
+const TILE_ROWS: u64 = 64 << 10;
 const TILE_BLOCKS: u64 = 1 << 20;
-/// Rows of a strip that are dequantised at a time.
+/// Rows that are read at a time, and rows of a strip that are dequantised at a time.
+const GROUP: usize = 64;
 const BATCH: usize = 256;
 
 /// Whether the result's values are visited from the first to the last.
@@ -46,10 +47,14 @@ pub(super) fn visit_all(
             for part in cut(0..rows, TILE_ROWS) {
                 let first = matrix.start + part.start * blocks + columns.start;
                 let place = Place { first, stride: blocks, shape: [len(&part), len(&columns)] };
-                place.read(inputs, codes.bytes, BYTES, &mut tile.codes)?;
-                place.read(inputs, scale.bytes, 1, &mut tile.scales)?;
+                place.read(inputs, codes.bytes, &mut tile.codes)?;
+                place.read(inputs, scale.bytes, &mut tile.scales)?;
                 for (index, column) in columns.clone().enumerate() {
-                    tile.transpose_strip(dequantizer, place.shape, index, &mut strip)?;
+                    tile.transpose_strip(
+                        dequantizer,
+                        index * len(&part)..(index + 1) * len(&part),
+                        &mut strip,
+                    )?;
                     let start = (matrix.start + column * rows) * WIDTH as u64 + part.start;
                     for (row, values) in (0..).zip(strip.chunks(len(&part))) {
                         visit(start + row * rows, values)?;
@@ -69,27 +74,38 @@ struct Place {
 }
 
 impl Place {
-    /// Each block has `width` bytes in `tensor`.
-    fn read(
+    /// Each block has `N` bytes in `tensor`. In `tile`, those of a strip lie together.
+    fn read<const N: usize>(
         &self,
         inputs: &mut Inputs,
         tensor: ByteRange,
-        width: usize,
-        tile: &mut Vec<u8>,
+        tile: &mut Vec<[u8; N]>,
     ) -> Result<()> {
-        let [rows, columns] = self.shape;
-        tile.resize(rows * columns * width, 0);
-        let together = if columns as u64 == self.stride { tile.len() } else { columns * width };
-        (0..).zip(tile.chunks_mut(together)).try_for_each(|(row, bytes)| {
-            inputs.read_at(tensor, (self.first + row * self.stride) * width as u64, bytes)
-        })
+        let ([rows, columns], mut group) = (self.shape, Vec::new());
+        tile.resize(rows * columns, [0; N]);
+        for first in (0..rows).step_by(GROUP) {
+            group.resize(GROUP.min(rows - first) * columns, [0; N]);
+            let together = if columns as u64 == self.stride { group.len() } else { columns };
+            for (row, blocks) in (first as u64..).zip(group.chunks_mut(together)) {
+                inputs.read_at(
+                    tensor,
+                    (self.first + row * self.stride) * N as u64,
+                    blocks.as_flattened_mut(),
+                )?;
+            }
+            for (column, strip) in tile.chunks_exact_mut(rows).enumerate() {
+                let blocks = group.chunks_exact(columns).map(|row| row[column]);
+                strip[first..].iter_mut().zip(blocks).for_each(|(slot, block)| *slot = block);
+            }
+        }
+        Ok(())
     }
 }
 
 #[derive(Default)]
 struct Tile {
-    codes: Vec<u8>,
-    scales: Vec<u8>,
+    codes: Vec<[u8; WIDTH / 2]>,
+    scales: Vec<[u8; 1]>,
     batch: Vec<[f32; WIDTH]>,
 }
 
@@ -97,39 +113,52 @@ impl Tile {
     fn transpose_strip(
         &mut self,
         dequantizer: &mut Dequantizer<'_>,
-        [rows, columns]: [usize; 2],
-        column: usize,
+        blocks: Range<usize>,
         strip: &mut Vec<f32>,
     ) -> Result<()> {
-        strip.resize(WIDTH * rows, 0.0);
-        for first in (0..rows).step_by(BATCH) {
-            let batch: Range<usize> = first..rows.min(first + BATCH);
-            dequantizer.codes.clear();
-            dequantizer.stored_scales.clear();
-            for block in batch.clone().map(|row| row * columns + column) {
-                dequantizer.codes.extend_from_slice(&self.codes[block * BYTES..][..BYTES]);
-                dequantizer.stored_scales.push(self.scales[block]);
-            }
-            self.batch.resize(batch.len(), [0.0; WIDTH]);
-            let blocks = Blocks::new([batch.len(), WIDTH], [1, WIDTH])?;
-            dequantizer.multiply(blocks, self.batch.as_flattened_mut())?;
-            transpose(&self.batch, &mut strip[first..], rows);
+        strip.resize(WIDTH * blocks.len(), 0.0);
+        let batches =
+            self.codes[blocks.clone()].chunks(BATCH).zip(self.scales[blocks.clone()].chunks(BATCH));
+        for (first, (codes, scales)) in (0..).step_by(BATCH).zip(batches) {
+            self.batch.resize(codes.len(), [0.0; WIDTH]);
+            let (stored, shape) =
+                ([codes.as_flattened(), scales.as_flattened()], [codes.len(), WIDTH]);
+            dequantizer.multiply(
+                stored,
+                Blocks::new(shape, [1, WIDTH])?,
+                self.batch.as_flattened_mut(),
+            )?;
+            transpose(&self.batch, &mut strip[first..], blocks.len());
         }
         Ok(())
     }
 }
 
 /// The rows of `dst` start `stride` apart. A cache line of each is written at a time.
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 fn transpose(src: &[[f32; WIDTH]], dst: &mut [f32], stride: usize) {
     const LINE: usize = 16;
     let (groups, rest) = src.as_chunks::<LINE>();
+    let (mut lines, mut between) = ([0.0; LINE * WIDTH], [0.0; LINE * WIDTH]);
     for (first, group) in (0..).step_by(LINE).zip(groups) {
-        for column in 0..WIDTH {
-            let line: [f32; LINE] = from_fn(|row| group[row][column]);
-            dst[column * stride + first..][..LINE].copy_from_slice(&line);
+        // Each pass moves the top bit of a value's index to the bottom, and vectorises.
+        interleave_halves(group.as_flattened(), &mut between);
+        interleave_halves(&between, &mut lines);
+        interleave_halves(&lines, &mut between);
+        interleave_halves(&between, &mut lines);
+        for (column, line) in lines.chunks_exact(LINE).enumerate() {
+            dst[column * stride + first..][..LINE].copy_from_slice(line);
         }
     }
     for (row, values) in (groups.len() * LINE..).zip(rest) {
         (0..WIDTH).for_each(|column| dst[column * stride + row] = values[column]);
+    }
+}
+
+#[inline(always)]
+fn interleave_halves(src: &[f32], dst: &mut [f32]) {
+    let (front, back) = src.split_at(src.len() / 2);
+    for (pair, (&a, &b)) in dst.as_chunks_mut().0.iter_mut().zip(front.iter().zip(back)) {
+        *pair = [a, b];
     }
 }

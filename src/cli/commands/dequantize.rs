@@ -1,6 +1,6 @@
 //! `lanecast dequantize`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::job::Job;
 use crate::cli::args::{DequantizeArgs, InputArgs};
@@ -9,6 +9,7 @@ use crate::cli::formats::{Model, Quantization};
 use crate::cli::globs::Globs;
 use crate::cli::input::{self, is_standard_stream};
 use crate::cli::quantised::{Quantised, find_roles};
+use crate::cli::recipe::{Action, Step};
 use crate::cli::warnings::Target;
 use crate::cli::{recipe, warnings};
 use crate::{Endian, Format, Rounding};
@@ -27,18 +28,17 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         !layouts.is_empty(),
         "{name}: nothing to dequantise: --keep matches every quantised tensor"
     );
-    if is_standard_stream(&args.output.path) {
-        for weight in &found.weights {
-            let tensor = || model.describe(weight.codes);
-            ensure!(
-                comes_in_order(weight),
-                "{}: it is too tall to be transposed into a stream; name a file as OUT",
-                tensor()
-            );
-        }
-    }
 
     let recipe = recipe::dequantize::recipe(&model, &found, Format::new(args.to, Endian::Little));
+    let is_scattered = |step: &&Step<'_>| matches!(step.action, Action::Dequantize { weight, .. } if !comes_in_order(weight));
+    if let Some(step) =
+        recipe.iter().find(is_scattered).filter(|_| is_standard_stream(&args.output.path))
+    {
+        bail!(
+            "{}: it is too tall to be transposed into a stream; name a file as OUT",
+            model.describe(step.tensor)
+        );
+    }
     let plan = model.plan(&recipe, |folder| {
         if still_quantised.contains(folder) { Quantization::Keep } else { Quantization::Remove }
     })?;

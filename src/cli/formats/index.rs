@@ -1,7 +1,7 @@
 //! `model.safetensors.index.json`: which shard holds each tensor, and their total size.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt::Write;
+use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -79,29 +79,37 @@ impl Index {
     ) -> Result<Vec<u8>> {
         check_names(steps.clone())?;
         let bytes = steps.clone().map(Step::output_len).sum::<u64>().to_string();
-        let mut edits = Vec::from_iter(self.total_size.iter().map(|span| (span.clone(), &*bytes)));
-        let weight_map = self.new_weight_map(tensors, steps)?;
-        edits.extend(weight_map.as_deref().map(|text| (self.weight_map.clone(), text)));
-        Ok(edited(&self.text, edits))
+        // An index can have many MB, so its new text is built in one piece.
+        let with_total = |part: Range<usize>| {
+            let spans = self.total_size.iter().filter(|span| part.contains(&span.start));
+            let edits = spans.map(|span| (span.start - part.start..span.end - part.start, &*bytes));
+            edited(&self.text[part.clone()], edits.collect())
+        };
+        let mut text = with_total(0..self.weight_map.start);
+        self.write_weight_map(&mut text, tensors, steps)?;
+        text.extend(with_total(self.weight_map.end..self.text.len()));
+        Ok(text)
     }
 
-    /// `None` if it is as it was. A tensor's results stay in its shard.
-    fn new_weight_map<'a>(
+    /// A tensor's results stay in its shard.
+    fn write_weight_map<'a>(
         &self,
+        text: &mut Vec<u8>,
         tensors: impl Iterator<Item = &'a Tensor>,
         steps: impl Iterator<Item = &'a Step<'a>>,
-    ) -> Result<Option<String>> {
+    ) -> Result<()> {
+        let old = &self.text[self.weight_map.clone()];
         let mut results =
             Vec::from_iter(steps.map(|step| (step.tensor.name(), step.result().name())));
         let mut present = Vec::from_iter(tensors.map(Tensor::name));
         if results.len() == present.len() && results.iter().all(|(old, new)| old == new) {
-            return Ok(None);
+            return Ok(text.write_all(old)?);
         }
         results.sort_unstable();
         results.dedup();
         present.sort_unstable();
-        let old = &self.text[self.weight_map.clone()];
-        let (mut text, indent) = (String::from("{"), indent(old));
+        let indent = indent(old);
+        text.push(b'{');
         for_each_member("weight_map", old, |name, shard| {
             let later = &results[results.partition_point(|&(old, _)| old < &*name)..];
             let names = later.iter().take_while(|&&(old, _)| old == name).map(|&(_, new)| new);
@@ -111,8 +119,7 @@ impl Index {
             }
             Ok(())
         })?;
-        text.truncate(text.trim_end_matches(',').len());
-        text += str::from_utf8(&old[old[..old.len() - 1].trim_ascii_end().len()..])?;
-        Ok(Some(text))
+        text.pop_if(|last| *last == b',');
+        Ok(text.write_all(&old[old[..old.len() - 1].trim_ascii_end().len()..])?)
     }
 }

@@ -1,5 +1,6 @@
 //! An OUT that appears whole or not at all: written beside its place, synced, and renamed.
 
+mod disk;
 mod draft;
 mod signals;
 mod writer;
@@ -12,13 +13,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::args::OutputArgs;
 use super::input::is_standard_stream;
+use disk::Disk;
 use draft::Draft;
+use writer::Sink;
 pub(super) use writer::Writer;
-use writer::{Sink, SyncedFile};
 
 fn file_writer(file: io::Result<File>, shown: &Path) -> Result<Writer> {
     let failure = cannot_write(shown);
-    Ok(Writer::new(Sink::File(SyncedFile::new(file.context(failure.clone())?)), failure))
+    Ok(Writer::new(Sink::File(file.and_then(Disk::new).context(failure.clone())?), failure))
 }
 
 fn cannot_write(path: &Path) -> String {
