@@ -9,7 +9,7 @@ use iai_callgrind::{
     Callgrind, EventKind, LibraryBenchmarkConfig, library_benchmark, library_benchmark_group, main,
 };
 use lanecast::{
-    Backend, Bf16, Blocks, Converter, E8M0, Endian, F4x2, F8E4M3, F16, Float, Rounding,
+    Backend, Bf16, Blocks, Converter, E8M0, Endian, F4x2, F8E4M3, F16, Float, I24, Rounding,
 };
 
 const VALUES: usize = 2048;
@@ -87,6 +87,17 @@ fn from_fp8(converter: Converter, codes: &[F8E4M3], dst: &mut [Bf16]) {
     converter.dequantize(codes, &[0.3; VALUES / 128], blocks, dst).unwrap();
 }
 
+fn from_i16(converter: Converter, src: &[F16], dst: &mut [f32]) {
+    converter
+        .decode_samples::<i16, f32>(bytemuck::cast_slice(src), Endian::Big, 0.1, 2.0, dst)
+        .unwrap();
+}
+
+fn from_i24(converter: Converter, src: &[f32], dst: &mut [f32]) {
+    let bytes = &bytemuck::cast_slice(src)[..3 * VALUES];
+    converter.decode_samples::<I24, f32>(bytes, Endian::Big, 0.1, 2.0, dst).unwrap();
+}
+
 // Budgets for scalar, portable, sse4 and avx2.
 budgets! {
     f32_to_bf16: f32 => Bf16, convert, [11_700, 9_500, 5_700, 2_600];
@@ -107,6 +118,8 @@ budgets! {
     e4m3_to_bf16: F8E4M3 => Bf16, convert, [134_200, 36_100, 6_000, 2_800];
     quantize: Bf16 => F8E4M3, to_mxfp4, [464_200, 60_900, 43_700, 32_000];
     dequantize: F8E4M3 => Bf16, from_fp8, [496_500, 59_700, 32_400, 25_400];
+    samples_16: F16 => f32, from_i16, [99_000, 99_000, 99_000, 99_000];
+    samples_24: f32 => f32, from_i24, [99_000, 99_000, 99_000, 99_000];
     swap_16: F16 => F16, swap, [2_300, 1_380, 1_170, 640];
     swap_32: f32 => f32, swap, [6_600, 2_700, 2_300, 1_170];
     swap_64: f64 => f64, swap, [15_300, 5_200, 4_400, 2_300];

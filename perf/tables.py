@@ -105,6 +105,11 @@ def other_ratios(results: Results) -> str:
             add(f"512 MB, {subject}: convert_to_vec ÷ `half`", plain / speeds["half"])
         elif operation.startswith("arithmetic"):
             add(f"L1, `{subject}` on `Bf16` ÷ `half`", plain / speeds["half"])
+        elif operation.startswith("samples"):
+            cached = results.at(operation, L2)
+            for name in sorted(cached.keys() & {"lanecast", "avx2"}, reverse=True):
+                label = f"L2, samples of {subject} to f32: `{name}` ÷ `byteorder` and a loop"
+                add(label, cached[name] / cached["byteorder"])
         elif "as" in speeds:
             cached = results.at(operation, L2)
             add(f"L2, {operation}: `portable` ÷ `as`", cached["portable"] / cached["as"])

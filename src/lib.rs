@@ -3,7 +3,7 @@
 //!
 //! The best SIMD [`Backend`] for the CPU is picked at run time, and every backend gives the same
 //! bits as the scalar reference. Values are rounded once, subnormals are kept, and a NaN stays a
-//! NaN. No input makes a function panic, and none allocates but [`convert_to_vec`] and rayon.
+//! NaN. No input makes a function panic, and none allocates but those named `_to_vec`, and rayon.
 //!
 //! ```
 //! use lanecast::{Bf16, Endian, F16};
@@ -27,20 +27,22 @@
 //!
 //! | Feature | Default | Gives |
 //! | --- | --- | --- |
-//! | `std` | yes | CPU detection at run time; implies `alloc` |
+//! | `std` | yes | CPU detection at run time, readers and writers; implies `alloc` |
 //! | `simd` | yes | the vector backends; without `std`, chosen from the compile-time target features |
-//! | `alloc` | by `std` | `convert_to_vec` |
+//! | `alloc` | by `std` | `convert_to_vec`, `decode_to_vec` |
 //! | `force-scalar` | | the scalar backend alone, even if another crate turns `simd` on |
 //! | `half` | | slices of `half::f16` and `half::bf16` as elements, and `From` both ways |
-//! | `bytemuck`, `serde` | | their traits for the number types |
-//! | `num-traits` | | its traits for [`F16`] and [`Bf16`] |
+//! | `bytemuck`, `zerocopy` | | their traits for the number types |
+//! | `serde` | | its traits, which store the bits, and `serde_number` |
+//! | `num-traits` | | its traits for [`F16`] and [`Bf16`], `Float` among them |
 //! | `rayon` | | `Converter::with_parallel`; implies `std` |
 //! | `cli` | | the `lanecast` command; implies `std` |
 //! | `full` | | all of these but `force-scalar` |
 //!
 //! With `default-features = false` the crate is `no_std`, scalar, and has no dependency.
 #![cfg_attr(not(feature = "cli"), no_std)]
-#![cfg_attr(not(feature = "alloc"), allow(rustdoc::broken_intra_doc_links))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+#![cfg_attr(not(feature = "std"), allow(rustdoc::broken_intra_doc_links))]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
@@ -59,6 +61,8 @@ mod kernel;
 mod messages;
 mod number;
 mod reference;
+#[cfg(feature = "serde")]
+pub mod serde_number;
 mod tuning;
 mod types;
 mod value;
@@ -75,6 +79,7 @@ pub use types::element::{CastTo, Element, Float, Integer, Plain};
 pub use types::error::{Error, ErrorKind};
 pub use types::options::{NanPolicy, Overflow, Rounding};
 pub use types::report::Report;
+pub use types::sample::{Arithmetic, I24, Sample};
 pub use value::{bit_cast, store_swapped};
 
 /// Converts each value of `src` into the same place in `dst`.
@@ -91,6 +96,12 @@ pub use value::{bit_cast, store_swapped};
 /// # Errors
 /// If the lengths differ.
 #[inline]
+#[doc(alias(
+    "convert_from_f32_slice",
+    "convert_to_f32_slice",
+    "convert_from_f64_slice",
+    "convert_to_f64_slice"
+))]
 pub fn convert<S: Float, D: Float>(src: &[S], dst: &mut [D]) -> Result<(), Error> {
     Converter::new().convert(src, dst)
 }
@@ -106,6 +117,7 @@ pub fn convert<S: Float, D: Float>(src: &[S], dst: &mut [D]) -> Result<(), Error
 /// If the vector cannot be allocated.
 #[cfg(feature = "alloc")]
 #[inline]
+#[doc(alias("to_f32_vec", "to_f64_vec", "from_f32_slice", "from_f64_slice"))]
 pub fn convert_to_vec<S: Float, D: Float>(src: &[S]) -> alloc::vec::Vec<D> {
     Converter::new().convert_to_vec(src)
 }
@@ -136,6 +148,8 @@ pub fn swap_bytes<T: Element>(src: &[T], dst: &mut [T]) -> Result<(), Error> {
 /// assert_eq!(complex[0].map(f32::to_bits), [0x0000_803F, 0x0000_00C0]);
 /// ```
 #[inline]
+#[doc(alias("from_slice_u16", "from_slice_u32", "from_slice_u64", "from_slice_i16"))]
+#[doc(alias("from_slice_i32", "from_slice_i64", "from_slice_f32", "from_slice_f64"))]
 pub fn swap_bytes_in_place<T: Element>(data: &mut [T]) {
     Converter::new().swap_bytes_in_place(data);
 }
@@ -172,6 +186,8 @@ pub fn swap_raw_in_place(bytes: &mut [u8], width: usize) -> Result<(), Error> {
 /// # Errors
 /// If `bytes` does not hold exactly one `S` for each element of `dst`.
 #[inline]
+#[doc(alias("read_u16_into", "read_u32_into", "read_u64_into", "read_i16_into"))]
+#[doc(alias("read_i32_into", "read_i64_into", "read_f32_into", "read_f64_into"))]
 pub fn decode<S: CastTo<D>, D>(bytes: &[u8], order: Endian, dst: &mut [D]) -> Result<(), Error> {
     Converter::new().decode::<S, D>(bytes, order, dst)
 }
@@ -191,8 +207,107 @@ pub fn decode<S: CastTo<D>, D>(bytes: &[u8], order: Endian, dst: &mut [D]) -> Re
 /// # Errors
 /// If `bytes` does not hold exactly one `D` for each element of `src`.
 #[inline]
+#[doc(alias("write_u16_into", "write_u32_into", "write_u64_into", "write_i16_into"))]
+#[doc(alias("write_i32_into", "write_i64_into", "write_f32_into", "write_f64_into"))]
 pub fn encode<S: CastTo<D>, D>(src: &[S], order: Endian, bytes: &mut [u8]) -> Result<(), Error> {
     Converter::new().encode::<S, D>(src, order, bytes)
+}
+
+/// As [`decode`], into a new vector.
+///
+/// ```
+/// let words = lanecast::decode_to_vec::<u16, _>(&[0, 1, 1, 0], lanecast::Endian::Big)?;
+/// assert_eq!(words, [1, 256]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If `bytes` is not a whole number of `S`.
+///
+/// # Panics
+/// If the vector cannot be allocated.
+#[cfg(feature = "alloc")]
+#[inline]
+pub fn decode_to_vec<S: CastTo<D>, D>(
+    bytes: &[u8],
+    order: Endian,
+) -> Result<alloc::vec::Vec<D>, Error> {
+    Converter::new().decode_to_vec::<S, D>(bytes, order)
+}
+
+/// As [`decode`], from a reader. It takes exactly one `S` for each element of `dst`, through at most
+/// 8 KiB of stack. Pass `&mut reader` to go on reading afterwards.
+///
+/// ```
+/// use lanecast::{Endian, F16};
+///
+/// let (mut file, mut singles) = (&[0x3C, 0x00, 0xC1, 0x00, 7][..], [0f32; 2]);
+/// lanecast::decode_from::<F16, f32>(&mut file, Endian::Big, &mut singles)?;
+/// assert_eq!((singles, file), ([1.0, -2.5], &[7][..]));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+/// The reader's, or `UnexpectedEof` if it ends early. `dst` may then hold anything.
+#[cfg(feature = "std")]
+#[inline]
+#[doc(alias("ReadBytesExt", "read_f32_into", "read_f64_into"))]
+pub fn decode_from<S: CastTo<D>, D>(
+    reader: impl std::io::Read,
+    order: Endian,
+    dst: &mut [D],
+) -> std::io::Result<()> {
+    Converter::new().decode_from::<S, D>(reader, order, dst)
+}
+
+/// As [`encode`], to a writer, through at most 8 KiB of stack. It does not flush.
+///
+/// ```
+/// let mut file = Vec::new();
+/// lanecast::encode_to::<f32, lanecast::Bf16>(&[1.0, -2.5], lanecast::Endian::Big, &mut file)?;
+/// assert_eq!(file, [0x3F, 0x80, 0xC0, 0x20]);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+/// The writer's. Some of the bytes may have been written.
+#[cfg(feature = "std")]
+#[inline]
+#[doc(alias("WriteBytesExt"))]
+pub fn encode_to<S: CastTo<D>, D>(
+    src: &[S],
+    order: Endian,
+    writer: impl std::io::Write,
+) -> std::io::Result<()> {
+    Converter::new().encode_to::<S, D>(src, order, writer)
+}
+
+/// Reads integers of type `S` in byte order `order` from `bytes`, at any alignment, and writes
+/// `sample as D * scale + offset` for each.
+///
+/// Every backend gives the bits of that expression: each step rounds to nearest even, and none is
+/// fused. A result that is a NaN is the positive quiet one with no payload. On a CPU that is set to
+/// flush subnormals, a subnormal scale, offset, product or result is zero, as it is in that expression.
+///
+/// ```
+/// let mut sound = [0f32; 2];
+/// lanecast::decode_samples::<i16, f32>(&[0x40, 0, 0x80, 0], lanecast::Endian::Big, 1.0 / 32768.0, 0.0, &mut sound)?;
+/// assert_eq!(sound, [0.5, -1.0]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If `bytes` does not hold exactly one `S` for each element of `dst`.
+#[inline]
+#[doc(alias("read_i24"))]
+pub fn decode_samples<S: Sample, D: Arithmetic>(
+    bytes: &[u8],
+    order: Endian,
+    scale: D,
+    offset: D,
+    dst: &mut [D],
+) -> Result<(), Error> {
+    Converter::new().decode_samples::<S, D>(bytes, order, scale, offset, dst)
 }
 
 #[cfg(all(doctest, feature = "alloc"))]

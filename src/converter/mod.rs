@@ -3,8 +3,11 @@
 mod blocks;
 mod bytes;
 mod in_place;
+#[cfg(feature = "std")]
+mod io;
 #[cfg(feature = "rayon")]
 mod parallel;
+mod samples;
 mod swap;
 mod uninit;
 
@@ -231,7 +234,6 @@ impl Converter {
 
     /// Runs a route over slices of `count` elements, on one thread or on several.
     #[inline(always)]
-    #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
     fn follow<R: Tally>(
         self,
         route: Route<R>,
@@ -242,11 +244,31 @@ impl Converter {
     ) -> R {
         let (backend, tuning) = self.backend_and_tuning();
         let settings = Settings { backend, options: self.options, request };
+        self.in_shares(
+            count,
+            src,
+            dst,
+            tuning,
+            #[inline(always)]
+            move |src, dst, tuning| route(src, dst, settings, tuning),
+        )
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
+    fn in_shares<R: Tally>(
+        self,
+        count: usize,
+        src: &[u8],
+        dst: &mut [Sink],
+        tuning: &Tuning,
+        work: impl Fn(&[u8], &mut [Sink], &Tuning) -> R + Copy + Sync,
+    ) -> R {
         #[cfg(feature = "rayon")]
         if let Some(share) = self.share(count, src.len() + dst.len()) {
-            return parallel::follow(route, [count, share], src, dst, settings, tuning);
+            return parallel::follow(&{ work }, [count, share], src, dst, tuning);
         }
-        route(src, dst, settings, tuning)
+        work(src, dst, tuning)
     }
 
     #[inline(always)]

@@ -3,8 +3,7 @@
 use rayon::prelude::*;
 
 use super::Converter;
-use crate::dispatch::routes::Route;
-use crate::dispatch::{Settings, Tally};
+use crate::dispatch::Tally;
 use crate::tuning::Tuning;
 use crate::types::view::Sink;
 
@@ -44,18 +43,19 @@ fn share(count: usize, bytes_moved: usize) -> Option<usize> {
     (shares > 1).then(|| count.div_ceil(shares))
 }
 
+type Work<'a, R> = &'a (dyn Fn(&[u8], &mut [Sink], &Tuning) -> R + Sync);
+
 pub(super) fn follow<R: Tally>(
-    route: Route<R>,
+    work: Work<'_, R>,
     [count, share]: [usize; 2],
     src: &[u8],
     dst: &mut [Sink],
-    settings: Settings,
     tuning: &Tuning,
 ) -> R {
     let tuning = &tuning.shared_by(count.div_ceil(share));
     let (src_share, dst_share) = (share * (src.len() / count), share * (dst.len() / count));
     (src.par_chunks(src_share).zip(dst.par_chunks_mut(dst_share)))
-        .map(|(src, dst)| route(src, dst, settings, tuning))
+        .map(|(src, dst)| work(src, dst, tuning))
         .reduce(R::default, R::merge)
 }
 

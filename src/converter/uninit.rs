@@ -11,6 +11,8 @@ use crate::types::element::Float;
 use crate::types::error::Error;
 use crate::types::request::Request;
 use crate::types::view::{self, Sink};
+#[cfg(feature = "alloc")]
+use crate::types::{dtype::Endian, element::CastTo, element::Element, encoding::Foreign};
 
 impl Converter {
     /// Converts into uninitialised memory, and returns that memory as values.
@@ -71,11 +73,39 @@ impl Converter {
     #[cfg(feature = "alloc")]
     #[inline]
     pub fn convert_to_vec<S: Float, D: Float>(self, src: &[S]) -> Vec<D> {
-        let mut converted = Vec::with_capacity(src.len());
-        let dst = Sink::of_uninit(&mut converted.spare_capacity_mut()[..src.len()]);
-        self.cast::<S, D>(view::slice_as(src), dst, Request::CACHED);
+        self.cast_to_vec::<S, D>(view::slice_as(src), Request::CACHED)
+    }
+
+    /// Reads values of type `S` into a new vector, as [`decode_to_vec`](crate::decode_to_vec) does with
+    /// the default options.
+    ///
+    /// # Errors
+    /// If `bytes` is not a whole number of `S`.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub fn decode_to_vec<S: CastTo<D>, D>(
+        self,
+        bytes: &[u8],
+        order: Endian,
+    ) -> Result<Vec<D>, Error> {
+        Error::count_elements(bytes.len(), size_of::<S>())?;
+        let request = Request { foreign: Foreign::new(order, Endian::NATIVE), ..Request::CACHED };
+        Ok(S::from_cast_targets(self.cast_to_vec::<S, S::CastTarget>(bytes, request)))
+    }
+
+    /// `src` is a whole number of `S`.
+    #[cfg(feature = "alloc")]
+    #[inline(always)]
+    fn cast_to_vec<S: Element, D: Element>(self, src: &[u8], request: Request) -> Vec<D> {
+        let count = src.len() / size_of::<S>();
+        let mut converted = Vec::with_capacity(count);
+        self.cast::<S, D>(
+            src,
+            Sink::of_uninit(&mut converted.spare_capacity_mut()[..count]),
+            request,
+        );
         // SAFETY: `cast` wrote that many elements.
-        unsafe { converted.set_len(src.len()) };
+        unsafe { converted.set_len(count) };
         converted
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod backend;
 pub(crate) mod blocks;
 mod convert;
 pub(crate) mod routes;
+pub(crate) mod samples;
 mod small;
 mod swap;
 

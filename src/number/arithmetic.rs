@@ -61,7 +61,7 @@ macro_rules! arithmetic {
         impl $type {
             /// CPUs differ in the NaNs that they make, so all become the same one.
             #[inline]
-            fn from_result(result: f64) -> Self {
+            pub(super) const fn from_result(result: f64) -> Self {
                 if result.is_nan() { Self::NAN } else { Self::from_f64(result) }
             }
         }

@@ -27,6 +27,7 @@ macro_rules! bits {
             #[doc = example!($type: "assert_eq!(T::slice_from_bits(&[7]), [T::from_bits(7)]);")]
             #[inline]
             #[must_use]
+            #[doc(alias = "reinterpret_cast")]
             pub const fn slice_from_bits(bits: &[$bits]) -> &[Self] {
                 view::slice_as(bits)
             }
@@ -35,6 +36,7 @@ macro_rules! bits {
             #[doc = example!($type: "let mut bits = [0];" "T::slice_from_bits_mut(&mut bits)[0] = T::from_bits(7);" "assert_eq!(bits, [7]);")]
             #[inline]
             #[must_use]
+            #[doc(alias = "reinterpret_cast_mut")]
             pub const fn slice_from_bits_mut(bits: &mut [$bits]) -> &mut [Self] {
                 view::slice_as_mut(bits)
             }

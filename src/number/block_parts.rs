@@ -1,5 +1,8 @@
 //! The two types that only scaled blocks are made of.
 
+#[cfg(feature = "zerocopy")]
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
 /// Two FP4 (E2M1) values in a byte, the first in the low four bits: a code type for
 /// [`Blocks`](crate::Blocks).
 ///
@@ -16,6 +19,7 @@
 /// # Ok::<(), lanecast::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]
 #[repr(transparent)]
 pub struct F4x2(pub(super) u8);
 
@@ -28,6 +32,7 @@ pub struct F4x2(pub(super) u8);
 /// assert_eq!(lanecast::E8M0::from_bits(130).to_f32(), 8.0);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]
 #[repr(transparent)]
 pub struct E8M0(pub(super) u8);
 

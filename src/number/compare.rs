@@ -161,6 +161,29 @@ macro_rules! comparisons {
                 self.pick(other, self.total_cmp(&other).is_ge())
             }
 
+            /// `low` if this value is less, `high` if it is greater, and else itself, be it −0 or a NaN.
+            ///
+            /// It never panics: a bound that is a NaN is ignored, and if `low > high` any number
+            /// becomes `high`.
+            #[doc = example!($type: "assert_eq!(T::MAX.clamp(T::ZERO, T::ONE), T::ONE);")]
+            #[inline]
+            #[must_use]
+            pub const fn clamp(self, low: Self, high: Self) -> Self {
+                let raised = if matches!(self.order(low), Some(Ordering::Less)) { low } else { self };
+                if matches!(raised.order(high), Some(Ordering::Greater)) { high } else { raised }
+            }
+
+            #[inline]
+            const fn order(self, other: Self) -> Option<Ordering> {
+                if self.is_nan() || other.is_nan() {
+                    None
+                } else if self.is_zero() && other.is_zero() {
+                    Some(Ordering::Equal)
+                } else {
+                    Some(self.total_cmp(&other))
+                }
+            }
+
             #[inline]
             const fn pick(self, other: Self, self_wins: bool) -> Self {
                 match (self.is_nan(), other.is_nan()) {
@@ -200,13 +223,7 @@ macro_rules! comparisons {
         impl PartialOrd for $type {
             #[inline]
             fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                if self.is_nan() || other.is_nan() {
-                    None
-                } else if self.is_zero() && other.is_zero() {
-                    Some(Ordering::Equal)
-                } else {
-                    Some(self.total_cmp(other))
-                }
+                self.order(*other)
             }
         }
     };

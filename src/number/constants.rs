@@ -35,6 +35,8 @@ macro_rules! constants {
             pub const MIN_POSITIVE: Self = Self(Self::LAYOUT.min_normal() as $bits);
             /// The smallest positive value.
             pub const MIN_POSITIVE_SUBNORMAL: Self = Self(1);
+            /// The largest subnormal value.
+            pub const MAX_SUBNORMAL: Self = Self(Self::MIN_POSITIVE.0 - 1);
             /// The distance from 1 to the next larger value.
             pub const EPSILON: Self = Self::power_of_two(-(Self::LAYOUT.fraction_bits as i32));
             /// The base of the exponent.
@@ -86,3 +88,25 @@ macro_rules! ieee_specials {
     )*};
 }
 ieee_specials!(F16 Bf16 F8E5M2);
+
+macro_rules! bounds {
+    ($($type:ident)*) => {$(
+        /// Three of num-traits' traits have these functions, so a call would otherwise be ambiguous.
+        #[doc = example!($type: "assert_eq!((T::min_value(), T::max_value()), (T::MIN, T::MAX));")]
+        #[cfg(feature = "num-traits")]
+        impl $type {
+            /// [`MIN`](Self::MIN).
+            #[must_use]
+            pub const fn min_value() -> Self {
+                Self::MIN
+            }
+
+            /// [`MAX`](Self::MAX).
+            #[must_use]
+            pub const fn max_value() -> Self {
+                Self::MAX
+            }
+        }
+    )*};
+}
+bounds!(F16 Bf16);

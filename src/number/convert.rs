@@ -75,7 +75,26 @@ macro_rules! conversions {
 for_each_float!(conversions);
 
 macro_rules! sixteen_bit_conversions {
+    (@const $($name:ident = $same:ident($($parameter:tt)*) -> $output:ty: $argument:ident;)*) => {$(
+        #[doc = concat!("The same as [`", stringify!($same), "`](Self::", stringify!($same), ").")]
+        #[inline]
+        #[must_use]
+        pub const fn $name($($parameter)*) -> $output {
+            Self::$same($argument)
+        }
+    )*};
     ($type:ident, $half:ty) => {
+        /// `half`'s names for the conversions that are `const`, as all are here.
+        #[doc = example!($type: "assert_eq!(T::from_f32_const(1.0).to_f64_const(), 1.0);")]
+        impl $type {
+            sixteen_bit_conversions! { @const
+                from_f32_const = from_f32(value: f32) -> Self: value;
+                from_f64_const = from_f64(value: f64) -> Self: value;
+                to_f32_const = to_f32(self) -> f32: self;
+                to_f64_const = to_f64(self) -> f64: self;
+            }
+        }
+
         from!(u8 => $type, Self::from_int);
         from!(i8 => $type, Self::from_int);
         #[cfg(feature = "half")]

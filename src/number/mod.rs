@@ -19,6 +19,29 @@ macro_rules! for_each_float {
     };
 }
 
+/// Calls a macro with the names of the constants of mathematics, and what each stands for.
+macro_rules! for_each_constant {
+    ($macro:ident) => {
+        $macro! {
+            E "Euler's number" PI "π" TAU "2π" SQRT_2 "√2" FRAC_1_SQRT_2 "1/√2"
+            FRAC_1_PI "1/π" FRAC_2_PI "2/π" FRAC_2_SQRT_PI "2/√π"
+            FRAC_PI_2 "π/2" FRAC_PI_3 "π/3" FRAC_PI_4 "π/4" FRAC_PI_6 "π/6" FRAC_PI_8 "π/8"
+            LN_2 "ln 2" LN_10 "ln 10" LOG2_E "log₂ e" LOG2_10 "log₂ 10" LOG10_E "log₁₀ e" LOG10_2 "log₁₀ 2"
+        }
+    };
+}
+
+/// Short methods of a trait.
+#[cfg(feature = "num-traits")]
+macro_rules! methods {
+    ($($name:ident($($parameter:tt)*) -> $output:ty = $body:expr;)*) => {$(
+        #[inline]
+        fn $name($($parameter)*) -> $output {
+            $body
+        }
+    )*};
+}
+
 mod arithmetic;
 mod bits;
 mod block_parts;
@@ -26,6 +49,9 @@ mod compare;
 mod constants;
 mod convert;
 mod integer;
+mod math;
+#[cfg(feature = "num-traits")]
+mod num_float;
 #[cfg(feature = "num-traits")]
 mod num_traits;
 #[cfg(feature = "num-traits")]
@@ -33,6 +59,9 @@ mod radix;
 #[cfg(feature = "serde")]
 mod serde;
 mod text;
+
+#[cfg(feature = "zerocopy")]
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub use block_parts::{E8M0, F4x2};
 pub use text::ParseFloatError;
@@ -53,6 +82,8 @@ pub use text::ParseFloatError;
 /// assert_eq!("0.2".parse(), Ok(tenth + tenth));
 /// ```
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout))]
+#[doc(alias("f16", "half", "float16"))]
 #[repr(transparent)]
 pub struct F16(u16);
 
@@ -69,6 +100,8 @@ pub struct F16(u16);
 /// assert_eq!((pi * pi).to_string(), "9.9");
 /// ```
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout))]
+#[doc(alias("bf16", "bfloat16"))]
 #[repr(transparent)]
 pub struct Bf16(u16);
 
@@ -88,6 +121,7 @@ pub struct Bf16(u16);
 /// assert_eq!(saturating.convert_one::<f32, F8E4M3>(500.0).to_f32(), 448.0);
 /// ```
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]
 #[repr(transparent)]
 pub struct F8E4M3(u8);
 
@@ -100,6 +134,7 @@ pub struct F8E4M3(u8);
 /// assert_eq!(F8E5M2::from_f32(1e5), F8E5M2::INFINITY);
 /// ```
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]
 #[repr(transparent)]
 pub struct F8E5M2(u8);
 
@@ -115,6 +150,7 @@ pub struct F8E5M2(u8);
 /// assert!(F8E4M3Fnuz::from_bits(0x80).abs().is_nan());
 /// ```
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]
 #[repr(transparent)]
 pub struct F8E4M3Fnuz(u8);
 
@@ -125,5 +161,6 @@ pub struct F8E4M3Fnuz(u8);
 /// assert!(lanecast::F8E5M2Fnuz::from_f32(f32::INFINITY).is_nan());
 /// ```
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]
 #[repr(transparent)]
 pub struct F8E5M2Fnuz(u8);

@@ -18,15 +18,6 @@ macro_rules! as_primitive {
     };
 }
 
-macro_rules! methods {
-    ($($name:ident($($parameter:tt)*) -> $output:ty = $body:expr;)*) => {$(
-        #[inline]
-        fn $name($($parameter)*) -> $output {
-            $body
-        }
-    )*};
-}
-
 macro_rules! numeric_traits {
     ($type:ident) => {
         numeric_traits!($type, i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);

@@ -132,7 +132,16 @@ fn compare_digits(a: &str, b: &str) -> Ordering {
 macro_rules! text {
     ($type:ident, $bits:ty) => {
         text!($type as Debug, Display, LowerExp, UpperExp);
+        text!(@bits $type as Binary, Octal, LowerHex, UpperHex);
     };
+    (@bits $type:ident as $($format:ident),*) => {$(
+        /// Prints the bits.
+        impl fmt::$format for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::$format::fmt(&self.0, f)
+            }
+        }
+    )*};
     ($type:ident as $($format:ident),*) => {
         $(impl fmt::$format for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

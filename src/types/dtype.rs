@@ -17,6 +17,7 @@ use super::layout::{Family, Layout, Small, Wide};
 /// # Ok::<(), lanecast::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias("ByteOrder", "BigEndian", "LittleEndian", "NativeEndian", "NetworkEndian"))]
 pub enum Endian {
     /// The least significant byte comes first.
     Little,

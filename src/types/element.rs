@@ -2,6 +2,9 @@
 #![expect(private_bounds, reason = "private supertraits seal these traits and hide their members")]
 #![expect(unsafe_code, reason = "vouches for the types that are nothing but bytes")]
 
+#[cfg(feature = "alloc")]
+use alloc::vec::Vec;
+
 use crate::types::dtype::Dtype;
 use crate::types::view::Bytes;
 use crate::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
@@ -63,6 +66,12 @@ pub trait Integer: Element {}
 /// assert_eq!(one, [1.0]);
 /// # Ok::<(), Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be read or written as `{D}`",
+    label = "the trait `CastTo<{D}>` is not implemented for `{Self}`",
+    note = "any float goes to any float, and an integer only to itself; `decode_samples` turns integers into floats",
+    note = "generic code needs the bound `{Self}: lanecast::CastTo<{D}>`"
+)]
 pub trait CastTo<D>: Element + Cast<D> {}
 
 #[derive(Clone, Copy)]
@@ -81,6 +90,9 @@ pub(crate) trait Cast<D> {
     type CastTarget: Element;
 
     fn as_cast_target(dst: &mut [D]) -> &mut [Self::CastTarget];
+
+    #[cfg(feature = "alloc")]
+    fn from_cast_targets(values: Vec<Self::CastTarget>) -> Vec<D>;
 }
 
 /// Evaluate this in a `const` block.
@@ -88,6 +100,15 @@ pub(crate) const fn dtype_of<T: Float>() -> Dtype {
     match T::ELEMENT_KIND {
         Kind::Float(dtype) => dtype,
         Kind::Signed | Kind::Unsigned => unreachable!(),
+    }
+}
+
+/// Of a pair that [`CastTo`] allows.
+#[cfg(feature = "std")]
+pub(crate) const fn is_same_type<S: Element, D: Element>() -> bool {
+    match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
+        (Kind::Float(from), Kind::Float(to)) => from.is(to),
+        _ => true,
     }
 }
 
@@ -129,6 +150,7 @@ impl<T: Plain, const N: usize> Plain for [T; N] {}
 
 macro_rules! casts {
     ($([$($generics:tt)*] $source:ty => $target:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> Cast<$target> for $source {
             type CastTarget = $target;
 
@@ -136,7 +158,14 @@ macro_rules! casts {
             fn as_cast_target(dst: &mut [$target]) -> &mut [$target] {
                 dst
             }
+
+            #[cfg(feature = "alloc")]
+            #[inline(always)]
+            fn from_cast_targets(values: Vec<$target>) -> Vec<$target> {
+                values
+            }
         }
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> CastTo<$target> for $source {}
     )*};
     ($($integer:ty),*) => { casts!($([] $integer => $integer),*); };

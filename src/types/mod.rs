@@ -9,5 +9,6 @@ pub(crate) mod layout;
 pub(crate) mod options;
 pub(crate) mod report;
 pub(crate) mod request;
+pub(crate) mod sample;
 pub(crate) mod tile;
 pub(crate) mod view;

@@ -67,3 +67,15 @@ fn scaled_blocks_do_not_allocate() {
         }
     }
 }
+
+#[test]
+#[cfg(feature = "std")]
+fn streams_and_samples_do_not_allocate() {
+    use lanecast::{Endian, F16};
+    let (mut bytes, mut values) = (vec![0; 20_002], vec![0f32; 10_001]);
+    let before = ALLOCATIONS.get();
+    lanecast::decode_from::<F16, f32>(&*bytes, Endian::Big, &mut values).unwrap();
+    lanecast::encode_to::<f32, F16>(&values, Endian::Big, &mut *bytes).unwrap();
+    lanecast::decode_samples::<i16, f32>(&bytes, Endian::Big, 1.0, 0.0, &mut values).unwrap();
+    assert_eq!(ALLOCATIONS.get(), before);
+}

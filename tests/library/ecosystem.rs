@@ -47,6 +47,17 @@ fn bytemuck_casts_slices() {
 }
 
 #[test]
+#[cfg(feature = "zerocopy")]
+fn zerocopy_views_bytes() {
+    use lanecast::{F4x2, F8E4M3, F16};
+    use zerocopy::{FromBytes, IntoBytes};
+    assert_eq!([F16::ONE].as_bytes(), 0x3C00u16.to_ne_bytes());
+    assert_eq!(<[F16]>::ref_from_bytes([0x3C00u16].as_bytes()).unwrap(), [F16::ONE]);
+    assert_eq!(<[F8E4M3]>::ref_from_bytes(&[0x38]).unwrap(), [F8E4M3::ONE]);
+    assert_eq!(F4x2::read_from_bytes(&[7]).unwrap().to_bits(), 7);
+}
+
+#[test]
 #[cfg(feature = "serde")]
 fn serde_stores_the_bits_as_half_does() {
     use lanecast::{Bf16, F16};

@@ -12,6 +12,9 @@ mod digests;
 mod ecosystem;
 mod errors;
 mod large;
+#[cfg(not(target_family = "wasm"))]
+mod like_half;
+mod math;
 #[cfg(unix)]
 mod memory;
 mod number;
@@ -20,8 +23,13 @@ mod parallel;
 #[cfg(not(target_family = "wasm"))]
 mod properties;
 mod reference;
+mod samples;
+#[cfg(feature = "serde")]
+mod serde_number;
 mod small;
 #[cfg(not(target_family = "wasm"))]
 mod stack;
+#[cfg(feature = "std")]
+mod streams;
 mod support;
 mod text;

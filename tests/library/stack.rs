@@ -23,6 +23,15 @@ fn every_call_fits_a_small_stack() {
             blocks::Matrix::random(types, [3, 100], [2, 32], &mut fastrand::Rng::with_seed(1))
                 .check();
         }
+        for backend in Backend::available() {
+            crate::samples::check_every_type(
+                Converter::new().with_backend(backend),
+                100,
+                [0.1, 2.0],
+            );
+        }
+        #[cfg(feature = "std")]
+        crate::streams::check_some_pairs(5001);
         for (backend, width) in
             Backend::available().flat_map(|backend| [2, 4, 8, 16].map(|width| (backend, width)))
         {

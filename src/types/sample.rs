@@ -1,0 +1,149 @@
+//! Integer samples, and the floats that they are scaled in.
+#![expect(private_bounds, reason = "private supertraits seal these traits and hide their members")]
+
+use core::ops::{Add, Mul};
+
+use super::element::Float;
+use super::view::{self, Sink};
+
+/// The integers that [`decode_samples`](crate::decode_samples) reads: `i8`, `u8`, `i16`, `u16`,
+/// [`I24`], `i32` and `u32`. Sealed.
+///
+/// ```
+/// fn first<S: lanecast::Sample>(bytes: &[u8]) -> Result<f64, lanecast::Error> {
+///     let mut value = [0.0];
+///     lanecast::decode_samples::<S, f64>(bytes, lanecast::Endian::Big, 1.0, 0.0, &mut value)?;
+///     Ok(value[0])
+/// }
+/// assert_eq!((first::<u8>(&[0xFF]), first::<i8>(&[0xFF])), (Ok(255.0), Ok(-1.0)));
+/// ```
+pub trait Sample: 'static + Stored {}
+
+/// The floats that [`decode_samples`](crate::decode_samples) computes in: `f32` and `f64`. Sealed.
+///
+/// ```
+/// fn gain<D: lanecast::Arithmetic>(bytes: &[u8], by: D, zero: D, dst: &mut [D]) {
+///     lanecast::decode_samples::<i8, D>(bytes, lanecast::Endian::NATIVE, by, zero, dst).unwrap();
+/// }
+/// let mut louder = [0f32];
+/// gain(&[3], 2.0, 0.0, &mut louder);
+/// assert_eq!(louder, [6.0]);
+/// ```
+pub trait Arithmetic: Float + Primitive {}
+
+/// Names the signed sample of three bytes, for [`decode_samples`](crate::decode_samples). It has no
+/// values.
+///
+/// ```
+/// let mut value = [0f32];
+/// lanecast::decode_samples::<lanecast::I24, f32>(&[0x80, 0, 0], lanecast::Endian::Big, 1.0, 0.0, &mut value)?;
+/// assert_eq!(value, [-8_388_608.0]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum I24 {}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SampleType {
+    I8,
+    U8,
+    I16,
+    U16,
+    I24,
+    I32,
+    U32,
+}
+
+pub(crate) trait Stored {
+    const SAMPLE_TYPE: SampleType;
+    const SAMPLE_BYTES: usize;
+
+    /// Writes `change` of each sample's nearest `D`.
+    fn map_samples<D: Arithmetic>(
+        src: &[u8],
+        big_endian: bool,
+        dst: &mut [Sink],
+        change: impl Fn(D) -> D,
+    );
+}
+
+pub(crate) trait Primitive: Add<Output = Self> + Mul<Output = Self> + Sized {
+    fn nearest_to_i32(integer: i32) -> Self;
+    fn nearest_to_u32(integer: u32) -> Self;
+}
+
+macro_rules! samples {
+    ($($type:ident $variant:ident $nearest:ident),*) => {$(
+        impl Stored for $type {
+            const SAMPLE_TYPE: SampleType = SampleType::$variant;
+            const SAMPLE_BYTES: usize = size_of::<Self>();
+
+            #[inline(always)]
+            fn map_samples<D: Arithmetic>(src: &[u8], big_endian: bool, dst: &mut [Sink], change: impl Fn(D) -> D) {
+                let native = |stored| if big_endian { Self::from_be(stored) } else { Self::from_le(stored) };
+                view::map(src, dst, |stored| change(D::$nearest(native(stored).into())));
+            }
+        }
+        impl Sample for $type {}
+    )*};
+}
+samples!(
+    i8 I8 nearest_to_i32, u8 U8 nearest_to_i32, i16 I16 nearest_to_i32, u16 U16 nearest_to_i32,
+    i32 I32 nearest_to_i32, u32 U32 nearest_to_u32
+);
+
+impl Stored for I24 {
+    const SAMPLE_TYPE: SampleType = SampleType::I24;
+    const SAMPLE_BYTES: usize = 3;
+
+    /// Four samples are three words, which vectorise far better than twelve bytes.
+    #[inline(always)]
+    fn map_samples<D: Arithmetic>(
+        src: &[u8],
+        big_endian: bool,
+        dst: &mut [Sink],
+        change: impl Fn(D) -> D,
+    ) {
+        let from_top = |top: u32| change(D::nearest_to_i32(top.cast_signed() >> 8));
+        view::map(
+            src,
+            dst,
+            #[inline(always)]
+            |[a, b, c]: [u32; 3]| {
+                let [a, b, c, d] = if big_endian {
+                    let (a, b, c) = (u32::from_be(a), u32::from_be(b), u32::from_be(c));
+                    [a, a << 24 | b >> 8, b << 16 | c >> 16, c << 8]
+                } else {
+                    let (a, b, c) = (u32::from_le(a), u32::from_le(b), u32::from_le(c));
+                    [a << 8, b << 16 | a >> 16, c << 24 | b >> 8, c]
+                };
+                [from_top(a), from_top(b), from_top(c), from_top(d)]
+            },
+        );
+        let done = src.len() / 12 * 4;
+        let rest = dst.get_mut(done * size_of::<D>()..).unwrap_or_default();
+        view::map(src.as_chunks::<12>().1, rest, |[a, b, c]: [u8; 3]| {
+            from_top(u32::from_be_bytes(if big_endian { [a, b, c, 0] } else { [c, b, a, 0] }))
+        });
+    }
+}
+impl Sample for I24 {}
+
+macro_rules! primitives {
+    ($($type:ident)*) => {$(
+        impl Primitive for $type {
+            #[inline(always)]
+            fn nearest_to_i32(integer: i32) -> Self {
+                integer as Self
+            }
+
+            #[inline(always)]
+            fn nearest_to_u32(integer: u32) -> Self {
+                integer as Self
+            }
+        }
+        impl Arithmetic for $type {}
+    )*};
+}
+primitives!(f32 f64);
