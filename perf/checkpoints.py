@@ -26,7 +26,7 @@ Tensors = dict[str, torch.Tensor]
 def write_folder(folder: Path, shards: int, tensors: Tensors) -> Path:
     """Each shard has all of `tensors`, as one layer."""
     folder.mkdir()
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for shard in range(shards):
         layer = {f"model.layers.{shard}.{name}": tensor for name, tensor in tensors.items()}
         save_file(layer, folder / f"{shard}.safetensors")

@@ -8,8 +8,8 @@ use crate::types::element::{CastTo, is_same_type};
 use crate::types::error::{Error, ErrorKind};
 use crate::types::view;
 
-/// As large as the buffer of a `BufReader`, which is then passed by.
-const BUFFER_BYTES: usize = 8 << 10;
+/// As large as the buffer of a `BufReader`, which is then passed by. A debug build has no stack to spare.
+const BUFFER_BYTES: usize = if cfg!(unoptimised) { 1 << 10 } else { 8 << 10 };
 /// A buffer has to be zeroed, so a few values get a small one.
 const SMALL_BUFFER_BYTES: usize = 256;
 /// Bytes that are read straight into the destination, and swapped while they are in the cache.
