@@ -1,12 +1,13 @@
 """Scaled blocks in lanecast and in PyTorch, from and to bf16, after a check that they agree."""
 
-import ctypes
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
 from torch import Tensor
 from torchao.prototype.mx_formats.mx_tensor import to_dtype, to_mx
+
+import lanecast
 
 SIDE = 4096
 FP4 = torch.float4_e2m1fn_x2
@@ -44,29 +45,26 @@ def same_bits(ours: Tensor, theirs: Tensor) -> bool:
     return bool(torch.equal(*(side.flatten().view(torch.uint8) for side in (ours, theirs))))
 
 
-def cases(bridge: ctypes.CDLL) -> Iterator[tuple[str, int, dict[str, Callable[[], object]]]]:
+def cases() -> Iterator[tuple[str, int, dict[str, Callable[[], object]]]]:
     """Each has a name, the bytes that it moves, and its contenders."""
     torch.manual_seed(1)
     weights = (torch.randn(SIDE, SIDE) * 0.02).bfloat16()
-    nvfp4 = torch.zeros(SIDE * SIDE // 2, dtype=torch.uint8), torch.zeros(SIDE * SIDE // 16, 1)
-    for name, symbol, quantize, dequantize in (
-        ("128 × 128 FP8", "fp8", quantize_fp8, dequantize_fp8),
-        ("MXFP4", "mxfp4", quantize_mxfp4, dequantize_mxfp4),
-        ("NVFP4", "nvfp4", None, dequantize_nvfp4),
+    for name, dtype, block, scale_dtype, quantize, dequantize in (
+        ("128 × 128 FP8", "f8e4m3", (128, 128), "f32", quantize_fp8, dequantize_fp8),
+        ("MXFP4", "f4x2", (1, 32), "e8m0", quantize_mxfp4, dequantize_mxfp4),
+        ("NVFP4", "f4x2", (1, 16), "f32", None, dequantize_nvfp4),
     ):
-        want = quantize(weights) if quantize else nvfp4
-        values, (codes, scales) = weights.clone(), (torch.empty_like(part) for part in want)
-        function = bridge[symbol]
-        function.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_size_t, ctypes.c_bool]
-        ours = partial(function, values.data_ptr(), codes.data_ptr(), scales.data_ptr(), SIDE)
-        moved = values.nbytes + codes.nbytes + scales.nbytes
-
-        ours(True)
+        ours = partial(lanecast.quantize, weights, dtype, block, scale_dtype=scale_dtype)
+        codes, scales = ours()
+        moved, theirs = weights.nbytes + codes.nbytes + scales.nbytes, (codes, scales.view(-1, 1))
         if quantize:
-            assert same_bits(codes, want[0]) and same_bits(scales, want[1]), f"{name} differs"
-            calls = {"lanecast": partial(ours, True), "PyTorch": partial(quantize, values)}
-            yield f"bf16 to {name}", moved, dict(calls)
-        ours(False)
-        assert same_bits(values, dequantize(codes, scales)), f"{name} reads back differently"
-        calls = {"lanecast": partial(ours, False), "PyTorch": partial(dequantize, codes, scales)}
-        yield f"{name} to bf16", moved, dict(calls)
+            theirs = quantize(weights)
+            assert same_bits(codes, theirs[0]) and same_bits(scales, theirs[1]), f"{name} differs"
+            yield (
+                f"bf16 to {name}",
+                moved,
+                {"lanecast": ours, "PyTorch": partial(quantize, weights)},
+            )
+        back = partial(lanecast.dequantize, codes, scales, block, "bf16")
+        assert same_bits(back(), dequantize(*theirs)), f"{name} reads back differently"
+        yield f"{name} to bf16", moved, {"lanecast": back, "PyTorch": partial(dequantize, *theirs)}

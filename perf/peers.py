@@ -1,10 +1,5 @@
-"""Times lanecast, NumKong, PyTorch and NumPy on the same arrays, and prints tab-separated GB/s.
+"""Times the Python package, NumKong, PyTorch and NumPy on the same arrays. Prints tab-separated GB/s."""
 
-Usage: peers.py BRIDGE_LIBRARY
-"""
-
-import ctypes
-import sys
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +12,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+import lanecast
+
 TYPES: dict[str, tuple[Any, Any]] = {
     "f32": (np.float32, torch.float32),
     "f16": (np.float16, torch.float16),
@@ -27,7 +24,6 @@ PAIRS = [("f32", "bf16"), ("f32", "f16"), ("bf16", "f32"), ("f16", "f32")]
 PAIRS += [(wide, "e4m3") for wide in ("f32", "bf16", "f16")]
 PAIRS += [("e4m3", wide) for wide in ("f32", "bf16", "f16")]
 L2, HUGE = 1 << 16, 1 << 27
-BRIDGE = ctypes.CDLL(sys.argv[1])
 
 Call = Callable[[], object]
 
@@ -47,12 +43,13 @@ def contenders(source: str, target: str, count: int) -> tuple[dict[str, Call], l
     src.reshape(-1, pattern.size)[:] = pattern.astype(src.dtype)
     sides = ((src, source), (dst, target))
 
-    function = BRIDGE[f"{source}_to_{target}"]
-    function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
     kong = [numkong.from_pointer(a.ctypes.data, (count,), name) for a, name in sides]
     tensors = [torch.from_numpy(a.view(np.uint8)).view(TYPES[name][1]) for a, name in sides]
     calls: dict[str, Call] = {
-        "lanecast": partial(function, src.ctypes.data, dst.ctypes.data, count),
+        "lanecast": partial(lanecast.convert, src, dst.dtype, out=dst),
+        "lanecast, tensors": partial(
+            lanecast.convert, tensors[0], tensors[1].dtype, out=tensors[1]
+        ),
         "NumKong": partial(numkong.astype, kong[0], target, out=kong[1]),
         "PyTorch": partial(tensors[1].copy_, tensors[0]),
         "NumPy, ml_dtypes": partial(np.copyto, dst, src, casting="unsafe"),
@@ -78,18 +75,17 @@ def main() -> None:
     torch.set_num_threads(1)
     print("operation\tvalues\tdata\tcontender\tGB/s")
     for source, target in PAIRS:
-        # The cost of a call from Python, which is taken off.
-        calls, arrays = contenders(source, target, 32)
-        overhead = best_seconds(calls, 50, 1000)
         # The peers take up to a hundred times as long over 8 bits.
         sizes = [(L2, 100, 5)] if "e4m3" in (source, target) else [(L2, 100, 100), (HUGE, 6, 1)]
+        if (source, target) == PAIRS[0]:
+            sizes.insert(0, (32, 50, 1000))
         for count, rounds, repeats in sizes:
             calls, arrays = contenders(source, target, count)
             moved = sum(array.nbytes for array in arrays)
             for name, seconds in best_seconds(calls, rounds, repeats).items():
-                speed = moved / (seconds - overhead[name]) / 1e9
-                print(f"{source} to {target}\t{count}\tweights\t{name}\t{speed:.2f}", flush=True)
-    for operation, moved, calls in block_peers.cases(BRIDGE):
+                speed = moved / seconds / 1e9
+                print(f"{source} to {target}\t{count}\tweights\t{name}\t{speed:.4f}", flush=True)
+    for operation, moved, calls in block_peers.cases():
         for name, seconds in best_seconds(calls, 5, 1).items():
             count, speed = block_peers.SIDE**2, moved / seconds / 1e9
             print(f"blocks, {operation}\t{count}\tweights\t{name}\t{speed:.3f}", flush=True)

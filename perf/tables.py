@@ -154,6 +154,10 @@ def python_peers(results: Results) -> str:
     for operation in results.operations():
         for values in results.sizes(operation):
             speeds = results.at(operation, values)
+            if values == 32:
+                micros = (f"{values * 6e-3 / speeds[name]:.2f}" for name in names)
+                rows.append([f"µs for a call, {operation}", "32 values", *micros, ""])
+                continue
             lead = speeds["lanecast"] / max(speeds.get("NumKong", 0), speeds["PyTorch"])
             size = {1 << 16: "L2", 1 << 24: "16 million", 1 << 27: "512 MB"}[values]
             cells = (f"{speeds[name]:.1f}" if name in speeds else "" for name in names)

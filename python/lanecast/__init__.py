@@ -1,0 +1,29 @@
+"""Fast, bit-exact conversions between f64, f32, f16, bf16, FP8 and FP4, and byte swaps.
+
+The functions take NumPy arrays, with the types of ml_dtypes, and torch tensors on the CPU.
+
+>>> import lanecast, numpy
+>>> lanecast.convert(numpy.array([0.1, 1e6]), "f16", saturate=True).tolist()
+[0.0999755859375, 65504.0]
+"""
+
+from ._native import (
+    Report,
+    backends,
+    convert,
+    convert_with_report,
+    dequantize,
+    quantize,
+    swap_bytes,
+)
+from ._native import __version__ as __version__
+
+__all__ = [
+    "Report",
+    "backends",
+    "convert",
+    "convert_with_report",
+    "dequantize",
+    "quantize",
+    "swap_bytes",
+]

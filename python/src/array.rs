@@ -1,0 +1,290 @@
+//! A NumPy array or a torch tensor, as memory with a shape and strides.
+#![expect(unsafe_code, reason = "reads the fields of a NumPy array")]
+
+use std::ops::Range;
+
+use lanecast::{Endian, Format};
+use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::kinds::{FLOATS, Kind, Library, describe};
+
+/// Every element that `start`, `shape` and `strides` give lies in memory that `object` keeps alive.
+pub(crate) struct Array<'py> {
+    /// Of the argument, for messages.
+    pub(crate) name: &'static str,
+    pub(crate) object: Bound<'py, PyAny>,
+    pub(crate) dtype: Bound<'py, PyAny>,
+    pub(crate) kind: Option<Kind>,
+    pub(crate) endian: Endian,
+    /// `None` for NumPy.
+    torch: Option<&'static Library>,
+    is_read_only: bool,
+    pub(crate) start: *mut u8,
+    /// Bytes in an element.
+    pub(crate) width: usize,
+    pub(crate) shape: Vec<usize>,
+    /// In bytes.
+    pub(crate) strides: Vec<isize>,
+}
+
+impl<'py> Array<'py> {
+    pub(crate) fn new(name: &'static str, object: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let py = object.py();
+        if let Ok(array) = object.cast::<PyUntypedArray>() {
+            return Self::of_numpy(name, array);
+        }
+        match Library::torch(py) {
+            Some(torch) if object.is_instance(torch.array.bind(py))? => {
+                Self::of_torch(name, object, torch)
+            }
+            _ => {
+                let found = object.get_type().fully_qualified_name()?;
+                Err(PyTypeError::new_err(format!(
+                    "{name} is a {found}; it must be a NumPy array or a torch tensor"
+                )))
+            }
+        }
+    }
+
+    fn of_numpy(name: &'static str, array: &Bound<'py, PyUntypedArray>) -> PyResult<Self> {
+        let (py, descr) = (array.py(), array.dtype());
+        if !array.get_type().is(&Library::numpy(py)?.array) && array.hasattr(intern!(py, "mask"))? {
+            return Err(PyTypeError::new_err(format!(
+                "{name} is a masked array, whose mask would be lost; pass its .data"
+            )));
+        }
+        let (kind, endian) = describe(&descr)?;
+        // SAFETY: a live array, and this thread is attached to the interpreter.
+        let fields = unsafe { &*_PyArray_GET_ITEM_DATA(array.as_array_ptr()) };
+        Ok(Self {
+            name,
+            object: array.clone().into_any(),
+            kind,
+            endian,
+            torch: None,
+            is_read_only: fields.flags & NPY_ARRAY_WRITEABLE == 0,
+            start: fields.data.cast(),
+            width: descr.itemsize(),
+            shape: array.shape().into(),
+            strides: array.strides().into(),
+            dtype: descr.into_any(),
+        })
+    }
+
+    fn of_torch(
+        name: &'static str,
+        tensor: &Bound<'py, PyAny>,
+        torch: &'static Library,
+    ) -> PyResult<Self> {
+        let py = tensor.py();
+        if !tensor.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
+            let device = tensor.getattr("device")?;
+            return Err(PyValueError::new_err(format!(
+                "{name} is on the device {device}; it must be on the CPU"
+            )));
+        }
+        if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
+            return Err(PyValueError::new_err(format!(
+                "{name} is negated lazily; call resolve_neg() first"
+            )));
+        }
+        let not_dense = |cause: String| {
+            PyTypeError::new_err(format!(
+                "{name} is no dense tensor with memory of its own: {cause}"
+            ))
+        };
+        let (array, storage) =
+            Self::read_tensor(name, tensor, torch).map_err(|error| not_dense(error.to_string()))?;
+        // A storage can be resized under its tensors, and a fake one has no address.
+        let bytes = array.bytes();
+        if !bytes.is_empty()
+            && (storage.start == 0 || bytes.start < storage.start || bytes.end > storage.end)
+        {
+            return Err(not_dense("its elements lie outside its storage".into()));
+        }
+        Ok(array)
+    }
+
+    /// Also returns the addresses of its storage.
+    fn read_tensor(
+        name: &'static str,
+        tensor: &Bound<'py, PyAny>,
+        torch: &'static Library,
+    ) -> PyResult<(Self, Range<usize>)> {
+        let py = tensor.py();
+        let dtype = tensor.getattr(intern!(py, "dtype"))?;
+        let kind = torch.kind_of(&dtype);
+        let width = match kind {
+            Some(Kind::Float(dtype)) => dtype.size(),
+            _ => tensor.call_method0(intern!(py, "element_size"))?.extract()?,
+        };
+        let mut strides: Vec<isize> = tensor.call_method0(intern!(py, "stride"))?.extract()?;
+        strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(width as isize));
+        let storage = tensor.call_method0(intern!(py, "untyped_storage"))?;
+        let first: usize = storage.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        let array = Self {
+            name,
+            object: tensor.clone(),
+            dtype,
+            kind,
+            endian: Endian::NATIVE,
+            torch: Some(torch),
+            is_read_only: false,
+            start: std::ptr::with_exposed_provenance_mut(
+                tensor.call_method0(intern!(py, "data_ptr"))?.extract()?,
+            ),
+            width,
+            shape: tensor.getattr(intern!(py, "shape"))?.extract()?,
+            strides,
+        };
+        Ok((array, first..first + storage.len()?))
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        if self.shape.contains(&0) { 0 } else { self.shape.iter().product() }
+    }
+
+    pub(crate) fn is_tensor(&self) -> bool {
+        self.torch.is_some()
+    }
+
+    pub(crate) fn wrong_type(&self, expected: impl std::fmt::Display) -> PyErr {
+        PyTypeError::new_err(format!(
+            "{} has the dtype {}; it must be {expected}",
+            self.name, self.dtype
+        ))
+    }
+
+    pub(crate) fn format(&self) -> PyResult<Format> {
+        match self.kind {
+            Some(Kind::Float(dtype)) => Ok(Format::new(dtype, self.endian)),
+            _ => Err(self.wrong_type(FLOATS)),
+        }
+    }
+
+    /// From the lowest address of an element to beyond the highest.
+    fn bytes(&self) -> Range<usize> {
+        if self.count() == 0 {
+            return 0..0;
+        }
+        let mut bytes = self.start.addr()..self.start.addr().saturating_add(self.width);
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
+            let end = if stride < 0 { &mut bytes.start } else { &mut bytes.end };
+            *end = end.saturating_add_signed(stride.saturating_mul(extent as isize - 1));
+        }
+        bytes
+    }
+
+    /// Whether each stride steps over all that the smaller ones reach, so that no elements overlap.
+    fn is_spread_out(&self) -> bool {
+        let axes = self.strides.iter().map(|stride| stride.unsigned_abs()).zip(&self.shape);
+        let mut axes = Vec::from_iter(axes.filter(|&(_, &extent)| extent > 1));
+        axes.sort_unstable();
+        let step = |reach: usize, (stride, extent): (usize, &usize)| {
+            (stride >= reach).then(|| reach.saturating_add(stride.saturating_mul(extent - 1)))
+        };
+        self.count() == 0 || axes.into_iter().try_fold(self.width, step).is_some()
+    }
+
+    /// In either byte order.
+    pub(crate) fn has_the_type_of(&self, other: &Self) -> bool {
+        let scalar =
+            |array: &Self| array.dtype.cast::<PyArrayDescr>().ok().map(|descr| descr.kind());
+        self.width == other.width
+            && self.kind == other.kind
+            && (self.kind.is_some()
+                || self.dtype.is(&other.dtype)
+                || scalar(self).is_some() && scalar(self) == scalar(other))
+    }
+
+    pub(crate) fn has_the_places_of(&self, other: &Self) -> bool {
+        (self.start, &self.shape, &self.strides) == (other.start, &other.shape, &other.strides)
+    }
+
+    /// Refuses it as the destination of a result of `shape` that is made from `sources`.
+    pub(crate) fn check_out(&self, shape: &[usize], sources: &[&Self]) -> PyResult<()> {
+        let (bytes, py) = (self.bytes(), self.object.py());
+        let overlaps = |source: &&&Self| {
+            let other = source.bytes();
+            other.start < bytes.end && bytes.start < other.end
+        };
+        let cause = if self.shape != shape {
+            format!("has the shape {:?}, but the result has {shape:?}", self.shape)
+        } else if self.is_read_only {
+            "is read-only".into()
+        } else if self.is_tensor()
+            && self.object.getattr(intern!(py, "requires_grad"))?.is_truthy()?
+        {
+            "requires a gradient; pass its .detach()".into()
+        } else if !self.is_spread_out() {
+            "has elements that may overlap each other".into()
+        } else if let Some(source) = sources.iter().find(overlaps) {
+            format!("overlaps the memory of {}", source.name)
+        } else {
+            return Ok(());
+        };
+        Err(PyValueError::new_err(format!("out {cause}")))
+    }
+
+    /// The dtype of this array's library.
+    pub(crate) fn dtype_for(&self, kind: Kind, endian: Endian) -> PyResult<Bound<'py, PyAny>> {
+        let py = self.object.py();
+        let dtype = self.torch.map_or_else(|| Library::numpy(py), Ok)?.dtype(py, kind)?;
+        match self.torch {
+            _ if endian == Endian::NATIVE => Ok(dtype.clone()),
+            Some(_) => {
+                Err(PyValueError::new_err("dtype is not in native byte order, as a tensor must be"))
+            }
+            None => PyArrayDescr::new(py, dtype)?.call_method0("newbyteorder"),
+        }
+    }
+
+    /// A new array of the same library: of `shape` and in C order, or else laid out as this one is.
+    pub(crate) fn allocate(
+        &self,
+        dtype: &Bound<'py, PyAny>,
+        shape: Option<&[usize]>,
+    ) -> PyResult<Self> {
+        let py = self.object.py();
+        let module = self.torch.map_or_else(|| Library::numpy(py), Ok)?.module.bind(py);
+        let options = PyDict::new(py);
+        options.set_item(intern!(py, "dtype"), dtype)?;
+        match (self.torch, shape) {
+            (Some(_), _) => options.set_item(intern!(py, "device"), intern!(py, "cpu"))?,
+            (None, None) => options.set_item(intern!(py, "subok"), false)?,
+            (None, Some(_)) => {}
+        }
+        let object = match shape {
+            Some(shape) => module.call_method(intern!(py, "empty"), (shape,), Some(&options))?,
+            None => {
+                module.call_method(intern!(py, "empty_like"), (&self.object,), Some(&options))?
+            }
+        };
+        // A subclass can answer these calls with anything.
+        let array = Self::new("the result", &object)?;
+        array.check_out(shape.unwrap_or(&self.shape), &[self]).map(|()| array)
+    }
+
+    /// `out` after all checks, or else a new array. Either is of `format`'s type.
+    pub(crate) fn destination(
+        sources: &[&Self],
+        out: Option<&Bound<'py, PyAny>>,
+        format: Format,
+        shape: Option<&[usize]>,
+    ) -> PyResult<Self> {
+        let (first, kind) = (sources[0], Kind::Float(format.dtype()));
+        let dst = match out {
+            Some(out) => Self::new("out", out)?,
+            None => first.allocate(&first.dtype_for(kind, format.endian())?, shape)?,
+        };
+        if dst.kind != Some(kind) {
+            return Err(dst.wrong_type(kind));
+        }
+        out.map_or(Ok(()), |_| dst.check_out(shape.unwrap_or(&first.shape), sources)).map(|()| dst)
+    }
+}

@@ -1,0 +1,316 @@
+//! `quantize` and `dequantize`, a stripe of rows at a time.
+#![expect(unsafe_code, reason = "writes to the destinations, once they are checked")]
+
+use std::ops::Range;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut, try_cast_slice, try_cast_slice_mut};
+use lanecast::{
+    Bf16, BlockCode, BlockScale, Blocks, Converter, Dtype, E8M0, Endian, Error, F16, Format,
+    ScaleRule,
+};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::array::Array;
+use crate::elementwise::detached;
+use crate::kinds::{FLOATS, Kind, SINGLES, parse, parse_float};
+use crate::options::{count, one_of, refused};
+use crate::walk::{Walk, cut};
+
+/// Values in a stripe, unless a row of blocks has more.
+const STRIPE: usize = 128 << 10;
+const CODES: &str = "f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz or f4x2";
+const RULES: &[(&str, ScaleRule)] = &[("ocp", ScaleRule::Ocp), ("round-up", ScaleRule::RoundUp)];
+
+/// Evaluates to `Some` of `$value`, with `$code` as the type of such codes, or to `None`.
+macro_rules! with_code {
+    ($kind:expr, $code:ident => $value:expr) => {
+        with_code!($kind, $code => $value; F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz)
+    };
+    ($kind:expr, $code:ident => $value:expr; $($small:ident)*) => {
+        match $kind {
+            $(Kind::Float(Dtype::$small) => Some({ type $code = lanecast::$small; $value }),)*
+            Kind::F4x2 => Some({ type $code = lanecast::F4x2; $value }),
+            _ => None,
+        }
+    };
+}
+
+/// A stack of matrices in blocks.
+struct Stack {
+    /// Of the values.
+    shape: Vec<usize>,
+    matrix: [usize; 2],
+    block: [usize; 2],
+    /// Values in a byte of the codes.
+    packing: usize,
+    rule: ScaleRule,
+}
+
+/// Some rows of one matrix, as indices in C order.
+struct Stripe {
+    values: Range<usize>,
+    codes: Range<usize>,
+    scales: Range<usize>,
+    blocks: Blocks,
+}
+
+impl Stack {
+    /// `array` has `in_an_element` values in each element.
+    fn new(
+        array: &Array<'_>,
+        in_an_element: usize,
+        block: &Bound<'_, PyAny>,
+        code: Kind,
+    ) -> PyResult<Self> {
+        let message = || format!("block is {block:?}; it must be (rows, columns)");
+        let extents: Vec<Bound<'_, PyAny>> =
+            block.extract().map_err(|_| PyTypeError::new_err(message()))?;
+        let [rows, columns] = &extents[..] else { return Err(PyValueError::new_err(message())) };
+        let block = [count("block[0]", rows)?, count("block[1]", columns)?];
+        let mut shape = array.shape.clone();
+        let Some(matrix) = shape.last_chunk_mut::<2>() else {
+            return Err(PyValueError::new_err(format!(
+                "{} has the shape {shape:?}; blocks need two axes",
+                array.name
+            )));
+        };
+        matrix[1] *= in_an_element;
+        let (matrix, packing) = (*matrix, if code == Kind::F4x2 { 2 } else { 1 });
+        if matrix[1] % packing + block[1] % packing != 0 {
+            let (columns, width) = (matrix[1], block[1]);
+            let cause = format!(
+                "a row has {columns} values and a block {width}; for f4x2 both must be even"
+            );
+            return Err(PyValueError::new_err(cause));
+        }
+        Ok(Self { shape, matrix, block, packing, rule: ScaleRule::Ocp })
+    }
+
+    fn with_matrix(&self, matrix: [usize; 2]) -> Vec<usize> {
+        [&self.shape[..self.shape.len() - 2], &matrix].concat()
+    }
+
+    fn scale_matrix(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.matrix[axis].div_ceil(self.block[axis]))
+    }
+
+    /// Each has whole blocks, or else lies within one row of blocks if it `may_split` them.
+    fn stripes(
+        &self,
+        count: usize,
+        may_split: bool,
+    ) -> impl Iterator<Item = Result<Stripe, Error>> {
+        let ([rows, columns], [scale_rows, scale_columns]) = (self.matrix, self.scale_matrix());
+        let (height, wanted) = (self.block[0], (STRIPE / columns.max(1)).max(1));
+        let whole = (wanted / height).max(1) * height;
+        let parts = move || {
+            cut(0..rows, whole)
+                .flat_map(move |part| cut(part, if may_split { wanted } else { whole }))
+        };
+        let matrices = 0..count.checked_div(rows * columns).unwrap_or(0);
+        matrices.flat_map(move |matrix| parts().map(move |part| (matrix, part))).map(
+            move |(matrix, part)| {
+                let values =
+                    (matrix * rows + part.start) * columns..(matrix * rows + part.end) * columns;
+                let scale_row = |row: usize| (matrix * scale_rows + row) * scale_columns;
+                Ok(Stripe {
+                    codes: values.start / self.packing..values.end / self.packing,
+                    values,
+                    scales: scale_row(part.start / height)..scale_row(part.end.div_ceil(height)),
+                    blocks: Blocks::new([part.len(), columns], self.block)?
+                        .with_scale_rule(self.rule),
+                })
+            },
+        )
+    }
+}
+
+fn to_singles<'a>(
+    bytes: &[u8],
+    from: Format,
+    singles: &'a mut Vec<f32>,
+) -> Result<&'a [f32], Error> {
+    singles.resize(bytes.len() / from.dtype().size(), 0.0);
+    Converter::new()
+        .convert_bytes(bytes, from, cast_slice_mut(singles), SINGLES)
+        .map(|()| &singles[..])
+}
+
+/// The type, if the library can take values in this format as they lie.
+fn native(format: Format) -> Option<Dtype> {
+    (format.endian() == Endian::NATIVE).then_some(format.dtype())
+}
+
+type Quantize = fn((&[u8], Format), Blocks, [&mut [u8]; 2], &mut Vec<f32>) -> Result<(), Error>;
+
+/// `scales` is new memory, so it is aligned.
+fn quantize_stripe<Q: BlockCode + Pod, C: BlockScale + Pod>(
+    (src, from): (&[u8], Format),
+    blocks: Blocks,
+    [codes, scales]: [&mut [u8]; 2],
+    singles: &mut Vec<f32>,
+) -> Result<(), Error> {
+    let (converter, codes, scales) =
+        (Converter::new(), cast_slice_mut::<_, Q>(codes), cast_slice_mut::<_, C>(scales));
+    match (native(from), try_cast_slice(src), try_cast_slice(src), try_cast_slice(src)) {
+        (Some(Dtype::F32), Ok(src), ..) => {
+            converter.quantize::<f32, Q, C>(src, blocks, codes, scales)
+        }
+        (Some(Dtype::Bf16), _, Ok(src), _) => {
+            converter.quantize::<Bf16, Q, C>(src, blocks, codes, scales)
+        }
+        (Some(Dtype::F16), .., Ok(src)) => {
+            converter.quantize::<F16, Q, C>(src, blocks, codes, scales)
+        }
+        _ => converter.quantize(to_singles(src, from, singles)?, blocks, codes, scales),
+    }
+}
+
+/// Cuts the last two axes of `x` into blocks, chooses a scale for each, and returns (codes, scales).
+///
+/// A block that holds a NaN or an infinity gets a NaN scale. Blocks at the edges may be smaller.
+///
+/// dtype: "f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz" or "f4x2". The last gives uint8, with two
+///     values in each, the first in the low four bits.
+/// block: (rows, columns).
+/// scale_dtype: "f32", or "e8m0" for powers of two as float8_e8m0fnu.
+/// scale_rule: how "e8m0" scales are chosen: "ocp", which may clip, or "round-up".
+#[pyfunction]
+#[pyo3(signature = (x, dtype, block, *, scale_dtype=None, scale_rule="ocp"))]
+#[pyo3(text_signature = "(x, dtype, block, *, scale_dtype='f32', scale_rule='ocp')")]
+pub(crate) fn quantize<'py>(
+    x: &Bound<'py, PyAny>,
+    dtype: &Bound<'py, PyAny>,
+    block: &Bound<'py, PyAny>,
+    scale_dtype: Option<&Bound<'py, PyAny>>,
+    scale_rule: &str,
+) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+    const SINGLE: Kind = Kind::Float(Dtype::F32);
+    let src = Array::new("x", x)?;
+    let scale = scale_dtype.map_or(Ok(SINGLE), |dtype| {
+        parse(("scale_dtype", dtype), "f32 or e8m0", |kind, _| {
+            matches!(kind, SINGLE | Kind::E8M0).then_some(kind)
+        })
+    })?;
+    let (code, quantize) = parse(("dtype", dtype), CODES, |kind, _| {
+        let quantize: Quantize = with_code!(kind, Q => if scale == SINGLE { quantize_stripe::<Q, f32> } else { quantize_stripe::<Q, E8M0> })?;
+        Some((kind, quantize))
+    })?;
+    let stack = Stack {
+        rule: one_of("scale_rule", scale_rule, RULES)?,
+        ..Stack::new(&src, 1, block, code)?
+    };
+    let allocate = |kind, matrix| {
+        src.allocate(&src.dtype_for(kind, Endian::NATIVE)?, Some(&stack.with_matrix(matrix)))
+    };
+    let (from, count, [rows, columns]) = (src.format()?, src.count(), stack.matrix);
+    let codes = allocate(
+        if code == Kind::F4x2 { Kind::U8 } else { code },
+        [rows, columns / stack.packing],
+    )?;
+    let scales = allocate(scale, stack.scale_matrix())?;
+
+    let [reader, code_writer, scale_writer] = [&src, &codes, &scales].map(Walk::in_c_order);
+    let done = detached(x.py(), count.saturating_mul(src.width), || {
+        let (mut read, mut singles) = Default::default();
+        stack.stripes(count, false).try_for_each(|stripe| {
+            let Stripe { values, codes, scales, blocks } = stripe?;
+            let src = (reader.read(values, &mut read), from);
+            // SAFETY: both arrays are new.
+            unsafe {
+                code_writer.write_bytes(codes, &mut Vec::new(), |codes| {
+                    scale_writer.write_bytes(scales, &mut Vec::new(), |scales| {
+                        quantize(src, blocks, [codes, scales], &mut singles)
+                    })
+                })
+            }
+        })
+    });
+    done.map(|()| (codes.object.clone(), scales.object.clone())).map_err(refused)
+}
+
+type Dequantize =
+    fn(&[u8], &[f32], Blocks, (&mut [u8], Format), &mut Vec<f32>) -> Result<(), Error>;
+
+fn dequantize_stripe<Q: BlockCode + Pod>(
+    codes: &[u8],
+    scales: &[f32],
+    blocks: Blocks,
+    (dst, to): (&mut [u8], Format),
+    singles: &mut Vec<f32>,
+) -> Result<(), Error> {
+    let (converter, codes) = (Converter::new(), cast_slice::<_, Q>(codes));
+    if let (Some(Dtype::F32), Ok(dst)) = (native(to), try_cast_slice_mut::<_, f32>(dst)) {
+        return converter.dequantize(codes, scales, blocks, dst);
+    } else if let (Some(Dtype::Bf16), Ok(dst)) = (native(to), try_cast_slice_mut::<_, Bf16>(dst)) {
+        return converter.dequantize(codes, scales, blocks, dst);
+    }
+    singles.resize(dst.len() / to.dtype().size(), 0.0);
+    converter.dequantize(codes, scales, blocks, singles)?;
+    converter.convert_bytes(cast_slice(singles), SINGLES, dst, to)
+}
+
+/// Multiplies each code by its block's scale in f32, and rounds the product to `dtype`.
+///
+/// codes: 8-bit floats, or uint8 with two FP4 values in each.
+/// scales: floats, which are taken as f32, or float8_e8m0fnu. There is one for each block.
+/// block: (rows, columns) over the last two axes, counted in values.
+/// dtype, out: as for `convert`.
+#[pyfunction]
+#[pyo3(signature = (codes, scales, block, dtype, *, out=None))]
+pub(crate) fn dequantize<'py>(
+    codes: &Bound<'py, PyAny>,
+    scales: &Bound<'py, PyAny>,
+    block: &Bound<'py, PyAny>,
+    dtype: &Bound<'py, PyAny>,
+    out: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (codes, scales) = (Array::new("codes", codes)?, Array::new("scales", scales)?);
+    let code = codes.kind.map(|kind| if kind == Kind::U8 { Kind::F4x2 } else { kind });
+    let dequantize =
+        code.and_then(|code| with_code!(code, Q => dequantize_stripe::<Q> as Dequantize));
+    let (code, dequantize) =
+        code.zip(dequantize).ok_or_else(|| codes.wrong_type(format!("{CODES} as uint8")))?;
+    let scale_format = scales.format().ok();
+    if scale_format.is_none() && scales.kind != Some(Kind::E8M0) {
+        return Err(scales.wrong_type(format!("float8_e8m0fnu, {FLOATS}")));
+    }
+    let stack = Stack::new(&codes, if code == Kind::F4x2 { 2 } else { 1 }, block, code)?;
+    let expected = stack.with_matrix(stack.scale_matrix());
+    if scales.shape != expected {
+        let cause =
+            format!("scales has the shape {:?}, but these blocks need {expected:?}", scales.shape);
+        return Err(PyValueError::new_err(cause));
+    }
+    let dst = Array::destination(&[&codes, &scales], out, parse_float(dtype)?, Some(&stack.shape))?;
+
+    let (to, count) = (dst.format()?, dst.count());
+    let [code_reader, scale_reader, writer] = [&codes, &scales, &dst].map(Walk::in_c_order);
+    let done = detached(block.py(), count.saturating_mul(dst.width), || {
+        let ([mut read_codes, mut read_scales, mut written], [mut factors, mut singles]): (
+            [Vec<u8>; 3],
+            [Vec<f32>; 2],
+        ) = Default::default();
+        stack.stripes(count, true).try_for_each(|stripe| {
+            let Stripe { values, codes, scales, blocks } = stripe?;
+            let (codes, scales) = (
+                code_reader.read(codes, &mut read_codes),
+                scale_reader.read(scales, &mut read_scales),
+            );
+            if let Some(format) = scale_format {
+                to_singles(scales, format, &mut factors)?;
+            } else {
+                factors.clear();
+                factors.extend(E8M0::slice_from_bits(scales).iter().map(|scale| scale.to_f32()));
+            }
+            // SAFETY: `dst` is checked.
+            unsafe {
+                writer.write_bytes(values, &mut written, |dst| {
+                    dequantize(codes, &factors, blocks, (dst, to), &mut singles)
+                })
+            }
+        })
+    });
+    done.map(|()| dst.object.clone()).map_err(refused)
+}

@@ -1,0 +1,237 @@
+//! `convert`, `convert_with_report` and `swap_bytes`.
+#![expect(unsafe_code, reason = "writes to the destination, once it is checked")]
+#![expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
+
+use std::ops::Range;
+use std::thread;
+
+use lanecast::{Converter, Error};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::array::Array;
+use crate::kinds::parse_float;
+use crate::options::{self, converter, refused};
+use crate::walk::{Walk, cut, memory_order};
+
+/// Elements that go through the buffers at a time.
+const CHUNK: usize = 8 << 10;
+/// Below this many bytes moved, other threads of Python would gain less than the wait for them costs.
+const DETACH_FROM: usize = 1 << 20;
+/// The fewest bytes moved that are worth starting a thread for.
+const LEAST_SHARE: usize = 1 << 20;
+
+/// How many values a conversion could not keep as they were.
+#[pyclass(module = "lanecast", frozen, eq, get_all)]
+#[derive(Debug, PartialEq)]
+pub(crate) struct Report {
+    /// Inputs that were NaN.
+    nan: usize,
+    /// Finite inputs that, once rounded, exceed the target's largest value.
+    overflowed: usize,
+    /// Non-zero inputs that became zero.
+    underflowed: usize,
+    /// Inputs other than NaNs whose value changed, the overflowed and underflowed ones included.
+    inexact: usize,
+}
+
+#[pymethods]
+impl Report {
+    #[new]
+    fn new(nan: usize, overflowed: usize, underflowed: usize, inexact: usize) -> Self {
+        Self { nan, overflowed, underflowed, inexact }
+    }
+
+    fn __getnewargs__(&self) -> (usize, usize, usize, usize) {
+        (self.nan, self.overflowed, self.underflowed, self.inexact)
+    }
+
+    fn __repr__(&self) -> String {
+        let Self { nan, overflowed, underflowed, inexact } = self;
+        format!(
+            "Report(nan={nan}, overflowed={overflowed}, underflowed={underflowed}, inexact={inexact})"
+        )
+    }
+}
+
+/// Runs `work` without the GIL if it moves many bytes.
+pub(crate) fn detached<R: Send>(
+    py: Python<'_>,
+    bytes: usize,
+    work: impl FnOnce() -> R + Send,
+) -> R {
+    if bytes < DETACH_FROM { work() } else { py.detach(work) }
+}
+
+type Counts = Result<lanecast::Report, Error>;
+
+/// Shares `0..count` between threads that are started for this call. A pool would not survive a fork.
+fn share(count: usize, threads: usize, work: impl Fn(Range<usize>) -> Counts + Sync) -> Counts {
+    if threads <= 1 {
+        return work(0..count);
+    }
+    thread::scope(|scope| {
+        let mut shares = cut(0..count, count.div_ceil(threads));
+        let (own, work) = (shares.next().unwrap_or_default(), &work);
+        let start = |share: Range<usize>| {
+            let copy = share.clone();
+            thread::Builder::new().spawn_scoped(scope, move || work(copy)).map_err(|_| share)
+        };
+        let others = Vec::from_iter(shares.map(start));
+        others.into_iter().try_fold(work(own)?, |sum, other| {
+            let counts = match other {
+                Ok(thread) => {
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }
+                Err(not_started) => work(not_started),
+            };
+            Ok(sum + counts?)
+        })
+    })
+}
+
+fn cast<'py>(
+    (x, dtype, out): (&Bound<'py, PyAny>, &Bound<'py, PyAny>, Option<&Bound<'py, PyAny>>),
+    converter: Converter,
+    threads: usize,
+    counts: bool,
+) -> PyResult<(Bound<'py, PyAny>, lanecast::Report)> {
+    let src = Array::new("x", x)?;
+    let from = src.format()?;
+    let dst = Array::destination(&[&src], out, parse_float(dtype)?, None)?;
+    let (to, order, count) = (dst.format()?, memory_order(&dst), src.count());
+    let [reader, writer] = [&src, &dst].map(|array| Walk::new(array, order.iter().copied()));
+    let chunk = if reader.is_contiguous() && writer.is_contiguous() { usize::MAX } else { CHUNK };
+    let work = |share| {
+        let (mut read, mut written) = (Vec::new(), Vec::new());
+        cut(share, chunk).try_fold(lanecast::Report::default(), |sum, part| {
+            let src = reader.read(part.clone(), &mut read);
+            // SAFETY: `dst` is checked, and each share has elements of its own.
+            unsafe {
+                if counts {
+                    Ok(sum
+                        + writer.write_bytes(part, &mut written, |dst| {
+                            converter.transcode(src, from, dst, to)
+                        })?)
+                } else {
+                    writer.write(part, &mut written, |dst| {
+                        converter.convert_bytes_uninit(src, from, dst, to).map(|_| sum)
+                    })
+                }
+            }
+        })
+    };
+    let bytes = count.saturating_mul(src.width + dst.width);
+    let report = detached(x.py(), bytes, || share(count, threads.min(bytes / LEAST_SHARE), work));
+    Ok((dst.object.clone(), report.map_err(refused)?))
+}
+
+/// Converts a NumPy array or a CPU tensor to another float type, and returns the same kind.
+///
+/// Each value is rounded once. The result is laid out as `x` is, and carries no gradient.
+///
+/// dtype: "f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "f8e4m3fnuz" or "f8e5m2fnuz", or the
+///     dtype of NumPy, ml_dtypes or torch.
+/// out: takes the result. It has that dtype and the shape of `x`, and does not overlap `x`.
+/// rounding: "nearest-even", "toward-zero", "toward-positive" or "toward-negative".
+/// saturate: overflows and infinities become the largest finite value, where values can round.
+/// nan: whose NaNs to give: "propagate", "canonical", "paddle", "onnx-runtime", "eigen" or "cuda".
+/// backend: one of `backends()`, instead of the best.
+/// threads: how many to use, as far as each gets 1 MiB to read and write.
+#[pyfunction]
+#[pyo3(signature = (x, dtype, *, out=None, rounding="nearest-even", saturate=false, nan="propagate", backend=None, threads=1))]
+pub(crate) fn convert<'py>(
+    x: &Bound<'py, PyAny>,
+    dtype: &Bound<'py, PyAny>,
+    out: Option<&Bound<'py, PyAny>>,
+    rounding: &str,
+    saturate: bool,
+    nan: &str,
+    backend: Option<&str>,
+    #[pyo3(from_py_with = options::threads)] threads: usize,
+) -> PyResult<Bound<'py, PyAny>> {
+    Ok(cast((x, dtype, out), converter(rounding, saturate, nan, backend)?, threads, false)?.0)
+}
+
+/// As `convert`, and counts what was lost in the same pass. Returns the result and a `Report`.
+#[pyfunction]
+#[pyo3(signature = (x, dtype, *, out=None, rounding="nearest-even", saturate=false, nan="propagate", backend=None, threads=1))]
+pub(crate) fn convert_with_report<'py>(
+    x: &Bound<'py, PyAny>,
+    dtype: &Bound<'py, PyAny>,
+    out: Option<&Bound<'py, PyAny>>,
+    rounding: &str,
+    saturate: bool,
+    nan: &str,
+    backend: Option<&str>,
+    #[pyo3(from_py_with = options::threads)] threads: usize,
+) -> PyResult<(Bound<'py, PyAny>, Report)> {
+    let (result, counts) =
+        cast((x, dtype, out), converter(rounding, saturate, nan, backend)?, threads, true)?;
+    Ok((result, Report::new(counts.nan, counts.overflowed, counts.underflowed, counts.inexact)))
+}
+
+/// The bytes that are reversed together.
+fn swap_width(array: &Array<'_>) -> PyResult<usize> {
+    if array.kind.is_some() {
+        return Ok(array.width);
+    }
+    let kind = match array.dtype.cast::<PyArrayDescr>() {
+        Ok(descr) => descr.kind(),
+        Err(_) if array.object.call_method0("is_conj")?.is_truthy()? => {
+            return Err(PyValueError::new_err(format!(
+                "{} is conjugated lazily; call resolve_conj() first",
+                array.name
+            )));
+        }
+        Err(_) if array.object.call_method0("is_complex")?.is_truthy()? => b'c',
+        Err(_) => b'i',
+    };
+    match kind {
+        b'b' | b'i' | b'u' | b'f' | b'm' | b'M' => Ok(array.width),
+        b'c' => Ok(array.width / 2),
+        b'U' => Ok(4),
+        b'S' => Ok(1),
+        _ if array.width == 1 => Ok(1),
+        _ => Err(array.wrong_type("one of numbers or of text, with no fields")),
+    }
+}
+
+/// Reverses the bytes of each element, as `ndarray.byteswap()` does, in an array or a CPU tensor.
+///
+/// The dtype stays, and a complex number is swapped by component. `out=x` works in place.
+#[pyfunction]
+#[pyo3(signature = (x, *, out=None))]
+pub(crate) fn swap_bytes<'py>(
+    x: &Bound<'py, PyAny>,
+    out: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let src = Array::new("x", x)?;
+    let width = swap_width(&src)?;
+    let dst = out.map_or_else(|| src.allocate(&src.dtype, None), |out| Array::new("out", out))?;
+    if !dst.has_the_type_of(&src) || swap_width(&dst)? != width {
+        return Err(dst.wrong_type(&src.dtype));
+    }
+    let (in_place, order, count) = (dst.has_the_places_of(&src), memory_order(&dst), src.count());
+    dst.check_out(&src.shape, Some(&src).filter(|_| !in_place).as_slice())?;
+    let [reader, writer] = [&src, &dst].map(|array| Walk::new(array, order.iter().copied()));
+    let swapped = detached(x.py(), count.saturating_mul(2 * src.width), || {
+        let (mut read, mut written, mut copy) = (Vec::new(), Vec::new(), Vec::new());
+        cut(0..count, CHUNK).try_for_each(|part| {
+            let mut src = reader.read(part.clone(), &mut read);
+            if in_place {
+                src.clone_into(&mut copy);
+                src = &copy;
+            }
+            // SAFETY: `dst` is checked, and in place `src` is a copy.
+            unsafe {
+                writer.write_bytes(part, &mut written, |dst| {
+                    dst.copy_from_slice(src);
+                    lanecast::swap_raw_in_place(dst, width)
+                })
+            }
+        })
+    });
+    swapped.map(|()| dst.object.clone()).map_err(refused)
+}

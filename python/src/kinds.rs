@@ -1,0 +1,130 @@
+//! The types of elements, by our names and by those of NumPy, ml_dtypes and PyTorch.
+
+use std::fmt;
+
+use lanecast::{Dtype, Endian, Format};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyString, PyType};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Float(Dtype),
+    F4x2,
+    E8M0,
+    U8,
+}
+
+/// Each with its name in PyTorch, which is also that in NumPy or ml_dtypes if they have it.
+const KINDS: [(Kind, &str); 11] = [
+    (Kind::Float(Dtype::F32), "float32"),
+    (Kind::Float(Dtype::F16), "float16"),
+    (Kind::Float(Dtype::Bf16), "bfloat16"),
+    (Kind::Float(Dtype::F64), "float64"),
+    (Kind::Float(Dtype::F8E4M3), "float8_e4m3fn"),
+    (Kind::Float(Dtype::F8E5M2), "float8_e5m2"),
+    (Kind::Float(Dtype::F8E4M3Fnuz), "float8_e4m3fnuz"),
+    (Kind::Float(Dtype::F8E5M2Fnuz), "float8_e5m2fnuz"),
+    (Kind::F4x2, "float4_e2m1fn_x2"),
+    (Kind::E8M0, "float8_e8m0fnu"),
+    (Kind::U8, "uint8"),
+];
+pub(crate) const FLOATS: &str = "f64, f32, f16, bf16, f8e4m3, f8e5m2, f8e4m3fnuz or f8e5m2fnuz";
+pub(crate) const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Float(dtype) => dtype.fmt(f),
+            Self::F4x2 => f.write_str("f4x2"),
+            Self::E8M0 => f.write_str("e8m0"),
+            Self::U8 => f.write_str("uint8"),
+        }
+    }
+}
+
+/// NumPy or PyTorch.
+pub(crate) struct Library {
+    pub(crate) module: Py<PyModule>,
+    /// `ndarray` or `Tensor`.
+    pub(crate) array: Py<PyAny>,
+    /// NumPy's scalar types, or PyTorch's dtypes.
+    types: Vec<(Kind, Py<PyAny>)>,
+}
+
+impl Library {
+    fn new(modules: &[Bound<'_, PyModule>], array: &str) -> PyResult<Self> {
+        let find = |name| modules.iter().find_map(|module| module.getattr(name).ok());
+        let types = KINDS.iter().filter_map(|&(kind, name)| Some((kind, find(name)?.unbind())));
+        let (module, array) = (modules[0].clone().unbind(), modules[0].getattr(array)?.unbind());
+        Ok(Self { module, array, types: types.collect() })
+    }
+
+    pub(crate) fn numpy(py: Python<'_>) -> PyResult<&'static Self> {
+        static NUMPY: PyOnceLock<Library> = PyOnceLock::new();
+        NUMPY.get_or_try_init(py, || {
+            Self::new(&[py.import("numpy")?, py.import("ml_dtypes")?], "ndarray")
+        })
+    }
+
+    /// `None` unless the program has imported it.
+    pub(crate) fn torch(py: Python<'_>) -> Option<&'static Self> {
+        static TORCH: PyOnceLock<Library> = PyOnceLock::new();
+        let imported = || py.import("sys")?.getattr("modules")?.get_item("torch");
+        TORCH.get_or_try_init(py, || Self::new(&[imported()?.cast_into()?], "Tensor")).ok()
+    }
+
+    pub(crate) fn kind_of(&self, dtype: &Bound<'_, PyAny>) -> Option<Kind> {
+        self.types.iter().find(|(_, known)| known.is(dtype)).map(|&(kind, _)| kind)
+    }
+
+    pub(crate) fn dtype<'py>(&self, py: Python<'py>, kind: Kind) -> PyResult<&Bound<'py, PyAny>> {
+        let found = self.types.iter().find(|&&(known, _)| known == kind);
+        let missing =
+            || PyTypeError::new_err(format!("this version of the array's library has no {kind}"));
+        found.map(|(_, dtype)| dtype.bind(py)).ok_or_else(missing)
+    }
+}
+
+pub(crate) fn describe(descr: &Bound<'_, PyArrayDescr>) -> PyResult<(Option<Kind>, Endian)> {
+    let endian = match descr.byteorder() {
+        b'>' => Endian::Big,
+        b'<' => Endian::Little,
+        _ => Endian::NATIVE,
+    };
+    Ok((Library::numpy(descr.py())?.kind_of(&descr.typeobj()), endian))
+}
+
+fn named(name: &str) -> Option<Kind> {
+    let other = || KINDS.iter().find(|&&(kind, theirs)| name == theirs || name == kind.to_string());
+    name.parse().map(Kind::Float).ok().or_else(|| other().map(|&(kind, _)| kind))
+}
+
+/// A `dtype` argument. `choose` takes those that are among `expected`.
+pub(crate) fn parse<T>(
+    (argument, dtype): (&str, &Bound<'_, PyAny>),
+    expected: &str,
+    choose: impl Fn(Kind, Endian) -> Option<T>,
+) -> PyResult<T> {
+    let (py, name) = (dtype.py(), dtype.cast::<PyString>().ok());
+    let (kind, endian) = if let Some(name) = name {
+        (named(&name.to_string_lossy()), Endian::NATIVE)
+    } else if dtype.is_instance_of::<PyArrayDescr>() || dtype.is_instance_of::<PyType>() {
+        describe(&PyArrayDescr::new(py, dtype)?)?
+    } else {
+        (Library::torch(py).and_then(|torch| torch.kind_of(dtype)), Endian::NATIVE)
+    };
+    kind.and_then(|kind| choose(kind, endian)).ok_or_else(|| {
+        let message = format!("{argument} is {dtype:?}; it must be {expected}");
+        if name.is_some() { PyValueError::new_err(message) } else { PyTypeError::new_err(message) }
+    })
+}
+
+pub(crate) fn parse_float(dtype: &Bound<'_, PyAny>) -> PyResult<Format> {
+    parse(("dtype", dtype), FLOATS, |kind, endian| match kind {
+        Kind::Float(dtype) => Some(Format::new(dtype, endian)),
+        _ => None,
+    })
+}
