@@ -65,6 +65,6 @@ def cases() -> Iterator[tuple[str, int, dict[str, Callable[[], object]]]]:
                 moved,
                 {"lanecast": ours, "PyTorch": partial(quantize, weights)},
             )
-        back = partial(lanecast.dequantize, codes, scales, block, "bf16")
+        back = partial(lanecast.dequantize, codes, scales, block, "bf16", out=weights.clone())
         assert same_bits(back(), dequantize(*theirs)), f"{name} reads back differently"
         yield f"{name} to bf16", moved, {"lanecast": back, "PyTorch": partial(dequantize, *theirs)}

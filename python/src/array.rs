@@ -9,7 +9,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMet
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::kinds::{FLOATS, Kind, Library, describe};
 
@@ -30,6 +30,11 @@ pub(crate) struct Array<'py> {
     pub(crate) shape: Vec<usize>,
     /// In bytes.
     pub(crate) strides: Vec<isize>,
+}
+
+/// Several times as fast as taking the tuple for any sequence.
+fn integers<'py, T: FromPyObjectOwned<'py>>(tuple: &Bound<'py, PyAny>) -> PyResult<Vec<T>> {
+    tuple.cast::<PyTuple>()?.iter().map(|item| item.extract().map_err(Into::into)).collect()
 }
 
 impl<'py> Array<'py> {
@@ -123,7 +128,7 @@ impl<'py> Array<'py> {
             Some(Kind::Float(dtype)) => dtype.size(),
             _ => tensor.call_method0(intern!(py, "element_size"))?.extract()?,
         };
-        let mut strides: Vec<isize> = tensor.call_method0(intern!(py, "stride"))?.extract()?;
+        let mut strides: Vec<isize> = integers(&tensor.call_method0(intern!(py, "stride"))?)?;
         strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(width as isize));
         let storage = tensor.call_method0(intern!(py, "untyped_storage"))?;
         let first: usize = storage.call_method0(intern!(py, "data_ptr"))?.extract()?;
@@ -139,7 +144,7 @@ impl<'py> Array<'py> {
                 tensor.call_method0(intern!(py, "data_ptr"))?.extract()?,
             ),
             width,
-            shape: tensor.getattr(intern!(py, "shape"))?.extract()?,
+            shape: integers(&tensor.getattr(intern!(py, "shape"))?)?,
             strides,
         };
         Ok((array, first..first + storage.len()?))
@@ -252,17 +257,25 @@ impl<'py> Array<'py> {
     ) -> PyResult<Self> {
         let py = self.object.py();
         let module = self.torch.map_or_else(|| Library::numpy(py), Ok)?.module.bind(py);
-        let options = PyDict::new(py);
-        options.set_item(intern!(py, "dtype"), dtype)?;
-        match (self.torch, shape) {
-            (Some(_), _) => options.set_item(intern!(py, "device"), intern!(py, "cpu"))?,
-            (None, None) => options.set_item(intern!(py, "subok"), false)?,
-            (None, Some(_)) => {}
-        }
-        let object = match shape {
-            Some(shape) => module.call_method(intern!(py, "empty"), (shape,), Some(&options))?,
-            None => {
-                module.call_method(intern!(py, "empty_like"), (&self.object,), Some(&options))?
+        let extents = || PyTuple::new(py, shape.unwrap_or(&self.shape));
+        let (empty, empty_like) = (intern!(py, "empty"), intern!(py, "empty_like"));
+        let object = match self.object.cast::<PyUntypedArray>() {
+            // This takes a third of the time of `empty_like`.
+            Ok(array) if shape.is_some() || array.is_c_contiguous() => {
+                module.call_method1(empty, (extents()?, dtype))?
+            }
+            Ok(array) => {
+                module.call_method1(empty_like, (array, dtype, intern!(py, "K"), false))?
+            }
+            Err(_) => {
+                let options = PyDict::new(py);
+                options.set_item(intern!(py, "dtype"), dtype)?;
+                options
+                    .set_item(intern!(py, "device"), self.object.getattr(intern!(py, "device"))?)?;
+                match shape {
+                    Some(_) => module.call_method(empty, (extents()?,), Some(&options))?,
+                    None => module.call_method(empty_like, (&self.object,), Some(&options))?,
+                }
             }
         };
         // A subclass can answer these calls with anything.

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::thread;
 
-use lanecast::{Converter, Error};
+use lanecast::{Converter, Dtype, Endian, Error, Format};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -198,6 +198,22 @@ fn swap_width(array: &Array<'_>) -> PyResult<usize> {
     }
 }
 
+fn copy_swapped(src: &[u8], dst: &mut [u8], width: usize) -> Result<(), Error> {
+    // Between equal types, a conversion keeps every bit and is a swap in one pass.
+    if let Some(dtype) =
+        [Dtype::F16, Dtype::F32, Dtype::F64].into_iter().find(|dtype| dtype.size() == width)
+    {
+        return Converter::new().convert_bytes(
+            src,
+            Format::new(dtype, Endian::Big),
+            dst,
+            Format::new(dtype, Endian::Little),
+        );
+    }
+    dst.copy_from_slice(src);
+    lanecast::swap_raw_in_place(dst, width)
+}
+
 /// Reverses the bytes of each element, as `ndarray.byteswap()` does, in an array or a CPU tensor.
 ///
 /// The dtype stays, and a complex number is swapped by component. `out=x` works in place.
@@ -217,20 +233,15 @@ pub(crate) fn swap_bytes<'py>(
     dst.check_out(&src.shape, Some(&src).filter(|_| !in_place).as_slice())?;
     let [reader, writer] = [&src, &dst].map(|array| Walk::new(array, order.iter().copied()));
     let swapped = detached(x.py(), count.saturating_mul(2 * src.width), || {
-        let (mut read, mut written, mut copy) = (Vec::new(), Vec::new(), Vec::new());
-        cut(0..count, CHUNK).try_for_each(|part| {
-            let mut src = reader.read(part.clone(), &mut read);
+        let (mut read, mut written) = (Vec::new(), Vec::new());
+        // SAFETY: `dst` is checked, and `src` is read only if it lies apart.
+        cut(0..count, CHUNK).try_for_each(|part| unsafe {
             if in_place {
-                src.clone_into(&mut copy);
-                src = &copy;
+                return writer
+                    .update(part, &mut written, |dst| lanecast::swap_raw_in_place(dst, width));
             }
-            // SAFETY: `dst` is checked, and in place `src` is a copy.
-            unsafe {
-                writer.write_bytes(part, &mut written, |dst| {
-                    dst.copy_from_slice(src);
-                    lanecast::swap_raw_in_place(dst, width)
-                })
-            }
+            let src = reader.read(part.clone(), &mut read);
+            writer.write_bytes(part, &mut written, |dst| copy_swapped(src, dst, width))
         })
     });
     swapped.map(|()| dst.object.clone()).map_err(refused)

@@ -111,7 +111,11 @@ pub(crate) fn parse<T>(
     let (py, name) = (dtype.py(), dtype.cast::<PyString>().ok());
     let (kind, endian) = if let Some(name) = name {
         (named(&name.to_string_lossy()), Endian::NATIVE)
-    } else if dtype.is_instance_of::<PyArrayDescr>() || dtype.is_instance_of::<PyType>() {
+    } else if let Ok(descr) = dtype.cast::<PyArrayDescr>() {
+        describe(descr)?
+    } else if let known @ Some(_) = Library::numpy(py)?.kind_of(dtype) {
+        (known, Endian::NATIVE)
+    } else if dtype.is_instance_of::<PyType>() {
         describe(&PyArrayDescr::new(py, dtype)?)?
     } else {
         (Library::torch(py).and_then(|torch| torch.kind_of(dtype)), Endian::NATIVE)

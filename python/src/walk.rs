@@ -141,6 +141,22 @@ impl<'a> Walk<'a> {
         // SAFETY: the caller's promise. Memory from another library holds some bytes, whichever they are.
         unsafe { self.write(elements, buffer, |dst| fill(&mut *(ptr::from_mut(dst) as *mut [u8]))) }
     }
+
+    /// As [`write`](Self::write), with the elements as they are in the slice at first.
+    ///
+    /// # Safety
+    /// The same.
+    pub(crate) unsafe fn update<R>(
+        &self,
+        elements: Range<usize>,
+        buffer: &mut Vec<u8>,
+        change: impl FnOnce(&mut [u8]) -> R,
+    ) -> R {
+        // Wherever the buffer is used, this leaves them in it.
+        self.read(elements.clone(), buffer);
+        // SAFETY: the caller's promise.
+        unsafe { self.write_bytes(elements, buffer, change) }
+    }
 }
 
 /// Each side is an address and a stride.
