@@ -56,10 +56,8 @@ def make_model(name: str, dtype: torch.dtype = torch.bfloat16) -> Any:
     return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
 
 
-def load(folder: Path, **options: Any) -> Any:
-    model, info = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, output_loading_info=True, **options
-    )
+def load(folder: Path, auto: Any = transformers.AutoModelForCausalLM, **options: Any) -> Any:
+    model, info = auto.from_pretrained(folder, output_loading_info=True, **options)
     info["unexpected_keys"] = [key for key in info["unexpected_keys"] if "input_scale" not in key]
     assert not any(info.values()), info
     return model
@@ -224,8 +222,41 @@ def ours(folder: Path, name: str, scheme: str, to: str, *options: str) -> None:
     # With no option, the config alone has to say which modules are quantised.
     if scheme == "mxfp4" and to != "bf16":
         return  # compressed-tensors then unpacks to bf16 whatever the model's type.
+    assert_close(load(folder), original, {"input_ids": torch.arange(32)[None]}, scheme)
+
+
+def ours_with_other_names(folder: Path, kind: str, scheme: str) -> None:
+    """transformers renames these models' modules as it loads them, or has a tied head by another name."""
+    torch.manual_seed(0)
     tokens = torch.arange(32)[None]
-    got, want = (model(tokens).logits.float() for model in (load(folder), original.eval()))
+    if kind == "whisper":
+        layers = {
+            f"{side}_{key}": 2
+            for side in ("encoder", "decoder")
+            for key in ("layers", "attention_heads")
+        }
+        options: dict[str, Any] = {"d_model": 128, "max_source_positions": 8, **layers}
+        inputs = {"decoder_input_ids": tokens, "input_features": torch.randn(1, 80, 16).bfloat16()}
+        auto = transformers.AutoModelForSpeechSeq2Seq
+    else:
+        vision = SIZES | {"model_type": "clip_vision_model", "image_size": 8, "patch_size": 8}
+        options = {
+            "text_config": SIZES | {"model_type": "llama"},
+            "vision_config": vision,
+            "image_token_index": 5,
+        }
+        inputs = {"input_ids": tokens, "pixel_values": torch.randn(1, 3, 8, 8).bfloat16()}
+        auto = transformers.AutoModelForImageTextToText
+    original = auto.from_config(
+        transformers.AutoConfig.for_model(kind, **options), dtype=torch.bfloat16
+    )
+    original.save_pretrained(folder.with_name("original"))
+    lanecast("quantize", folder.with_name("original"), folder, "--scheme", scheme)
+    assert_close(load(folder, auto), original, inputs, scheme)
+
+
+def assert_close(model: Any, original: Any, inputs: Tensors, scheme: str) -> None:
+    got, want = (each.eval()(**inputs).logits.float() for each in (model, original))
     assert (got - want).norm() < (0.4 if scheme == "mxfp4" else 0.15) * want.norm()
 
 
@@ -244,6 +275,7 @@ def main() -> None:
     for scheme in ("fp8-block", "fp8-row", "mxfp4"):
         checks += [(ours, name, scheme, "bf16") for name in MODELS if name != "ragged experts"]
         checks += [(ours, "dense", scheme, to) for to in ("f16", "f32")]
+        checks += [(ours_with_other_names, kind, scheme) for kind in ("llava", "whisper")]
     # Under mxfp4, transformers cannot load experts that were left, and quantize warns of them.
     for scheme in ("fp8-block", "fp8-row"):
         checks += [(ours, "ragged experts", scheme, "bf16")]

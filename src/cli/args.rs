@@ -247,7 +247,7 @@ pub(super) struct DequantizeArgs {
     pub(super) to: Dtype,
     #[command(flatten)]
     pub(super) block: BlockArgs,
-    /// Leave weights whose whole name matches quantised; can be repeated
+    /// Leave weights whose whole name, or module's, matches quantised; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(super) keep: Vec<Glob>,
     /// Write nothing if any value overflows

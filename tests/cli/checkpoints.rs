@@ -223,7 +223,7 @@ pub(crate) fn cases() -> Vec<Case> {
     let (v3, plain, none) = ("DeepSeek V3 FP8", "compressed-tensors FP8", &Value::Null);
     #[rustfmt::skip]
     let cases = [
-        (v3, blocks, "m.weight:F8_E4M3:8x16 m.weight_scale_inv:F32:2x2 attn.k_scale:F32: attn.v_scale:F32:", [4, 8]),
+        (v3, blocks, "m.weight:F8_E4M3:8x16 m.weight_scale_inv:F32:2x2 attn.k_scale:F32: attn.v_scale:F32: m.q_scale:F32:2x1x1", [4, 8]),
         (v3, blocks, "m.weight:F8_E4M3:9x21 m.weight_scale:BF16:3x3", [4, 8]),
         (v3, blocks, "m.up:F8_E4M3:3x6x16 m.up_scale_inv:F16:3x2x2 m.up_activation_scale:F32:3", [4, 8]),
         (v3, by_tensor, "m.weight:F8_E4M3:5x7 m.weight_scale_inv:BF16: m.activation_scale:BF16:", [ALL; 2]),
@@ -250,7 +250,7 @@ pub(crate) fn cases() -> Vec<Case> {
 /// What stands beside every case, and must keep its bytes.
 pub(crate) fn plain() -> Vec<Stored> {
     parse(
-        "m.bias:F32:3 m.up_proj_bias:F32:3 norm.weight:F32:3 norm.scale:F32:3 head.weight:F16:2x2 ids:I32:2x2",
+        "m.bias:F32:3 m.up_proj_bias:F32:3 norm.weight:F32:3 norm.scale:F32:3 head.weight:F16:2x2 vision.k_scale:F32:4 vision.input_scale:F32:4 ids:I32:2x2",
     )
 }
 

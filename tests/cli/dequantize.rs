@@ -185,7 +185,7 @@ fn a_kept_weight_stays_whole_with_its_config() {
     let scratch =
         folder(&case.config, &[&case.tensors[..], &kept, &parse("m.input_scale:F32:")].concat());
     for (index, pattern) in
-        ["n.*", "n.weight", "n.weight_packed", "n.weight_scale"].iter().enumerate()
+        ["n", "n.*", "n.weight", "n.weight_packed", "n.weight_scale"].iter().enumerate()
     {
         scratch
             .succeeds(&format!("dequantize in {index} --keep {pattern}"))
@@ -206,7 +206,7 @@ fn a_kept_weight_stays_whole_with_its_config() {
 #[test]
 fn fp8_with_no_scales_is_widened() {
     let cast = parse(
-        "m.weight:F8_E4M3:2x2 m.bias:F8_E5M2:2 norm.scale:F8_E4M3:2 embed:F8_E4M3:2x2 embed_window:F8_E4M3:2x2",
+        "m.weight:F8_E4M3:2x2 m.bias:F8_E5M2:2 norm.scale:F8_E4M3:2 embed:F8_E4M3:2x2 embed_window:F8_E4M3:2x2 layer_scale1:F8_E4M3:2",
     );
     let rest = parse("m.num_batches_tracked:I32: attn.k_scale:F32:2 logit_scale:F32:");
     let widened = cast
@@ -283,6 +283,28 @@ fn losses_are_counted_and_strict_refuses_overflows() {
             run.stderr
         );
         assert_eq!(scratch.names(), ["in"]);
+    }
+}
+
+#[test]
+fn an_infinite_scale_has_overflowed() {
+    let codes = Stored::floats("m.weight", "F8_E4M3", &[1, 3], &[1.0, -2.0, 0.0]);
+    let scratch = folder(
+        &Value::Null,
+        &[codes, Stored::floats("m.weight_scale", "F32", &[], &[f32::INFINITY])],
+    );
+    let run = scratch.run("dequantize in out --strict --json");
+    assert_eq!(
+        (run.status, &run.json()["overflowed"], &run.json()["nan"]),
+        (Some(1), &json!(2), &json!(1))
+    );
+}
+
+#[test]
+fn a_marker_or_a_stray_shard_makes_bare_fp8_doubtful() {
+    for (path, list) in [("in/a.sft", "scaled_fp8:F32:0"), ("in/model-1-of-2.sft", "")] {
+        let scratch = Scratch::with(path, file(&parse(&format!("m.weight:F8_E4M3:2x2 {list}"))));
+        scratch.succeeds("dequantize in out").assert_warned(&["taken to be 1"]);
     }
 }
 

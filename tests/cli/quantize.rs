@@ -201,6 +201,17 @@ fn the_experts_of_a_layer_are_left_together() {
 }
 
 #[test]
+fn a_composite_model_lists_its_plain_modules_by_their_endings_too() {
+    let list = "text.0.q_proj.weight:F32:1x32 vision.0.q_proj.weight:F32:1x32 vision.0.fc+1.weight:F32:1x32 mlp.2.weight:F32:1x32";
+    let scratch = folder(&Value::Null, &parse(list));
+    scratch.write("in/config.json", r#"{"vision_config": {}}"#);
+    scratch.succeeds("quantize in out --scheme mxfp4 --keep vision.*");
+    let patterns = [r"fc\+1", "lm_head", r"mlp\.2", r"vision\.0\.q_proj"]
+        .map(|ending| format!(r"re:(.*\.)?{ending}$"));
+    assert_eq!(config(&scratch, "out")["ignore"].as_array().unwrap()[4..], patterns);
+}
+
+#[test]
 fn the_index_and_the_config_keep_their_style() {
     let scratch = folder(&Value::Null, &parse("w1.weight:BF16:1x32 a:F32:1"));
     let index = |size, names: &[&str]| {

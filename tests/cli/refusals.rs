@@ -98,6 +98,8 @@ fn tensors_that_fit_no_layout_are_refused_by_name() {
         (&format!("{SCALED} m.weight_scale_2:F32:"), "\"m.weight_scale_2\""),
         (&format!("{SCALED} attn.prob_scale:F32:"), "\"attn.prob_scale\""),
         (&format!("{SCALED} n.weight:F8_E4M3:2x2"), "\"n.weight_scale_inv\", is missing"),
+        (&format!("{SCALED} e.up:BF16:2x2x2 e.up_scale_inv:F32:2x1x1"), "\"e.up_scale_inv\""),
+        (&format!("{SCALED} e.up_scales:U8:1x2x1"), "\"e.up_scales\""),
         ("m.weight:U8:2x8 m.weight_scale:F8_E4M3:2x1", "\"m.weight_scale_2\" is missing"),
         ("m.weight:U8:2x8 m.weight_scale:F8_E4M3:2x1 m.weight_scale_2:F32:2", "not one float"),
         ("m.weight_packed:U8:2x16 m.weight_scale:U8:2x2", "blocks of 1x32 needs [2, 1]"),

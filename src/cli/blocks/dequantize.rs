@@ -109,7 +109,13 @@ impl<'a> Dequantizer<'a> {
             Small::E5M2Fnuz => Self::dequantize::<crate::F8E5M2Fnuz>,
             Small::E2M1 => Self::dequantize::<crate::F4x2>,
         };
-        self.overflowed += dequantize(self, codes, blocks, values)?.overflowed;
+        let report = dequantize(self, codes, blocks, values)?;
+        // No code is meant to be infinite, so a scale that is has overflowed already.
+        self.overflowed +=
+            match self.scales.iter().fold(false, |any, scale| any | scale.is_infinite()) {
+                true => values.iter().filter(|value| value.is_infinite()).count(),
+                false => report.overflowed,
+            };
         Ok(())
     }
 

@@ -11,9 +11,8 @@ use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
 use crate::cli::formats::{Content, Model, Quantization, is_lone};
 use crate::cli::globs::Globs;
 use crate::cli::quantised::{Quantised, Scheme};
-use crate::cli::recipe::quantize::{
-    Choice, Reason, choose, plain_modules, recipe, unloadable_experts,
-};
+use crate::cli::recipe::plain_modules;
+use crate::cli::recipe::quantize::{Choice, Reason, choose, recipe, unloadable_experts};
 use crate::cli::summary::Quantized;
 use crate::cli::terminal::{counted, list, note, number, shorten};
 use crate::cli::warnings;
@@ -61,8 +60,10 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         bail!("{}: no weight is chosen: {causes}", input.path.display());
     }
 
-    let (recipe, config) =
-        (recipe(&model, &choices, scheme), (scheme.config)(&plain_modules(&model, &choices)));
+    let (recipe, config) = (
+        recipe(&model, &choices, scheme),
+        (scheme.config)(&plain_modules::list(&model, &choices, scheme)),
+    );
     let plan = model.plan(&recipe, |folder| {
         if folder == Path::new("") { Quantization::Set(&config) } else { Quantization::Keep }
     })?;

@@ -20,6 +20,8 @@ const KEYS: [&str; 2] = ["quantization_config", "compression_config"];
 pub(crate) struct Config {
     text: Vec<u8>,
     pub(crate) is_sidecar: bool,
+    /// It has the configs of several networks, such as a `vision_config`.
+    pub(crate) is_composite: bool,
     /// Why it cannot be parsed. A dtype that is legible in it is still set.
     pub(super) fault: Option<String>,
     pub(crate) quant_method: Option<String>,
@@ -40,7 +42,10 @@ impl Config {
                 ("model_type", _) => model_type = Some(document.span(value)),
                 ("dtype" | "torch_dtype", "null") => null_dtype = Some(document.span(value)),
                 ("dtype" | "torch_dtype", _) => has_dtype = true,
-                _ => {}
+                (key, _) => {
+                    config.is_composite |=
+                        key.ends_with("_config") && !KEYS.contains(&key) && value.starts_with('{');
+                }
             }
             Ok(())
         });

@@ -41,7 +41,7 @@ const OTHER_SCALES: &[&str] = &[
     "scale_input",
 ];
 /// What only sounds like the scale of a weight.
-const NO_SCALES: &[&str] = &["logit_scale", "scale_shift_table", "scaled_fp8"];
+const NO_SCALES: &[&str] = &["logit_scale", "layer_scale", "scale_shift_table", "scaled_fp8"];
 /// How many levels below its module a tensor may lie, as `weight.quant_state.x` lies three.
 const DEPTH: usize = 4;
 
@@ -174,7 +174,7 @@ fn note_evidence<'a>(modules: &mut Modules<'a>, folder: &'a Path, tensor: &'a Te
         note(|module| module.coded_weight = true);
     } else if leaf == "weight" {
         note(|module| module.plain_weight = true);
-    } else if leaf.contains("scale") && !NO_SCALES.contains(&leaf) {
+    } else if leaf.contains("scale") && !NO_SCALES.iter().any(|word| leaf.contains(word)) {
         note(|module| module.scale = true);
     } else if may_be_codes && is_matrix(tensor) {
         note(|module| module.other_codes = true);

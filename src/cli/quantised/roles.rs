@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::layouts::BARE;
 use super::weight::Weight;
-use crate::cli::formats::Model;
+use crate::cli::formats::{Content, Model};
 use crate::cli::terminal::{counted, list};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,12 +47,15 @@ impl Roles<'_> {
         counts
     }
 
-    /// FP8 with no scale is odd beside scaled weights, and in a lone file that is named as a shard.
+    /// FP8 with no scale is odd beside scaled weights or ComfyUI's markers, and in what is named as a
+    /// shard but has no index.
     pub(crate) fn doubtful_bare(&self, model: &Model) -> Option<String> {
-        let is_shard = model.folders.is_none() && model.files[0].name.contains("-of-");
+        let has_index = model.files.iter().any(|file| matches!(file.content, Content::Index(_)));
+        let is_odd = self.roles.iter().any(|role| !matches!(role, Role::Plain | Role::Bare))
+            || !has_index && model.files.iter().any(|file| file.name.contains("-of-"));
         let bare = model.tensors.iter().zip(&self.roles).filter(|(_, role)| **role == Role::Bare);
         let names = Vec::from_iter(bare.map(|(tensor, _)| tensor.name()));
-        (!names.is_empty() && (is_shard || !self.weights.is_empty())).then(|| {
+        (is_odd && !names.is_empty()).then(|| {
             format!(
                 "no scale was found for {}, so it is taken to be 1: {}; \
                  if the scales are in other files, give the whole folder",

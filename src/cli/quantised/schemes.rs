@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::layouts::{COMPRESSED_FP8, COMPRESSED_MXFP4, DEEPSEEK_V3, Layout, MX};
+use super::layouts::{COMPRESSED_FP8, COMPRESSED_MXFP4, DEEPSEEK_V3, Layout, MX, Method};
 use crate::cli::blocks::Block;
 use crate::cli::names::Names;
 use crate::cli::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
@@ -17,7 +17,7 @@ pub(crate) struct Scheme {
     pub(crate) block: Block,
     scale: ScaleType,
     /// Takes the modules that are not quantised.
-    pub(crate) config: fn(&[&str]) -> Value,
+    pub(crate) config: fn(&[String]) -> Value,
 }
 
 enum ScaleType {
@@ -69,7 +69,7 @@ const MXFP4: Scheme = Scheme {
     },
 };
 
-fn compressed_tensors(format: &str, weights: Value, activations: Value, left: &[&str]) -> Value {
+fn compressed_tensors(format: &str, weights: Value, activations: Value, left: &[String]) -> Value {
     let group = json!({"targets": ["Linear"], "format": format, "weights": weights,
         "input_activations": activations, "output_activations": null});
     json!({"quant_method": "compressed-tensors", "format": format, "quantization_status": "compressed",
@@ -83,6 +83,11 @@ const fn floats(dtype: Dtype) -> Storage {
 }
 
 impl Scheme {
+    /// Whether the config's list of modules can hold `re:` patterns.
+    pub(crate) fn takes_patterns(&self) -> bool {
+        self.layout.method == Method::CompressedTensors
+    }
+
     pub(crate) fn scale_storage(&self, weight: Format) -> Storage {
         match self.scale {
             ScaleType::F32 => floats(Dtype::F32),

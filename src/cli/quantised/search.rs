@@ -20,7 +20,7 @@ use crate::cli::terminal::{list, shorten};
 /// The scales of activations and of the attention cache. A plain model has no use for them.
 const INPUT_SCALES: &[&str] =
     &["input_scale", "input_global_scale", "activation_scale", "scale_input"];
-const CACHE_SCALES: &[&str] = &["k_scale", "v_scale"];
+const CACHE_SCALES: &[&str] = &["k_scale", "v_scale", "kv_scale", "q_scale"];
 /// What a batch norm holds beside its weight, even when that was cast to FP8.
 const STATISTICS: &[&str] = &["running_mean", "running_var", "num_batches_tracked"];
 
@@ -51,7 +51,7 @@ pub(crate) fn find_roles<'a>(
         found.roles.iter_mut().enumerate().filter(|(_, role)| **role == Role::Plain)
     {
         let is_scaled = scaled.contains(search.folder(&model.tensors[index]));
-        let other = search.role_of_other(index, attached[index], is_scaled);
+        let other = search.role_of_other(index, &attached, is_scaled);
         *role = other.ok_or_else(|| search.refusal(index, &attached))?;
     }
     Ok(found)
@@ -209,8 +209,8 @@ impl<'a, 'q> Search<'a, 'q> {
     }
 
     /// Of a tensor that is no part of a scaled weight. `is_scaled` says that its folder has such.
-    fn role_of_other(&self, index: usize, is_attached: bool, is_scaled: bool) -> Option<Role> {
-        let tensor = &self.model.tensors[index];
+    fn role_of_other(&self, index: usize, attached: &[bool], is_scaled: bool) -> Option<Role> {
+        let (tensor, is_attached) = (&self.model.tensors[index], attached[index]);
         let ((module, leaf), listed) = (split(tensor.name()), self.listed(tensor));
         let is_configured = self.method(tensor).is_some() && listed.is_none();
         let needs_scales = is_configured || is_scaled && listed.is_none();
@@ -218,21 +218,29 @@ impl<'a, 'q> Search<'a, 'q> {
             leaf.strip_suffix(name)
                 .is_some_and(|start| start.is_empty() || is_attached && start.ends_with('_'))
         };
-        // In other models, `k_scale` is a parameter like any other.
-        if is_marker(tensor)
-            || INPUT_SCALES.iter().any(is_named) && (needs_scales || listed.is_some())
-            || CACHE_SCALES.contains(&leaf) && needs_scales
-        {
+        // Away from the quantised modules, a vector by such a name is a parameter like any other.
+        let is_in_use = || {
+            let start = &tensor.name()[..tensor.name().len() - leaf.len()];
+            tensor.count() == Some(1)
+                || self.starting_with(tensor, start).any(|(other, _)| attached[other])
+        };
+        let is_dropped = INPUT_SCALES.iter().any(is_named) && (needs_scales || listed.is_some())
+            || CACHE_SCALES.contains(&leaf) && needs_scales;
+        if is_marker(tensor) || is_dropped && is_in_use() {
             return Some(Role::Leftover);
         }
-        let is_companion = is_attached && !STATISTICS.contains(&leaf);
+        let is_orphan = leaf.ends_with("_scale_inv")
+            || leaf.ends_with("_weight_scale")
+            || leaf.ends_with("_scales") && Kind::U8.holds(&tensor.storage);
+        let is_companion = is_orphan || is_attached && !STATISTICS.contains(&leaf);
         if Kind::Fp8.holds(&tensor.storage) {
             let lacks_scale = is_configured
                 || is_matrix(tensor)
                     && (needs_scales || listed.is_some_and(|listed| listed.has(module)));
             return (!lacks_scale && (leaf == "weight" || !is_companion)).then_some(Role::Bare);
         }
-        let is_other_scale = self.quantised.tensors[index] && !is_attached && needs_scales;
+        let is_other_scale =
+            self.quantised.tensors[index] && !is_attached && needs_scales && is_in_use();
         (!is_companion && !is_other_scale && !is_small_float(&tensor.storage))
             .then_some(Role::Plain)
     }
@@ -273,6 +281,10 @@ impl<'a, 'q> Search<'a, 'q> {
             cause = format!("its scale, such as \"{}\", {fault}; {cause}", shorten(&scale));
         } else if self.method(stray).is_none() && method != "unknown" {
             cause += &format!("; the model looks like {}", shorten(method));
+        }
+        let file = &self.model.file_of(stray).relative;
+        if self.model.folders.is_some() && !file.to_string_lossy().starts_with("model") {
+            cause += "; if this file is a second copy of the model, --exclude it";
         }
         anyhow!("{}: {cause}", self.model.describe(stray))
     }

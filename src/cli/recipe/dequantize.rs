@@ -21,7 +21,10 @@ pub(crate) fn keep<'a>(
 ) -> HashSet<&'a Path> {
     let module_of = |tensor: &'a Tensor| (model.file_of(tensor).folder(), split(tensor.name()).0);
     let kept = Vec::from_iter(found.weights.iter().map(|weight| {
-        let names = weight.tensors().map(Tensor::name).chain([weight.result.name()]);
+        let names = weight
+            .tensors()
+            .map(Tensor::name)
+            .chain([weight.result.name(), split(weight.result.name()).0]);
         names.fold(false, |any, name| any | keep.matches(name))
     }));
     let (mut kept_modules, mut plain_modules) = (HashSet::new(), HashSet::new());

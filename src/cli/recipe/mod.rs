@@ -2,6 +2,7 @@
 
 pub(super) mod convert;
 pub(super) mod dequantize;
+pub(super) mod plain_modules;
 pub(super) mod quantize;
 pub(super) mod swap;
 

@@ -144,30 +144,6 @@ pub(crate) fn recipe<'a>(
     steps.collect()
 }
 
-/// The modules that a loader must not take for quantised.
-pub(crate) fn plain_modules<'a>(model: &'a Model, choices: &[Choice]) -> Vec<&'a str> {
-    // A tied `lm_head` has no tensor.
-    let (mut plain, mut quantised) = (BTreeSet::from(["lm_head"]), BTreeSet::new());
-    for (tensor, choice) in model.tensors.iter().zip(choices) {
-        let (module, leaf) = split(tensor.name());
-        let axes = tensor.shape.as_deref().unwrap_or_default().len();
-        match choice {
-            Choice::Quantize(..) => {
-                quantised.extend([module].into_iter().chain(experts_of(tensor)))
-            }
-            Choice::Leave(Reason::InSubfolder) | Choice::Pass => {}
-            Choice::Leave(_) => {
-                plain.extend(experts_of(tensor));
-                plain.extend(
-                    Some(module)
-                        .filter(|module| leaf == "weight" && axes == 2 && !module.is_empty()),
-                );
-            }
-        }
-    }
-    plain.difference(&quantised).copied().collect()
-}
-
 /// transformers 5.27 takes every expert with tensors of its own for packed, if the scheme is.
 pub(crate) fn unloadable_experts(
     model: &Model,
@@ -193,7 +169,7 @@ fn is_left(choice: &Choice) -> bool {
 }
 
 /// transformers holds all the experts of a layer in one module, however they are stored.
-fn experts_of(tensor: &Tensor) -> Option<&str> {
+pub(super) fn experts_of(tensor: &Tensor) -> Option<&str> {
     const EXPERTS: &str = ".experts.";
     Some(&tensor.name()[..tensor.name().find(EXPERTS)? + EXPERTS.len() - 1])
 }
