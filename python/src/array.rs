@@ -197,14 +197,15 @@ impl<'py> Array<'py> {
     }
 
     /// In either byte order.
-    pub(crate) fn has_the_type_of(&self, other: &Self) -> bool {
-        let scalar =
-            |array: &Self| array.dtype.cast::<PyArrayDescr>().ok().map(|descr| descr.kind());
-        self.width == other.width
-            && self.kind == other.kind
-            && (self.kind.is_some()
-                || self.dtype.is(&other.dtype)
-                || scalar(self).is_some() && scalar(self) == scalar(other))
+    pub(crate) fn has_the_type_of(&self, other: &Self) -> PyResult<bool> {
+        if self.kind.is_some() || self.is_tensor() || other.is_tensor() {
+            return Ok(
+                self.kind.is_some() && self.kind == other.kind || self.dtype.is(&other.dtype)
+            );
+        }
+        Ok(self.dtype.is(&other.dtype)
+            || self.dtype.eq(&other.dtype)?
+            || self.dtype.call_method0("newbyteorder")?.eq(&other.dtype)?)
     }
 
     pub(crate) fn has_the_places_of(&self, other: &Self) -> bool {
@@ -297,6 +298,8 @@ impl<'py> Array<'py> {
         };
         if dst.kind != Some(kind) {
             return Err(dst.wrong_type(kind));
+        } else if format.endian() != Endian::NATIVE && dst.endian != format.endian() {
+            return Err(dst.wrong_type("in the byte order of dtype"));
         }
         out.map_or(Ok(()), |_| dst.check_out(shape.unwrap_or(&first.shape), sources)).map(|()| dst)
     }

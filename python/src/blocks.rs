@@ -17,7 +17,7 @@ use crate::kinds::{FLOATS, Kind, SINGLES, parse, parse_float};
 use crate::options::{count, one_of, refused};
 use crate::walk::{Walk, cut};
 
-/// Values in a stripe, unless a row of blocks has more.
+/// Values in a stripe, unless a row has more.
 const STRIPE: usize = 128 << 10;
 const CODES: &str = "f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz or f4x2";
 const RULES: &[(&str, ScaleRule)] = &[("ocp", ScaleRule::Ocp), ("round-up", ScaleRule::RoundUp)];
@@ -64,10 +64,10 @@ impl Stack {
         code: Kind,
     ) -> PyResult<Self> {
         let message = || format!("block is {block:?}; it must be (rows, columns)");
-        let extents: Vec<Bound<'_, PyAny>> =
-            block.extract().map_err(|_| PyTypeError::new_err(message()))?;
-        let [rows, columns] = &extents[..] else { return Err(PyValueError::new_err(message())) };
-        let block = [count("block[0]", rows)?, count("block[1]", columns)?];
+        let len = block.len().map_err(|_| PyTypeError::new_err(message()))?;
+        let extents: Option<[Bound<'_, PyAny>; 2]> = block.extract().ok().filter(|_| len == 2);
+        let [rows, columns] = extents.ok_or_else(|| PyValueError::new_err(message()))?;
+        let block = [count("block[0]", &rows)?, count("block[1]", &columns)?];
         let mut shape = array.shape.clone();
         let Some(matrix) = shape.last_chunk_mut::<2>() else {
             return Err(PyValueError::new_err(format!(
@@ -95,6 +95,14 @@ impl Stack {
         [0, 1].map(|axis| self.matrix[axis].div_ceil(self.block[axis]))
     }
 
+    fn blocks(&self, rows: usize) -> Result<Blocks, Error> {
+        Ok(Blocks::new([rows, self.matrix[1]], self.block)?.with_scale_rule(self.rule))
+    }
+
+    fn stripe_rows(&self) -> usize {
+        (STRIPE / self.matrix[1].max(1)).max(1)
+    }
+
     /// Each has whole blocks, or else lies within one row of blocks if it `may_split` them.
     fn stripes(
         &self,
@@ -102,7 +110,7 @@ impl Stack {
         may_split: bool,
     ) -> impl Iterator<Item = Result<Stripe, Error>> {
         let ([rows, columns], [scale_rows, scale_columns]) = (self.matrix, self.scale_matrix());
-        let (height, wanted) = (self.block[0], (STRIPE / columns.max(1)).max(1));
+        let (height, wanted) = (self.block[0], self.stripe_rows());
         let whole = (wanted / height).max(1) * height;
         let parts = move || {
             cut(0..rows, whole)
@@ -118,8 +126,7 @@ impl Stack {
                     codes: values.start / self.packing..values.end / self.packing,
                     values,
                     scales: scale_row(part.start / height)..scale_row(part.end.div_ceil(height)),
-                    blocks: Blocks::new([part.len(), columns], self.block)?
-                        .with_scale_rule(self.rule),
+                    blocks: self.blocks(part.len())?,
                 })
             },
         )
@@ -142,29 +149,70 @@ fn native(format: Format) -> Option<Dtype> {
     (format.endian() == Endian::NATIVE).then_some(format.dtype())
 }
 
-type Quantize = fn((&[u8], Format), Blocks, [&mut [u8]; 2], &mut Vec<f32>) -> Result<(), Error>;
+/// A weight's values, and the buffers that they are read through.
+struct Source<'a> {
+    walk: Walk<'a>,
+    format: Format,
+    read: Vec<u8>,
+    singles: Vec<f32>,
+}
+
+impl Source<'_> {
+    fn singles(&mut self, values: Range<usize>) -> Result<&[f32], Error> {
+        to_singles(self.walk.read(values, &mut self.read), self.format, &mut self.singles)
+    }
+}
+
+type Quantize = fn(&mut Source<'_>, &Stack, &Stripe, [&mut [u8]; 2]) -> Result<(), Error>;
 
 /// `scales` is new memory, so it is aligned.
 fn quantize_stripe<Q: BlockCode + Pod, C: BlockScale + Pod>(
-    (src, from): (&[u8], Format),
-    blocks: Blocks,
+    src: &mut Source<'_>,
+    stack: &Stack,
+    &Stripe { ref values, blocks, .. }: &Stripe,
     [codes, scales]: [&mut [u8]; 2],
-    singles: &mut Vec<f32>,
 ) -> Result<(), Error> {
     let (converter, codes, scales) =
         (Converter::new(), cast_slice_mut::<_, Q>(codes), cast_slice_mut::<_, C>(scales));
-    match (native(from), try_cast_slice(src), try_cast_slice(src), try_cast_slice(src)) {
-        (Some(Dtype::F32), Ok(src), ..) => {
-            converter.quantize::<f32, Q, C>(src, blocks, codes, scales)
+    if src.walk.is_contiguous() {
+        let bytes = src.walk.read(values.clone(), &mut src.read);
+        match (
+            native(src.format),
+            try_cast_slice(bytes),
+            try_cast_slice(bytes),
+            try_cast_slice(bytes),
+        ) {
+            (Some(Dtype::F32), Ok(src), ..) => {
+                return converter.quantize::<f32, Q, C>(src, blocks, codes, scales);
+            }
+            (Some(Dtype::Bf16), _, Ok(src), _) => {
+                return converter.quantize::<Bf16, Q, C>(src, blocks, codes, scales);
+            }
+            (Some(Dtype::F16), .., Ok(src)) => {
+                return converter.quantize::<F16, Q, C>(src, blocks, codes, scales);
+            }
+            _ => {}
         }
-        (Some(Dtype::Bf16), _, Ok(src), _) => {
-            converter.quantize::<Bf16, Q, C>(src, blocks, codes, scales)
-        }
-        (Some(Dtype::F16), .., Ok(src)) => {
-            converter.quantize::<F16, Q, C>(src, blocks, codes, scales)
-        }
-        _ => converter.quantize(to_singles(src, from, singles)?, blocks, codes, scales),
     }
+    let (columns, len) = (stack.matrix[1], stack.stripe_rows() * stack.matrix[1]);
+    if values.len() <= len {
+        return converter.quantize(src.singles(values.clone())?, blocks, codes, scales);
+    }
+    // One row of blocks that is too tall to buffer. The largest of each column have the same scales.
+    let mut largest = vec![0u32; columns];
+    for part in cut(values.clone(), len) {
+        for row in src.singles(part)?.chunks(columns) {
+            largest.iter_mut().zip(row).for_each(|(bits, x)| *bits = x.abs().to_bits().max(*bits));
+        }
+    }
+    let first_row = &mut codes[..columns / stack.packing];
+    converter.quantize::<f32, Q, C>(cast_slice(&largest), stack.blocks(1)?, first_row, scales)?;
+    cut(values.clone(), len).zip(codes.chunks_mut(len / stack.packing)).try_for_each(
+        |(part, codes)| {
+            let blocks = stack.blocks(part.len() / columns)?;
+            converter.quantize_with_scales(src.singles(part)?, blocks, scales, codes)
+        },
+    )
 }
 
 /// Cuts the last two axes of `x` into blocks, chooses a scale for each, and returns (codes, scales).
@@ -189,8 +237,8 @@ pub(crate) fn quantize<'py>(
     const SINGLE: Kind = Kind::Float(Dtype::F32);
     let src = Array::new("x", x)?;
     let scale = scale_dtype.map_or(Ok(SINGLE), |dtype| {
-        parse(("scale_dtype", dtype), "f32 or e8m0", |kind, _| {
-            matches!(kind, SINGLE | Kind::E8M0).then_some(kind)
+        parse(("scale_dtype", dtype), "native f32, or e8m0", |kind, endian| {
+            (matches!(kind, SINGLE | Kind::E8M0) && endian == Endian::NATIVE).then_some(kind)
         })
     })?;
     let (code, quantize) = parse(("dtype", dtype), CODES, |kind, _| {
@@ -211,17 +259,16 @@ pub(crate) fn quantize<'py>(
     )?;
     let scales = allocate(scale, stack.scale_matrix())?;
 
-    let [reader, code_writer, scale_writer] = [&src, &codes, &scales].map(Walk::in_c_order);
+    let [walk, code_writer, scale_writer] = [&src, &codes, &scales].map(Walk::in_c_order);
+    let mut source = Source { walk, format: from, read: Vec::new(), singles: Vec::new() };
     let done = detached(x.py(), count.saturating_mul(src.width), || {
-        let (mut read, mut singles) = Default::default();
         stack.stripes(count, false).try_for_each(|stripe| {
-            let Stripe { values, codes, scales, blocks } = stripe?;
-            let src = (reader.read(values, &mut read), from);
+            let stripe = &stripe?;
             // SAFETY: both arrays are new.
             unsafe {
-                code_writer.write_bytes(codes, &mut Vec::new(), |codes| {
-                    scale_writer.write_bytes(scales, &mut Vec::new(), |scales| {
-                        quantize(src, blocks, [codes, scales], &mut singles)
+                code_writer.write_bytes(stripe.codes.clone(), &mut Vec::new(), |codes| {
+                    scale_writer.write_bytes(stripe.scales.clone(), &mut Vec::new(), |scales| {
+                        quantize(&mut source, &stack, stripe, [codes, scales])
                     })
                 })
             }

@@ -226,7 +226,7 @@ pub(crate) fn swap_bytes<'py>(
     let src = Array::new("x", x)?;
     let width = swap_width(&src)?;
     let dst = out.map_or_else(|| src.allocate(&src.dtype, None), |out| Array::new("out", out))?;
-    if !dst.has_the_type_of(&src) || swap_width(&dst)? != width {
+    if !dst.has_the_type_of(&src)? || swap_width(&dst)? != width {
         return Err(dst.wrong_type(&src.dtype));
     }
     let (in_place, order, count) = (dst.has_the_places_of(&src), memory_order(&dst), src.count());

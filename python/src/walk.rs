@@ -20,6 +20,8 @@ pub(crate) struct Walk<'a> {
 
 // SAFETY: it only describes memory, which stays alive for `'a`. Whoever writes vouches for the rest.
 unsafe impl Sync for Walk<'_> {}
+// SAFETY: as above.
+unsafe impl Send for Walk<'_> {}
 
 /// The axes of `array`, from the least stride to the greatest.
 pub(crate) fn memory_order(array: &Array<'_>) -> Vec<usize> {
@@ -77,11 +79,16 @@ impl<'a> Walk<'a> {
         mut elements: Range<usize>,
         mut visit: impl FnMut(*mut u8, usize, usize),
     ) {
+        let (inner, (outer, stride)) = (self.axes[0].0, *self.axes.get(1).unwrap_or(&(1, 0)));
         let mut offset = 0;
         while !elements.is_empty() {
             let (first, len) = self.run(&elements);
-            visit(first, offset, len);
-            (offset, elements.start) = (offset + len * self.width, elements.start + len);
+            // Whole runs follow each other along the next axis, and need no division to be found.
+            let room = outer - elements.start / inner % outer;
+            for index in 0..if len == inner { room.min(elements.len() / inner) } else { 1 } {
+                visit(first.wrapping_offset(index as isize * stride), offset, len);
+                (offset, elements.start) = (offset + len * self.width, elements.start + len);
+            }
         }
     }
 

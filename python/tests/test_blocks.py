@@ -66,11 +66,15 @@ def test_blocks_are_those_of_numpy_in_any_layout(source, code, scale_dtype, targ
 
 
 @pytest.mark.parametrize("block", [(1, 32), (100, 128), (7, 2000), (500, 1000), (2**62, 2**62)])
-def test_large_matrices_are_right_across_their_stripes(block):
+@pytest.mark.parametrize(("code", "scale_dtype"), [("f8e4m3", "f32"), ("f4x2", "e8m0")])
+def test_large_matrices_are_right_across_their_stripes(block, code, scale_dtype):
     x = np.random.default_rng(0).normal(size=(2, 700, 1000)).astype(np.float32)
-    codes, scales, restored = by_numpy(x, "f8e4m3", block, "f32")
-    for got, want in zip(lanecast.quantize(np.asfortranarray(x), "f8e4m3", block), (codes, scales)):
-        assert_same(got, want)
+    codes, scales, restored = by_numpy(x, code, block, scale_dtype)
+    for source in (x, np.asfortranarray(x), x.astype(np.float64)):
+        for got, want in zip(
+            lanecast.quantize(source, code, block, scale_dtype=scale_dtype), (codes, scales)
+        ):
+            assert_same(got, want)
     assert_same(lanecast.dequantize(codes, scales, block, "f32"), restored)
 
 

@@ -93,6 +93,18 @@ def halves(shape=(2, 4), strides=(8, 2), writeable=True):
         (TypeError, "uint8", lambda: quantize(X, np.uint8, (1, 2))),
         (TypeError, "block is 2", lambda: quantize(X, "f8e4m3", 2)),
         (ValueError, "block is", lambda: quantize(X, "f8e4m3", (1, 2, 3))),
+        (ValueError, "block is", lambda: quantize(X, "f8e4m3", range(2**62))),
+        (TypeError, "byte order", lambda: convert(X, np.dtype("f2").newbyteorder(), out=halves())),
+        (
+            TypeError,
+            "native f32",
+            lambda: quantize(X, "f4x2", (1, 2), scale_dtype=X.dtype.newbyteorder()),
+        ),
+        (
+            TypeError,
+            "out has the dtype",
+            lambda: swap_bytes(X.view("M8[s]"), out=X.copy().view("M8[ns]")),
+        ),
         (ValueError, r"block\[1\] is 0", lambda: quantize(X, "f8e4m3", (1, 0))),
         (ValueError, "must be even", lambda: quantize(X, "f4x2", (1, 3))),
         (ValueError, "must be even", lambda: quantize(X[:, :3], "f4x2", (1, 2))),
