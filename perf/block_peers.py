@@ -56,7 +56,8 @@ def cases() -> Iterator[tuple[str, int, dict[str, Callable[[], object]]]]:
     ):
         ours = partial(lanecast.quantize, weights, dtype, block, scale_dtype=scale_dtype)
         codes, scales = ours()
-        moved, theirs = weights.nbytes + codes.nbytes + scales.nbytes, (codes, scales.reshape(-1, 1))
+        moved = weights.nbytes + codes.nbytes + scales.nbytes
+        theirs = codes, scales.reshape(-1, 1)
         if quantize:
             theirs = quantize(weights)
             assert same_bits(codes, theirs[0]) and same_bits(scales, theirs[1]), f"{name} differs"
