@@ -198,13 +198,12 @@ impl<'py> Array<'py> {
 
     /// In either byte order.
     pub(crate) fn has_the_type_of(&self, other: &Self) -> PyResult<bool> {
-        if self.kind.is_some() || self.is_tensor() || other.is_tensor() {
-            return Ok(
-                self.kind.is_some() && self.kind == other.kind || self.dtype.is(&other.dtype)
-            );
+        if self.dtype.is(&other.dtype) {
+            return Ok(true);
+        } else if self.kind.is_some() || self.is_tensor() || other.is_tensor() {
+            return Ok(self.kind.is_some() && self.kind == other.kind);
         }
-        Ok(self.dtype.is(&other.dtype)
-            || self.dtype.eq(&other.dtype)?
+        Ok(self.dtype.eq(&other.dtype)?
             || self.dtype.call_method0("newbyteorder")?.eq(&other.dtype)?)
     }
 
