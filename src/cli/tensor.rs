@@ -24,6 +24,11 @@ impl Tensor {
         self.name.as_deref().unwrap_or_default()
     }
 
+    /// Raw data has none.
+    pub(super) fn extents(&self) -> &[u64] {
+        self.shape.as_deref().unwrap_or_default()
+    }
+
     /// What messages call it.
     pub(super) fn label(&self) -> Cow<'_, str> {
         shorten(self.name.as_deref().unwrap_or("the data"))

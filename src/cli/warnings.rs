@@ -14,7 +14,7 @@ use super::terminal::{counted, list, shorten};
 use crate::{Dtype, Format, Rounding};
 
 /// Metadata that holds a hash of the file's own tensors.
-const HASH_KEYS: &[&str] = &["sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"];
+const HASH_KEYS: [&str; 3] = ["sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"];
 /// Folders and extensions that hold the weights once more, in a form that is not converted.
 const OTHER_WEIGHTS: &[&str] = &[
     "git",
@@ -80,7 +80,8 @@ pub(super) fn about_files(model: &Model, recipe: &[Step<'_>], output: &Path) -> 
             misnamed.push(path.to_string_lossy());
         }
         if let Content::Safetensors(header) = &file.content {
-            for key in HASH_KEYS.iter().filter(|key| header.metadata(key).is_some()) {
+            let values = HASH_KEYS.into_iter().zip(header.metadata(HASH_KEYS));
+            for (key, _) in values.filter(|(_, value)| value.is_some()) {
                 hashed.entry(key).or_default().push(path.to_string_lossy());
             }
         }

@@ -43,7 +43,7 @@ impl<'a> Dequantizer<'a> {
         Ok(Self { weight, converter, global_scale, stored, scales, overflowed: 0 })
     }
 
-    /// Gives all values of the result. They come in order unless it is a wide transposed one.
+    /// Gives all values of the result. They come in order unless it is a tall transposed one.
     pub(crate) fn visit_result(&mut self, inputs: &mut Inputs, visit: Visit<'_>) -> Result<()> {
         match self.weight.transposed {
             Some(shape) => transpose::visit_all(self, shape, inputs, visit),

@@ -144,7 +144,7 @@ impl Grid {
 }
 
 /// Consecutive parts of `range`, each of `len` but the last.
-pub(super) fn cut(range: Range<u64>, len: u64) -> impl Iterator<Item = Range<u64>> + Clone {
+pub(super) fn cut(range: Range<u64>, len: u64) -> impl Iterator<Item = Range<u64>> {
     let parts = 0..(range.end - range.start).div_ceil(len);
     parts.map(move |part| range.start + part * len).map(move |at| at..range.end.min(at + len))
 }

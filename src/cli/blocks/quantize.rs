@@ -54,7 +54,7 @@ impl Quantizer {
         writer: &mut Writer,
         mut scales_at: u64,
     ) -> Result<f64> {
-        let shape = tensor.shape.as_deref().unwrap_or_default();
+        let shape = tensor.extents();
         let grid = scheme.block.scale_shape(shape);
         let grid = grid.and_then(|scales| Grid::new(shape, scheme.block, &scales));
         let grid = grid.context("it is no matrix")?;

@@ -32,7 +32,7 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     let recipe = recipe::convert::recipe(&model, &quantised, args, &mut keep)?;
     let plan = model.plan(&recipe, |_| Quantization::Keep)?;
     let mut warnings: Vec<String> = keep.unmatched("tensor").collect();
-    warnings.extend(model.unmatched.iter().chain(&model.warnings).cloned());
+    warnings.extend(model.all_warnings());
     warnings.extend(warnings::about_types(&model, &quantised, &recipe));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
 

@@ -8,7 +8,7 @@ use crate::cli::blocks::comes_in_order;
 use crate::cli::formats::{Model, Quantization};
 use crate::cli::globs::Globs;
 use crate::cli::input::{self, is_standard_stream};
-use crate::cli::quantised::{Quantised, find_roles};
+use crate::cli::quantised::{Quantised, Role, find_roles};
 use crate::cli::recipe::{Action, Step};
 use crate::cli::warnings::Target;
 use crate::cli::{recipe, warnings};
@@ -20,7 +20,8 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     let (model, mut inputs) = Model::read(&input)?;
     let mut found = find_roles(&model, &Quantised::find(&model), &mut inputs, args.block.block)?;
     let name = input::name(&input.path);
-    ensure!(!found.layouts().is_empty(), "{name}: nothing to dequantise: no tensor is quantised");
+    let is_quantised = found.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare));
+    ensure!(is_quantised, "{name}: nothing to dequantise: no tensor is quantised");
     let mut keep = Globs::new("--keep", &args.keep)?;
     let still_quantised = recipe::dequantize::keep(&model, &mut found, &mut keep);
     let layouts = found.layouts();
@@ -31,8 +32,8 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
 
     let recipe = recipe::dequantize::recipe(&model, &found, Format::new(args.to, Endian::Little));
     let is_scattered = |step: &&Step<'_>| matches!(step.action, Action::Dequantize { weight, .. } if !comes_in_order(weight));
-    if let Some(step) =
-        recipe.iter().find(is_scattered).filter(|_| is_standard_stream(&args.output.path))
+    if is_standard_stream(&args.output.path)
+        && let Some(step) = recipe.iter().find(is_scattered)
     {
         bail!(
             "{}: it is too tall to be transposed into a stream; name a file as OUT",
@@ -43,7 +44,7 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         if still_quantised.contains(folder) { Quantization::Keep } else { Quantization::Remove }
     })?;
     let mut warnings: Vec<String> = keep.unmatched("quantised tensor").collect();
-    warnings.extend(model.unmatched.iter().chain(&model.warnings).cloned());
+    warnings.extend(model.all_warnings());
     warnings.extend((!still_quantised.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
     warnings.extend(found.doubtful_bare(&model));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));

@@ -71,7 +71,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
         Ok(found) => (found.layouts(), None),
         Err(refusal) => (BTreeMap::new(), Some(format!("{refusal:#}"))),
     };
-    let warnings = &[&model.unmatched[..], &model.warnings].concat();
+    let warnings = &Vec::from_iter(model.all_warnings());
     warn(warnings);
     let rows = measure_all(&model, &quantised, &mut inputs, args.quiet)?;
 

@@ -67,7 +67,7 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
     let plan = model.plan(&recipe, |folder| {
         if folder == Path::new("") { Quantization::Set(&config) } else { Quantization::Keep }
     })?;
-    warnings.extend(model.unmatched.iter().chain(&model.warnings).cloned());
+    warnings.extend(model.all_warnings());
     warnings.extend(unloadable_experts(&model, &choices, scheme));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
     let mut written = job.run(&model, plan, inputs, args.run.converter(), warnings)?;

@@ -140,6 +140,11 @@ impl Model {
         }
     }
 
+    /// Its `warnings`, after those about `--exclude`.
+    pub(super) fn all_warnings(&self) -> impl Iterator<Item = String> {
+        self.unmatched.iter().chain(&self.warnings).cloned()
+    }
+
     pub(super) fn has_names(&self) -> bool {
         !matches!(self.files[0].content, Content::Npy(_) | Content::Raw)
     }

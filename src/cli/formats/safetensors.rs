@@ -129,12 +129,14 @@ impl Header {
         Ok(Tensor { name: Some(name.into()), shape: Some(shape), storage: storage(dtype), bytes })
     }
 
-    /// The value of a key in `__metadata__`, as JSON.
-    pub(crate) fn metadata(&self, wanted: &str) -> Option<&str> {
-        let mut found = None;
+    /// The values of some keys in `__metadata__`, as JSON.
+    pub(crate) fn metadata<const N: usize>(&self, keys: [&str; N]) -> [Option<&str>; N] {
+        let (mut found, text) = ([None; N], self.metadata.as_ref().map_or("", |(text, _)| text));
         // Metadata that is no object has no keys.
-        _ = for_each_member(METADATA, self.metadata.as_ref()?.0.as_bytes(), |key, value| {
-            found = Some(value).filter(|_| key == wanted).or(found);
+        _ = for_each_member(METADATA, text.as_bytes(), |key, value| {
+            if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
+                found[index] = Some(value);
+            }
             Ok(())
         });
         found
@@ -159,9 +161,12 @@ impl Header {
 
         let mut header = [&[0; 8][..], b"{"].concat();
         let mut metadata = self.metadata.as_ref().map(|(text, at)| {
-            let is_unwanted =
-                |key: &str| key == QUANTIZATION_METADATA && quantization == Quantization::Remove;
-            let cuts = members_to_cut(text, is_unwanted).unwrap_or_default();
+            let cuts = match quantization {
+                Quantization::Remove => {
+                    members_to_cut(text, |key| key == QUANTIZATION_METADATA).unwrap_or_default()
+                }
+                Quantization::Keep | Quantization::Set(_) => Vec::new(),
+            };
             (edited(text.as_bytes(), cuts.into_iter().map(|cut| (cut, "")).collect()), *at)
         });
         for (index, (step, start)) in steps.iter().zip(starts).enumerate() {

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+use super::layouts::Kind;
 use crate::cli::formats::{Content, Model};
 use crate::cli::tensor::{Storage, Tensor};
 
@@ -28,18 +29,10 @@ const COMPANIONS: &[&str] = &[
 const BITSANDBYTES: &[&str] =
     &[".quant_state", ".quant_map", ".nested_quant_map", ".nested_absmax"];
 /// The scales of activations and of the attention cache, which lie outside the quantised modules.
-const OTHER_SCALES: &[&str] = &[
-    "k_scale",
-    "v_scale",
-    "q_scale",
-    "kv_scale",
-    "prob_scale",
-    "input_scale",
-    "output_scale",
-    "input_global_scale",
-    "activation_scale",
-    "scale_input",
-];
+pub(super) const INPUT_SCALES: &[&str] =
+    &["input_scale", "input_global_scale", "activation_scale", "scale_input"];
+pub(super) const CACHE_SCALES: &[&str] = &["k_scale", "v_scale", "kv_scale", "q_scale"];
+const OTHER_SCALES: [&[&str]; 3] = [INPUT_SCALES, CACHE_SCALES, &["prob_scale", "output_scale"]];
 /// What only sounds like the scale of a weight.
 const NO_SCALES: &[&str] = &["logit_scale", "layer_scale", "scale_shift_table", "scaled_fp8"];
 /// How many levels below its module a tensor may lie, as `weight.quant_state.x` lies three.
@@ -97,7 +90,7 @@ impl Quantised {
         let must_stay = |(tensor, &in_module): (&Tensor, _)| {
             in_module
                 || model.has_names() && is_small_float(&tensor.storage)
-                || OTHER_SCALES.contains(&split(tensor.name()).1)
+                || OTHER_SCALES.iter().any(|names| names.contains(&split(tensor.name()).1))
                     && folders.contains(model.file_of(tensor).folder())
         };
         let tensors: Vec<bool> = model.tensors.iter().zip(&in_modules).map(must_stay).collect();
@@ -135,11 +128,7 @@ pub(crate) fn split(name: &str) -> (&str, &str) {
 /// FP8, FP6 and FP4, which a model never stores in any other way than quantised.
 pub(super) fn is_small_float(storage: &Storage) -> bool {
     matches!(storage, Storage::Opaque(name) if ["F8", "F6", "F4"].iter().any(|start| name.starts_with(start)))
-        || storage.dtype().is_some_and(|dtype| dtype.small().is_some())
-}
-
-fn is_plain_float(storage: &Storage) -> bool {
-    storage.dtype().is_some() && !is_small_float(storage)
+        || Kind::Fp8.holds(storage)
 }
 
 /// The name of the weight that this tensor is a part or a description of.
@@ -148,7 +137,7 @@ fn owner(tensor: &Tensor) -> Option<&str> {
     let before = |mark: &&str| name.split_once(mark).map(|(weight, _)| weight);
     let absmax = || name.strip_suffix(".absmax").filter(|weight| split(weight).1 == "weight");
     // quanto's codes.
-    let data = || before(&"._data").filter(|_| !is_plain_float(&tensor.storage));
+    let data = || before(&"._data").filter(|_| !Kind::Wide.holds(&tensor.storage));
     BITSANDBYTES.iter().find_map(before).or_else(absmax).or_else(data)
 }
 
@@ -186,7 +175,7 @@ pub(super) fn is_bias(leaf: &str) -> bool {
 }
 
 pub(super) fn is_matrix(tensor: &Tensor) -> bool {
-    tensor.shape.as_ref().is_some_and(|shape| shape.len() >= 2)
+    tensor.extents().len() >= 2
 }
 
 /// A tensor belongs to the nearest module above it that has a weight.
@@ -200,7 +189,7 @@ fn in_quantised_module<'a>(modules: &Modules<'a>, folder: &'a Path, tensor: &'a 
     nearest.is_some_and(|module| {
         // A folder can hold a plain copy of a model beside the quantised one.
         let is_plain_copy =
-            leaf == "weight" && module.coded_weight && is_plain_float(&tensor.storage);
+            leaf == "weight" && module.coded_weight && Kind::Wide.holds(&tensor.storage);
         module.is_quantised() && !is_bias(leaf) && !is_plain_copy
     })
 }

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::claims::Claims;
 use super::comfy::{Listed, is_marker};
 use super::layouts::{Kind, LAYOUTS, Layout, Method};
-use super::modules::{Quantised, is_bias, is_matrix, is_small_float, split};
+use super::modules::{
+    CACHE_SCALES, INPUT_SCALES, Quantised, is_bias, is_matrix, is_small_float, split,
+};
 use super::roles::{Role, Roles};
 use super::weight::Parts;
 use crate::cli::blocks::Block;
@@ -17,10 +19,6 @@ use crate::cli::input::{Inputs, OUT_OF_ORDER};
 use crate::cli::tensor::Tensor;
 use crate::cli::terminal::{list, shorten};
 
-/// The scales of activations and of the attention cache. A plain model has no use for them.
-const INPUT_SCALES: &[&str] =
-    &["input_scale", "input_global_scale", "activation_scale", "scale_input"];
-const CACHE_SCALES: &[&str] = &["k_scale", "v_scale", "kv_scale", "q_scale"];
 /// What a batch norm holds beside its weight, even when that was cast to FP8.
 const STATISTICS: &[&str] = &["running_mean", "running_var", "num_batches_tracked"];
 
@@ -80,9 +78,8 @@ impl<'a, 'q> Search<'a, 'q> {
                     file.name.clone() + &example.unwrap_or_default()
                 })?,
                 Content::Safetensors(header) => {
-                    let (metadata, tensors) =
-                        (header.metadata(QUANTIZATION_METADATA), model.tensors_in(index));
-                    listed[index] = Listed::read(metadata, tensors, inputs)
+                    let [metadata] = header.metadata([QUANTIZATION_METADATA]);
+                    listed[index] = Listed::read(metadata, model.tensors_in(index), inputs)
                         .with_context(|| file.name.clone())?;
                 }
                 _ => {}
@@ -224,6 +221,7 @@ impl<'a, 'q> Search<'a, 'q> {
             tensor.count() == Some(1)
                 || self.starting_with(tensor, start).any(|(other, _)| attached[other])
         };
+        // A plain model has no use for these.
         let is_dropped = INPUT_SCALES.iter().any(is_named) && (needs_scales || listed.is_some())
             || CACHE_SCALES.contains(&leaf) && needs_scales;
         if is_marker(tensor) || is_dropped && is_in_use() {

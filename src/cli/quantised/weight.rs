@@ -35,10 +35,6 @@ pub(super) struct Parts<'a> {
     pub(super) global_scale: Option<(&'a Tensor, Combine)>,
 }
 
-fn shape_of(tensor: &Tensor) -> &[u64] {
-    tensor.shape.as_deref().unwrap_or_default()
-}
-
 fn shown(shape: &[u64]) -> String {
     shorten(&format!("{shape:?}")).into()
 }
@@ -53,12 +49,12 @@ impl<'a> Parts<'a> {
             ensure!(is_one_float, "its global scale \"{}\" is not one float", tensor.label());
         }
         let mut shape = self.value_shape(code).with_context(|| {
-            format!("{} cannot have the shape {}", layout.name, shown(shape_of(codes)))
+            format!("{} cannot have the shape {}", layout.name, shown(codes.extents()))
         })?;
         let (block, grid) = self.choose_block(&shape, claims.blocks(code), given)?;
         let transposed = layout.is_transposed.then(|| {
             shape.swap(1, 2);
-            [shape_of(codes)[1], shape_of(codes)[2]]
+            [codes.extents()[1], codes.extents()[2]]
         });
         let result = Tensor {
             name: Some([stem, layout.result].concat().into()),
@@ -71,7 +67,7 @@ impl<'a> Parts<'a> {
 
     /// Before any transposition.
     fn value_shape(&self, code: Small) -> Option<Vec<u64>> {
-        match (shape_of(self.codes), self.layout.is_transposed) {
+        match (self.codes.extents(), self.layout.is_transposed) {
             (&[experts, rows, blocks, 16], true) => {
                 Some(vec![experts, rows, blocks.checked_mul(32)?])
             }
@@ -89,7 +85,7 @@ impl<'a> Parts<'a> {
         claimed: Option<&BTreeSet<Block>>,
         given: Option<Block>,
     ) -> Result<(Block, Grid)> {
-        let (name, scale_shape) = (self.layout.name, shape_of(self.scale));
+        let (name, scale_shape) = (self.layout.name, self.scale.extents());
         let blocks = match (self.layout.block.or(given), claimed) {
             (Some(block), Some(claimed)) if !claimed.contains(&block) => {
                 let source = if self.layout.block.is_some() { name } else { "--block" };

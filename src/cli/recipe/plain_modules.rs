@@ -19,8 +19,7 @@ pub(crate) fn list(model: &Model, choices: &[Choice], scheme: &Scheme) -> Vec<St
     let (mut plain, mut quantised) = (BTreeSet::from(["lm_head"]), BTreeSet::new());
     for (tensor, choice) in model.tensors.iter().zip(choices) {
         let (module, leaf) = split(tensor.name());
-        let is_linear =
-            leaf == "weight" && tensor.shape.as_ref().is_some_and(|shape| shape.len() == 2);
+        let is_linear = leaf == "weight" && tensor.extents().len() == 2;
         plain.extend(
             TIED_HEADS.iter().filter(|(_, sign)| *sign == tensor.name()).map(|(head, _)| head),
         );

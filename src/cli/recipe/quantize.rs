@@ -88,8 +88,7 @@ pub(crate) fn choose(
             globs.matches(tensor.name()) | (leaf == "weight" && globs.matches(module))
         };
         let (is_included, is_kept) = (matches(include), matches(keep));
-        let shape = tensor.shape.as_deref().unwrap_or_default();
-        Choice::Leave(match (shape, &tensor.storage) {
+        Choice::Leave(match (tensor.extents(), &tensor.storage) {
             ([] | [_], _) if !is_included => return Choice::Pass,
             _ if model.file_of(tensor).folder() != Path::new("") => Reason::InSubfolder,
             (&[rows @ (1..), columns @ (1..)], &Storage::Float(from)) if leaf == "weight" => {
