@@ -28,20 +28,28 @@ pub(super) fn count_infinities(bytes: &[u8], format: Format) -> usize {
 
 fn count_either(bytes: &[u8], format: Format, wanted: [u64; 2]) -> usize {
     #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
-    fn count<const N: usize>(bytes: &[u8], endian: Endian, wanted: [u64; 2]) -> usize {
-        let place = |index| if endian == Endian::Big { N - 1 - index } else { index };
-        let [a, b]: [[u8; N]; 2] =
-            wanted.map(|bits| from_fn(|index| bits.to_le_bytes()[place(index)]));
-        let is_wanted = |value: &[u8; N]| u16::from((*value == a) | (*value == b));
-        // Narrow counters vectorise better.
-        let runs = bytes.as_chunks().0.chunks(1 << 15);
-        runs.map(|run| usize::from(run.iter().map(is_wanted).sum::<u16>())).sum()
+    fn count<const N: usize>(bytes: &[u8], [a, b]: [[u8; N]; 2]) -> usize {
+        let mut total = 0;
+        for run in bytes.as_chunks().0.chunks(1 << 15) {
+            // A narrow counter vectorises better.
+            let mut count = 0;
+            for value in run {
+                count += u16::from((*value == a) | (*value == b));
+            }
+            total += usize::from(count);
+        }
+        total
     }
+    fn stored<const N: usize>(wanted: [u64; 2], endian: Endian) -> [[u8; N]; 2] {
+        let place = |index| if endian == Endian::Big { N - 1 - index } else { index };
+        wanted.map(|bits| from_fn(|index| bits.to_le_bytes()[place(index)]))
+    }
+    let endian = format.endian();
     match format.dtype().family() {
-        Family::Wide(Wide::F64) => count::<8>(bytes, format.endian(), wanted),
-        Family::Wide(Wide::F32) => count::<4>(bytes, format.endian(), wanted),
-        Family::Wide(Wide::F16 | Wide::Bf16) => count::<2>(bytes, format.endian(), wanted),
-        Family::Small(_) => count::<1>(bytes, format.endian(), wanted),
+        Family::Wide(Wide::F64) => count::<8>(bytes, stored(wanted, endian)),
+        Family::Wide(Wide::F32) => count::<4>(bytes, stored(wanted, endian)),
+        Family::Wide(Wide::F16 | Wide::Bf16) => count::<2>(bytes, stored(wanted, endian)),
+        Family::Small(_) => count::<1>(bytes, stored(wanted, endian)),
     }
 }
 
@@ -128,15 +136,19 @@ impl Norm {
 #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 fn largest_and_squares(values: &[f64]) -> (f64, f64) {
     const LANES: usize = 16;
-    let larger = |a: f64, b: f64| if a > b { a } else { b };
+    fn larger(a: f64, b: f64) -> f64 {
+        if a > b { a } else { b }
+    }
     let (mut largest, mut squares) = ([0.0; LANES], [0.0; LANES]);
     let (groups, rest) = values.as_chunks::<LANES>();
     for (lane, value) in rest.iter().enumerate() {
         (largest[lane], squares[lane]) = (value.abs(), value * value);
     }
     for group in groups {
-        largest = from_fn(|lane| larger(largest[lane], group[lane].abs()));
-        squares = from_fn(|lane| squares[lane] + group[lane] * group[lane]);
+        for lane in 0..LANES {
+            largest[lane] = larger(largest[lane], group[lane].abs());
+            squares[lane] += group[lane] * group[lane];
+        }
     }
     (largest.into_iter().fold(0.0, larger), squares.iter().sum())
 }
@@ -161,5 +173,7 @@ pub(super) fn squares_and_errors(values: &[f32], others: &[f32], largest: f32) -
             errors[lane] += square(group[lane] - others[lane]);
         }
     }
-    [squares, errors].map(|sums| f64::from(sums.iter().sum::<f32>()) / f64::from(factor).powi(2))
+    let total =
+        |sums: [f32; LANES]| f64::from(sums.iter().sum::<f32>()) / f64::from(factor).powi(2);
+    [total(squares), total(errors)]
 }

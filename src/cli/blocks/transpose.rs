@@ -151,7 +151,9 @@ fn transpose(src: &[[f32; WIDTH]], dst: &mut [f32], stride: usize) {
         }
     }
     for (row, values) in (groups.len() * LINE..).zip(rest) {
-        (0..WIDTH).for_each(|column| dst[column * stride + row] = values[column]);
+        for (column, &value) in values.iter().enumerate() {
+            dst[column * stride + row] = value;
+        }
     }
 }
 
