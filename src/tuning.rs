@@ -76,8 +76,11 @@ impl Tuning {
                 streams_widenings: false,
                 ..Self::DEFAULT
             },
-            // The other models of this family are Zen 3.
             (b"AuthenticAMD", 25, 0x10..=0x1F | 0x60..=0x7F | 0xA0..=0xAF) => Self::zen4(l3),
+            // The far walk pays from memory, but only costs time in the L3 cache.
+            (b"AuthenticAMD", 25, _) => {
+                Self { name: "zen3", regions: 4, prefetch_runs: 2, ..Self::zen4(l3) }
+            }
             (b"AuthenticAMD", 26, _) => {
                 let zen4 = Self::zen4(l3);
                 Self {

@@ -62,11 +62,12 @@ fn tuning_of(vendor: &[u8; 12], family: u32, model: u32, caches: [usize; 2]) -> 
     Tuning::of(CpuModel { vendor: *vendor, family, model, l2, l3 })
 }
 
-fn rows() -> &'static [Tuning; 4] {
-    static ROWS: LazyLock<[Tuning; 4]> = LazyLock::new(|| {
+fn rows() -> &'static [Tuning; 5] {
+    static ROWS: LazyLock<[Tuning; 5]> = LazyLock::new(|| {
         [
             tuning_of(AMD, 26, 2, [0; 2]),
             tuning_of(AMD, 25, 17, [0; 2]),
+            tuning_of(AMD, 25, 1, [0; 2]),
             tuning_of(INTEL, 6, 85, [0; 2]),
             Tuning::of(CpuModel::default()),
         ]
@@ -81,8 +82,9 @@ fn the_row_follows_the_model_and_its_sizes_the_caches() {
         ("Ice Lake", tuning_of(INTEL, 6, 106, [1280, 55_296]), ("default", 2, 48)),
         ("Emerald Rapids", tuning_of(INTEL, 6, 207, [2048, 266_240]), ("default", 4, 48)),
         ("a laptop", tuning_of(INTEL, 6, 142, [256, 6144]), ("default", 1, 12)),
-        ("Zen 3", tuning_of(AMD, 25, 1, [512, 32_768]), ("default", 1, 48)),
-        ("Zen 3 in a desktop", tuning_of(AMD, 25, 33, [512, 32_768]), ("default", 1, 48)),
+        ("Zen 2", tuning_of(AMD, 23, 49, [512, 16_384]), ("default", 1, 24)),
+        ("Zen 3", tuning_of(AMD, 25, 1, [512, 32_768]), ("zen3", 24, 24)),
+        ("Zen 3 in a desktop", tuning_of(AMD, 25, 33, [512, 32_768]), ("zen3", 24, 24)),
         ("Zen 4", tuning_of(AMD, 25, 17, [1024, 32_768]), ("zen4", 24, 24)),
         ("Zen 4 in a laptop", tuning_of(AMD, 25, 116, [1024, 16_384]), ("zen4", 12, 12)),
         ("Zen 5", tuning_of(AMD, 26, 2, [1024, 32_768]), ("zen5", 24, 24)),
