@@ -1,7 +1,7 @@
 //! Integer samples to scaled floats: one safe loop, compiled for each backend.
 
-use super::SafeLoop;
 use super::backend::Backend;
+use super::{Operation, SafeLoop};
 use crate::types::dtype::Endian;
 use crate::types::sample::{Arithmetic, I24, Sample, SampleType};
 use crate::types::view::{self, Sink};
@@ -42,18 +42,40 @@ pub(crate) const fn route(sample: SampleType, to_f64: bool) -> SampleRoute {
     }
 }
 
+/// Whether a backend's vectors have 256 bits or more.
+struct HasWideVectors;
+
+impl Operation for HasWideVectors {
+    type Output = bool;
+
+    fn scalar(self) -> bool {
+        false
+    }
+
+    #[cfg(vector)]
+    fn portable(self) -> bool {
+        false
+    }
+
+    #[cfg(hand_written)]
+    fn simd<L: crate::arch::Simd>(self, _: L) -> bool {
+        size_of::<L::Vector>() >= 32
+    }
+}
+
 #[inline(always)]
 fn decode<S: Sample, D: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) {
     let [scale, offset] = call.scale_and_offset.map(|bits| view::from_bits::<D>(bits.into()));
     let is_big = S::SAMPLE_BYTES > 1 && call.order == Endian::Big;
+    let wide_vectors = call.backend.run(HasWideVectors);
     let scaled = move |sample: D| sample * scale + offset;
     call.backend.run(SafeLoop(
         src,
         dst,
         #[inline(always)]
         move |src: &[u8], dst: &mut [Sink]| match is_big {
-            true => S::map_samples(src, true, dst, scaled),
-            false => S::map_samples(src, false, dst, scaled),
+            true => S::map_samples(src, true, wide_vectors, dst, scaled),
+            false => S::map_samples(src, false, wide_vectors, dst, scaled),
         },
     ));
 }

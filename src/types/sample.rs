@@ -63,6 +63,7 @@ pub(crate) trait Stored {
     fn map_samples<D: Arithmetic>(
         src: &[u8],
         big_endian: bool,
+        wide_vectors: bool,
         dst: &mut [Sink],
         change: impl Fn(D) -> D,
     );
@@ -80,7 +81,7 @@ macro_rules! samples {
             const SAMPLE_BYTES: usize = size_of::<Self>();
 
             #[inline(always)]
-            fn map_samples<D: Arithmetic>(src: &[u8], big_endian: bool, dst: &mut [Sink], change: impl Fn(D) -> D) {
+            fn map_samples<D: Arithmetic>(src: &[u8], big_endian: bool, _: bool, dst: &mut [Sink], change: impl Fn(D) -> D) {
                 let native = |stored| if big_endian { Self::from_be(stored) } else { Self::from_le(stored) };
                 view::map(src, dst, |stored| change(D::$nearest(native(stored).into())));
             }
@@ -97,35 +98,60 @@ impl Stored for I24 {
     const SAMPLE_TYPE: SampleType = SampleType::I24;
     const SAMPLE_BYTES: usize = 3;
 
-    /// Four samples are three words, which vectorise far better than twelve bytes.
+    /// The compiler makes one shuffle for each wide vector out of a block of bytes. For narrow vectors
+    /// it does far better with four samples as three words.
     #[inline(always)]
     fn map_samples<D: Arithmetic>(
         src: &[u8],
         big_endian: bool,
+        wide_vectors: bool,
         dst: &mut [Sink],
         change: impl Fn(D) -> D,
     ) {
+        const BLOCK: usize = 32;
         let from_top = |top: u32| change(D::nearest_to_i32(top.cast_signed() >> 8));
-        view::map(
-            src,
-            dst,
-            #[inline(always)]
-            |[a, b, c]: [u32; 3]| {
-                let [a, b, c, d] = if big_endian {
-                    let (a, b, c) = (u32::from_be(a), u32::from_be(b), u32::from_be(c));
-                    [a, a << 24 | b >> 8, b << 16 | c >> 16, c << 8]
-                } else {
-                    let (a, b, c) = (u32::from_le(a), u32::from_le(b), u32::from_le(c));
-                    [a << 8, b << 16 | a >> 16, c << 24 | b >> 8, c]
-                };
-                [from_top(a), from_top(b), from_top(c), from_top(d)]
-            },
-        );
-        let done = src.len() / 12 * 4;
+        // The lowest byte is dropped. A copy there keeps this a pure shuffle.
+        let widen = |[a, b, c]: [u8; 3]| if big_endian { [c, c, b, a] } else { [a, a, b, c] };
+        let from_bytes = |bytes| from_top(u32::from_le_bytes(bytes));
+        let step = if wide_vectors {
+            view::map(
+                src,
+                dst,
+                #[inline(always)]
+                |block: [[u8; 3]; BLOCK]| {
+                    let mut widened = [[0; 4]; BLOCK];
+                    for index in 0..BLOCK {
+                        widened[index] = widen(block[index]);
+                    }
+                    let mut values = [D::nearest_to_i32(0); BLOCK];
+                    for index in 0..BLOCK {
+                        values[index] = from_bytes(widened[index]);
+                    }
+                    values
+                },
+            );
+            BLOCK
+        } else {
+            view::map(
+                src,
+                dst,
+                #[inline(always)]
+                |[a, b, c]: [u32; 3]| {
+                    let [a, b, c, d] = if big_endian {
+                        let (a, b, c) = (u32::from_be(a), u32::from_be(b), u32::from_be(c));
+                        [a, a << 24 | b >> 8, b << 16 | c >> 16, c << 8]
+                    } else {
+                        let (a, b, c) = (u32::from_le(a), u32::from_le(b), u32::from_le(c));
+                        [a << 8, b << 16 | a >> 16, c << 24 | b >> 8, c]
+                    };
+                    [from_top(a), from_top(b), from_top(c), from_top(d)]
+                },
+            );
+            4
+        };
+        let done = src.len() / (3 * step) * step;
         let rest = dst.get_mut(done * size_of::<D>()..).unwrap_or_default();
-        view::map(src.as_chunks::<12>().1, rest, |[a, b, c]: [u8; 3]| {
-            from_top(u32::from_be_bytes(if big_endian { [a, b, c, 0] } else { [c, b, a, 0] }))
-        });
+        view::map(src.get(3 * done..).unwrap_or_default(), rest, |bytes| from_bytes(widen(bytes)));
     }
 }
 impl Sample for I24 {}
