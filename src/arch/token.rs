@@ -31,11 +31,24 @@ macro_rules! require {
 pub(super) use require;
 
 /// Defines a [`Token`] from one list of features, so that detection and code generation agree. Each
-/// feature with a name becomes a field that has pulp's safe wrappers of its intrinsics.
+/// field holds pulp's safe wrappers of the intrinsics of one more feature.
 macro_rules! token {
-    ($name:ident $(, $bare:tt)*; $($field:ident: $feature:tt),* $(,)?) => {
-        pulp::simd_type! {
-            pub(crate) struct $name { $($field: $feature),* }
+    ($name:ident: $($bare:tt),*; $($field:ident: $wrappers:ty = $feature:tt),* $(,)?) => {
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name {
+            $($field: $wrappers,)*
+            /// Keeps other modules from making the token.
+            _proof: (),
+        }
+
+        impl $name {
+            /// # Safety
+            /// The CPU has every feature of the token.
+            #[inline(always)]
+            pub(super) unsafe fn new_unchecked() -> Self {
+                // SAFETY: the caller's promise.
+                Self { $($field: unsafe { <$wrappers>::new_unchecked() },)* _proof: () }
+            }
         }
 
         impl PartialEq for $name {
@@ -53,7 +66,8 @@ macro_rules! token {
         impl $crate::arch::Detect for $name {
             #[inline]
             fn detect() -> Result<Self, &'static str> {
-                $crate::arch::token::require!($($bare,)* $($feature),*);
+                $crate::arch::token::require!($($feature),*);
+                $crate::arch::token::require!($($bare),*);
                 // SAFETY: the CPU has every feature.
                 Ok(unsafe { Self::new_unchecked() })
             }

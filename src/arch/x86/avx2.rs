@@ -1,6 +1,7 @@
 //! 256-bit vectors with AVX2 and F16C.
 
 use pulp::bytemuck::cast;
+use pulp::core_arch::x86 as wrappers;
 
 use super::intrinsics::*;
 use super::{GROUP_HALVES, f16_narrowing, opaque, shared_members};
@@ -10,9 +11,8 @@ use crate::arch::token::token;
 use crate::types::options::Rounding;
 
 token!(
-    Avx2;
-    avx2: "avx2", f16c: "f16c", avx: "avx", popcnt: "popcnt", sse42: "sse4.2", sse41: "sse4.1",
-    ssse3: "ssse3", sse3: "sse3", sse2: "sse2", sse: "sse",
+    Avx2: "f16c", "popcnt", "sse4.2", "sse4.1", "ssse3", "sse3", "sse2", "sse";
+    avx2: wrappers::Avx2 = "avx2", avx: wrappers::Avx = "avx",
 );
 
 type V = __m256i;

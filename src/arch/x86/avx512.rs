@@ -10,9 +10,8 @@ use crate::arch::token::token;
 use crate::types::options::Rounding;
 
 token!(
-    Avx512, "avx512f", "avx512bw", "avx512dq", "avx512vl";
-    bmi2: "bmi2", avx2: "avx2", fma: "fma", f16c: "f16c", avx: "avx", popcnt: "popcnt",
-    sse42: "sse4.2", sse41: "sse4.1", ssse3: "ssse3", sse3: "sse3", sse2: "sse2", sse: "sse",
+    Avx512: "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi2", "avx2", "fma", "f16c", "avx",
+    "popcnt", "sse4.2", "sse4.1", "ssse3", "sse3", "sse2", "sse";
 );
 
 type V = __m512i;

@@ -1,6 +1,7 @@
 //! 128-bit vectors with SSE4.2.
 
 use pulp::bytemuck::cast;
+use pulp::core_arch::x86 as wrappers;
 
 use super::intrinsics::*;
 use super::{GROUP_HALVES, opaque, shared_members};
@@ -9,9 +10,9 @@ use crate::arch::simd::{Absent, Simd};
 use crate::arch::token::token;
 
 token!(
-    Sse4;
-    sse41: "sse4.1", sse42: "sse4.2", popcnt: "popcnt", ssse3: "ssse3", sse3: "sse3",
-    sse2: "sse2", sse: "sse",
+    Sse4: "sse4.2", "popcnt", "sse3";
+    sse41: wrappers::Sse4_1 = "sse4.1", ssse3: wrappers::Ssse3 = "ssse3",
+    sse2: wrappers::Sse2 = "sse2", sse: wrappers::Sse = "sse",
 );
 
 type V = __m128i;

@@ -30,6 +30,7 @@ pub(super) trait Sizes: Kernel {
     const GEOMETRY: Geometry = Geometry::new(Self::SHAPE, Self::VECTOR);
     const BATCH: usize = Self::GEOMETRY.batch;
     const RUN: usize = Self::GEOMETRY.run;
+    const FITS_STAGE: bool = size_of::<Batch<Self::Lanes>>() <= STAGE_BYTES;
 }
 
 impl<K: Kernel> Sizes for K {}
@@ -239,8 +240,10 @@ pub(super) unsafe fn in_parts<K: Kernel>(
 pub(super) unsafe fn partial<K: Kernel>(kernel: K, start: Place, count: usize, foreign: Foreign) {
     #[inline(never)]
     unsafe fn staged<K: Kernel>(kernel: K, start: Place, count: usize, foreign: Foreign) {
-        const { assert!(Masks::<K>::PRESENT || size_of::<Batch<K::Lanes>>() <= STAGE_BYTES) };
-        // SAFETY: the caller's promise, and the assertion: a backend with masks never comes here.
+        const { assert!(Masks::<K>::PRESENT || K::FITS_STAGE) };
+        // `Optional` is a safe trait, so the buffer's size must not rest on what it answers.
+        assert!(K::FITS_STAGE, "a backend with masks did not give them");
+        // SAFETY: the caller's promise, and the assertion.
         unsafe { split::staged(&kernel, start, count, foreign) };
     }
 
