@@ -68,21 +68,22 @@ pub unsafe extern "C" fn lanecast_convert(
             .and(check_apart(&read, &reported))
             .and(check_apart(&written, &reported))?;
 
-        // SAFETY: the caller gives that much memory at each pointer, and none of it overlaps. Nothing
-        // reads the destination.
-        let counts = unsafe {
-            match (count, report.is_null()) {
-                (0, _) => Ok(Report::default()),
-                (_, true) => {
-                    let dst = from_raw_parts_mut(dst.cast(), written.len());
-                    converter
-                        .convert_bytes_uninit(from_raw_parts(src.cast(), read.len()), from, dst, to)
-                        .map(|_| Report::default())
+        let counts = if count == 0 {
+            Ok(Report::default())
+        } else {
+            // SAFETY: the caller gives that much memory at each pointer, and none of it overlaps. The
+            // destination is taken as uninitialised.
+            let (src, dst) = unsafe {
+                (
+                    from_raw_parts(src.cast(), read.len()),
+                    from_raw_parts_mut(dst.cast(), written.len()),
+                )
+            };
+            match report.is_null() {
+                true => {
+                    converter.convert_bytes_uninit(src, from, dst, to).map(|_| Report::default())
                 }
-                (_, false) => {
-                    let dst = from_raw_parts_mut(dst.cast(), written.len());
-                    converter.transcode(from_raw_parts(src.cast(), read.len()), from, dst, to)
-                }
+                false => converter.transcode_uninit(src, from, dst, to).map(|(_, counts)| counts),
             }
         };
         let Report { nan, overflowed, underflowed, inexact, .. } =

@@ -71,10 +71,22 @@ impl Converter {
         dst: &mut [u8],
         to: Format,
     ) -> Result<Report, Error> {
+        self.count_bytes(src, from, Sink::of(dst), to)
+    }
+
+    /// Writes all of `dst`, or else none of it.
+    #[inline]
+    pub(super) fn count_bytes(
+        self,
+        src: &[u8],
+        from: Format,
+        dst: &mut [Sink],
+        to: Format,
+    ) -> Result<Report, Error> {
         let (count, foreign) = check_formats(src, from, dst, to)?;
         let route = routes::general_conversion(from.dtype(), to.dtype());
         let request = Request { foreign, ..Request::REPORT.for_pair(from.dtype(), to.dtype()) };
-        Ok(self.follow(route, count, src, Sink::of(dst), request))
+        Ok(self.follow(route, count, src, dst, request))
     }
 
     /// As [`transcode`](Self::transcode), but faster, since nothing is counted.

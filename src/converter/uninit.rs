@@ -9,6 +9,7 @@ use super::Converter;
 use crate::types::dtype::Format;
 use crate::types::element::Float;
 use crate::types::error::Error;
+use crate::types::report::Report;
 use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 #[cfg(feature = "alloc")]
@@ -66,6 +67,35 @@ impl Converter {
         self.cast_bytes(src, from, Sink::of_uninit(dst), to)?;
         // SAFETY: `cast_bytes` succeeded, so it wrote every byte.
         Ok(unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) })
+    }
+
+    /// As [`transcode`](Self::transcode), into uninitialised memory, all of which it writes.
+    ///
+    /// ```
+    /// use core::mem::MaybeUninit;
+    /// use lanecast::{Converter, Dtype, Endian, Format};
+    ///
+    /// let [from, to] = [Dtype::F32, Dtype::F16].map(|dtype| Format::new(dtype, Endian::Big));
+    /// let mut buffer = [MaybeUninit::uninit(); 2];
+    /// let (bytes, report) =
+    ///     Converter::new().transcode_uninit(&1e6f32.to_be_bytes(), from, &mut buffer, to)?;
+    /// assert_eq!((&*bytes, report.overflowed), (&[0x7C, 0][..], 1));
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `src` is not a whole number of values, or `dst` is not the size of as many results.
+    #[inline]
+    pub fn transcode_uninit<'a>(
+        self,
+        src: &[u8],
+        from: Format,
+        dst: &'a mut [MaybeUninit<u8>],
+        to: Format,
+    ) -> Result<(&'a mut [u8], Report), Error> {
+        let report = self.count_bytes(src, from, Sink::of_uninit(dst), to)?;
+        // SAFETY: `count_bytes` succeeded, so it wrote every byte.
+        Ok((unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) }, report))
     }
 
     /// Converts into a new vector, as [`convert_to_vec`](crate::convert_to_vec) does with the
