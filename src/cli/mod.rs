@@ -7,6 +7,7 @@ mod commands;
 mod formats;
 mod globs;
 mod input;
+mod loaders;
 mod names;
 mod output;
 mod part;

@@ -13,7 +13,7 @@ use super::recipe::{Action, Step};
 use super::summary::{Losses, Quantized, Summary};
 use super::tensor::ByteRange;
 use super::terminal::progress;
-use super::values::{count_infinities, count_zeros};
+use super::values::{count_infinities, count_zeros, reaches_largest};
 use crate::converter::Infinity;
 use crate::types::view::slice_as;
 use crate::{Converter, Format, Report};
@@ -125,6 +125,7 @@ impl<'a> Pump<'a> {
         let overflowed = dequantizer.overflowed;
         let report = Report { overflowed, inexact: overflowed, ..Report::default() };
         self.caster.losses.add(Losses::new(0, 0, 0, report));
+        self.caster.losses.has_infinite_scale = dequantizer.has_infinite_scale;
         Ok(())
     }
 
@@ -151,6 +152,7 @@ impl Caster {
         let is_lost = self.converter.infinity_after(from.dtype(), to.dtype()) == Infinity::Nan;
         let infinities = if is_lost { count_infinities(block, from) } else { 0 };
         self.losses.add(Losses::new(count, zeros, infinities, report));
+        self.losses.reaches_largest |= reaches_largest(block, from);
         Ok(&self.converted)
     }
 }

@@ -23,9 +23,14 @@ pub(super) struct Losses {
     /// Results that are zero, the underflowed ones included.
     #[serde(skip)]
     zeros: u64,
+    #[serde(skip)]
+    pub(super) has_infinite_scale: bool,
+    /// A source of 8 bits has its type's largest magnitude.
+    #[serde(skip)]
+    pub(super) reaches_largest: bool,
 }
 
-fn is_zero(count: &u64) -> bool {
+pub(super) fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
@@ -42,6 +47,7 @@ impl Losses {
             inexact,
             zeros,
             infinity_to_nan: infinity_to_nan as u64,
+            ..Self::default()
         }
     }
 
@@ -130,6 +136,9 @@ pub(super) struct Conversions<'a> {
     pub(super) total: Losses,
     /// Only those with NaNs, overflows, underflows or lost infinities.
     pub(super) tensors: Vec<LossyTensor<'a>>,
+    /// The names of the FP8 tensors that were widened with no scale, and seem to need one.
+    #[serde(skip)]
+    pub(super) seemingly_scaled: Vec<&'a str>,
 }
 
 impl<'a> Conversions<'a> {
@@ -141,6 +150,7 @@ impl<'a> Conversions<'a> {
         losses: Losses,
     ) {
         self.total.add(losses);
+        self.seemingly_scaled.extend(tensor.name.as_deref().filter(|_| losses.reaches_largest));
         if losses.nan + losses.overflowed + losses.underflowed + losses.infinity_to_nan > 0 {
             self.tensors.push(LossyTensor { file, name: tensor.name.as_deref(), from, losses });
         }

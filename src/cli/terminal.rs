@@ -2,7 +2,8 @@
 //! closed stream is an error or is ignored, never a panic.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
@@ -12,7 +13,7 @@ use serde::Serialize;
 
 const NAME_LIMIT: usize = 160;
 const LINE_LIMIT: usize = 1600;
-const NAMES_IN_A_LIST: usize = 8;
+pub(super) const NAMES_IN_A_LIST: usize = 8;
 const CANNOT_WRITE: &str = "cannot write standard output";
 
 /// A name from a file, with its middle cut out if it is very long.
@@ -64,20 +65,21 @@ pub(super) fn print_verbatim(text: &[u8]) -> Result<()> {
 }
 
 /// Columns on standard output. The last one is not padded, so it suits names.
-pub(super) fn print_table<const N: usize>(
-    titles: [&str; N],
-    rows: impl Iterator<Item = [String; N]> + Clone,
+pub(super) fn print_table<Cells: Into<Vec<String>>>(
+    titles: &[&str],
+    rows: impl Iterator<Item = Cells> + Clone,
 ) -> Result<()> {
-    let rows = [titles.map(String::from)].into_iter().chain(rows);
-    let mut widths = [0; N];
+    let first = Vec::from_iter(titles.iter().map(|&title| title.to_owned()));
+    let rows = [first].into_iter().chain(rows.map(Into::into));
+    let mut widths = vec![0; titles.len()];
     for row in rows.clone() {
-        for (width, cell) in widths[..N - 1].iter_mut().zip(row) {
+        for (width, cell) in widths[..titles.len() - 1].iter_mut().zip(row) {
             *width = cell.chars().count().max(*width);
         }
     }
     print_buffered(|out| {
         rows.into_iter().try_for_each(|row| {
-            let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:>width$}"));
+            let cells = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:>width$}"));
             out.write_all(safe_line(cells.collect::<String>()).as_bytes())
         })
     })
@@ -121,18 +123,45 @@ pub(super) fn counted(count: impl Display, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
-/// A few of the names. Those that differ only in their numbers, as layers do, come last.
+/// A few of the names.
 pub(super) fn list(names: &[impl AsRef<str>]) -> String {
+    short_list(names, NAMES_IN_A_LIST)
+}
+
+/// Names that differ only in their layers' numbers are folded into one, with `*` for each number.
+/// Those that differ only in other digits come last.
+pub(super) fn short_list(names: &[impl AsRef<str>], most: usize) -> String {
+    // Each is a name, or a pattern and how many names it stands for.
+    let (mut entries, mut places) = (Vec::<(Cow<'_, str>, usize)>::new(), HashMap::new());
+    for name in names.iter().map(AsRef::as_ref) {
+        let words =
+            name.split('.').map(|word| if word.parse::<u64>().is_ok() { "*" } else { word });
+        match places.entry(Vec::from_iter(words).join(".")) {
+            Entry::Vacant(place) => {
+                place.insert(entries.len());
+                entries.push((name.into(), 1));
+            }
+            Entry::Occupied(place) => {
+                let (shown, count) = &mut entries[*place.get()];
+                if shown != name {
+                    *shown = place.key().clone().into();
+                }
+                *count += 1;
+            }
+        }
+    }
     let mut seen = HashSet::new();
-    let (first, repeats): (Vec<&str>, Vec<&str>) = names
-        .iter()
-        .map(AsRef::as_ref)
-        .partition(|name| seen.insert(name.replace(char::is_numeric, "")));
-    let shown: Vec<_> =
-        first.into_iter().chain(repeats).take(NAMES_IN_A_LIST).map(shorten).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+    let (first, repeats): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|(name, _)| seen.insert(name.replace(char::is_numeric, "")));
+    let entries = Vec::from_iter(first.into_iter().chain(repeats).take(most));
+    let shown = entries.iter().map(|(name, count)| match count {
+        1 => shorten(name),
+        _ => format!("{} ({count})", shorten(name)).into(),
+    });
+    let shown = Vec::from_iter(shown).join(", ");
+    match names.len() - entries.iter().map(|(_, count)| count).sum::<usize>() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

@@ -26,6 +26,13 @@ pub(super) fn count_infinities(bytes: &[u8], format: Format) -> usize {
     if layout.has_infinity() { count_either(bytes, format, infinities) } else { 0 }
 }
 
+/// Whether the values have 8 bits, and one has its type's largest finite magnitude.
+pub(super) fn reaches_largest(bytes: &[u8], format: Format) -> bool {
+    let layout = format.dtype().layout();
+    let largest = [layout.largest(), layout.largest() | layout.sign()];
+    format.dtype().size() == 1 && count_either(bytes, format, largest) > 0
+}
+
 fn count_either(bytes: &[u8], format: Format, wanted: [u64; 2]) -> usize {
     #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
     fn count<const N: usize>(bytes: &[u8], [a, b]: [[u8; N]; 2]) -> usize {
@@ -123,12 +130,12 @@ impl Norm {
         }
     }
 
-    /// The ratio of two root sums of squares. It is 0 if this one is, whatever the other.
+    /// The ratio of two root sums of squares. It is 0 exactly if this one is, whatever the other.
     pub(super) fn relative_to(self, base: Self) -> f64 {
         if self.largest == 0.0 {
             return 0.0;
         }
-        self.largest / base.largest * (self.squares / base.squares).sqrt()
+        (self.largest / base.largest * (self.squares / base.squares).sqrt()).max(0f64.next_up())
     }
 }
 

@@ -6,8 +6,9 @@ use std::path::Path;
 use indicatif::DecimalBytes;
 
 use super::formats::{Content, File, Model, steps_in_file};
+use super::input::Inputs;
 use super::names::{DTYPES, value_named};
-use super::quantised::Quantised;
+use super::quantised::{Quantised, way_to_plain};
 use super::recipe::{Action, Step};
 use super::summary::Conversions;
 use super::terminal::{counted, list, shorten};
@@ -60,8 +61,9 @@ pub(super) fn about_types(
     model: &Model,
     quantised: &Quantised,
     recipe: &[Step<'_>],
+    inputs: &mut Inputs,
 ) -> Vec<String> {
-    let mut warnings = Vec::from_iter(quantised_tensors(model, quantised));
+    let mut warnings = Vec::from_iter(quantised_tensors(model, quantised, inputs));
     warnings.extend(cast_without_scales(model, recipe));
     warnings.extend(wide_on_purpose(recipe, quantised));
     warnings
@@ -119,6 +121,19 @@ pub(super) fn emptied_tensors(
     })
 }
 
+/// A scale is chosen so that its weight's largest value becomes the type's. A plain cast hardly
+/// ever gives that value.
+pub(super) fn seemingly_scaled(names: &[&str]) -> Option<String> {
+    (!names.is_empty()).then(|| {
+        format!(
+            "no scale was found for these, but they reach exactly their type's largest value, as \
+             scaled weights do: {}; the values are probably wrong, so look for the scales in the \
+             model's other files",
+            list(names)
+        )
+    })
+}
+
 /// What `--strict` refuses.
 pub(super) fn lost_range(model: &Model, summary: &Conversions<'_>, target: Target) -> Vec<String> {
     overflow(model, summary, target)
@@ -154,6 +169,15 @@ fn overflow(model: &Model, summary: &Conversions<'_>, target: Target) -> Option<
         (false, false) => "",
     };
     let (values, to) = (counted(count, "value"), target.to.name());
+    let infinite = summary.tensors.iter().filter(|tensor| tensor.losses.has_infinite_scale);
+    let infinite = Vec::from_iter(infinite.filter_map(|tensor| tensor.name));
+    if !infinite.is_empty() {
+        return Some(format!(
+            "{values} overflowed {to} or had an infinite scale, which no type can make up for: {}; \
+             the model is damaged, so quantise it again",
+            list(&infinite)
+        ));
+    }
     Some(format!("{values} overflowed {to}{outcome}; consider {}", remedies.join(", or ")))
 }
 
@@ -175,14 +199,15 @@ pub(super) fn big_endian_bf16(model: &Model, recipe: &[Step<'_>]) -> Option<Stri
     })
 }
 
-fn quantised_tensors(model: &Model, quantised: &Quantised) -> Option<String> {
+fn quantised_tensors(model: &Model, quantised: &Quantised, inputs: &mut Inputs) -> Option<String> {
     let first = quantised.tensors.iter().position(|&stays| stays)?;
     Some(format!(
         "the model is quantised ({}): {} left unchanged, such as {}, and only the rest is converted; \
-         for plain floats, run `lanecast dequantize`",
+         for plain floats, {}",
         shorten(quantised.method.as_deref()?),
         counted(quantised.count(), "quantised tensor"),
         model.tensors[first].label(),
+        way_to_plain(model, quantised, inputs),
     ))
 }
 

@@ -14,7 +14,13 @@ fn every_layout_gives_its_values_and_nothing_else() {
         let scratch = folder(&case.config, &[case.tensors.clone(), plain()].concat());
         for (to, option) in [("BF16", ""), ("F16", " --to f16"), ("F32", " --to f32")] {
             let run = scratch.succeeds(&format!("dequantize in {to} --json{option}"));
-            run.assert_no_warning();
+            // Dropped tensors of more than one value are named.
+            let is_large =
+                |tensor: &&Stored| tensor.name.contains("_scale") && tensor.bytes.len() > 4;
+            match case.tensors[2..].iter().find(is_large) {
+                Some(dropped) => run.assert_warned(&["dropped", &dropped.name]),
+                None => run.assert_no_warning(),
+            }
             let want = by_name(plain().into_iter().chain([case.result(to)]));
             assert_eq!(
                 tensors(&scratch.read(&format!("{to}/model.safetensors"))),

@@ -151,3 +151,26 @@ fn it_takes_whatever_convert_takes() {
     scratch.write("fortran.npy", npy("'<f4'", "True", "(2, 2)", &values));
     scratch.fails("diff a.npy fortran.npy", 1, "fortran.npy is in Fortran order");
 }
+
+#[test]
+fn a_tolerance_of_zero_sees_every_difference() {
+    let double = |value: f64| ("F64", value.to_le_bytes());
+    for (a, b, error) in [
+        (("I64", ((1i64 << 53) + 1).to_le_bytes()), double(2f64.powi(53)), 1.0),
+        (("I64", (-(1i64 << 53) - 2).to_le_bytes()), double(-2f64.powi(53) - 2.0), 0.0),
+        (("U64", u64::MAX.to_le_bytes()), double(2f64.powi(64)), 1.0),
+        (double(0.0), double(1e-300), 1e-300),
+    ] {
+        let scratch = Scratch::new();
+        for (name, (dtype, bytes)) in [("a.sft", a), ("b.sft", b)] {
+            // Beside a huge value, a tiny error is less than the least relative one.
+            let first = if a.0 == "F64" { 1e300f64.to_le_bytes() } else { [0; 8] };
+            scratch.write(name, model(&[("x", dtype, &[2], &[first, bytes].concat())]));
+        }
+        for sides in ["a.sft b.sft", "b.sft a.sft"] {
+            let run = scratch.run(&format!("diff {sides} --tolerance 0 --json"));
+            assert_eq!(run.json()["tensors"][0]["max_abs_error"], error);
+            assert_eq!(run.status, Some((error > 0.0).into()));
+        }
+    }
+}

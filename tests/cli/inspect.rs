@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use crate::checkpoints::{Stored, file};
 use crate::support::{Scratch, halves, matrices, model, npy, singles};
 
 fn mixed() -> Scratch {
@@ -38,7 +39,7 @@ fn json_has_the_documented_keys() {
     };
     let (a, b) = ("in/a.safetensors", "in/b.safetensors");
     let share = |bytes| json!({"tensors": 1, "bytes": bytes});
-    let want = json!({
+    let mut want = json!({
         "input": "in", "input_bytes": scratch.read(a).len() + scratch.read(b).len(),
         "types": {"i64": share(8), "f32": share(400_000), "f16": share(8), "f64": share(8), "bf16": share(0)},
         "quantization": null, "warnings": [],
@@ -50,6 +51,7 @@ fn json_has_the_documented_keys() {
             float(b, "empty", "bf16", json!([0]), 0, 0.0, [0, 0, 0]),
         ],
     });
+    want["tensors"][2]["infinite"] = 1.into();
     assert_eq!(scratch.succeeds("inspect in --json").json(), want);
     assert_eq!(scratch.names(), ["in"]);
 }
@@ -106,4 +108,38 @@ fn it_takes_whatever_convert_takes() {
     scratch
         .piped("inspect - --format npy", &integers[..integers.len() - 1])
         .assert_failed(1, "truncated");
+}
+
+#[test]
+fn infinities_and_the_nans_of_scales_are_shown() {
+    let scratch = mixed();
+    let text = scratch.succeeds("inspect in/b.safetensors").text().to_owned();
+    assert!(
+        text.contains("NaNs are in 1, and infinities in 1\n") && text.contains("infinite  tensor"),
+        "{text}"
+    );
+    for (codes, scale) in [
+        ("m.weight_packed:U8:2x16", ("m.weight_scale", "U8")),
+        ("m.weight:I8:2x16", ("m.scale", "F8_E8M0")),
+    ] {
+        let tensors =
+            [Stored::parse(codes), Stored::new(scale.0, scale.1, &[2, 1], vec![128, 255])];
+        let rows = Scratch::with("in.sft", file(&tensors)).succeeds("inspect in.sft --json").json()
+            ["tensors"]
+            .take();
+        assert_eq!((&rows[1]["nan"], &rows[1]["max_abs"]), (&json!(1), &json!(2.0)));
+        assert_eq!(rows[0]["dequantized"]["nan"], 32);
+    }
+}
+
+#[test]
+fn what_f16_loses_of_a_weight_is_what_dequantize_counts() {
+    let codes = Stored::floats("m.weight", "F8_E4M3", &[3, 2], &[448.0, 1.0, 2.0, 0.5, 448.0, 1.0]);
+    let scales = Stored::floats("m.weight_scale", "F32", &[3, 1], &[1e3, 1e-9, 1e37]);
+    let scratch = Scratch::with("in.sft", file(&[codes, scales]));
+    let row = scratch.succeeds("inspect in.sft --json").json()["tensors"][0].take();
+    let counted = scratch.succeeds("dequantize in.sft out.sft --to f16 --json").json();
+    assert_eq!([&row["f16_overflowed"], &row["f16_underflowed"]], [3, 2]);
+    assert_eq!([&counted["overflowed"], &counted["underflowed"]], [3, 2]);
+    assert_eq!((&row["max_abs"], &row["dequantized"]["infinite"]), (&json!(448.0), &json!(1)));
 }

@@ -138,26 +138,26 @@ fn a_dry_run_gives_the_same_summary_and_creates_nothing() {
     assert_eq!(scratch.succeeds("convert raw - --from f32 --to f16 --dry-run").stdout, b"");
 }
 
-/// Every `fsync` of the command fails with `errno`.
+/// Each of the command's system `calls` fails with its `errno`.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]
-fn with_failing_sync(scratch: &Scratch, arguments: &str, errno: i32) -> Run {
+fn with_failing(calls: &[(libc::c_long, i32)], scratch: &Scratch, arguments: &str) -> Run {
     use std::os::unix::process::CommandExt;
 
     use libc::*;
 
     let rule = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut rules = [
-        rule(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        rule(BPF_JMP | BPF_JEQ | BPF_K, 1, SYS_fsync as u32),
-        rule(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | errno as u32),
-        rule(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
-    ];
+    let mut rules = vec![rule(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
+    for &(call, errno) in calls {
+        rules.push(rule(BPF_JMP | BPF_JEQ | BPF_K, 1, call as u32));
+        rules.push(rule(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | errno as u32));
+    }
+    rules.push(rule(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW));
     let mut command = scratch.command(arguments);
     // SAFETY: `prctl` may be called after a fork, and the program outlives the call.
     unsafe {
         command.pre_exec(move || {
-            let program = sock_fprog { len: 4, filter: rules.as_mut_ptr() };
+            let program = sock_fprog { len: rules.len() as u16, filter: rules.as_mut_ptr() };
             let failed = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
                 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &raw const program) != 0;
             if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
@@ -171,13 +171,46 @@ fn with_failing_sync(scratch: &Scratch, arguments: &str, errno: i32) -> Run {
 fn a_file_system_that_cannot_sync_is_no_failure_but_a_failed_sync_is() {
     for errno in [libc::ENOTSUP, libc::EINVAL, libc::ENOSYS, libc::ENOTTY] {
         let scratch = Scratch::with("in", [1, 2]);
-        assert_eq!(with_failing_sync(&scratch, "swap in out --width 2", errno).status, Some(0));
+        assert_eq!(
+            with_failing(&[(libc::SYS_fsync, errno)], &scratch, "swap in out --width 2").status,
+            Some(0)
+        );
         assert_eq!(scratch.read("out"), [2, 1]);
     }
     for errno in [libc::EIO, libc::ENOSPC] {
         let scratch = Scratch::with("in", [1, 2]);
-        with_failing_sync(&scratch, "swap in out --width 2", errno)
+        with_failing(&[(libc::SYS_fsync, errno)], &scratch, "swap in out --width 2")
             .assert_failed(1, "cannot write out");
         assert_eq!(scratch.names(), ["in"]);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_system_needs_only_a_plain_rename() {
+    let scratch = Scratch::with("in", [1, 2]);
+    let calls = [(libc::SYS_renameat2, libc::EINVAL), (libc::SYS_linkat, libc::EPERM)];
+    assert_eq!(with_failing(&calls, &scratch, "swap in out --width 2").status, Some(0));
+    assert_eq!((scratch.read("out"), scratch.names().len()), (vec![2, 1], 2));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_dry_run_refuses_a_place_that_cannot_be_written() {
+    let scratch = Scratch::with("in/a.safetensors", model(&[]));
+    for paths in ["in /proc/out", "in/a.safetensors /proc/out.safetensors"] {
+        scratch.fails(&format!("convert {paths} --to f16 --dry-run"), 1, "cannot write /proc/out");
+    }
+}
+
+#[test]
+fn no_draft_stays_when_files_cannot_be_opened() {
+    let scratch = Scratch::with("in/sub/a.safetensors", vectors(&[("a", &[1.0])]));
+    let statuses = Vec::from_iter((4..12).map(|limit| {
+        let run = scratch
+            .shell(&format!("(ulimit -n {limit}; exec $0 convert in out --to f16) && rm -r out"));
+        assert_eq!(scratch.names(), ["in"], "{limit}: {}", run.stderr);
+        run.status
+    }));
+    assert!(statuses.contains(&Some(0)) && statuses.contains(&Some(1)), "{statuses:?}");
 }

@@ -72,3 +72,23 @@ fn the_parts_are_balanced_and_make_up_the_whole() {
         assert!(run.status == Some(2) && run.stderr.contains("K from 1 to N"), "{}", run.stderr);
     }
 }
+
+#[test]
+fn no_part_and_no_draft_counts_as_input() {
+    let scratch = folder(&Value::Null, &parse("a:F32:100"));
+    scratch.write("in/other.safetensors", file(&parse("b:F32:100")));
+    scratch.succeeds("convert in whole --to f16");
+    for out in ["in/part-1", "./in/../in/part-1/"] {
+        scratch.fails(&format!("convert in {out} --to f16 --part 1/2"), 2, "OUT lies inside IN");
+    }
+    scratch.write("in/.lanecast-a1B2c3.tmp/model.safetensors", "half of it");
+    scratch.write("in/.lanecast-d4E5f6.tmp", "half of it");
+    let mut joined = BTreeMap::new();
+    for part in 1..=2 {
+        scratch.succeeds(&format!(
+            "convert in in/part-{part} --to f16 --part {part}/2 --exclude part-*"
+        ));
+        joined.extend(files(&scratch.path(&format!("in/part-{part}"))));
+    }
+    assert!(joined == files(&scratch.path("whole")));
+}

@@ -53,7 +53,7 @@ fn expected(weight: &Stored, scheme: &str) -> Case {
     Case { layout: "", config: Value::Null, tensors, block }
 }
 
-fn config(scratch: &Scratch, folder: &str) -> Value {
+pub(crate) fn config(scratch: &Scratch, folder: &str) -> Value {
     serde_json::from_slice::<Value>(&scratch.read(&format!("{folder}/config.json"))).unwrap()["quantization_config"].take()
 }
 
@@ -145,7 +145,7 @@ fn a_tiny_scale_is_rounded_up_and_zeros_stay_zeros() {
 
 #[test]
 fn only_linear_layers_are_chosen_and_the_config_lists_the_rest() {
-    let list = "l.q_proj.weight:BF16:128x128 l.k_proj.weight:BF16:128x128 l.v_proj.weight:BF16:100x128 \
+    let list = "l.o_proj.weight:BF16:128x128 l.k_proj.weight:BF16:128x128 l.v_proj.weight:BF16:100x128 \
         l.c_attn.weight:BF16:128x128 l.fc.weight:BF16:128x128 l.my_q_proj.weight:BF16:128x128 l.norm.weight:BF16:128 \
         l.experts.down_proj:BF16:2x2x2";
     let scratch = folder(&Value::Null, &parse(list));
@@ -153,9 +153,10 @@ fn only_linear_layers_are_chosen_and_the_config_lists_the_rest() {
     let run = scratch.succeeds(
         "quantize in out --scheme fp8-block --include *.fc --keep *k_proj.weight --keep x --json",
     );
-    run.assert_warned(&["--keep 'x' matches no tensor"]);
+    let [unmatched, included] = run.warnings()[..] else { panic!("{}", run.stderr) };
+    assert!(unmatched.contains("--keep 'x' matches no tensor") && included.contains("l.fc.weight"));
     assert!(
-        run.stderr.contains("2 weights to fp8-block: l.q_proj.weight, l.fc.weight\n"),
+        run.stderr.contains("2 weights to fp8-block: l.o_proj.weight, l.fc.weight\n"),
         "{}",
         run.stderr
     );
@@ -181,7 +182,14 @@ fn only_linear_layers_are_chosen_and_the_config_lists_the_rest() {
     scratch.succeeds("quantize in rows --scheme fp8-row");
     assert_eq!(
         config(&scratch, "rows")["ignore"],
-        json!(["l.c_attn", "l.experts", "l.fc", "l.my_q_proj", "lm_head"])
+        json!([
+            "l.c_attn",
+            "l.experts",
+            "l.fc",
+            "l.my_q_proj",
+            "lm_head",
+            r"re:(.*\.)?experts\..*"
+        ])
     );
 }
 
@@ -192,7 +200,13 @@ fn the_experts_of_a_layer_are_left_together() {
     let run = scratch.succeeds("quantize in rows --scheme fp8-row --keep a.*.0.w1 --json");
     run.assert_no_warning();
     assert_eq!(run.json()["left"][1]["reason"], "other_expert");
-    let want = json!(["a.experts", "a.experts.0.w1", "a.experts.1.w1", "lm_head"]);
+    let want = json!([
+        "a.experts",
+        "a.experts.0.w1",
+        "a.experts.1.w1",
+        "lm_head",
+        r"re:(.*\.)?a\.experts\..*"
+    ]);
     assert_eq!(config(&scratch, "rows")["ignore"], want);
     scratch.succeeds("quantize in all --scheme mxfp4").assert_no_warning();
     scratch

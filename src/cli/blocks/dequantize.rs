@@ -23,8 +23,9 @@ pub(crate) struct Dequantizer<'a> {
     /// The bytes of a piece's codes, and of its scales.
     stored: [Vec<u8>; 2],
     scales: Vec<f32>,
-    /// Products that were too large for f32.
+    /// Products that were too large for f32, and values that an infinite scale has ruined.
     pub(crate) overflowed: usize,
+    pub(crate) has_infinite_scale: bool,
 }
 
 impl<'a> Dequantizer<'a> {
@@ -40,7 +41,15 @@ impl<'a> Dequantizer<'a> {
             widen_scales(stored, &tensor.storage, &mut global_scale)?;
         }
         let (stored, scales) = Default::default();
-        Ok(Self { weight, converter, global_scale, stored, scales, overflowed: 0 })
+        Ok(Self {
+            weight,
+            converter,
+            global_scale,
+            stored,
+            scales,
+            overflowed: 0,
+            has_infinite_scale: false,
+        })
     }
 
     /// Gives all values of the result. They come in order unless it is a tall transposed one.
@@ -111,11 +120,14 @@ impl<'a> Dequantizer<'a> {
         };
         let report = dequantize(self, codes, blocks, values)?;
         // No code is meant to be infinite, so a scale that is has overflowed already.
-        self.overflowed +=
-            match self.scales.iter().fold(false, |any, scale| any | scale.is_infinite()) {
-                true => values.iter().filter(|value| value.is_infinite()).count(),
-                false => report.overflowed,
-            };
+        let is_infinite = self.scales.iter().fold(false, |any, scale| any | scale.is_infinite());
+        self.has_infinite_scale |= is_infinite || global.is_infinite();
+        self.overflowed += match is_infinite {
+            // Divided by it, every scale is zero.
+            _ if global.is_infinite() => values.len(),
+            true => values.iter().filter(|value| value.is_infinite()).count(),
+            false => report.overflowed,
+        };
         Ok(())
     }
 

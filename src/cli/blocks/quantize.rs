@@ -15,7 +15,9 @@ use crate::cli::values::squares_and_errors;
 use crate::reference::blocks::Scaling;
 use crate::types::layout::Small;
 use crate::types::view::{slice_as, slice_as_mut};
-use crate::{BlockCode, Converter, Dtype, F4x2, F8E4M3, F16, Format, Rounding, ScaleRule};
+use crate::{
+    Bf16, BlockCode, Converter, Dtype, F4x2, F8E4M3, F16, Float, Format, Rounding, ScaleRule,
+};
 
 /// A stripe of more bytes is read twice: for its scales, and for its codes.
 const HELD_BYTES: usize = 16 << 20;
@@ -146,8 +148,9 @@ impl Quantizer {
         self.scales.resize(maxima.len(), 0.0);
         let stored = &mut self.waiting_scales[start..];
         if let Storage::Float(format) = *storage {
+            let greatest = greatest_scale(format.dtype());
             for (scale, &largest) in self.scales.iter_mut().zip(maxima) {
-                *scale = never_zero_in(format.dtype(), scaling.single(largest));
+                *scale = never_zero_in(format.dtype(), scaling.single(largest)).min(greatest);
             }
             self.converter.convert_bytes(slice_as(&self.scales), SINGLES, stored, format)?;
         } else {
@@ -166,6 +169,19 @@ impl Quantizer {
         converter.quantize_with_scales(values, piece.blocks, scales, codes)?;
         converter.dequantize(codes, scales, piece.blocks, restored)?;
         Ok(squares_and_errors(values, restored, *largest))
+    }
+}
+
+/// The greatest scale of `dtype` under which E4M3's largest code reads back as finite in that type.
+fn greatest_scale(dtype: Dtype) -> f32 {
+    fn below<T: Float>(limit: f64) -> f32 {
+        let downward = Converter::new().with_rounding(Rounding::TowardZero);
+        downward.convert_one(downward.convert_one::<f64, T>(limit / F8E4M3::MAX.to_f64()))
+    }
+    match dtype {
+        Dtype::F16 => below::<F16>(F16::MAX.to_f64()),
+        Dtype::Bf16 => below::<Bf16>(Bf16::MAX.to_f64()),
+        _ => below::<f32>(f32::MAX.into()),
     }
 }
 

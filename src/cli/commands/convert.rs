@@ -13,7 +13,7 @@ use crate::cli::{recipe, warnings};
 
 pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     let job = Job::new(&args.input, &args.output, &args.run, args.strict)?;
-    let (model, inputs) = Model::read(&args.input)?;
+    let (model, mut inputs) = Model::read(&args.input)?;
     model.check_claims(&args.input)?;
     model.check_typed()?;
     Usage::refuse([
@@ -31,9 +31,9 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     let mut keep = Globs::new("--keep", &args.keep)?;
     let recipe = recipe::convert::recipe(&model, &quantised, args, &mut keep)?;
     let plan = model.plan(&recipe, |_| Quantization::Keep)?;
-    let mut warnings: Vec<String> = keep.unmatched("tensor").collect();
+    let mut warnings = keep.unmatched("tensor", &model.tensors);
     warnings.extend(model.all_warnings());
-    warnings.extend(warnings::about_types(&model, &quantised, &recipe));
+    warnings.extend(warnings::about_types(&model, &quantised, &recipe, &mut inputs));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
 
     let target = Target {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::job::Job;
+use super::job::{Dequantized, Job};
 use crate::cli::args::{DequantizeArgs, InputArgs};
 use crate::cli::blocks::comes_in_order;
 use crate::cli::formats::{Model, Quantization};
@@ -11,7 +11,7 @@ use crate::cli::input::{self, is_standard_stream};
 use crate::cli::quantised::{Quantised, Role, find_roles};
 use crate::cli::recipe::{Action, Step};
 use crate::cli::warnings::Target;
-use crate::cli::{recipe, warnings};
+use crate::cli::{loaders, recipe, warnings};
 use crate::{Endian, Format, Rounding};
 
 pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
@@ -22,7 +22,7 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     let name = input::name(&input.path);
     let is_quantised = found.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare));
     ensure!(is_quantised, "{name}: nothing to dequantise: no tensor is quantised");
-    let mut keep = Globs::new("--keep", &args.keep)?;
+    let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
     let still_quantised = recipe::dequantize::keep(&model, &mut found, &mut keep);
     let layouts = found.layouts();
     ensure!(
@@ -43,10 +43,14 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     let plan = model.plan(&recipe, |folder| {
         if still_quantised.contains(folder) { Quantization::Keep } else { Quantization::Remove }
     })?;
-    let mut warnings: Vec<String> = keep.unmatched("quantised tensor").collect();
+    let mut warnings = keep.unmatched("quantised tensor", &model.tensors);
+    warnings.extend(found.ignored_block(args.block.block));
     warnings.extend(model.all_warnings());
     warnings.extend((!still_quantised.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
+    warnings.extend(found.doubts.iter().cloned());
     warnings.extend(found.doubtful_bare(&model));
+    warnings.extend(found.doubtful_leftovers(&model));
+    warnings.extend(loaders::unfused_experts(&model, &recipe));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
 
     let target = Target {
@@ -56,5 +60,9 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         rounding: Rounding::NearestEven,
     };
     let written = job.run(&model, plan, inputs, args.run.converter(), warnings)?;
-    written.finish_conversion(&model, target, Some(layouts))
+    written.finish_conversion(
+        &model,
+        target,
+        Some(Dequantized { layouts, dropped: found.dropped(&model) }),
+    )
 }

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use crate::Converter;
 use crate::cli::args::{InputArgs, OutputArgs, RunArgs, Usage};
-use crate::cli::formats::{FilePlan, Model, check_output_name, is_lone};
+use crate::cli::formats::{FilePlan, Model, check_output_name, is_lone, is_read_back};
 use crate::cli::input::{Inputs, is_standard_stream};
 use crate::cli::output::Output;
 use crate::cli::summary::{Conversions, Sizes, Summary};
-use crate::cli::terminal::{counted, note, print_json, warn};
+use crate::cli::terminal::{counted, note, print_json, shorten, warn};
 use crate::cli::warnings::Target;
 use crate::cli::{pump, warnings};
 
@@ -34,10 +34,28 @@ struct Json<'a, T> {
 #[derive(Serialize)]
 struct Converted<'a> {
     to: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    layouts: Option<BTreeMap<String, usize>>,
+    #[serde(flatten)]
+    dequantized: Option<Dequantized<'a>>,
     #[serde(flatten)]
     conversions: &'a Conversions<'a>,
+}
+
+/// How many tensors of the whole model have each layout, and how many of each kind are dropped.
+#[derive(Serialize)]
+pub(super) struct Dequantized<'a> {
+    pub(super) layouts: BTreeMap<String, usize>,
+    pub(super) dropped: BTreeMap<&'a str, usize>,
+}
+
+impl Dequantized<'_> {
+    fn print(&self) {
+        for (layout, &count) in &self.layouts {
+            note(format_args!("{layout}: {}", counted(count, "tensor")));
+        }
+        for (kind, &count) in &self.dropped {
+            note(format_args!("dropped {}: {}", shorten(kind), counted(count, "tensor")));
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +79,7 @@ impl<'a> Job<'a> {
         output: &'a OutputArgs,
         args: &'a RunArgs,
         strict: bool,
-    ) -> Result<Self, Usage> {
+    ) -> Result<Self> {
         let to_stdout = is_standard_stream(&output.path) && !args.dry_run;
         Usage::refuse([
             (
@@ -72,6 +90,11 @@ impl<'a> Job<'a> {
             (
                 is_lone(&input.path) && args.part.is_some(),
                 "--part shares the files of a folder, but IN is not one",
+            ),
+            (
+                args.part.is_some() && is_read_back(input, &output.path)?,
+                "OUT lies inside IN, where the other parts would count it as input and some files \
+                 would be in no part; put the parts elsewhere, or --exclude them all",
             ),
         ])?;
         Ok(Self { input, output, args })
@@ -127,7 +150,7 @@ impl Written<'_> {
         mut self,
         model: &Model,
         target: Target,
-        layouts: Option<BTreeMap<String, usize>>,
+        dequantized: Option<Dequantized<'_>>,
     ) -> Result<()> {
         let mut lost_range = warnings::lost_range(model, &self.summary.conversions, target);
         let is_refused = target.strict && !lost_range.is_empty();
@@ -139,17 +162,16 @@ impl Written<'_> {
         }
         let conversions = &self.summary.conversions;
         if is_refused || !self.job.output.quiet {
-            for (layout, &count) in layouts.iter().flatten() {
-                note(format_args!("{layout}: {}", counted(count, "tensor")));
-            }
+            dequantized.iter().for_each(Dequantized::print);
             conversions.print(target.to, model.folders.is_some());
         }
         let printed = self.warnings.len();
+        self.warnings.extend(warnings::seemingly_scaled(&conversions.seemingly_scaled));
         self.warnings.extend(
             warnings::emptied_tensors(model, conversions, target).into_iter().chain(lost_range),
         );
         warn(&self.warnings[printed..]);
-        self.print_json(Converted { to: target.to.name(), layouts, conversions })?;
+        self.print_json(Converted { to: target.to.name(), dequantized, conversions })?;
         match refusal {
             Some(advice) => bail!("nothing was written, because of --strict: {advice}"),
             None => Ok(()),

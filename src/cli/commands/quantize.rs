@@ -1,6 +1,6 @@
 //! `lanecast quantize`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,14 +8,15 @@ use serde::Serialize;
 
 use super::job::Job;
 use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
-use crate::cli::formats::{Content, Model, Quantization, is_lone};
+use crate::cli::formats::{Config, ConfigFile, Content, Model, Quantization, is_lone};
 use crate::cli::globs::Globs;
-use crate::cli::quantised::{Quantised, Scheme};
+use crate::cli::input::Inputs;
+use crate::cli::quantised::{Quantised, Scheme, way_to_plain};
 use crate::cli::recipe::plain_modules;
-use crate::cli::recipe::quantize::{Choice, Reason, choose, recipe, unloadable_experts};
+use crate::cli::recipe::quantize::{Choice, Reason, choose, recipe};
 use crate::cli::summary::Quantized;
-use crate::cli::terminal::{counted, list, note, number, shorten};
-use crate::cli::warnings;
+use crate::cli::terminal::{NAMES_IN_A_LIST, counted, list, note, number, short_list, shorten};
+use crate::cli::{loaders, warnings};
 
 /// How many errors the text shows.
 const SHOWN: usize = 5;
@@ -27,6 +28,7 @@ struct Json<'a> {
     scheme: &'a str,
     quantized: &'a [Quantized<'a>],
     left: &'a [Left<'a>],
+    notes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -43,32 +45,33 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         "IN must be a model folder: a loader needs the scheme in its config.json",
     )])?;
     let job = Job::new(&input, &args.output, &args.run, false)?;
-    let (model, inputs) = Model::read(&input)?;
-    check_plain(&model, &input.path)?;
+    let (model, mut inputs) = Model::read(&input)?;
+    let config = plain_config(&model, &mut inputs, &input.path)?;
 
-    let mut include = Globs::new("--include", &args.include)?;
-    let mut keep = Globs::new("--keep", &args.keep)?;
-    let choices = choose(&model, scheme, &mut include, &mut keep);
+    let mut include = Globs::new("--include", &args.include)?.with_modules();
+    let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
+    let choices = choose(&model, config, scheme, &mut include, &mut keep);
     let left = Vec::from_iter(model.tensors.iter().zip(&choices).filter_map(|(tensor, choice)| {
         let &Choice::Leave(reason) = choice else { return None };
         Some(Left { file: &model.file_of(tensor).name, name: tensor.name(), reason })
     }));
-    let mut warnings = Vec::from_iter(include.unmatched("tensor").chain(keep.unmatched("tensor")));
-    if !choices.iter().any(|choice| matches!(choice, Choice::Quantize(..))) {
-        let causes = Vec::from_iter(warnings.into_iter().chain(explain(&left, scheme)));
-        let causes = if causes.is_empty() { "it has no matrix".into() } else { causes.join(". ") };
-        bail!("{}: no weight is chosen: {causes}", input.path.display());
+    let mut warnings =
+        [include, keep].map(|globs| globs.unmatched("tensor", &model.tensors)).concat();
+    let remedies = remedies(&left);
+    if !choices.iter().any(Choice::is_quantize) {
+        let mut causes = Vec::from_iter(explain(&left, scheme, 1).chain(remedies).chain(warnings));
+        causes.extend(causes.is_empty().then(|| "it has no matrix".into()));
+        bail!("{}: no weight is chosen: {}", input.path.display(), causes.join("; "));
     }
 
-    let (recipe, config) = (
-        recipe(&model, &choices, scheme),
-        (scheme.config)(&plain_modules::list(&model, &choices, scheme)),
-    );
-    let plan = model.plan(&recipe, |folder| {
-        if folder == Path::new("") { Quantization::Set(&config) } else { Quantization::Keep }
+    let recipe = recipe(&model, &choices, scheme);
+    let quantization = (scheme.config)(&plain_modules::list(&model, config, &choices, scheme));
+    let plan = model.plan(&recipe, |network| {
+        if network == Path::new("") { Quantization::Set(&quantization) } else { Quantization::Keep }
     })?;
+    let notes = Vec::from_iter(loaders::note(&model, config, &choices, scheme));
     warnings.extend(model.all_warnings());
-    warnings.extend(unloadable_experts(&model, &choices, scheme));
+    warnings.extend(loaders::warnings(&model, config, &choices, scheme));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
     let mut written = job.run(&model, plan, inputs, args.run.converter(), warnings)?;
     written.commit()?;
@@ -78,53 +81,66 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
     quantized.sort_by(|a, b| b.relative_rms_error.total_cmp(&a.relative_rms_error));
     if !args.output.quiet {
         note(format_args!("{} to {}: {names}", counted(quantized.len(), "weight"), scheme.name));
-        explain(&left, scheme).for_each(note);
+        explain(&left, scheme, NAMES_IN_A_LIST).chain(remedies).for_each(note);
         note("the worst relative RMS errors:");
         for Quantized { name, relative_rms_error, .. } in quantized.iter().take(SHOWN) {
             note(format_args!("  {}  {}", number(*relative_rms_error), shorten(name)));
         }
+        notes.iter().for_each(|text| note(format_args!("note: {text}")));
     }
-    written.print_json(Json { scheme: scheme.name, quantized: &quantized, left: &left })
+    written.print_json(Json {
+        scheme: scheme.name,
+        quantized: &quantized,
+        left: &left,
+        notes: &notes,
+    })
 }
 
-/// The model has a config that can be edited, and neither that nor a tensor is quantised.
-fn check_plain(model: &Model, path: &Path) -> Result<()> {
+/// The model's config, if that can be edited and neither it nor a tensor is quantised.
+fn plain_config<'a>(model: &'a Model, inputs: &mut Inputs, path: &Path) -> Result<&'a Config> {
     const ALREADY: &str = "the model is quantised already";
     let quantised = Quantised::find(model);
     if let Some(tensor) = quantised.first_in(model, Path::new("")) {
         let method = shorten(quantised.method.as_deref().unwrap_or_default());
-        bail!("{}: {ALREADY} ({method}); run `lanecast dequantize` first", model.describe(tensor));
+        let way = way_to_plain(model, &quantised, inputs);
+        bail!("{}: {ALREADY} ({method}); to get plain floats first, {way}", model.describe(tensor));
     }
-    let mut has_config = false;
-    for file in model.files.iter().filter(|file| file.folder() == Path::new("")) {
-        if let Content::Config(config) = &file.content {
-            let quantizations = config.quantizations().with_context(|| file.name.clone())?;
+    for file in model.files.iter().filter(|file| file.network() == Path::new("")) {
+        if let Content::Config(config) = &file.content
+            && config.file != ConfigFile::Params
+        {
             ensure!(
-                quantizations.count() == 0,
+                config.quantizations().with_context(|| file.name.clone())?.is_empty(),
                 "{}: it says that {ALREADY}; if that is wrong, remove its quantization_config",
                 file.name
             );
-            has_config |= !config.is_sidecar;
         }
     }
-    ensure!(
-        has_config,
-        "{}: it has no config.json beside its weights, where a loader would find the scheme",
-        path.display()
-    );
-    Ok(())
+    let own = model.configs().find(|(file, _)| file.relative.parent() == Some(Path::new("")));
+    own.map(|(_, config)| config).with_context(|| {
+        format!(
+            "{}: it has no config.json beside its weights, where a loader would find the scheme",
+            path.display()
+        )
+    })
 }
 
-/// A line for each reason.
-fn explain(left: &[Left<'_>], scheme: &Scheme) -> impl Iterator<Item = String> {
+/// A line for each reason, with the `most` names that it gives.
+fn explain(left: &[Left<'_>], scheme: &Scheme, most: usize) -> impl Iterator<Item = String> {
     let mut names = BTreeMap::<Reason, Vec<&str>>::new();
     left.iter().for_each(|left| names.entry(left.reason).or_default().push(left.name));
-    names.into_iter().map(|(reason, names)| {
+    names.into_iter().map(move |(reason, names)| {
         format!(
             "left {} ({}): {}",
             counted(names.len(), "tensor"),
             reason.explain(scheme),
-            list(&names)
+            short_list(&names, most)
         )
     })
+}
+
+fn remedies(left: &[Left<'_>]) -> Option<String> {
+    let reasons = BTreeSet::from_iter(left.iter().map(|left| left.reason));
+    let remedies = Vec::from_iter(reasons.into_iter().filter_map(Reason::remedy));
+    (!remedies.is_empty()).then(|| format!("to take more, {}", remedies.join(", or ")))
 }

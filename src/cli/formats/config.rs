@@ -1,117 +1,170 @@
-//! `config.json`: the type that a model is loaded in, and how it was quantised. ModelOpt can put the
-//! latter in a sidecar, `hf_quant_config.json`.
+//! `config.json`: the type that a model is loaded in, and how it was quantised. Two other files can
+//! say the latter too.
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use regex::bytes::Regex;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Quantization;
 use super::json::{Document, edited, for_each_member, indent, members_to_cut};
 use crate::Dtype;
 use crate::cli::names::torch_name;
 
-/// How deep in sub-configs, such as `text_config`, a quantisation is looked for.
-const NESTING: usize = 3;
+/// How deep in sub-configs, such as `text_config`, a quantisation may lie.
+const NESTING: usize = 16;
 const KEYS: [&str; 2] = ["quantization_config", "compression_config"];
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum ConfigFile {
+    /// `config.json`.
+    #[default]
+    Main,
+    /// ModelOpt's `hf_quant_config.json`, all of which is about the quantisation.
+    Sidecar,
+    /// Mistral's `params.json`.
+    Params,
+}
+
+impl ConfigFile {
+    fn keys(self) -> &'static [&'static str] {
+        if self == Self::Params { &[KEYS[0], "quantization"] } else { &KEYS }
+    }
+}
+
+pub(crate) struct QuantizationText {
+    /// The keys that lead to it, with dots between them.
+    pub(crate) path: String,
+    /// Strict JSON.
+    pub(crate) json: String,
+    span: Range<usize>,
+}
 
 #[derive(Default)]
 pub(crate) struct Config {
     text: Vec<u8>,
-    pub(crate) is_sidecar: bool,
+    pub(crate) file: ConfigFile,
+    /// Empty if it names none.
+    pub(crate) model_type: String,
     /// It has the configs of several networks, such as a `vision_config`.
     pub(crate) is_composite: bool,
+    pub(crate) is_encoder_decoder: bool,
+    pub(crate) is_for_diffusers: bool,
     /// Why it cannot be parsed. A dtype that is legible in it is still set.
     pub(super) fault: Option<String>,
     pub(crate) quant_method: Option<String>,
-    /// Where each quantisation stands, and its text as strict JSON.
-    quantizations: Vec<(Range<usize>, String)>,
-    /// The same, with their keys and commas.
+    quantizations: Vec<QuantizationText>,
+    /// Where those stand, with their keys and commas.
     cuts: Vec<Range<usize>>,
     /// For a transformers config that has no dtype: the text to replace, and what goes before one.
     missing_dtype: Option<(Range<usize>, String)>,
 }
 
 impl Config {
-    pub(super) fn parse(document: Document) -> Self {
-        let mut config = Self::default();
+    pub(super) fn parse(document: Document, file: ConfigFile) -> Self {
+        let quant_method = (file == ConfigFile::Sidecar).then(|| "modelopt".into());
+        let mut config = Self { file, quant_method, ..Self::default() };
+        let fault = config.read(&document).err().map(|cause| format!("{cause:#}"));
+        Self { text: document.text, fault, ..config }
+    }
+
+    fn read(&mut self, document: &Document) -> Result<()> {
         let (mut model_type, mut null_dtype, mut has_dtype) = (None, None, false);
-        let parsed = document.for_each_member(|key, value| {
+        document.for_each_member(|key, value| {
             match (key.as_str(), value) {
-                ("model_type", _) => model_type = Some(document.span(value)),
+                ("model_type", _) => model_type = Some(value),
                 ("dtype" | "torch_dtype", "null") => null_dtype = Some(document.span(value)),
                 ("dtype" | "torch_dtype", _) => has_dtype = true,
+                ("is_encoder_decoder", _) => self.is_encoder_decoder = value == "true",
+                ("_diffusers_version" | "_class_name", _) => self.is_for_diffusers = true,
                 (key, _) => {
-                    config.is_composite |=
+                    self.is_composite |=
                         key.ends_with("_config") && !KEYS.contains(&key) && value.starts_with('{');
                 }
             }
             Ok(())
-        });
-        let parsed =
-            parsed.and_then(|()| config.find_quantizations(&document, document.strict()?, NESTING));
-        if let Some(model_type) = model_type.filter(|_| parsed.is_ok() && !has_dtype) {
+        })?;
+        let whole = document.strict()?;
+        if self.file == ConfigFile::Sidecar {
+            self.add_quantization(document, String::new(), whole);
+            return Ok(());
+        }
+        self.find_quantizations(document, "", whole.trim_ascii(), NESTING)?;
+        if let Some(model_type) = model_type {
+            self.model_type = serde_json::from_str(model_type).unwrap_or_default();
             // Every version of transformers reads this key; only the newer ones read `dtype`.
             let key = format!(",{}\"torch_dtype\": ", indent(&document.text));
-            let added = (model_type.end..model_type.end, key);
-            config.missing_dtype = Some(null_dtype.map_or(added, |span| (span, String::new())));
+            let end = document.span(model_type).end;
+            let missing = null_dtype.map_or((end..end, key), |span| (span, String::new()));
+            self.missing_dtype = Some(missing).filter(|_| !has_dtype);
         }
-        Self {
-            text: document.text,
-            fault: parsed.err().map(|cause| format!("{cause:#}")),
-            ..config
-        }
+        Ok(())
     }
 
-    pub(super) fn parse_sidecar(document: Document) -> Self {
-        let mut nested = None;
-        let parsed = document.for_each_member(|key, value| {
-            nested = nested.or(Some(value).filter(|_| key == "quantization"));
-            Ok(())
-        });
-        let json = parsed.and_then(|()| nested.map_or_else(|| document.strict(), Ok));
-        Self {
-            is_sidecar: true,
-            fault: json.as_ref().err().map(|cause| format!("{cause:#}")),
-            quant_method: Some("modelopt".into()),
-            quantizations: Vec::from_iter(json.map(|json| (document.span(json), json.into()))),
-            text: document.text,
-            ..Self::default()
-        }
-    }
-
+    /// `path` leads to `value`, and ends in a dot unless it is empty.
     fn find_quantizations(
         &mut self,
         document: &Document,
-        object: &str,
+        path: &str,
+        value: &str,
         depth: usize,
     ) -> Result<()> {
-        let start = document.span(object).start;
-        let cuts = members_to_cut(object, |key| KEYS.contains(&key))?;
+        let keys = self.file.keys();
+        if !value.starts_with(['{', '[']) || !keys.iter().any(|key| value.contains(key)) {
+            return Ok(());
+        }
+        ensure!(depth > 0, "its quantisation lies more than {NESTING} levels deep");
+        if value.starts_with('[') {
+            let items: Vec<&RawValue> = serde_json::from_str(value)?;
+            return items.iter().enumerate().try_for_each(|(index, item)| {
+                self.find_quantizations(document, &format!("{path}{index}."), item.get(), depth - 1)
+            });
+        }
+        let start = document.span(value).start;
+        let cuts = members_to_cut(value, |key| keys.contains(&key))?;
         self.cuts.extend(cuts.into_iter().map(|cut| start + cut.start..start + cut.end));
-        for_each_member("it", object.as_bytes(), |key, value| {
+        for_each_member("it", value.as_bytes(), |key, value| {
+            if !keys.contains(&&*key) {
+                return self.find_quantizations(
+                    document,
+                    &format!("{path}{key}."),
+                    value,
+                    depth - 1,
+                );
+            }
             // `null` and `{}` have no quotes.
-            if KEYS.contains(&&*key) && value.contains('"') {
-                self.quantizations.push((document.span(value), value.into()));
-                _ = for_each_member(&key, value.as_bytes(), |key, value| {
-                    if key == "quant_method" {
-                        self.quant_method = serde_json::from_str(value).ok();
-                    }
-                    Ok(())
-                });
-            } else if value.starts_with('{') && depth > 1 {
-                self.find_quantizations(document, value, depth - 1)?;
+            if value.contains('"') {
+                self.add_quantization(document, format!("{path}{key}"), value);
             }
             Ok(())
         })
     }
 
-    /// The text of each that it has.
-    pub(crate) fn quantizations(&self) -> Result<impl Iterator<Item = &str>> {
+    fn add_quantization(&mut self, document: &Document, path: String, json: &str) {
+        // What cannot be read here is refused by those who need its content.
+        _ = for_each_member(&path, json.as_bytes(), |key, value| {
+            if key == "quant_method" && self.file == ConfigFile::Main {
+                self.quant_method = serde_json::from_str(value).ok();
+            }
+            Ok(())
+        });
+        let span = document.span(json);
+        self.quantizations.push(QuantizationText { path, json: json.into(), span });
+    }
+
+    /// It has a quantisation, or else it cannot be read and seems to have one.
+    pub(crate) fn mentions_quantization(&self) -> bool {
+        !self.quantizations.is_empty()
+            || self.fault.is_some()
+                && String::from_utf8_lossy(&self.text).contains("\"quantization")
+    }
+
+    pub(crate) fn quantizations(&self) -> Result<&[QuantizationText]> {
         match &self.fault {
             Some(fault) => Err(anyhow!("it cannot be read: {fault}")),
-            None => Ok(self.quantizations.iter().map(|(_, json)| &**json)),
+            None => Ok(&self.quantizations),
         }
     }
 
@@ -121,14 +174,20 @@ impl Config {
         dtype: Option<Dtype>,
         quantization: Quantization<'_>,
     ) -> Result<Option<Vec<u8>>> {
-        let keeps = quantization == Quantization::Keep;
-        if self.is_sidecar {
-            return Ok(keeps.then(|| self.text.clone()));
+        let cuts = || Vec::from_iter(self.cuts.iter().map(|cut| (cut.clone(), "")));
+        match (self.file, quantization) {
+            (ConfigFile::Main, _) => {}
+            (ConfigFile::Sidecar, Quantization::Remove) => return Ok(None),
+            (ConfigFile::Params, Quantization::Remove) => {
+                return Ok(Some(edited(&self.text, cuts())));
+            }
+            (ConfigFile::Sidecar | ConfigFile::Params, _) => return Ok(Some(self.text.clone())),
         }
+        let keeps = quantization == Quantization::Keep;
         let (mut edits, added);
-        edits = Vec::from_iter(self.cuts.iter().filter(|_| !keeps).map(|cut| (cut.clone(), "")));
+        edits = if keeps { Vec::new() } else { cuts() };
         if let Some(name) = dtype.map(torch_name) {
-            edits.extend(self.dtypes()?.into_iter().map(|span| (span, name)));
+            edits.extend(self.dtypes(!keeps)?.into_iter().map(|span| (span, name)));
             if let Some((span, key)) = self.missing_dtype.as_ref().filter(|_| keeps) {
                 added = format!("{key}\"{name}\"");
                 edits.push((span.clone(), &added));
@@ -142,15 +201,18 @@ impl Config {
     }
 
     /// The values of `torch_dtype` and its newer name `dtype`, in nested configs too. Those in a
-    /// quantisation describe its tensors, and are left out.
-    fn dtypes(&self) -> Result<Vec<Range<usize>>> {
-        let present =
-            Regex::new(r#""(?:torch_)?dtype"\s*:\s*"(?:torch\.)?(b?float(?:16|32|64))""#)?;
+    /// quantisation describe its tensors, and are left out. So are those that name codes, unless
+    /// the model `loses_its_codes`.
+    fn dtypes(&self, loses_its_codes: bool) -> Result<Vec<Range<usize>>> {
+        let codes = if loses_its_codes { r"|(?:float|fp)[468](?:_\w+)?" } else { "" };
+        let present = Regex::new(&format!(
+            r#""(?:torch_)?dtype"\s*:\s*"(?:torch\.)?(b?float(?:16|32|64){codes})""#
+        ))?;
         let spans =
             present.captures_iter(&self.text).filter_map(|found| Some(found.get(1)?.range()));
         let is_free = |span: &Range<usize>| {
-            let next = self.quantizations.partition_point(|(config, _)| config.end <= span.start);
-            self.quantizations.get(next).is_none_or(|(config, _)| span.start < config.start)
+            let next = self.quantizations.partition_point(|config| config.span.end <= span.start);
+            self.quantizations.get(next).is_none_or(|config| span.start < config.span.start)
         };
         Ok(spans.filter(is_free).collect())
     }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use walkdir::WalkDir;
 
-use super::config::Config;
+use super::config::{Config, ConfigFile};
 use super::index::Index;
 use super::json::Document;
+use super::paths::is_draft;
 use super::{Content, File, Model, by_extension, safetensors};
 use crate::cli::args::FileFormat;
 use crate::cli::globs::Globs;
@@ -30,24 +31,32 @@ pub(super) fn read(root: &Path, exclude: &mut Globs<'_>) -> Result<(Model, Vec<I
         );
     }
 
-    let shard_folders = shards.keys().filter_map(|shard| shard.parent()).collect();
     let mut model = Model { folders: Some(folders), ..Model::default() };
     let inputs = files.iter().map(|file| {
         let path = root.join(file);
-        add_file(&mut model, &path, file, &shards, &shard_folders)
-            .with_context(|| path.display().to_string())
+        add_file(&mut model, &path, file, &shards).with_context(|| path.display().to_string())
     });
-    let inputs = inputs.collect::<Result<_>>()?;
+    let mut inputs: Vec<Input> = inputs.collect::<Result<_>>()?;
+    join_networks(&mut model.files);
+    let networks: HashSet<PathBuf> =
+        shards.values().map(|&shard| model.files[shard].network.clone()).collect();
+    for (file, input) in model.files.iter_mut().zip(&mut inputs) {
+        if let Role::Config(kind) = role(&file.relative)
+            && networks.contains(&file.network)
+        {
+            read_config(file, kind, input, &mut model.warnings)
+                .with_context(|| file.name.clone())?;
+        }
+    }
     Ok((model, inputs))
 }
 
-/// Returns the file's input, closed.
+/// Returns the file's input, closed. A config is left for later.
 fn add_file(
     model: &mut Model,
     path: &Path,
     relative: &Path,
     shards: &HashMap<&Path, usize>,
-    shard_folders: &HashSet<&Path>,
 ) -> Result<Input> {
     let mut input = Input::open(path)?;
     let (index, name, len) = (model.files.len(), path.display().to_string(), input.len());
@@ -67,23 +76,55 @@ fn add_file(
                 other
             }
         },
-        Role::Config if shard_folders.contains(folder) => {
-            let config = Config::parse(Document::read(&mut input)?);
-            if let Some(cause) = &config.fault {
-                model.warnings.push(format!(
-                    "{name} cannot be read, so check the dtype in it yourself: {cause}"
-                ));
-            }
-            Content::Config(config)
-        }
-        Role::Sidecar if shard_folders.contains(folder) => {
-            Content::Config(Config::parse_sidecar(Document::read(&mut input)?))
-        }
-        Role::Config | Role::Sidecar | Role::Pickle | Role::Other => other,
+        Role::Config(_) | Role::Pickle | Role::Other => other,
     };
     input.close()?;
-    model.files.push(File { name, relative: relative.to_owned(), len, content });
+    let (relative, network) = (relative.to_owned(), folder.to_owned());
+    model.files.push(File { name, relative, network, len, content });
     Ok(input)
+}
+
+/// A subfolder belongs to the network of the outermost index that names a shard in it.
+fn join_networks(files: &mut [File]) {
+    let mut indexes = Vec::from_iter(files.iter().filter_map(|file| match &file.content {
+        Content::Index(index) => Some((&file.network, index)),
+        _ => None,
+    }));
+    indexes.sort_by_key(|(folder, _)| folder.components().count());
+    let mut joined = HashMap::<PathBuf, PathBuf>::new();
+    for (folder, index) in indexes {
+        let network = joined.get(folder).unwrap_or(folder).clone();
+        for &shard in &index.shards {
+            joined.entry(files[shard].network.clone()).or_insert_with(|| network.clone());
+        }
+    }
+    for file in files {
+        if let Some(network) = joined.get(&file.network) {
+            file.network.clone_from(network);
+        }
+    }
+}
+
+fn read_config(
+    file: &mut File,
+    kind: ConfigFile,
+    input: &mut Input,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    // Many programs have a `params.json`, and it matters only if it says that the model is quantised.
+    let is_params = kind == ConfigFile::Params;
+    if is_params && file.len > Some(Document::LIMIT) {
+        return Ok(());
+    }
+    let config = Config::parse(Document::read(input)?, kind);
+    if let (ConfigFile::Main, Some(cause)) = (kind, &config.fault) {
+        let name = &file.name;
+        warnings.push(format!("{name} cannot be read, so check the dtype in it yourself: {cause}"));
+    }
+    if !is_params || config.mentions_quantization() {
+        file.content = Content::Config(config);
+    }
+    input.close()
 }
 
 /// The folders and the files, relative to `root`. Parents come first.
@@ -96,7 +137,7 @@ fn list(root: &Path, exclude: &mut Globs<'_>) -> Result<(Vec<PathBuf>, Vec<PathB
             entry.as_ref().map_or_else(|error| error.path().unwrap_or(root), |entry| entry.path());
         let relative = path.strip_prefix(root)?.to_owned();
         let is_folder = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
-        if path != root && is_excluded(&relative, is_folder, exclude) {
+        if path != root && (is_excluded(&relative, is_folder, exclude) || is_draft(&relative)) {
             if is_folder {
                 walk.skip_current_dir();
             }
@@ -116,7 +157,7 @@ fn list(root: &Path, exclude: &mut Globs<'_>) -> Result<(Vec<PathBuf>, Vec<PathB
 }
 
 /// Tries each way to write it: by path or by name, after `./`, and a folder before `/`.
-fn is_excluded(relative: &Path, is_folder: bool, exclude: &mut Globs<'_>) -> bool {
+pub(super) fn is_excluded(relative: &Path, is_folder: bool, exclude: &mut Globs<'_>) -> bool {
     let (path, name) = (relative.to_string_lossy(), relative.file_name().unwrap_or_default());
     let mut excluded = false;
     for spelling in [&*path, &format!("./{path}"), &name.to_string_lossy()] {
@@ -130,8 +171,7 @@ fn is_excluded(relative: &Path, is_folder: bool, exclude: &mut Globs<'_>) -> boo
 enum Role {
     Shard,
     Index,
-    Config,
-    Sidecar,
+    Config(ConfigFile),
     Pickle,
     Other,
 }
@@ -143,8 +183,9 @@ fn role(path: &Path) -> Role {
         _ if name.starts_with("._") => Role::Other,
         _ if by_extension(path) == FileFormat::Safetensors => Role::Shard,
         _ if name.contains(".safetensors.index.") && name.ends_with(".json") => Role::Index,
-        "config.json" => Role::Config,
-        "hf_quant_config.json" => Role::Sidecar,
+        "config.json" => Role::Config(ConfigFile::Main),
+        "hf_quant_config.json" => Role::Config(ConfigFile::Sidecar),
+        "params.json" => Role::Config(ConfigFile::Params),
         _ if [".bin", ".pt", ".pth", ".ckpt"].iter().any(|end| name.ends_with(end)) => Role::Pickle,
         _ => Role::Other,
     }

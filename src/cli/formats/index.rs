@@ -16,7 +16,7 @@ use crate::cli::terminal::shorten;
 pub(crate) struct Index {
     text: Vec<u8>,
     /// Indexes into the model's files.
-    pub(super) shards: BTreeSet<usize>,
+    pub(crate) shards: BTreeSet<usize>,
     weight_map: Range<usize>,
     /// Where `total_size` stands, inside its quotes if it has any.
     total_size: Vec<Range<usize>>,
@@ -69,6 +69,11 @@ impl Index {
             Some(_) if shards.is_empty() => Ok(None),
             Some(shard) => bail!("the shard {} is missing", shorten(&shard.to_string_lossy())),
         }
+    }
+
+    /// Visits the name of each tensor that it lists.
+    pub(crate) fn for_each_name(&self, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        for_each_member("weight_map", &self.text[self.weight_map.clone()], |name, _| visit(&name))
     }
 
     /// Takes all the tensors in its shards, and all the steps.

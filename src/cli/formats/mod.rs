@@ -16,15 +16,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub(super) use self::safetensors::QUANTIZATION_METADATA;
+pub(super) use self::safetensors::{CONFIG_METADATA, QUANTIZATION_METADATA};
 use super::args::{FileFormat, InputArgs, Usage};
 use super::globs::Globs;
 use super::input::{self, Input, Inputs};
 use super::tensor::{Storage, Tensor};
 use crate::Endian;
-pub(super) use config::Config;
+pub(super) use config::{Config, ConfigFile, QuantizationText};
 use paths::by_extension;
-pub(super) use paths::{check_output_name, is_folder, is_lone};
+pub(super) use paths::{DRAFT, check_output_name, is_folder, is_lone, is_read_back, parent};
 pub(super) use plan::{FilePlan, Quantization, steps_in_file};
 
 /// A lone file or a folder, and the tensors in it.
@@ -46,6 +46,8 @@ pub(super) struct File {
     pub(super) name: String,
     /// Within the folder. Empty for a lone file.
     pub(super) relative: PathBuf,
+    /// The folder whose config describes it. Files with the same one belong to one network.
+    network: PathBuf,
     /// `None` for a stream.
     pub(super) len: Option<u64>,
     pub(super) content: Content,
@@ -63,9 +65,9 @@ pub(super) enum Content {
 }
 
 impl File {
-    /// Files in one folder belong to one network.
-    pub(super) fn folder(&self) -> &Path {
-        self.relative.parent().unwrap_or(Path::new(""))
+    /// The folder that it lies in, or that of an index above which names a shard beside it.
+    pub(super) fn network(&self) -> &Path {
+        &self.network
     }
 }
 
@@ -80,7 +82,7 @@ impl Model {
         } else {
             Self::read_file(args).with_context(|| input::name(&args.path))?
         };
-        model.unmatched.extend(exclude.unmatched("file"));
+        model.unmatched.extend(exclude.unmatched("file", &[]));
         Ok((model, Inputs::new(inputs)))
     }
 
@@ -98,7 +100,8 @@ impl Model {
             }
         };
         let name = input::name(&args.path);
-        let file = File { name, relative: PathBuf::new(), len: input.len(), content };
+        let (relative, network) = Default::default();
+        let file = File { name, relative, network, len: input.len(), content };
         Ok((Self { files: vec![file], tensors, ..Self::default() }, vec![input]))
     }
 
@@ -161,6 +164,18 @@ impl Model {
     pub(super) fn tensors_in(&self, file: usize) -> &[Tensor] {
         let start_of = |file| self.tensors.partition_point(|tensor| tensor.bytes.file < file);
         &self.tensors[start_of(file)..start_of(file + 1)]
+    }
+
+    pub(super) fn network_of(&self, tensor: &Tensor) -> &Path {
+        self.file_of(tensor).network()
+    }
+
+    /// Each `config.json` that lies beside weights.
+    pub(super) fn configs(&self) -> impl Iterator<Item = (&File, &Config)> {
+        self.files.iter().filter_map(|file| match &file.content {
+            Content::Config(config) if config.file == ConfigFile::Main => Some((file, config)),
+            _ => None,
+        })
     }
 
     /// What a message about the tensor starts with.

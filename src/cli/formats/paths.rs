@@ -1,9 +1,38 @@
-//! Which format a path promises.
+//! What a path promises: its format, and its place.
 
 use std::path::Path;
 
+use anyhow::Result;
+
+use super::folder::is_excluded;
 use crate::cli::args::{FileFormat, InputArgs, Usage};
+use crate::cli::globs::Globs;
 use crate::cli::input::is_standard_stream;
+
+/// How the name of an unfinished output starts and ends.
+pub(crate) const DRAFT: [&str; 2] = [".lanecast-", ".tmp"];
+
+pub(super) fn is_draft(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(DRAFT[0]) && name.ends_with(DRAFT[1])
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Whether a later run on the folder `input` would take `output` for some of its files.
+pub(crate) fn is_read_back(input: &InputArgs, output: &Path) -> Result<bool> {
+    // A path that cannot be resolved gets its own error later.
+    let (Ok(root), Ok(place)) = (input.path.canonicalize(), parent(output).canonicalize()) else {
+        return Ok(false);
+    };
+    let Ok(inside) = place.strip_prefix(root) else { return Ok(false) };
+    let relative = inside.join(output.file_name().unwrap_or_default());
+    let mut exclude = Globs::new("--exclude", &input.exclude)?;
+    let mut folders = relative.ancestors().filter(|folder| *folder != Path::new(""));
+    Ok(!folders.any(|folder| is_excluded(folder, true, &mut exclude)))
+}
 
 pub(crate) fn is_folder(path: &Path) -> bool {
     path.is_dir() && !is_standard_stream(path)

@@ -50,12 +50,12 @@ impl Model {
     ) -> Result<Vec<FilePlan<'a>>> {
         let steps_of = |file: usize| steps_in_file(recipe, file);
         let converted = |(index, file): (_, &'a File)| {
-            Some((file.folder(), steps_of(index).iter().find_map(config_dtype)?))
+            Some((file.network(), steps_of(index).iter().find_map(config_dtype)?))
         };
         let dtypes: HashMap<&Path, Dtype> =
             self.files.iter().enumerate().filter_map(converted).collect();
         let plan = |index, file: &'a File| {
-            let (steps, quantization) = (steps_of(index), quantization(file.folder()));
+            let (steps, quantization) = (steps_of(index), quantization(file.network()));
             let (header, steps) = match &file.content {
                 Content::Safetensors(header) => header.plan(steps, quantization)?,
                 Content::Npy(header) => (header.after(steps[0])?, steps.to_vec()),
@@ -66,7 +66,7 @@ impl Model {
                     (index.after(tensors, steps)?, Vec::new())
                 }
                 Content::Config(config) => {
-                    let text = config.after(dtypes.get(file.folder()).copied(), quantization)?;
+                    let text = config.after(dtypes.get(file.network()).copied(), quantization)?;
                     let Some(text) = text else { return Ok(None) };
                     (text, Vec::new())
                 }

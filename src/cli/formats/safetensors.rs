@@ -29,12 +29,16 @@ const STREAM_LIMIT: u64 = 1 << 60;
 const METADATA: &str = "__metadata__";
 /// ComfyUI's key in the metadata.
 pub(crate) const QUANTIZATION_METADATA: &str = "_quantization_metadata";
+/// ModelOpt's key in the metadata, which holds a copy of its config.
+pub(crate) const CONFIG_METADATA: &str = "quantization_config";
 const FIELDS: [&str; 3] = ["dtype", "shape", "data_offsets"];
 
 #[derive(Default)]
 pub(crate) struct Header {
     /// Its text, and how many tensors stand before it.
     metadata: Option<(Box<str>, usize)>,
+    /// The metadata has the key `CONFIG_METADATA`.
+    pub(crate) has_config: bool,
     /// The whole entry of each tensor that has more than the usual fields.
     unusual_entries: HashMap<Box<str>, Box<str>>,
 }
@@ -66,6 +70,7 @@ pub(super) fn read(input: &mut Input, file: usize, tensors: &mut Vec<Tensor>) ->
         Ok(())
     })?;
     drop(text);
+    header.has_config = header.metadata([CONFIG_METADATA])[0].is_some();
 
     let mut names = HashSet::new();
     if let Some(tensor) = tensors[first..].iter().find(|tensor| !names.insert(tensor.name())) {
@@ -163,7 +168,9 @@ impl Header {
         let mut metadata = self.metadata.as_ref().map(|(text, at)| {
             let cuts = match quantization {
                 Quantization::Remove => {
-                    members_to_cut(text, |key| key == QUANTIZATION_METADATA).unwrap_or_default()
+                    let is_stale =
+                        |key: &str| key == QUANTIZATION_METADATA || key == CONFIG_METADATA;
+                    members_to_cut(text, is_stale).unwrap_or_default()
                 }
                 Quantization::Keep | Quantization::Set(_) => Vec::new(),
             };

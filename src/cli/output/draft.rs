@@ -9,10 +9,23 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use tempfile::{Builder, TempDir, TempPath};
 
 use super::signals;
+use crate::cli::formats::DRAFT;
 
 enum Temporary {
     File(TempPath),
-    Folder(TempDir),
+    Folder(Entries, TempDir),
+}
+
+/// A folder and all that was made in it, parents first. Removing them by name takes no file
+/// descriptor, so it works when the run has failed for lack of those.
+struct Entries(Vec<PathBuf>);
+
+impl Drop for Entries {
+    fn drop(&mut self) {
+        for path in self.0.iter().rev() {
+            _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
+        }
+    }
 }
 
 type Drafts = BTreeMap<PathBuf, Temporary>;
@@ -52,7 +65,8 @@ impl Draft {
         let mut drafts = watched_drafts()?;
         let temporary = builder().tempdir_in(parent)?;
         let draft = Self(temporary.path().to_owned());
-        drafts.insert(draft.0.clone(), Temporary::Folder(temporary));
+        drafts
+            .insert(draft.0.clone(), Temporary::Folder(Entries(vec![draft.0.clone()]), temporary));
         Ok(draft)
     }
 
@@ -61,8 +75,11 @@ impl Draft {
     }
 
     pub(super) fn create_inside<T>(&self, relative: &Path, create: impl FnOnce(&Path) -> T) -> T {
-        let _lock = drafts();
-        create(&self.0.join(relative))
+        let (mut drafts, path) = (drafts(), self.0.join(relative));
+        if let Some(Temporary::Folder(entries, _)) = drafts.get_mut(&self.0) {
+            entries.0.push(path.clone());
+        }
+        create(&path)
     }
 
     pub(super) fn rename(&self, to: &Path, replace: bool) -> io::Result<()> {
@@ -73,9 +90,18 @@ impl Draft {
         }
         match drafts.remove(&self.0).ok_or(io::ErrorKind::NotFound)? {
             Temporary::File(file) if replace => Ok(file.persist(to)?),
-            Temporary::File(file) => Ok(file.persist_noclobber(to)?),
+            Temporary::File(file) => file.persist_noclobber(to).or_else(|failure| {
+                // Some file systems have no way to rename only if the name is free.
+                match to.symlink_metadata() {
+                    Ok(_) => Err(io::ErrorKind::AlreadyExists.into()),
+                    Err(_) => Ok(failure.path.persist(to)?),
+                }
+            }),
             // A rename replaces no folder but an empty one.
-            Temporary::Folder(folder) => fs::rename(&folder, to).map(|()| _ = folder.keep()),
+            Temporary::Folder(mut entries, folder) => fs::rename(&folder, to).map(|()| {
+                entries.0.clear();
+                _ = folder.keep();
+            }),
         }
     }
 }
@@ -89,6 +115,6 @@ fn watched_drafts() -> io::Result<MutexGuard<'static, Drafts>> {
 
 fn builder() -> Builder<'static, 'static> {
     let mut builder = Builder::new();
-    builder.prefix(".lanecast-").suffix(".tmp");
+    builder.prefix(DRAFT[0]).suffix(DRAFT[1]);
     builder
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::args::OutputArgs;
+use super::formats::parent;
 use super::input::is_standard_stream;
 use disk::Disk;
 use draft::Draft;
@@ -55,7 +56,6 @@ impl<'a> Output<'a> {
             check_place(args, folders.is_some())?;
         }
         let target = match folders {
-            _ if dry_run => Target::Nowhere,
             _ if is_standard_stream(path) => Target::StandardOutput,
             None => {
                 let (draft, file) = Draft::file(parent(path)).context(cannot_write(path))?;
@@ -70,7 +70,8 @@ impl<'a> Output<'a> {
                 Target::Folder(draft, folders.to_vec())
             }
         };
-        Ok(Self { args, target })
+        // Only making the draft shows that it can be made.
+        Ok(Self { args, target: if dry_run { Target::Nowhere } else { target } })
     }
 
     pub(super) fn is_dry_run(&self) -> bool {
@@ -137,12 +138,20 @@ fn check_place(args: &OutputArgs, is_folder: bool) -> Result<()> {
         ensure!(ends_in_name(&written), "'{shown}' does not end in a name; OUT must name a file");
         ensure!(!special, "{shown} is not a regular file; use - for standard output");
     }
+    #[cfg(target_os = "linux")]
+    ensure!(
+        !is_mount_point(path),
+        "{shown} is a mount point, which cannot be replaced; name a path within it"
+    );
     ensure!(args.force || present.is_none(), "{shown} already exists; use --force to replace it");
     Ok(())
 }
 
-fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+#[cfg(target_os = "linux")]
+fn is_mount_point(path: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+        .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// Makes a folder's entries durable, on the systems that can.

@@ -1,18 +1,25 @@
 //! What a model's configs say of its quantisation.
+//!
+//! Each method takes the keys that it understands, and lists those that are harmless: they concern
+//! activations, the cache or the tool, or say what the tensors show anyway. Any other key gets a warning.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use super::fields::Fields;
 use super::layouts::Method;
 use crate::cli::blocks::Block;
-use crate::cli::formats::Config;
-use crate::cli::terminal::shorten;
+use crate::cli::formats::{Config, ConfigFile, QuantizationText};
 use crate::types::layout::Small;
 
+const METHODS: [(&str, Method); 4] = [
+    ("fp8", Method::Fp8),
+    ("compressed-tensors", Method::CompressedTensors),
+    ("modelopt", Method::ModelOpt),
+    ("mxfp4", Method::Mxfp4),
+];
 const COMPRESSED_FORMATS: &[&str] = &[
     "float-quantized",
     "naive-quantized",
@@ -25,40 +32,47 @@ const COMPRESSED_FORMATS: &[&str] = &[
 const MODELOPT_ALGORITHMS: &[&str] =
     &["FP8", "FP8_PER_CHANNEL_PER_TOKEN", "NVFP4", "W4A16_NVFP4", "MIXED_PRECISION"];
 
+/// Keys that are true if the first value of a byte is in its high nibble.
+const SWAPPED_NIBBLES: [&str; 3] =
+    ["swap_weight_nibbles", "checkpoint_uses_packed_qkv", "checkpoint_uses_comfy_quantization"];
+/// Keys that are "linear" unless the scales lie in tiles for a GPU.
+const SCALE_LAYOUTS: [&str; 2] = ["checkpoint_weight_scale_layout", "weight_scale_layout"];
+
+#[rustfmt::skip]
+mod harmless {
+    pub(super) const ANYWHERE: &[&str] = &[
+        "modules_to_not_convert", "modules_to_convert", "ignore", "ignored_layers", "exclude_modules",
+        "packed_modules_mapping", "kv_cache_scheme", "kv_cache_quant_algo", "dequantize",
+    ];
+    pub(super) const FP8: &[&str] = &[
+        "activation_scheme", "fmt", "scale_fmt", "expert_dtype", "store_dtype", "weight_per_tensor",
+        "act_per_tensor", "is_checkpoint_fp8_serialized", "qscheme_act", "qscheme_weight",
+        "use_ue8m0_for_qscales",
+    ];
+    pub(super) const MODELOPT: &[&str] = &[
+        "quant_algo", "moe_quant_algo", "quant_type", "group_size", "config_groups", "quantized_layers",
+        "producer", "dynamic_input_scale", "kv_cache_quantized_layers", "kv_cache_schema_version",
+        "kv_cache_deployment_supported",
+    ];
+    pub(super) const COMPRESSED: &[&str] = &[
+        "quantization_status", "global_compression_ratio", "sparsity_config", "version",
+        "run_compressed", "use_optimized_inference",
+    ];
+    pub(super) const GROUP: &[&str] = &["targets", "input_activations", "output_activations"];
+    pub(super) const WEIGHTS: &[&str] =
+        &["dynamic", "actorder", "observer", "observer_kwargs", "scale_dtype", "zp_dtype"];
+}
+
 #[derive(Default)]
 pub(super) struct Claims {
     pub(super) method: Option<Method>,
     /// The blocks that 8-bit and 4-bit codes may have, or `None` if nothing is said.
     blocks: [Option<BTreeSet<Block>>; 2],
-}
-
-/// A `quantization_config` of any method, or the `quantization` of `hf_quant_config.json`.
-#[derive(Deserialize)]
-struct Quantization {
-    quant_method: Option<String>,
-    weight_block_size: Option<[NonZeroU64; 2]>,
-    format: Option<String>,
-    config_groups: Option<BTreeMap<String, Group>>,
-    transform_config: Option<BTreeMap<String, IgnoredAny>>,
-    quant_algo: Option<String>,
-    group_size: Option<i64>,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    format: Option<String>,
-    weights: Option<Weights>,
-}
-
-#[derive(Deserialize)]
-struct Weights {
-    num_bits: Option<u8>,
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    symmetric: Option<bool>,
-    strategy: Option<String>,
-    group_size: Option<i64>,
-    block_structure: Option<[NonZeroU64; 2]>,
+    /// ModelOpt's config names an algorithm that has NVFP4 weights.
+    pub(super) has_nvfp4: bool,
+    /// The key that says so, if any does.
+    pub(super) swapped_nibbles: Option<String>,
+    pub(super) tiled_scales: Option<String>,
 }
 
 fn block([rows, columns]: [NonZeroU64; 2]) -> Block {
@@ -69,50 +83,87 @@ fn group(size: Option<i64>) -> Option<Block> {
     size.filter(|&size| size > 0).map(|size| Block::of(1, size as u64))
 }
 
-/// Refuses a `what` that is named, and not among `known`.
-pub(super) fn check_known(what: &str, name: Option<&str>, known: &[&str]) -> Result<()> {
-    match name.filter(|name| !known.contains(name)) {
-        Some(name) => bail!("the {what} \"{}\" is not one that dequantize reads", shorten(name)),
-        None => Ok(()),
-    }
-}
-
 impl Claims {
     pub(super) fn blocks(&self, code: Small) -> Option<&BTreeSet<Block>> {
         self.blocks[code.values_in_a_byte() - 1].as_ref()
     }
 
-    pub(super) fn add_all(&mut self, config: &Config) -> Result<()> {
-        config.quantizations()?.try_for_each(|json| self.add(json, config.is_sidecar))
+    /// Returns the keys that are not known.
+    pub(super) fn add_all(&mut self, config: &Config) -> Result<Vec<String>> {
+        let mut unknown = Vec::new();
+        for QuantizationText { path, json, .. } in config.quantizations()? {
+            let mut fields = Fields::parse(path.clone(), json)?;
+            let is_sidecar = config.file == ConfigFile::Sidecar;
+            if is_sidecar && let Some(inner) = fields.take_object("quantization")? {
+                self.note_reordering(&mut fields);
+                unknown.extend(fields.unknown(&[&["producer", "quant_method"]]));
+                fields = inner;
+            }
+            self.add(fields, is_sidecar, &mut unknown)?;
+        }
+        Ok(unknown)
     }
 
-    fn add(&mut self, json: &str, is_sidecar: bool) -> Result<()> {
-        let config: Quantization =
-            serde_json::from_str(json).context("its quantisation cannot be read")?;
-        let named = config.quant_method.as_deref();
-        let method =
-            match named.or((is_sidecar || config.quant_algo.is_some()).then_some("modelopt")) {
-                Some("fp8") => Method::Fp8,
-                Some("compressed-tensors") => Method::CompressedTensors,
-                Some("modelopt") => Method::ModelOpt,
-                Some("mxfp4") => Method::Mxfp4,
-                other => {
-                    check_known("method", other, &[])?;
-                    bail!("its quantisation names no method");
-                }
-            };
+    fn add(
+        &mut self,
+        mut fields: Fields<'_>,
+        is_sidecar: bool,
+        unknown: &mut Vec<String>,
+    ) -> Result<()> {
+        let named = fields.take_known("quant_method", "method", &METHODS.map(|(name, _)| name))?;
+        let is_mistrals = fields.take_known("qformat_weight", "format", &["fp8_e4m3"])?.is_some();
+        let is_modelopts = is_sidecar || fields.has("quant_algo");
+        let method = match METHODS.iter().find(|(name, _)| Some(*name) == named.as_deref()) {
+            Some(&(_, method)) => method,
+            None if is_modelopts => Method::ModelOpt,
+            None if is_mistrals => Method::Fp8,
+            None => bail!("its quantisation names no method in {}", fields.path_of("quant_method")),
+        };
         let earlier = self.method.replace(method);
-        ensure!(earlier.is_none_or(|earlier| earlier == method), "two methods are named");
-        match method {
-            Method::Fp8 => self.allow(Small::E4M3, config.weight_block_size.map(block)),
-            Method::CompressedTensors => self.add_groups(config)?,
-            Method::ModelOpt => {
-                check_known("algorithm", config.quant_algo.as_deref(), MODELOPT_ALGORITHMS)?;
-                self.allow(Small::E2M1, group(config.group_size));
+        ensure!(
+            earlier.is_none_or(|earlier| earlier == method),
+            "{}: two methods are named",
+            fields.path_of("quant_method")
+        );
+        self.note_reordering(&mut fields);
+        let own = match method {
+            Method::Fp8 => {
+                let mistrals = fields.take("block_size_out")?.zip(fields.take("block_size_in")?);
+                let size = fields.take("weight_block_size")?.or(mistrals.map(Into::into));
+                self.allow(Small::E4M3, size.map(block));
+                harmless::FP8
             }
-            Method::Mxfp4 | Method::ComfyUi => {}
-        }
+            Method::CompressedTensors => {
+                self.add_groups(&mut fields, unknown)?;
+                harmless::COMPRESSED
+            }
+            Method::ModelOpt => {
+                let algorithm =
+                    fields.take_known("quant_algo", "algorithm", MODELOPT_ALGORITHMS)?;
+                self.has_nvfp4 |= algorithm.is_some_and(|name| !name.starts_with("FP8"));
+                self.allow(Small::E2M1, group(fields.take("group_size")?));
+                harmless::MODELOPT
+            }
+            Method::Mxfp4 | Method::ComfyUi => &[],
+        };
+        // ModelOpt adds its keys to the config of a model that it quantises further.
+        let added = if is_modelopts { harmless::MODELOPT } else { &[] };
+        unknown.extend(fields.unknown(&[harmless::ANYWHERE, own, added]));
         Ok(())
+    }
+
+    fn note_reordering(&mut self, fields: &mut Fields<'_>) {
+        for key in SWAPPED_NIBBLES {
+            if fields.take_text(key).is_some_and(|value| !matches!(value, "false" | "0")) {
+                self.swapped_nibbles = Some(fields.path_of(key));
+            }
+        }
+        for key in SCALE_LAYOUTS {
+            if fields.take_text(key).is_some_and(|value| !value.eq_ignore_ascii_case("\"linear\""))
+            {
+                self.tiled_scales = Some(fields.path_of(key));
+            }
+        }
     }
 
     fn allow(&mut self, code: Small, block: Option<Block>) {
@@ -122,34 +173,53 @@ impl Claims {
     }
 
     /// A group's targets are Python's classes and patterns, so any weight may be in any group.
-    fn add_groups(&mut self, config: Quantization) -> Result<()> {
-        check_known("format", config.format.as_deref(), COMPRESSED_FORMATS)?;
+    fn add_groups(&mut self, fields: &mut Fields<'_>, unknown: &mut Vec<String>) -> Result<()> {
+        fields.take_known("format", "format", COMPRESSED_FORMATS)?;
         ensure!(
-            config.transform_config.is_none_or(|transforms| transforms.is_empty()),
-            "its transform_config rotates the weights, which dequantize cannot undo"
+            fields.take_object("transform_config")?.is_none_or(|transforms| transforms.is_empty()),
+            "{} rotates the weights, which dequantize cannot undo",
+            fields.path_of("transform_config")
         );
-        for Group { format, weights } in
-            config.config_groups.into_iter().flat_map(BTreeMap::into_values)
-        {
-            check_known("format", format.as_deref(), COMPRESSED_FORMATS)?;
+        for group in fields.take_object("config_groups")?.iter().flat_map(Fields::objects) {
+            let mut group = group?;
+            group.take_known("format", "format", COMPRESSED_FORMATS)?;
             self.blocks.iter_mut().for_each(|blocks| _ = blocks.get_or_insert_default());
-            let Some(weights) = weights else { continue };
-            check_known("type", weights.kind.as_deref().or(Some("int")), &["float"])?;
-            ensure!(weights.symmetric != Some(false), "its weights have zero points");
-            let code = match weights.num_bits.unwrap_or(8) {
-                8 => Small::E4M3,
-                4 => Small::E2M1,
-                bits => bail!("its weights have {bits} bits"),
-            };
-            let block = match (weights.strategy.as_deref(), weights.group_size) {
-                (Some("tensor"), _) | (None, None) => Some(Block::TENSOR),
-                (Some("channel"), _) | (None, Some(-1)) => Some(Block::ROW),
-                (Some("group" | "tensor_group") | None, size) => group(size),
-                (Some("block"), _) => weights.block_structure.map(block),
-                (other, _) => return check_known("strategy", other, &[]),
-            };
-            self.allow(code, Some(block.context("the size of its blocks is missing")?));
+            if let Some(mut weights) = group.take_object("weights")? {
+                self.add_weights(&mut weights)?;
+                unknown.extend(weights.unknown(&[harmless::WEIGHTS]));
+            }
+            unknown.extend(group.unknown(&[harmless::GROUP]));
         }
+        Ok(())
+    }
+
+    fn add_weights(&mut self, weights: &mut Fields<'_>) -> Result<()> {
+        const STRATEGIES: &[&str] = &["tensor", "channel", "group", "tensor_group", "block"];
+        ensure!(
+            weights.take_known("type", "type", &["float"])?.is_some(),
+            "{} is missing, and so has the type \"int\", which dequantize does not read",
+            weights.path_of("type")
+        );
+        ensure!(
+            weights.take("symmetric")? != Some(false),
+            "{}: its weights have zero points",
+            weights.path_of("symmetric")
+        );
+        let code = match weights.take::<u8>("num_bits")?.unwrap_or(8) {
+            8 => Small::E4M3,
+            4 => Small::E2M1,
+            bits => bail!("{}: its weights have {bits} bits", weights.path_of("num_bits")),
+        };
+        let strategy = weights.take_known("strategy", "strategy", STRATEGIES)?;
+        let (size, structure) = (weights.take("group_size")?, weights.take("block_structure")?);
+        let (key, block) = match (strategy.as_deref(), size) {
+            (Some("tensor"), _) | (None, None) => ("strategy", Some(Block::TENSOR)),
+            (Some("channel"), _) | (None, Some(-1)) => ("strategy", Some(Block::ROW)),
+            (Some("block"), _) => ("block_structure", structure.map(block)),
+            (_, size) => ("group_size", group(size)),
+        };
+        let missing = || format!("{}: the size of its blocks is missing", weights.path_of(key));
+        self.allow(code, Some(block.with_context(missing)?));
         Ok(())
     }
 }

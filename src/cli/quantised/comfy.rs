@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::claims::check_known;
+use super::fields::check_known;
 use super::split;
 use crate::cli::formats::QUANTIZATION_METADATA;
 use crate::cli::input::Inputs;
@@ -56,7 +56,7 @@ impl Listed {
             }
         }
         for (module, Layer::Format(format) | Layer::Described { format }) in &layers {
-            check_known("ComfyUI format", Some(format), FORMATS)
+            check_known("ComfyUI format", format, FORMATS)
                 .with_context(|| format!("tensor \"{}.weight\"", shorten(module)))?;
         }
         let is_marked = metadata.is_some() || tensors.iter().any(is_marker);

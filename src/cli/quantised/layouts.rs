@@ -129,6 +129,10 @@ pub(super) const LAYOUTS: &[Layout] = &[
     },
 ];
 
+pub(crate) fn is_e8m0(storage: &Storage) -> bool {
+    matches!(storage, Storage::Opaque(name) if &**name == "F8_E8M0")
+}
+
 impl Kind {
     pub(super) fn holds(self, storage: &Storage) -> bool {
         let is_byte = |wanted| matches!(*storage, Storage::Integer(Integer { size: 1, signed, .. }) if signed == wanted);
@@ -136,7 +140,7 @@ impl Kind {
             Self::Fp8 => storage.dtype().is_some_and(|dtype| dtype.small().is_some()),
             Self::E4M3 => storage.dtype() == Some(Dtype::F8E4M3),
             Self::Wide => storage.dtype().is_some_and(|dtype| dtype.small().is_none()),
-            Self::E8M0 => matches!(storage, Storage::Opaque(name) if &**name == "F8_E8M0"),
+            Self::E8M0 => is_e8m0(storage),
             Self::U8 => is_byte(false),
             Self::I8 => is_byte(true),
         }

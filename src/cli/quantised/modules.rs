@@ -32,7 +32,8 @@ const BITSANDBYTES: &[&str] =
 pub(super) const INPUT_SCALES: &[&str] =
     &["input_scale", "input_global_scale", "activation_scale", "scale_input"];
 pub(super) const CACHE_SCALES: &[&str] = &["k_scale", "v_scale", "kv_scale", "q_scale"];
-const OTHER_SCALES: [&[&str]; 3] = [INPUT_SCALES, CACHE_SCALES, &["prob_scale", "output_scale"]];
+pub(super) const OTHER_SCALES: [&[&str]; 3] =
+    [INPUT_SCALES, CACHE_SCALES, &["prob_scale", "output_scale"]];
 /// What only sounds like the scale of a weight.
 const NO_SCALES: &[&str] = &["logit_scale", "layer_scale", "scale_shift_table", "scaled_fp8"];
 /// How many levels below its module a tensor may lie, as `weight.quant_state.x` lies three.
@@ -71,10 +72,10 @@ impl Quantised {
     pub(crate) fn find(model: &Model) -> Self {
         let mut modules = Modules::new();
         for tensor in &model.tensors {
-            note_evidence(&mut modules, model.file_of(tensor).folder(), tensor);
+            note_evidence(&mut modules, model.network_of(tensor), tensor);
         }
         let configured = model.files.iter().filter_map(|file| match &file.content {
-            Content::Config(config) => Some((file.folder(), config.quant_method.as_deref()?)),
+            Content::Config(config) => Some((file.network(), config.quant_method.as_deref()?)),
             _ => None,
         });
         let quantised = modules.iter().filter(|(_, module)| module.is_quantised());
@@ -84,14 +85,14 @@ impl Quantised {
             .collect();
 
         let in_modules = Vec::from_iter(model.tensors.iter().map(|tensor| {
-            let folder = model.file_of(tensor).folder();
+            let folder = model.network_of(tensor);
             folders.contains(folder) && in_quantised_module(&modules, folder, tensor)
         }));
         let must_stay = |(tensor, &in_module): (&Tensor, _)| {
             in_module
                 || model.has_names() && is_small_float(&tensor.storage)
                 || OTHER_SCALES.iter().any(|names| names.contains(&split(tensor.name()).1))
-                    && folders.contains(model.file_of(tensor).folder())
+                    && folders.contains(model.network_of(tensor))
         };
         let tensors: Vec<bool> = model.tensors.iter().zip(&in_modules).map(must_stay).collect();
 
@@ -112,7 +113,7 @@ impl Quantised {
 
     pub(crate) fn first_in<'a>(&self, model: &'a Model, folder: &Path) -> Option<&'a Tensor> {
         let mut tensors = model.tensors.iter().zip(&self.tensors);
-        Some(tensors.find(|&(tensor, &stays)| stays && model.file_of(tensor).folder() == folder)?.0)
+        Some(tensors.find(|&(tensor, &stays)| stays && model.network_of(tensor) == folder)?.0)
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -163,11 +164,19 @@ fn note_evidence<'a>(modules: &mut Modules<'a>, folder: &'a Path, tensor: &'a Te
         note(|module| module.coded_weight = true);
     } else if leaf == "weight" {
         note(|module| module.plain_weight = true);
-    } else if leaf.contains("scale") && !NO_SCALES.iter().any(|word| leaf.contains(word)) {
+    } else if leaf.contains("scale") && !is_unrelated_scale(leaf) {
         note(|module| module.scale = true);
     } else if may_be_codes && is_matrix(tensor) {
         note(|module| module.other_codes = true);
     }
+}
+
+pub(super) fn is_scale_name(name: &str) -> bool {
+    name.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"scal"))
+}
+
+pub(super) fn is_unrelated_scale(leaf: &str) -> bool {
+    NO_SCALES.iter().any(|word| leaf.contains(word))
 }
 
 pub(super) fn is_bias(leaf: &str) -> bool {

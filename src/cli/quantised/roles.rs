@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::comfy::is_marker;
 use super::layouts::BARE;
+use super::modules::split;
 use super::weight::Weight;
+use crate::cli::blocks::Block;
 use crate::cli::formats::{Content, Model};
+use crate::cli::tensor::Tensor;
 use crate::cli::terminal::{counted, list};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,11 +27,57 @@ pub(crate) struct Roles<'a> {
     /// In the order of the model's tensors.
     pub(crate) roles: Vec<Role>,
     pub(crate) weights: Vec<Weight<'a>>,
+    /// Warnings of what may make the weights' values wrong.
+    pub(crate) doubts: Vec<String>,
 }
 
 impl Roles<'_> {
     pub(crate) fn all_plain(model: &Model) -> Self {
-        Self { roles: vec![Role::Plain; model.tensors.len()], weights: Vec::new() }
+        let (weights, doubts) = Default::default();
+        Self { roles: vec![Role::Plain; model.tensors.len()], weights, doubts }
+    }
+
+    pub(crate) fn with_role<'m>(
+        &self,
+        model: &'m Model,
+        wanted: Role,
+    ) -> impl Iterator<Item = &'m Tensor> {
+        let tensors = model.tensors.iter().zip(&self.roles);
+        tensors.filter(move |(_, role)| **role == wanted).map(|(tensor, _)| tensor)
+    }
+
+    /// How many leftovers there are of each kind, which is the last word of a name.
+    pub(crate) fn dropped<'m>(&self, model: &'m Model) -> BTreeMap<&'m str, usize> {
+        let mut counts = BTreeMap::new();
+        for tensor in self.with_role(model, Role::Leftover) {
+            *counts.entry(split(tensor.name()).1).or_default() += 1;
+        }
+        counts
+    }
+
+    /// The scales of activations are scalars as a rule, so anything larger may be a parameter.
+    pub(crate) fn doubtful_leftovers(&self, model: &Model) -> Option<String> {
+        let large = self
+            .with_role(model, Role::Leftover)
+            .filter(|tensor| tensor.count() > Some(1) && !is_marker(tensor));
+        let names = Vec::from_iter(large.map(Tensor::name));
+        (!names.is_empty()).then(|| {
+            format!(
+                "these are dropped as scales of activations or of the cache, but have more than one \
+                 value: {}; if the plain model needs them, --keep them",
+                list(&names)
+            )
+        })
+    }
+
+    /// A warning if `--block` was given and no weight has such blocks.
+    pub(crate) fn ignored_block(&self, given: Option<Block>) -> Option<String> {
+        let block =
+            given.filter(|&block| self.weights.iter().all(|weight| weight.block != block))?;
+        Some(format!(
+            "--block is ignored: it asks for {block}, but every weight here has blocks that its \
+             layout fixes, or no scales"
+        ))
     }
 
     /// The name of each layout, with its blocks, and how many weights have it.
@@ -53,8 +103,7 @@ impl Roles<'_> {
         let has_index = model.files.iter().any(|file| matches!(file.content, Content::Index(_)));
         let is_odd = self.roles.iter().any(|role| !matches!(role, Role::Plain | Role::Bare))
             || !has_index && model.files.iter().any(|file| file.name.contains("-of-"));
-        let bare = model.tensors.iter().zip(&self.roles).filter(|(_, role)| **role == Role::Bare);
-        let names = Vec::from_iter(bare.map(|(tensor, _)| tensor.name()));
+        let names = Vec::from_iter(self.with_role(model, Role::Bare).map(Tensor::name));
         (is_odd && !names.is_empty()).then(|| {
             format!(
                 "no scale was found for {}, so it is taken to be 1: {}; \

@@ -83,8 +83,8 @@ const fn floats(dtype: Dtype) -> Storage {
 }
 
 impl Scheme {
-    /// Whether the config's list of modules can hold `re:` patterns.
-    pub(crate) fn takes_patterns(&self) -> bool {
+    /// Then the config's list of modules can hold `re:` patterns.
+    pub(crate) fn is_compressed_tensors(&self) -> bool {
         self.layout.method == Method::CompressedTensors
     }
 

@@ -7,14 +7,16 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::claims::Claims;
 use super::comfy::{Listed, is_marker};
+use super::directory::Directory;
 use super::layouts::{Kind, LAYOUTS, Layout, Method};
 use super::modules::{
     CACHE_SCALES, INPUT_SCALES, Quantised, is_bias, is_matrix, is_small_float, split,
 };
 use super::roles::{Role, Roles};
-use super::weight::Parts;
+use super::weight::{Parts, Weight};
+use super::{reordered, stray_scales};
 use crate::cli::blocks::Block;
-use crate::cli::formats::{Content, Model, QUANTIZATION_METADATA};
+use crate::cli::formats::{ConfigFile, Content, Model, QUANTIZATION_METADATA};
 use crate::cli::input::{Inputs, OUT_OF_ORDER};
 use crate::cli::tensor::Tensor;
 use crate::cli::terminal::{list, shorten};
@@ -44,39 +46,76 @@ pub(crate) fn find_roles<'a>(
     );
     let attached = search.attached(&found);
     let unmarked = found.weights.iter().filter(|weight| search.listed(weight.codes).is_none());
-    let scaled: HashSet<&Path> = unmarked.map(|weight| search.folder(weight.codes)).collect();
+    let scaled: HashSet<&Path> = unmarked.map(|weight| model.network_of(weight.codes)).collect();
     for (index, role) in
         found.roles.iter_mut().enumerate().filter(|(_, role)| **role == Role::Plain)
     {
-        let is_scaled = scaled.contains(search.folder(&model.tensors[index]));
+        let is_scaled = scaled.contains(model.network_of(&model.tensors[index]));
         let other = search.role_of_other(index, &attached, is_scaled);
-        *role = other.ok_or_else(|| search.refusal(index, &attached))?;
+        *role = other.ok_or_else(|| search.refusal(index, &attached.tensors))?;
     }
+    stray_scales::check(model, &search.directory, &found)?;
+    found.doubts = search.doubts(&found.weights);
     Ok(found)
+}
+
+/// What to tell someone who wants a quantised model as plain floats.
+pub(crate) fn way_to_plain(
+    model: &Model,
+    quantised: &Quantised,
+    inputs: &mut Inputs,
+) -> &'static str {
+    let is_known = Search::new(model, quantised, inputs).is_ok_and(|search| {
+        let has_scale = |codes| search.scale_of(codes).is_ok_and(|scale| scale.is_some());
+        model.tensors.iter().any(|codes| Kind::Fp8.holds(&codes.storage) || has_scale(codes))
+    });
+    match is_known {
+        true => "run `lanecast dequantize`",
+        false => "use the tool that made it, since lanecast does not read this layout",
+    }
 }
 
 struct Search<'a, 'q> {
     model: &'a Model,
     quantised: &'q Quantised,
-    /// For each folder, the indices of its tensors in the order of their names.
-    sorted: HashMap<&'a Path, Vec<usize>>,
+    directory: Directory<'a>,
     claims: HashMap<&'a Path, Claims>,
+    /// The keys of the configs that no method knows.
+    unknown_keys: Vec<String>,
     /// For each file.
     listed: Vec<Option<Listed>>,
 }
 
+/// The tensors that are in a quantised module, or are named after a quantised weight.
+struct Attached<'a> {
+    /// For each of the model's.
+    tensors: Vec<bool>,
+    directory: Directory<'a>,
+}
+
 impl<'a, 'q> Search<'a, 'q> {
     fn new(model: &'a Model, quantised: &'q Quantised, inputs: &mut Inputs) -> Result<Self> {
-        let (mut claims, mut listed) = (HashMap::<_, Claims>::new(), Vec::new());
+        let (mut claims, mut unknown_keys, mut listed) =
+            (HashMap::<_, Claims>::new(), Vec::new(), Vec::new());
+        let configured = model.configs().filter(|(_, config)| config.mentions_quantization());
+        let configured: HashSet<&Path> = configured.map(|(file, _)| file.network()).collect();
         for (index, file) in model.files.iter().enumerate() {
-            let claims = claims.entry(file.folder()).or_default();
+            let claims = claims.entry(file.network()).or_default();
             listed.push(None);
             match &file.content {
-                Content::Config(config) => claims.add_all(config).with_context(|| {
-                    let example = quantised.first_in(model, file.folder());
-                    let example = example.map(|tensor| format!(", for {}", tensor.quoted()));
-                    file.name.clone() + &example.unwrap_or_default()
-                })?,
+                // Beside a `config.json`, it describes another copy of the model.
+                Content::Config(config)
+                    if config.file == ConfigFile::Params && configured.contains(file.network()) =>
+                {
+                    config.quantizations().with_context(|| file.name.clone())?;
+                }
+                Content::Config(config) => {
+                    unknown_keys.extend(claims.add_all(config).with_context(|| {
+                        let example = quantised.first_in(model, file.network());
+                        let example = example.map(|tensor| format!(", for {}", tensor.quoted()));
+                        file.name.clone() + &example.unwrap_or_default()
+                    })?);
+                }
                 Content::Safetensors(header) => {
                     let [metadata] = header.metadata([QUANTIZATION_METADATA]);
                     listed[index] = Listed::read(metadata, model.tensors_in(index), inputs)
@@ -85,16 +124,12 @@ impl<'a, 'q> Search<'a, 'q> {
                 _ => {}
             }
         }
-        let mut sorted = HashMap::<_, Vec<usize>>::new();
-        for (index, tensor) in model.tensors.iter().enumerate() {
-            sorted.entry(model.file_of(tensor).folder()).or_default().push(index);
-        }
-        sorted.values_mut().for_each(|all| all.sort_by_key(|&index| model.tensors[index].name()));
-        Ok(Self { model, quantised, sorted, claims, listed })
+        let directory = Directory::new(model, |_| true);
+        Ok(Self { model, quantised, directory, claims, unknown_keys, listed })
     }
 
-    fn folder(&self, tensor: &Tensor) -> &'a Path {
-        self.model.file_of(tensor).folder()
+    fn claims(&self, tensor: &Tensor) -> &Claims {
+        &self.claims[self.model.network_of(tensor)]
     }
 
     fn listed(&self, tensor: &Tensor) -> Option<&Listed> {
@@ -102,39 +137,17 @@ impl<'a, 'q> Search<'a, 'q> {
     }
 
     fn method(&self, tensor: &Tensor) -> Option<Method> {
-        self.listed(tensor).map(|_| Method::ComfyUi).or(self.claims[self.folder(tensor)].method)
+        self.listed(tensor).map(|_| Method::ComfyUi).or(self.claims(tensor).method)
     }
 
-    /// The tensors in the folder of `near` whose names start with `start`, the shortest first.
+    /// The tensors in the network of `near` whose names start with `start`, the shortest first.
     fn starting_with(
         &self,
         near: &Tensor,
         start: &str,
     ) -> impl Iterator<Item = (usize, &'a Tensor)> {
-        let (tensors, sorted) = (&self.model.tensors, &self.sorted[self.folder(near)]);
-        let first = sorted.partition_point(|&index| tensors[index].name() < start);
-        let later = sorted[first..].iter().map(|&index| (index, &tensors[index]));
-        later.take_while(move |(_, tensor)| tensor.name().starts_with(start))
-    }
-
-    /// It may lie in another shard, but not in a file with another copy of the weight.
-    fn companion(&self, codes: &Tensor, name: &str) -> Result<Option<(usize, &'a Tensor)>> {
-        let named = |name| {
-            self.starting_with(codes, name).take_while(move |(_, tensor)| tensor.name() == name)
-        };
-        if let own @ Some(_) = named(name).find(|(_, tensor)| tensor.bytes.file == codes.bytes.file)
-        {
-            return Ok(own);
-        }
-        let copies: HashSet<usize> = named(codes.name()).map(|(_, copy)| copy.bytes.file).collect();
-        let mut others = named(name).filter(|(_, tensor)| !copies.contains(&tensor.bytes.file));
-        let first = others.next();
-        ensure!(
-            others.next().is_none(),
-            "several files hold \"{}\"; --exclude those of other models",
-            shorten(name)
-        );
-        Ok(first)
+        let found = self.directory.starting_with(self.model.network_of(near), start);
+        found.iter().map(|&index| (index, &self.model.tensors[index]))
     }
 
     /// Those that could have `codes` as their codes, each with the stem of the name.
@@ -146,48 +159,68 @@ impl<'a, 'q> Search<'a, 'q> {
             .filter(|(layout, _)| self.method(codes).is_none_or(|method| method == layout.method))
     }
 
+    /// The first layout that has a scale for `codes`, the stem of their names, and the scale's index.
+    fn scale_of(&self, codes: &'a Tensor) -> Result<Option<(&'static Layout, &'a str, usize)>> {
+        for (layout, stem) in self.layouts(codes) {
+            let (endings, kinds) = layout.scale;
+            for ending in endings {
+                if let Some(index) = self.directory.companion(codes, &[stem, ending].concat())?
+                    && kinds.iter().any(|kind| kind.holds(&self.model.tensors[index].storage))
+                {
+                    return Ok(Some((layout, stem, index)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// Does nothing unless the tensor is codes with a scale.
     fn add_weight(&self, index: usize, block: Option<Block>, found: &mut Roles<'a>) -> Result<()> {
-        let codes = &self.model.tensors[index];
-        let rows = self.layouts(codes).flat_map(|(layout, stem)| {
-            layout.scale.0.iter().map(move |ending| (layout, stem, ending))
-        });
-        for (layout, stem, ending) in rows {
-            let scale = self.companion(codes, &[stem, ending].concat())?;
-            let is_scale = |(_, scale): &(_, &Tensor)| {
-                layout.scale.1.iter().any(|kind| kind.holds(&scale.storage))
+        let (tensors, codes) = (&self.model.tensors, &self.model.tensors[index]);
+        let Some((layout, stem, scale)) = self.scale_of(codes)? else { return Ok(()) };
+        let mut parts = Parts { layout, stem, codes, scale: &tensors[scale], global_scale: None };
+        let mut taken = vec![(index, Role::Codes as fn(usize) -> Role), (scale, Role::Scale)];
+        if let Some((ending, combine)) = layout.global_scale {
+            let name = [stem, ending].concat();
+            let Some(index) = self.directory.companion(codes, &name)? else {
+                bail!("its global scale \"{}\" is missing", shorten(&name));
             };
-            let Some((scale_index, scale)) = scale.filter(is_scale) else { continue };
-            let mut parts = Parts { layout, stem, codes, scale, global_scale: None };
-            let mut taken =
-                vec![(index, Role::Codes as fn(usize) -> Role), (scale_index, Role::Scale)];
-            if let Some((ending, combine)) = layout.global_scale {
-                let name = [stem, ending].concat();
-                let Some((index, tensor)) = self.companion(codes, &name)? else {
-                    bail!("its global scale \"{}\" is missing", shorten(&name));
-                };
-                parts.global_scale = Some((tensor, combine));
-                taken.push((index, Role::Scale));
-            }
-            for (index, role) in taken {
-                let earlier = std::mem::replace(&mut found.roles[index], role(found.weights.len()));
-                ensure!(
-                    earlier == Role::Plain,
-                    "{} could belong to another weight too",
-                    self.model.tensors[index].quoted()
-                );
-            }
-            found.weights.push(parts.check(&self.claims[self.folder(codes)], block)?);
-            break;
+            parts.global_scale = Some((&tensors[index], combine));
+            taken.push((index, Role::Scale));
         }
+        for (index, role) in taken {
+            let earlier = std::mem::replace(&mut found.roles[index], role(found.weights.len()));
+            ensure!(
+                earlier == Role::Plain,
+                "{} could belong to another weight too",
+                tensors[index].quoted()
+            );
+        }
+        reordered::check(self.model, self.claims(codes), &parts)?;
+        found.weights.push(parts.check(self.claims(codes), block)?);
         Ok(())
     }
 
-    /// For each tensor, whether it is in a quantised module or named after a quantised weight.
-    fn attached(&self, found: &Roles<'_>) -> Vec<bool> {
-        let mut attached = self.quantised.in_modules.clone();
+    /// Warnings of what may make the values wrong.
+    fn doubts(&self, weights: &[Weight<'_>]) -> Vec<String> {
+        let unknown = (!self.unknown_keys.is_empty()).then(|| {
+            format!(
+                "the config has keys that lanecast does not know: {}; if they change how the weights \
+                 are stored, the values are wrong, so check them against the model's own loader",
+                list(&self.unknown_keys)
+            )
+        });
+        let unvouched = weights.iter().filter(|weight| !self.claims(weight.codes).has_nvfp4);
+        unknown.into_iter().chain(reordered::doubt(unvouched)).collect()
+    }
+
+    fn attached(&self, found: &Roles<'_>) -> Attached<'a> {
+        let (mut attached, mut seen) = (self.quantised.in_modules.clone(), HashSet::new());
         let fp8 = self.model.tensors.iter().filter(|tensor| Kind::Fp8.holds(&tensor.storage));
-        for weight in fp8.chain(found.weights.iter().map(|weight| &weight.result)) {
+        let weights = fp8.chain(found.weights.iter().map(|weight| &weight.result));
+        for weight in
+            weights.filter(|weight| seen.insert((self.model.network_of(weight), weight.name())))
+        {
             for start in [".", "_"].map(|mark| [weight.name(), mark].concat()) {
                 for (index, other) in self.starting_with(weight, &start) {
                     let rest = &other.name()[start.len()..];
@@ -202,12 +235,20 @@ impl<'a, 'q> Search<'a, 'q> {
                 }
             }
         }
-        attached
+        Attached {
+            directory: Directory::new(self.model, |index| attached[index]),
+            tensors: attached,
+        }
     }
 
-    /// Of a tensor that is no part of a scaled weight. `is_scaled` says that its folder has such.
-    fn role_of_other(&self, index: usize, attached: &[bool], is_scaled: bool) -> Option<Role> {
-        let (tensor, is_attached) = (&self.model.tensors[index], attached[index]);
+    /// Of a tensor that is no part of a scaled weight. `is_scaled` says that its network has such.
+    fn role_of_other(
+        &self,
+        index: usize,
+        attached: &Attached<'_>,
+        is_scaled: bool,
+    ) -> Option<Role> {
+        let (tensor, is_attached) = (&self.model.tensors[index], attached.tensors[index]);
         let ((module, leaf), listed) = (split(tensor.name()), self.listed(tensor));
         let is_configured = self.method(tensor).is_some() && listed.is_none();
         let needs_scales = is_configured || is_scaled && listed.is_none();
@@ -219,7 +260,10 @@ impl<'a, 'q> Search<'a, 'q> {
         let is_in_use = || {
             let start = &tensor.name()[..tensor.name().len() - leaf.len()];
             tensor.count() == Some(1)
-                || self.starting_with(tensor, start).any(|(other, _)| attached[other])
+                || !attached
+                    .directory
+                    .starting_with(self.model.network_of(tensor), start)
+                    .is_empty()
         };
         // A plain model has no use for these.
         let is_dropped = INPUT_SCALES.iter().any(is_named) && (needs_scales || listed.is_some())
@@ -274,7 +318,8 @@ impl<'a, 'q> Search<'a, 'q> {
         };
         if let Some((layout, stem)) = self.layouts(stray).next().filter(is_likely) {
             let scale = [stem, layout.scale.0[0]].concat();
-            let is_there = self.companion(stray, &scale).is_ok_and(|found| found.is_some());
+            let is_there =
+                self.directory.companion(stray, &scale).is_ok_and(|found| found.is_some());
             let fault = if is_there { "has the wrong type" } else { "is missing" };
             cause = format!("its scale, such as \"{}\", {fault}; {cause}", shorten(&scale));
         } else if self.method(stray).is_none() && method != "unknown" {

@@ -19,7 +19,7 @@ pub(crate) fn keep<'a>(
     found: &mut Roles<'a>,
     keep: &mut Globs<'_>,
 ) -> HashSet<&'a Path> {
-    let module_of = |tensor: &'a Tensor| (model.file_of(tensor).folder(), split(tensor.name()).0);
+    let module_of = |tensor: &'a Tensor| (model.network_of(tensor), split(tensor.name()).0);
     let kept = Vec::from_iter(found.weights.iter().map(|weight| {
         let names = weight
             .tensors()

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::quantize::{Choice, Reason, experts_of};
-use crate::cli::formats::{Content, Model};
+use super::quantize::{Choice, experts_of};
+use crate::cli::formats::{Config, Model};
 use crate::cli::quantised::{Scheme, split};
 
 /// A tied head has no tensor. Most are called `lm_head`; the others are told by one of their model's.
@@ -15,41 +15,43 @@ const TIED_HEADS: &[(&str, &str)] = &[
 /// The most words in an ending that is tried.
 const ENDING_WORDS: usize = 16;
 
-pub(crate) fn list(model: &Model, choices: &[Choice], scheme: &Scheme) -> Vec<String> {
-    let (mut plain, mut quantised) = (BTreeSet::from(["lm_head"]), BTreeSet::new());
+pub(crate) fn list(
+    model: &Model,
+    config: &Config,
+    choices: &[Choice],
+    scheme: &Scheme,
+) -> Vec<String> {
+    let (mut plain, mut experts, mut quantised) =
+        (BTreeSet::from(["lm_head"]), BTreeSet::new(), BTreeSet::new());
     for (tensor, choice) in model.tensors.iter().zip(choices) {
         let (module, leaf) = split(tensor.name());
         let is_linear = leaf == "weight" && tensor.extents().len() == 2;
         plain.extend(
             TIED_HEADS.iter().filter(|(_, sign)| *sign == tensor.name()).map(|(head, _)| head),
         );
-        match choice {
-            Choice::Quantize(..) => {
-                quantised.extend([module].into_iter().chain(experts_of(tensor)))
-            }
-            Choice::Leave(Reason::InSubfolder) | Choice::Pass => {}
-            Choice::Leave(_) => {
-                plain.extend(experts_of(tensor));
-                plain.extend(Some(module).filter(|module| is_linear && !module.is_empty()));
-            }
+        if choice.is_quantize() {
+            quantised.extend([module].into_iter().chain(experts_of(tensor)));
+        } else if choice.is_left() {
+            experts.extend(experts_of(tensor));
+            plain.extend(Some(module).filter(|module| is_linear && !module.is_empty()));
         }
     }
+    plain.extend(&experts);
     plain.retain(|module| !quantised.contains(module));
-    let is_composite = model
-        .files
-        .iter()
-        .any(|file| matches!(&file.content, Content::Config(config) if config.is_composite));
-    let patterns = (is_composite && scheme.takes_patterns()).then(|| patterns(&plain, &quantised));
-    plain.into_iter().map(String::from).chain(patterns.unwrap_or_default()).collect()
-}
 
-/// transformers renames the start of a composite model's modules as it loads them, but not in
-/// compressed-tensors' list. So each is also given by its shortest ending that no quantised one has.
-fn patterns(plain: &BTreeSet<&str>, quantised: &BTreeSet<&str>) -> BTreeSet<String> {
+    // Loaders rename the start of some modules, but not in compressed-tensors' list. So a pattern
+    // gives a module by its shortest ending that no quantised one has.
     let taken: HashSet<&str> = quantised.iter().flat_map(|module| endings(module)).collect();
-    let own =
-        plain.iter().filter_map(|module| endings(module).find(|ending| !taken.contains(ending)));
-    own.map(|ending| format!(r"re:(.*\.)?{}$", regex::escape(ending))).collect()
+    let pattern = |module, rest| {
+        let ending = endings(module).find(|ending| !taken.contains(ending))?;
+        Some(format!(r"re:(.*\.)?{}{rest}", regex::escape(ending)))
+    };
+    let renamed =
+        plain.iter().filter(|_| config.is_composite).filter_map(|module| pattern(module, "$"));
+    // Servers look up `experts.0.gate_proj`, however the experts are stored.
+    let below_experts = experts.iter().filter_map(|module| pattern(module, r"\..*"));
+    let patterns = renamed.chain(below_experts).filter(|_| scheme.is_compressed_tensors());
+    plain.iter().map(|&module| module.into()).chain(BTreeSet::from_iter(patterns)).collect()
 }
 
 /// The shortest first, and never only a number.

@@ -10,11 +10,10 @@ use serde::Serialize;
 
 use super::{Action, Step};
 use crate::Format;
-use crate::cli::formats::Model;
+use crate::cli::formats::{Config, Content, File, Model};
 use crate::cli::globs::Globs;
 use crate::cli::quantised::{Scheme, split};
 use crate::cli::tensor::{Storage, Tensor};
-use crate::types::layout::Small;
 
 const LINEAR_LAYERS: &[&str] = &[
     "q_proj",
@@ -34,6 +33,15 @@ const LINEAR_LAYERS: &[&str] = &[
     "w2",
     "w3",
 ];
+/// vLLM and SGLang join the matrices of such siblings into one, which has one scheme or none.
+const FUSED_SETS: &[&[&str]] = &[
+    &["q_proj", "k_proj", "v_proj"],
+    &["query", "key", "value"],
+    &["gate_proj", "up_proj"],
+    &["w1", "w3"],
+    &["q_a_proj", "kv_a_proj_with_mqa", "kv_proj"],
+    &["wq_a", "wkv_a_with_mqa", "wkv"],
+];
 
 /// Why a tensor of two axes or more is left. The serialised names are promised to scripts: never
 /// change one.
@@ -43,8 +51,11 @@ pub(crate) enum Reason {
     Kept,
     Ragged,
     OtherExpert,
+    OtherSibling,
+    PlainInServers,
     UnknownName,
     NotAMatrix,
+    SecondCopy,
     InSubfolder,
 }
 
@@ -59,11 +70,29 @@ impl Reason {
             Self::OtherExpert => {
                 "transformers loads a layer's experts as one, and another of them is left".into()
             }
-            Self::UnknownName => {
-                "no linear layer is known by their names; --include takes those that are one".into()
+            Self::OtherSibling => "vLLM and SGLang join each with a sibling that is left".into(),
+            Self::PlainInServers => {
+                "vLLM and SGLang load Llama 4's vision model unquantised".into()
             }
+            Self::UnknownName => "no linear layer is known by their names".into(),
             Self::NotAMatrix => "they are no 2-D float `weight`".into(),
-            Self::InSubfolder => "they lie in a subfolder; give that as IN".into(),
+            Self::SecondCopy => "they are in a second copy of the model".into(),
+            Self::InSubfolder => "they lie in a subfolder".into(),
+        }
+    }
+
+    /// How to get such tensors quantised, if there is a way.
+    pub(crate) fn remedy(self) -> Option<&'static str> {
+        match self {
+            Self::Kept => Some("--keep fewer weights"),
+            Self::Ragged => Some("use --scheme fp8-row, which takes any shape"),
+            Self::UnknownName => Some("--include those that are linear layers"),
+            Self::InSubfolder => Some("give the subfolder as IN"),
+            Self::OtherExpert
+            | Self::OtherSibling
+            | Self::PlainInServers
+            | Self::NotAMatrix
+            | Self::SecondCopy => None,
         }
     }
 }
@@ -75,13 +104,34 @@ pub(crate) enum Choice {
     Pass,
 }
 
+impl Choice {
+    pub(crate) fn is_quantize(&self) -> bool {
+        matches!(self, Self::Quantize(..))
+    }
+
+    /// In the network that is quantised.
+    pub(crate) fn is_left(&self) -> bool {
+        matches!(self, Self::Leave(reason) if !matches!(reason, Reason::InSubfolder | Reason::SecondCopy))
+    }
+}
+
+pub(crate) fn is_known_linear(weight: &Tensor) -> bool {
+    LINEAR_LAYERS.contains(&split(split(weight.name()).0).1)
+}
+
 /// For each of the model's tensors. A pattern may match its name or its module's.
 pub(crate) fn choose(
     model: &Model,
+    config: &Config,
     scheme: &Scheme,
     include: &mut Globs<'_>,
     keep: &mut Globs<'_>,
 ) -> Vec<Choice> {
+    let is_loaded = loaded_files(model);
+    let is_llama4_vision = |module: &str| {
+        module.contains("vision_model.model.layers.")
+            || config.model_type == "llama4" && module.contains("vision_model.")
+    };
     let choose = |tensor: &Tensor| {
         let (module, leaf) = split(tensor.name());
         let matches = |globs: &mut Globs<'_>| {
@@ -90,12 +140,15 @@ pub(crate) fn choose(
         let (is_included, is_kept) = (matches(include), matches(keep));
         Choice::Leave(match (tensor.extents(), &tensor.storage) {
             ([] | [_], _) if !is_included => return Choice::Pass,
-            _ if model.file_of(tensor).folder() != Path::new("") => Reason::InSubfolder,
+            _ if model.network_of(tensor) != Path::new("") => Reason::InSubfolder,
+            _ if !is_loaded[tensor.bytes.file] => Reason::SecondCopy,
             (&[rows @ (1..), columns @ (1..)], &Storage::Float(from)) if leaf == "weight" => {
                 if is_kept {
                     Reason::Kept
-                } else if !is_included && !LINEAR_LAYERS.contains(&split(module).1) {
+                } else if !is_included && !is_known_linear(tensor) {
                     Reason::UnknownName
+                } else if is_llama4_vision(module) {
+                    Reason::PlainInServers
                 } else if !scheme.block.divides([rows, columns]) {
                     Reason::Ragged
                 } else {
@@ -109,18 +162,44 @@ pub(crate) fn choose(
         })
     };
     let mut choices = Vec::from_iter(model.tensors.iter().map(choose));
-    leave_experts_together(model, &mut choices);
+    leave_together(model, &mut choices, experts_of, Reason::OtherExpert);
+    leave_together(model, &mut choices, fused_set_of, Reason::OtherSibling);
     choices
 }
 
-fn leave_experts_together(model: &Model, choices: &mut [Choice]) {
-    let left = model.tensors.iter().zip(&*choices).filter(|(_, choice)| is_left(choice));
-    let left = BTreeSet::from_iter(left.filter_map(|(tensor, _)| experts_of(tensor)));
+/// For each file, whether a loader reads it under `config.json`. That holds for all but Mistral's
+/// `consolidated` files, unless some file has one of the names that transformers looks for.
+fn loaded_files(model: &Model) -> Vec<bool> {
+    let starts_with = |file: &File, start| file.relative.to_string_lossy().starts_with(start);
+    let is_shard = |file: &File| {
+        matches!(file.content, Content::Safetensors(_)) && file.network() == Path::new("")
+    };
+    let is_own =
+        |file: &File| starts_with(file, "model") && file.relative.parent() == Some(Path::new(""));
+    let mut named = Vec::from_iter(model.files.iter().map(|file| is_shard(file) && is_own(file)));
+    for file in model.files.iter().filter(|file| is_own(file)) {
+        if let Content::Index(index) = &file.content {
+            index.shards.iter().for_each(|&shard| named[shard] = true);
+        }
+    }
+    let others =
+        model.files.iter().map(|file| is_shard(file) && !starts_with(file, "consolidated"));
+    let mut candidates = [named, others.collect()].into_iter();
+    candidates.find(|files| files.contains(&true)).unwrap_or_else(|| vec![true; model.files.len()])
+}
+
+/// Leaves every weight of a group in which any tensor is left.
+fn leave_together<'a, G: Ord>(
+    model: &'a Model,
+    choices: &mut [Choice],
+    group_of: fn(&'a Tensor) -> Option<G>,
+    reason: Reason,
+) {
+    let left = model.tensors.iter().zip(&*choices).filter(|(_, choice)| choice.is_left());
+    let left = BTreeSet::from_iter(left.filter_map(|(tensor, _)| group_of(tensor)));
     for (tensor, choice) in model.tensors.iter().zip(choices) {
-        if matches!(choice, Choice::Quantize(..))
-            && experts_of(tensor).is_some_and(|experts| left.contains(experts))
-        {
-            *choice = Choice::Leave(Reason::OtherExpert);
+        if choice.is_quantize() && group_of(tensor).is_some_and(|group| left.contains(&group)) {
+            *choice = Choice::Leave(reason);
         }
     }
 }
@@ -143,32 +222,14 @@ pub(crate) fn recipe<'a>(
     steps.collect()
 }
 
-/// transformers 5.27 takes every expert with tensors of its own for packed, if the scheme is.
-pub(crate) fn unloadable_experts(
-    model: &Model,
-    choices: &[Choice],
-    scheme: &Scheme,
-) -> Option<String> {
-    let is_unloadable = |(tensor, choice): &(&Tensor, &Choice)| {
-        is_left(choice) && experts_of(tensor).is_some() && split(tensor.name()).1 == "weight"
-    };
-    let (tensor, _) = model.tensors.iter().zip(choices).find(is_unloadable)?;
-    (scheme.code == Small::E2M1).then(|| {
-        format!(
-            "transformers fails to load {} beside experts that are left, such as {}; quantise them all, or use an FP8 scheme",
-            scheme.name,
-            tensor.label()
-        )
-    })
-}
-
-/// In the network that is quantised.
-fn is_left(choice: &Choice) -> bool {
-    matches!(choice, Choice::Leave(reason) if *reason != Reason::InSubfolder)
+/// The parent module, and an index into `FUSED_SETS`.
+fn fused_set_of(tensor: &Tensor) -> Option<(&str, usize)> {
+    let (parent, module) = split(tensor.name().strip_suffix(".weight")?);
+    Some((parent, FUSED_SETS.iter().position(|set| set.contains(&module))?))
 }
 
 /// transformers holds all the experts of a layer in one module, however they are stored.
-pub(super) fn experts_of(tensor: &Tensor) -> Option<&str> {
+pub(crate) fn experts_of(tensor: &Tensor) -> Option<&str> {
     const EXPERTS: &str = ".experts.";
     Some(&tensor.name()[..tensor.name().find(EXPERTS)? + EXPERTS.len() - 1])
 }

@@ -11,7 +11,7 @@ use crate::Converter;
 use crate::cli::blocks::Dequantizer;
 use crate::cli::input::{Inputs, block_elements};
 use crate::cli::quantised::Weight;
-use crate::cli::tensor::{ByteRange, Storage, Tensor};
+use crate::cli::tensor::{ByteRange, Integer, Storage, Tensor};
 use crate::cli::values::{Norm, TILE, integers, widen};
 use crate::types::view::slice_as;
 
@@ -44,13 +44,14 @@ impl Sums {
         for parts in block_a.chunks(TILE * a.width()).zip(block_b.chunks(TILE * b.width())) {
             let values = widen(parts.0, a, tile_a)?;
             self.size.add(values);
-            match (a, b) {
-                // An f64 cannot tell all 64-bit integers apart.
-                (&Storage::Integer(x), &Storage::Integer(y)) if (x.size, y.size) == (8, 8) => {
-                    let pairs = integers::<8>(parts.0, x).zip(integers::<8>(parts.1, y));
-                    values.iter_mut().zip(pairs).for_each(|(slot, (x, y))| *slot = (x - y) as f64);
+            subtract(values, widen(parts.1, b, tile_b)?);
+            // An f64 cannot tell all 64-bit integers apart, so what it has rounded off is added.
+            for (bytes, storage, sign) in [(parts.0, a, 1.0), (parts.1, b, -1.0)] {
+                if let &Storage::Integer(integer @ Integer { size: 8, .. }) = storage {
+                    for (value, exact) in values.iter_mut().zip(integers::<8>(bytes, integer)) {
+                        *value += sign * (exact - exact as f64 as i128) as f64;
+                    }
                 }
-                _ => subtract(values, widen(parts.1, b, tile_b)?),
             }
             self.error.add(values);
         }

@@ -61,6 +61,9 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
     let mut warnings: Vec<_> = unmatched.chain(&a.warnings).chain(&b.warnings).cloned().collect();
     let roles_a = roles(&a, &mut inputs_a, args.block.block, &mut warnings);
     let roles_b = roles(&b, &mut inputs_b, args.block.block, &mut warnings);
+    let [ignored_in_a, ignored_in_b] =
+        [&roles_a, &roles_b].map(|roles| roles.ignored_block(args.block.block));
+    warnings.extend(ignored_in_a.and(ignored_in_b));
     warn(&warnings);
 
     let Pairs { mut both, only_in_a, only_in_b } =
@@ -161,7 +164,7 @@ fn print_errors(a: &Model, rows: &[Row<'_>]) -> Result<()> {
     if count == 0 {
         Ok(())
     } else {
-        print_table(["relative RMS", "max abs", "worst tensors"], cells)
+        print_table(&["relative RMS", "max abs", "worst tensors"], cells)
     }
 }
 

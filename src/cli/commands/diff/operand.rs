@@ -22,11 +22,15 @@ pub(super) fn roles<'a>(
     block: Option<Block>,
     warnings: &mut Vec<String>,
 ) -> Roles<'a> {
-    find_roles(model, &Quantised::find(model), inputs, block).unwrap_or_else(|refusal| {
-        warnings
-            .push(format!("the stored values are compared, with no scales applied: {refusal:#}"));
-        Roles::all_plain(model)
-    })
+    let found =
+        find_roles(model, &Quantised::find(model), inputs, block).unwrap_or_else(|refusal| {
+            warnings.push(format!(
+                "the stored values are compared, with no scales applied: {refusal:#}"
+            ));
+            Roles::all_plain(model)
+        });
+    warnings.extend(found.doubts.iter().cloned());
+    found
 }
 
 pub(super) fn operands<'a>(model: &'a Model, found: &'a Roles<'a>) -> Vec<Operand<'a>> {

@@ -22,7 +22,7 @@ impl<'a> Pairs<'a> {
         for tiebreak in tiebreaks {
             let tiebreaks = [a, b].map(|model| Vec::from_iter(model.files.iter().map(tiebreak)));
             let key = |side: usize, Operand { tensor, .. }: Operand<'a>| {
-                let folder: &Path = [a, b][side].file_of(tensor).folder();
+                let folder: &Path = [a, b][side].network_of(tensor);
                 (folder, &*tiebreaks[side][tensor.bytes.file], tensor.name.as_deref())
             };
             // How many tensors of each side have a key, and the last of B's.

@@ -1,5 +1,7 @@
 //! `lanecast inspect`.
 
+mod measure;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -10,14 +12,14 @@ use serde::Serialize;
 
 use crate::cli::args::InspectArgs;
 use crate::cli::formats::Model;
-use crate::cli::input::{self, Inputs, block_elements};
-use crate::cli::quantised::{Quantised, find_roles};
-use crate::cli::tensor::{Storage, Tensor};
+use crate::cli::input::{self, Inputs};
+use crate::cli::quantised::{Quantised, Role, Roles, find_roles, is_e8m0};
+use crate::cli::tensor::Storage;
 use crate::cli::terminal::{
     counted, number, print, print_json, print_table, progress, shorten, warn,
 };
-use crate::cli::values::{Norm, TILE, widen};
-use crate::{Converter, Dtype, Endian, Format};
+use crate::cli::warnings::seemingly_scaled;
+use measure::{InF16, Meter, Values};
 
 // The serialised names are promised to scripts: never change one.
 
@@ -50,15 +52,21 @@ struct Row<'a> {
     bytes: u64,
     quantized: bool,
     #[serde(flatten)]
-    floats: Option<Floats>,
+    stored: Option<Values>,
+    /// Of the dequantised values, if there are such.
+    #[serde(flatten)]
+    in_f16: Option<InF16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dequantized: Option<Values>,
+    /// FP8 with no scale that reaches its type's largest value.
+    #[serde(skip)]
+    seems_scaled: bool,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
-struct Floats {
-    max_abs: f64,
-    nan: u64,
-    f16_overflowed: u64,
-    f16_underflowed: u64,
+impl Row<'_> {
+    fn values(&self) -> Option<Values> {
+        self.dequantized.or(self.stored)
+    }
 }
 
 pub(crate) fn run(args: &InspectArgs) -> Result<()> {
@@ -67,13 +75,16 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     model.check_typed()?;
     let quantised = Quantised::find(&model);
     let found = find_roles(&model, &quantised, &mut inputs, args.block.block);
-    let (layouts, refusal) = match found {
-        Ok(found) => (found.layouts(), None),
-        Err(refusal) => (BTreeMap::new(), Some(format!("{refusal:#}"))),
-    };
-    let warnings = &Vec::from_iter(model.all_warnings());
-    warn(warnings);
-    let rows = measure_all(&model, &quantised, &mut inputs, args.quiet)?;
+    let refusal = found.as_ref().err().map(|refusal| format!("{refusal:#}"));
+    let found = found.unwrap_or_else(|_| Roles::all_plain(&model));
+    let layouts = found.layouts();
+    let mut warnings = Vec::from_iter(model.all_warnings());
+    warnings.extend(found.doubts.iter().cloned());
+    warnings.extend(found.ignored_block(args.block.block).filter(|_| refusal.is_none()));
+    let rows = measure_all(&model, &quantised, &found, &mut inputs, args.quiet)?;
+    let scaled = rows.iter().filter(|row| row.seems_scaled).filter_map(|row| row.name);
+    warnings.extend(seemingly_scaled(&Vec::from_iter(scaled)));
+    warn(&warnings);
 
     let mut types = BTreeMap::<_, Share>::new();
     for row in &rows {
@@ -93,7 +104,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
             layouts,
             refusal,
             tensors,
-            warnings,
+            warnings: &warnings,
         });
     }
 
@@ -104,7 +115,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     let cells = types.iter().map(|(dtype, Share { tensors, bytes })| {
         [DecimalBytes(*bytes).to_string(), tensors.to_string(), shorten(dtype).into()]
     });
-    print_table(["bytes", "tensors", "type"], cells)?;
+    print_table(&["bytes", "tensors", "type"], cells)?;
     match quantization.map(shorten) {
         Some(method) => {
             let tensors = counted(quantised.count(), "tensor");
@@ -117,7 +128,10 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     for (layout, &count) in &layouts {
         print(format_args!("layout: {layout}: {}", counted(count, "tensor")))?;
     }
-    refusal.map_or(Ok(()), |cause| print(format_args!("dequantize would refuse it: {cause}")))?;
+    if let Some(cause) = refusal {
+        print(format_args!("dequantize would refuse it: {cause}"))?;
+        print("the figures below are for the stored values, with no scales applied")?;
+    }
     print_tensors(&rows, args.tensors, model.folders.is_some())
 }
 
@@ -125,24 +139,41 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
 fn measure_all<'a>(
     model: &'a Model,
     quantised: &Quantised,
+    found: &Roles<'_>,
     inputs: &mut Inputs,
     quiet: bool,
 ) -> Result<Vec<Row<'a>>> {
     let floats = model.tensors.iter().filter(|tensor| tensor.storage.dtype().is_some());
-    inputs.progress = progress(floats.map(|tensor| tensor.bytes.len).sum(), quiet)?;
-    let mut tensors = Vec::from_iter(model.tensors.iter().zip(&quantised.tensors));
-    tensors.sort_by_key(|(tensor, _)| tensor.bytes.position());
-    let mut scratch = ([0.0; TILE], Vec::new());
-    let rows = tensors.into_iter().map(|(tensor, &quantized)| {
-        let (bytes, floats) = match tensor.storage {
-            Storage::Float(format) => measure(tensor, format, inputs, &mut scratch)
-                .map(|(bytes, floats)| (bytes, Some(floats)))?,
-            _ => (tensor.bytes.len.unwrap_or(0), None),
-        };
+    let read = floats.chain(found.weights.iter().flat_map(|weight| weight.tensors()));
+    inputs.progress = progress(read.map(|tensor| tensor.bytes.len).sum(), quiet)?;
+    let mut tensors = Vec::from_iter(model.tensors.iter().enumerate());
+    tensors.sort_by_key(|(_, tensor)| tensor.bytes.position());
+    let mut meter = Meter::new();
+    let rows = tensors.into_iter().map(|(index, tensor)| {
+        let (role, mut bytes) = (found.roles[index], tensor.bytes.len.unwrap_or(0));
+        let (mut stored, mut in_f16, mut dequantized) = (None, None, None);
+        if let Storage::Float(format) = tensor.storage {
+            let (read, measures) = meter.floats(tensor, format, inputs)?;
+            (bytes, (stored, in_f16)) = (read, Some(measures).unzip());
+        } else if is_e8m0(&tensor.storage) || matches!(role, Role::Scale(_)) {
+            stored = Some(meter.powers(tensor, inputs)?);
+        }
+        if let Role::Codes(weight) = role {
+            (dequantized, in_f16) = Some(meter.weight(&found.weights[weight], inputs)?).unzip();
+        }
         let flat = || vec![bytes / tensor.storage.width() as u64].into();
-        let shape = tensor.shape.as_deref().map_or_else(flat, Cow::from);
-        let (file, name) = (&*model.file_of(tensor).name, tensor.name.as_deref());
-        Ok(Row { file, name, dtype: tensor.storage.name(), shape, bytes, quantized, floats })
+        Ok(Row {
+            file: &model.file_of(tensor).name,
+            name: tensor.name.as_deref(),
+            dtype: tensor.storage.name(),
+            shape: tensor.shape.as_deref().map_or_else(flat, Cow::from),
+            bytes,
+            quantized: quantised.tensors[index],
+            stored,
+            in_f16,
+            dequantized,
+            seems_scaled: role == Role::Bare && stored.is_some_and(|values| values.reaches_largest),
+        })
     });
     let rows = rows.collect::<Result<_>>()?;
     inputs.close()?;
@@ -150,61 +181,45 @@ fn measure_all<'a>(
     Ok(rows)
 }
 
-/// Also returns the bytes read.
-fn measure(
-    tensor: &Tensor,
-    format: Format,
-    inputs: &mut Inputs,
-    (tile, halves): &mut ([f64; TILE], Vec<u8>),
-) -> Result<(u64, Floats)> {
-    let (mut rest, width) = (tensor.bytes, format.dtype().size());
-    let (mut floats, mut norm) = (Floats::default(), Norm::default());
-    while let Some(block) = inputs.next_block(&mut rest, width, block_elements(width))? {
-        halves.resize(block.len() / width * 2, 0);
-        let report = Converter::new().transcode(
-            block,
-            format,
-            halves,
-            Format::new(Dtype::F16, Endian::NATIVE),
-        )?;
-        floats.nan += report.nan as u64;
-        floats.f16_overflowed += report.overflowed as u64;
-        floats.f16_underflowed += report.underflowed as u64;
-        for part in block.chunks(TILE * width) {
-            norm.add(widen(part, &tensor.storage, tile)?);
-        }
-    }
-    Ok((rest.offset - tensor.bytes.offset, Floats { max_abs: norm.largest, ..floats }))
-}
-
-/// Those that have NaNs or that f16 would damage, or all.
+/// Those that have NaNs or infinities or that f16 would damage, or all.
 fn print_tensors(rows: &[Row<'_>], all: bool, name_files: bool) -> Result<()> {
-    let count = |of: fn(Floats) -> u64| {
-        rows.iter().filter(|row| row.floats.is_some_and(|floats| of(floats) > 0)).count()
+    let counts = |row: &Row<'_>| {
+        let (values, in_f16) = (row.values(), row.in_f16);
+        [
+            values.map(|values| values.nan),
+            in_f16.map(|in_f16| in_f16.f16_overflowed),
+            in_f16.map(|in_f16| in_f16.f16_underflowed),
+            values.map(|values| values.infinite),
+        ]
     };
+    let [nan, overflowed, underflowed, infinite] =
+        [0, 1, 2, 3].map(|kind| rows.iter().filter(|row| counts(row)[kind] > Some(0)).count());
+    let infinities =
+        if infinite > 0 { format!(", and infinities in {infinite}") } else { String::new() };
     print(format_args!(
-        "f16 would overflow values in {}, and flush values to zero in {}; NaNs are in {}",
-        counted(count(|floats| floats.f16_overflowed), "tensor"),
-        count(|floats| floats.f16_underflowed),
-        count(|floats| floats.nan),
+        "f16 would overflow values in {}, and flush values to zero in {underflowed}; NaNs are in {nan}{infinities}",
+        counted(overflowed, "tensor"),
     ))?;
-    let notable = |floats: Floats| floats.nan + floats.f16_overflowed + floats.f16_underflowed > 0;
-    let shown = rows.iter().filter(|row| all || row.floats.is_some_and(notable));
+    let shown = rows.iter().filter(|row| all || counts(row).iter().any(|&count| count > Some(0)));
     if shown.clone().next().is_none() {
         return Ok(());
     }
+    let columns = 3 + usize::from(infinite > 0);
     let cells = shown.map(|row| {
-        let cell = |of: fn(Floats) -> String| row.floats.map_or("-".into(), of);
         let name = shorten(row.name.unwrap_or(row.file));
-        [
+        let mut cells = vec![
             shorten(&row.dtype).into(),
             shorten(&format!("{:?}", row.shape)).into(),
-            cell(|floats| number(floats.max_abs)),
-            cell(|floats| floats.nan.to_string()),
-            cell(|floats| floats.f16_overflowed.to_string()),
-            cell(|floats| floats.f16_underflowed.to_string()),
-            if name_files { format!("{}: {name}", row.file) } else { name.into() },
-        ]
+            row.values().map_or("-".into(), |values| number(values.max_abs)),
+        ];
+        cells.extend(
+            counts(row)[..columns]
+                .iter()
+                .map(|count| count.map_or("-".into(), |count| count.to_string())),
+        );
+        cells.push(if name_files { format!("{}: {name}", row.file) } else { name.into() });
+        cells
     });
-    print_table(["type", "shape", "max abs", "NaN", "overflow", "flush", "tensor"], cells)
+    let titles = ["NaN", "overflow", "flush", "infinite"];
+    print_table(&[&["type", "shape", "max abs"], &titles[..columns], &["tensor"]].concat(), cells)
 }

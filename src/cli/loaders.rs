@@ -1,0 +1,156 @@
+//! What loaders make of a model whose tensors are right. Each message says what to do about it.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::formats::{Config, Model};
+use super::quantised::{Scheme, split};
+use super::recipe::quantize::{Choice, Reason, experts_of, is_known_linear};
+use super::recipe::{Action, Step};
+use super::tensor::Tensor;
+use super::terminal::list;
+use crate::Dtype;
+use crate::types::layout::Small;
+
+/// How the `model_type`s start whose plain classes in transformers read only fused experts.
+const FUSED_EXPERTS: &[&str] = &["llama4", "gemma4", "qwen3_vl_moe"];
+/// The `model_type`s in which the modules called `CONV1D` are no linear layers, or none at all.
+const WITH_CONV1D: &[&str] =
+    &["gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp", ""];
+const CONV1D: &[&str] = &["c_attn", "q_attn", "c_proj", "c_fc"];
+/// Beside the modules whose names end in `embedding` or `embeddings`.
+const EMBEDDINGS: &[&str] = &[
+    "embed",
+    "embed_in",
+    "embed_tokens",
+    "embed_tokens_per_layer",
+    "embed_positions",
+    "relative_attention_bias",
+    "shared",
+    "wte",
+    "wpe",
+];
+
+/// For `dequantize`.
+pub(super) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
+    let wants_fused =
+        |config: &Config| FUSED_EXPERTS.iter().any(|start| config.model_type.starts_with(start));
+    let networks = model.configs().filter(|(_, config)| wants_fused(config));
+    let networks: HashSet<&Path> = networks.map(|(file, _)| file.network()).collect();
+    let is_unfused = |tensor: &&Tensor| {
+        let rest = experts_of(tensor).map_or("", |experts| &tensor.name()[experts.len() + 1..]);
+        rest.starts_with(char::is_numeric) && networks.contains(model.network_of(tensor))
+    };
+    let dequantised = recipe.iter().filter(|step| !matches!(step.action, Action::Copy));
+    let names = Vec::from_iter(dequantised.map(Step::result).filter(is_unfused).map(Tensor::name));
+    (!names.is_empty()).then(|| {
+        format!(
+            "transformers wants this model's experts fused into one tensor for each layer, and would \
+             start from random ones instead of {}; stack them before you load it there",
+            list(&names)
+        )
+    })
+}
+
+/// For `quantize`.
+pub(super) fn warnings(
+    model: &Model,
+    config: &Config,
+    choices: &[Choice],
+    scheme: &Scheme,
+) -> Vec<String> {
+    let chosen = |wanted: fn(&Choice) -> bool| {
+        model
+            .tensors
+            .iter()
+            .zip(choices)
+            .filter(move |(_, choice)| wanted(choice))
+            .map(|(tensor, _)| tensor)
+    };
+    let unknown = chosen(Choice::is_quantize).filter(|tensor| !is_known_linear(tensor));
+    let (wrong, doubtful): (Vec<&str>, Vec<&str>) =
+        unknown.map(Tensor::name).partition(|name| is_no_linear_layer(config, name));
+    let copies = chosen(|choice| matches!(choice, Choice::Leave(Reason::SecondCopy)));
+    let mut copies =
+        Vec::from_iter(copies.map(|tensor| model.file_of(tensor).relative.to_string_lossy()));
+    copies.dedup();
+    let mut experts = chosen(Choice::is_left)
+        .filter(|tensor| experts_of(tensor).is_some() && split(tensor.name()).1 == "weight");
+
+    let mut warnings = Vec::new();
+    if !wrong.is_empty() {
+        warnings.push(format!(
+            "--include takes weights that are not linear layers, but embeddings or Conv1D: {}; \
+             transformers drops their scales and says nothing, which ruins the model, so leave them out",
+            list(&wrong)
+        ));
+    }
+    if !doubtful.is_empty() {
+        warnings.push(format!(
+            "--include takes weights that are not known to be linear layers: {}; transformers silently \
+             misreads any that is no nn.Linear, so check the model's code or its output",
+            list(&doubtful)
+        ));
+    }
+    if !copies.is_empty() {
+        warnings.push(format!(
+            "these files seem to be a second copy of the model, which transformers does not load, and \
+             are left whole: {}; --exclude them to save the space",
+            list(&copies)
+        ));
+    }
+    if config.is_for_diffusers {
+        warnings.push(
+            "this is a model for diffusers, which refuses the quantization_config that is written for \
+             transformers; quantise it with diffusers' own tools instead"
+                .into(),
+        );
+    }
+    // transformers 5.27 takes every expert with tensors of its own for packed, if the scheme is.
+    if let Some(expert) = experts.next().filter(|_| scheme.code == Small::E2M1) {
+        warnings.push(format!(
+            "transformers fails to load {} beside experts that are left, such as {}; quantise them all, or use an FP8 scheme",
+            scheme.name,
+            expert.label()
+        ));
+    }
+    warnings
+}
+
+fn is_no_linear_layer(config: &Config, weight: &str) -> bool {
+    let module = split(split(weight).0).1;
+    // A `patch_embedding` with two axes is a linear layer.
+    let is_table =
+        module.trim_end_matches('s').ends_with("embedding") && !module.starts_with("patch");
+    is_table
+        || EMBEDDINGS.contains(&module)
+        || CONV1D.contains(&module) && WITH_CONV1D.contains(&&*config.model_type)
+}
+
+/// How to load a quantised model that transformers cannot run as it loads it by default.
+pub(super) fn note(
+    model: &Model,
+    config: &Config,
+    choices: &[Choice],
+    scheme: &Scheme,
+) -> Option<String> {
+    let has_part =
+        |part| model.tensors.iter().any(|tensor| tensor.name().split('.').any(|word| word == part));
+    let is_unpacked_wrongly = |choice: &Choice| matches!(choice, Choice::Quantize(from, _) if scheme.code == Small::E2M1 && from.dtype() != Dtype::Bf16);
+    let cause = if !scheme.is_compressed_tensors() {
+        return None;
+    } else if config.is_encoder_decoder
+        || config.is_composite
+        || has_part("encoder") && has_part("decoder")
+    {
+        "generate() fails if it has to run a quantised encoder first, as for text, sound or images"
+    } else if choices.iter().any(is_unpacked_wrongly) {
+        "the weights are unpacked to bf16, which is not this model's type"
+    } else {
+        return None;
+    };
+    Some(format!(
+        "load it in transformers with quantization_config=CompressedTensorsConfig(dequantize=True); \
+         otherwise {cause}"
+    ))
+}

@@ -1,0 +1,322 @@
+//! What loaders need beside the right tensors.
+
+use serde_json::{Value, json};
+
+use crate::checkpoints::{Stored, file, folder, fp8, parse, tensors};
+use crate::doubts::with_config_in_metadata;
+use crate::quantize::config;
+use crate::support::{Run, Scratch};
+
+const SCALED: &str = "m.weight:F8_E4M3:4x4 m.weight_scale_inv:F32:2x2";
+
+fn json_in(scratch: &Scratch, path: &str) -> Value {
+    serde_json::from_slice(&scratch.read(path)).unwrap()
+}
+
+fn model_of(config: Value, list: &str) -> Scratch {
+    let scratch = folder(&Value::Null, &parse(list));
+    scratch.write("in/config.json", config.to_string());
+    scratch
+}
+
+/// `name=reason` for each tensor that was left.
+fn left(run: &Run) -> Vec<String> {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let each = run.json()["left"].take().as_array().unwrap().clone().into_iter();
+    each.map(|left| {
+        format!("{}={}", text(&left["name"]).replace(".weight", ""), text(&left["reason"]))
+    })
+    .collect()
+}
+
+#[test]
+fn mistrals_params_lose_their_quantisation() {
+    let own = json!({"qformat_weight": "fp8_e4m3", "qscheme_act": "BLOCK", "qscheme_weight": "BLOCK",
+        "block_size_out": 2, "block_size_in": 2});
+    for (key, quantization) in [("quantization", own), ("quantization_config", fp8([2, 2]))] {
+        for config in [fp8([2, 2]), Value::Null] {
+            let scratch = folder(&config, &parse(SCALED));
+            scratch.write(
+                "in/params.json",
+                json!({"dim": 4, key: quantization, "dtype": "float32"}).to_string(),
+            );
+            scratch.succeeds("dequantize in out").assert_no_warning();
+            assert_eq!(json_in(&scratch, "out/params.json"), json!({"dim": 4, "dtype": "float32"}));
+            scratch.succeeds("convert in converted --to f16");
+            assert_eq!(scratch.read("converted/params.json"), scratch.read("in/params.json"));
+        }
+    }
+    let scratch = folder(&fp8([2, 2]), &parse(SCALED));
+    scratch.write("in/params.json", "[1, 2");
+    scratch.succeeds("dequantize in out").assert_no_warning();
+    assert_eq!(scratch.read("out/params.json"), b"[1, 2");
+    scratch.write("in/params.json", r#"{"quantization": {"#);
+    scratch.fails("dequantize in again", 1, "params.json: it cannot be read");
+}
+
+#[test]
+fn a_config_describes_the_subfolders_that_its_index_names() {
+    let with_index = |config: &Value, list: &str| {
+        let scratch = folder(config, &[]);
+        std::fs::remove_file(scratch.path("in/model.safetensors")).unwrap();
+        let mut weight_map = json!({});
+        for (shard, tensor) in parse(list).into_iter().enumerate() {
+            weight_map[&tensor.name] = format!("shards/{shard}/a.safetensors").into();
+            scratch.write(&format!("in/shards/{shard}/a.safetensors"), file(&[tensor]));
+        }
+        scratch.write(
+            "in/model.safetensors.index.json",
+            json!({"weight_map": weight_map}).to_string(),
+        );
+        scratch
+    };
+    let scratch = with_index(&fp8([2, 2]), SCALED);
+    scratch.succeeds("dequantize in out").assert_no_warning();
+    assert_eq!(json_in(&scratch, "out/config.json"), json!({"model_type": "llama"}));
+    with_index(&json!({"quant_method": "gptq"}), SCALED).fails("dequantize in out", 1, "\"gptq\"");
+
+    let scratch = with_index(&Value::Null, "w1.weight:BF16:2x32");
+    scratch.succeeds("quantize in out --scheme mxfp4").assert_no_warning();
+    scratch.succeeds("dequantize out back").assert_no_warning();
+    scratch.succeeds("convert in halves --to f16");
+    assert_eq!(json_in(&scratch, "halves/config.json")["torch_dtype"], "float16");
+}
+
+#[test]
+fn a_quantisation_is_found_at_any_depth_or_refused() {
+    let nested = |levels, inner| {
+        (0..levels).fold(
+            inner,
+            |inner, level| if level == 2 { json!([inner]) } else { json!({"a": inner}) },
+        )
+    };
+    for levels in [4, 15] {
+        let scratch = model_of(nested(levels, json!({"quantization_config": fp8([2, 2])})), SCALED);
+        scratch.succeeds("dequantize in out");
+        assert_eq!(json_in(&scratch, "out/config.json"), nested(levels, json!({})));
+    }
+    let run = model_of(nested(16, json!({"quantization_config": fp8([2, 2])})), SCALED)
+        .run("dequantize in out");
+    run.assert_failed(1, "more than 16 levels deep");
+}
+
+#[test]
+fn no_dtype_or_metadata_says_that_the_model_is_quantised() {
+    let config =
+        json!({"torch_dtype": "float8_e4m3fn", "text_config": {"dtype": "torch.float8_e5m2"}});
+    let scratch = model_of(config.clone(), "");
+    scratch.write(
+        "in/model.safetensors",
+        with_config_in_metadata("m.weight:F8_E4M3:2x2 m.weight_scale:F32: a:F32:1"),
+    );
+    scratch.succeeds("dequantize in out --to f16");
+    let want = json!({"torch_dtype": "float16", "text_config": {"dtype": "torch.float16"}});
+    assert_eq!(json_in(&scratch, "out/config.json"), want);
+    assert!(
+        scratch.read("out/model.safetensors")[8..]
+            .starts_with(br#"{"__metadata__":{"format":"pt"},"#)
+    );
+    scratch.succeeds("convert in converted --to f16");
+    assert_eq!(json_in(&scratch, "converted/config.json"), config);
+}
+
+#[test]
+fn experts_that_transformers_wants_fused_get_a_warning() {
+    let (each, fused) = (
+        "l.experts.0.up_proj.weight:F8_E4M3:2x2 l.experts.0.up_proj.weight_scale:F32:",
+        "l.experts.up_proj:F8_E4M3:2x2x2 l.experts.up_proj_scale_inv:F32:2x1x1",
+    );
+    let run = |model_type, list| {
+        model_of(json!({"model_type": model_type}), list).succeeds("dequantize in out")
+    };
+    for model_type in ["llama4", "llama4_text", "gemma4", "qwen3_vl_moe"] {
+        run(model_type, each).assert_warned(&["random", "l.experts.0.up_proj.weight"]);
+        run(model_type, fused).assert_no_warning();
+    }
+    run("qwen3_moe", each).assert_no_warning();
+}
+
+#[test]
+fn a_fused_set_is_left_together_across_shards() {
+    for (chosen, other, options, reason) in [
+        ("q_a_proj", "kv_a_proj_with_mqa.weight:BF16:576x128", "", "ragged"),
+        ("q_a_proj", "kv_proj.weight:BF16:128x128", "", "unknown_name"),
+        ("q_proj", "v_proj.weight:BF16:128x128", " --keep l.v_proj", "kept"),
+        ("gate_proj", "up_proj.weight:BF16:1x128x128", "", "not_a_matrix"),
+        ("w3", "w1.weight:BF16:64x128", "", "ragged"),
+        ("query", "key.weight:BF16:128x128", " --include l.query", "unknown_name"),
+        ("wq_a", "wkv.weight:BF16:128x128", " --include l.wq_a", "unknown_name"),
+    ] {
+        let list = format!(
+            "l.{chosen}.weight:BF16:128x128 l.o_proj.weight:BF16:128x128 m.q_proj.weight:BF16:128x128"
+        );
+        let scratch = folder(&Value::Null, &parse(&list));
+        scratch.write("in/model2.safetensors", file(&parse(&format!("l.{other}"))));
+        let run = scratch.succeeds(&format!("quantize in out --scheme fp8-block --json{options}"));
+        let other = other.split('.').next().unwrap();
+        assert_eq!(
+            left(&run),
+            [format!("l.{chosen}=other_sibling"), format!("l.{other}={reason}")]
+        );
+        assert!(config(&scratch, "out")["modules_to_not_convert"].to_string().contains(chosen));
+    }
+}
+
+#[test]
+fn fused_experts_that_are_left_get_a_pattern() {
+    let list = "l.0.mlp.experts.gate_up_proj:BF16:2x2x2 l.1.mlp.experts.0.up_proj.weight:BF16:2x2";
+    let scratch = folder(&Value::Null, &parse(list));
+    scratch.succeeds("quantize in out --scheme fp8-row");
+    let want = json!(["l.0.mlp.experts", "lm_head", r"re:(.*\.)?0\.mlp\.experts\..*"]);
+    assert_eq!(config(&scratch, "out")["ignore"], want);
+}
+
+#[test]
+fn include_says_what_is_known_of_its_weights() {
+    let (wrong, doubtful) = ("are not linear layers", "not known to be linear layers");
+    for (model_type, module, warning) in [
+        ("llama", "embed_tokens", Some(wrong)),
+        ("bert", "word_embeddings", Some(wrong)),
+        ("gpt2", "c_attn", Some(wrong)),
+        ("gpt_bigcode", "c_attn", Some(doubtful)),
+        ("siglip2", "patch_embedding", Some(doubtful)),
+        ("llama", "q_proj", None),
+    ] {
+        let scratch =
+            model_of(json!({"model_type": model_type}), &format!("h.{module}.weight:BF16:2x2"));
+        let run =
+            scratch.succeeds(&format!("quantize in out --scheme fp8-row --include *{module}"));
+        match warning {
+            Some(warning) => run.assert_warned(&[warning, module]),
+            None => run.assert_no_warning(),
+        }
+    }
+}
+
+#[test]
+fn llama_4s_vision_attention_is_left() {
+    let vision = "vision_model.model.layers.0.self_attn.q_proj";
+    let list = format!(
+        "{vision}.weight:BF16:2x2 language_model.model.layers.0.self_attn.q_proj.weight:BF16:2x2"
+    );
+    let run = model_of(json!({"model_type": "llama4"}), &list)
+        .succeeds("quantize in out --scheme fp8-row --json");
+    assert_eq!(left(&run), [format!("{vision}=plain_in_servers")]);
+}
+
+#[test]
+fn a_second_copy_stays_whole_but_a_variant_is_quantised() {
+    let copy = file(&parse("layers.0.wq.weight:BF16:2x2 layers.0.w1.weight:BF16:2x2"));
+    for (own, other) in
+        [("model", "consolidated"), ("model", "original"), ("weights", "consolidated-1-of-2")]
+    {
+        let scratch = Scratch::with("in/config.json", "{}");
+        for name in [own, &format!("{own}.fp16")] {
+            scratch.write(
+                &format!("in/{name}.safetensors"),
+                file(&parse("m.up_proj.weight:BF16:2x2")),
+            );
+        }
+        let other = format!("{other}.safetensors");
+        scratch.write(&format!("in/{other}"), &copy);
+        scratch.write("in/params.json", "{}");
+        let run = scratch.succeeds("quantize in out --scheme fp8-row --json");
+        run.assert_warned(&["second copy", &other]);
+        assert_eq!(left(&run), ["layers.0.wq=second_copy", "layers.0.w1=second_copy"]);
+        assert_eq!(run.json()["quantized"].as_array().unwrap().len(), 2);
+        assert_eq!(tensors(&scratch.read(&format!("out/{other}"))), tensors(&copy));
+        assert_eq!(config(&scratch, "out")["ignore"], json!(["lm_head"]));
+        assert_eq!(scratch.read("out/params.json"), b"{}");
+    }
+}
+
+#[test]
+fn a_diffusers_model_gets_a_warning() {
+    let scratch = model_of(json!({"_diffusers_version": "0.35.0"}), "w1.weight:BF16:2x2");
+    scratch.succeeds("quantize in out --scheme fp8-row").assert_warned(&["diffusers"]);
+}
+
+#[test]
+fn a_note_says_how_to_load_what_fails_by_default() {
+    for (config, dtype, noted) in [
+        (json!({"is_encoder_decoder": true}), "BF16", [false, true, true]),
+        (json!({"vision_config": {}}), "BF16", [false, true, true]),
+        (json!({}), "F32", [false, false, true]),
+        (json!({"is_encoder_decoder": false}), "BF16", [false; 3]),
+    ] {
+        let scratch = model_of(config, &format!("w1.weight:{dtype}:128x128"));
+        for (scheme, noted) in ["fp8-block", "fp8-row", "mxfp4"].into_iter().zip(noted) {
+            let run = scratch.succeeds(&format!("quantize in {scheme} --scheme {scheme} --json"));
+            run.assert_no_warning();
+            for text in [&run.stderr, &run.json()["notes"].to_string()] {
+                assert_eq!(text.contains("CompressedTensorsConfig(dequantize=True)"), noted);
+            }
+        }
+    }
+}
+
+#[test]
+fn no_finite_weight_reads_back_as_infinity() {
+    let largest =
+        [("F16", "f16", 65504.0), ("BF16", "bf16", 3.389_531_4e38), ("F32", "f32", f32::MAX)];
+    for (dtype, to, largest) in largest {
+        // Each row's largest value is a little less than that of the row before.
+        let values =
+            Vec::from_iter((0..128 * 128).map(|at| -largest * (1.0 - (at / 128) as f32 / 4096.0)));
+        let scratch =
+            folder(&Value::Null, &[Stored::floats("w1.weight", dtype, &[128, 128], &values)]);
+        for scheme in ["fp8-block", "fp8-row", "mxfp4"] {
+            scratch.succeeds(&format!("quantize in {scheme} --scheme {scheme}"));
+            scratch.succeeds(&format!("dequantize {scheme} back-{scheme} --to {to} --strict"));
+            let back =
+                tensors(&scratch.read(&format!("back-{scheme}/model.safetensors")))["w1.weight"]
+                    .values();
+            assert!(
+                back.iter().all(|value| value.is_finite() && -value > 0.7 * largest),
+                "{dtype} {scheme}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_refusal_is_short_and_ends_with_what_to_do() {
+    let modules = ["attn.q_proj", "attn.o_proj", "mlp.up_proj"];
+    let layers = (0..30).flat_map(|layer| {
+        modules.map(|module| format!("model.layers.{layer}.{module}.weight:BF16:2x2 "))
+    });
+    let run = folder(&Value::Null, &parse(&String::from_iter(layers)))
+        .run("quantize in out --scheme fp8-block");
+    run.assert_failed(1, "model.layers.*.attn.q_proj.weight (30) and 60 more");
+    assert!(
+        run.stderr.len() < 300 && run.stderr.ends_with("--scheme fp8-row, which takes any shape\n")
+    );
+}
+
+#[test]
+fn a_pattern_that_is_part_of_a_name_gets_a_hint() {
+    let scratch = folder(&Value::Null, &parse("l.query.weight:BF16:2x2 l.norm1.weight:BF16:2"));
+    scratch.fails("quantize in out --scheme fp8-row --include query", 1, "try '*.query'\n");
+    for (pattern, hint) in [("query", "try '*query*'"), ("weight", "try '*.weight'")] {
+        scratch
+            .succeeds(&format!("convert in {pattern} --to f16 --keep {pattern}"))
+            .assert_warned(&[hint]);
+    }
+    assert!(!scratch.succeeds("convert in out --to f16 --keep key").stderr.contains("try"));
+}
+
+#[test]
+fn only_a_layout_that_dequantize_reads_is_sent_there() {
+    let bitsandbytes =
+        "m.weight:U8:2x1 m.weight.absmax:F32:1 m.weight.quant_state.bitsandbytes__nf4:U8:2";
+    for (list, is_read) in [(bitsandbytes, false), ("m.qweight:I32:2x2", false), (SCALED, true)] {
+        let scratch = folder(&Value::Null, &parse(list));
+        for command in ["convert in out --to f16", "quantize in other --scheme mxfp4"] {
+            assert_eq!(
+                scratch.run(command).stderr.contains("dequantize"),
+                is_read,
+                "{command}: {list}"
+            );
+        }
+    }
+}
