@@ -31,6 +31,9 @@ const EMBEDDINGS: &[&str] = &[
     "wpe",
 ];
 
+/// Parts of the names of the networks that `generate()` runs before the rest of a model.
+const ENCODERS: &[&str] = &["encoder", "vision", "visual", "audio"];
+
 /// For `dequantize`.
 pub(super) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     let wants_fused =
@@ -134,14 +137,16 @@ pub(super) fn note(
     choices: &[Choice],
     scheme: &Scheme,
 ) -> Option<String> {
-    let has_part =
-        |part| model.tensors.iter().any(|tensor| tensor.name().split('.').any(|word| word == part));
+    let is_in_an_encoder = |(tensor, choice): (&Tensor, &Choice)| {
+        choice.is_quantize() && ENCODERS.iter().any(|word| tensor.name().contains(word))
+    };
+    let has_two_parts = config.is_composite
+        || model.tensors.iter().any(|tensor| tensor.name().contains("decoder."));
     let is_unpacked_wrongly = |choice: &Choice| matches!(choice, Choice::Quantize(from, _) if scheme.code == Small::E2M1 && from.dtype() != Dtype::Bf16);
     let cause = if !scheme.is_compressed_tensors() {
         return None;
     } else if config.is_encoder_decoder
-        || config.is_composite
-        || has_part("encoder") && has_part("decoder")
+        || has_two_parts && model.tensors.iter().zip(choices).any(is_in_an_encoder)
     {
         "generate() fails if it has to run a quantised encoder first, as for text, sound or images"
     } else if choices.iter().any(is_unpacked_wrongly) {

@@ -238,13 +238,13 @@ fn a_diffusers_model_gets_a_warning() {
 
 #[test]
 fn a_note_says_how_to_load_what_fails_by_default() {
-    for (config, dtype, noted) in [
-        (json!({"is_encoder_decoder": true}), "BF16", [false, true, true]),
-        (json!({"vision_config": {}}), "BF16", [false, true, true]),
-        (json!({}), "F32", [false, false, true]),
-        (json!({"is_encoder_decoder": false}), "BF16", [false; 3]),
+    for (config, module, dtype, noted) in [
+        (json!({"is_encoder_decoder": true}), "model", "BF16", [false, true, true]),
+        (json!({"vision_config": {}}), "vision_tower", "BF16", [false, true, true]),
+        (json!({"transformers.js_config": {}}), "model", "F32", [false, false, true]),
+        (json!({"is_encoder_decoder": false}), "encoder", "BF16", [false; 3]),
     ] {
-        let scratch = model_of(config, &format!("w1.weight:{dtype}:128x128"));
+        let scratch = model_of(config, &format!("{module}.w1.weight:{dtype}:128x128"));
         for (scheme, noted) in ["fp8-block", "fp8-row", "mxfp4"].into_iter().zip(noted) {
             let run = scratch.succeeds(&format!("quantize in {scheme} --scheme {scheme} --json"));
             run.assert_no_warning();
