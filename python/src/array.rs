@@ -7,13 +7,14 @@ use lanecast::{Endian, Format};
 use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
+use crate::intern;
 use crate::kinds::{FLOATS, Kind, Library, describe};
 
-/// Every element that `start`, `shape` and `strides` give lies in memory that `object` keeps alive.
+/// Every element that `start`, `shape` and `strides` give lies in memory that `object` or `storage`
+/// keeps alive. Python's code can still resize a storage, so `check_memory` comes after all of that.
 pub(crate) struct Array<'py> {
     /// Of the argument, for messages.
     pub(crate) name: &'static str,
@@ -23,6 +24,8 @@ pub(crate) struct Array<'py> {
     pub(crate) endian: Endian,
     /// `None` for NumPy.
     torch: Option<&'static Library>,
+    /// A tensor's. Assigning to its `.data` gives the tensor another, and would free this one.
+    storage: Option<Bound<'py, PyAny>>,
     is_read_only: bool,
     pub(crate) start: *mut u8,
     /// Bytes in an element.
@@ -35,6 +38,10 @@ pub(crate) struct Array<'py> {
 /// Several times as fast as taking the tuple for any sequence.
 fn integers<'py, T: FromPyObjectOwned<'py>>(tuple: &Bound<'py, PyAny>) -> PyResult<Vec<T>> {
     tuple.cast::<PyTuple>()?.iter().map(|item| item.extract().map_err(Into::into)).collect()
+}
+
+fn not_dense(name: &str, cause: impl std::fmt::Display) -> PyErr {
+    PyTypeError::new_err(format!("{name} is no dense tensor with memory of its own: {cause}"))
 }
 
 impl<'py> Array<'py> {
@@ -72,6 +79,7 @@ impl<'py> Array<'py> {
             kind,
             endian,
             torch: None,
+            storage: None,
             is_read_only: fields.flags & NPY_ARRAY_WRITEABLE == 0,
             start: fields.data.cast(),
             width: descr.itemsize(),
@@ -98,29 +106,35 @@ impl<'py> Array<'py> {
                 "{name} is negated lazily; call resolve_neg() first"
             )));
         }
-        let not_dense = |cause: String| {
-            PyTypeError::new_err(format!(
-                "{name} is no dense tensor with memory of its own: {cause}"
-            ))
-        };
-        let (array, storage) =
-            Self::read_tensor(name, tensor, torch).map_err(|error| not_dense(error.to_string()))?;
-        // A storage can be resized under its tensors, and a fake one has no address.
-        let bytes = array.bytes();
-        if !bytes.is_empty()
-            && (storage.start == 0 || bytes.start < storage.start || bytes.end > storage.end)
-        {
-            return Err(not_dense("its elements lie outside its storage".into()));
+        let array =
+            Self::read_tensor(name, tensor, torch).map_err(|error| not_dense(name, error))?;
+        if array.start.is_null() && array.count() > 0 {
+            return Err(not_dense(name, "it has no address"));
         }
         Ok(array)
     }
 
-    /// Also returns the addresses of its storage.
+    /// Refuses a tensor whose elements are not in its storage. That can be resized under its
+    /// tensors, and a fake one has no address.
+    pub(crate) fn check_memory(&self) -> PyResult<()> {
+        let (Some(storage), bytes) = (&self.storage, self.bytes()) else { return Ok(()) };
+        let addresses = || {
+            let first: usize =
+                storage.call_method0(intern!(storage.py(), "data_ptr"))?.extract()?;
+            PyResult::Ok(first..first.saturating_add(storage.len()?))
+        };
+        let Range { start, end } = addresses().map_err(|error| not_dense(self.name, error))?;
+        if !bytes.is_empty() && (start == 0 || bytes.start < start || bytes.end > end) {
+            return Err(not_dense(self.name, "its elements lie outside its storage"));
+        }
+        Ok(())
+    }
+
     fn read_tensor(
         name: &'static str,
         tensor: &Bound<'py, PyAny>,
         torch: &'static Library,
-    ) -> PyResult<(Self, Range<usize>)> {
+    ) -> PyResult<Self> {
         let py = tensor.py();
         let dtype = tensor.getattr(intern!(py, "dtype"))?;
         let kind = torch.kind_of(&dtype);
@@ -131,14 +145,14 @@ impl<'py> Array<'py> {
         let mut strides: Vec<isize> = integers(&tensor.call_method0(intern!(py, "stride"))?)?;
         strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(width as isize));
         let storage = tensor.call_method0(intern!(py, "untyped_storage"))?;
-        let first: usize = storage.call_method0(intern!(py, "data_ptr"))?.extract()?;
-        let array = Self {
+        Ok(Self {
             name,
             object: tensor.clone(),
             dtype,
             kind,
             endian: Endian::NATIVE,
             torch: Some(torch),
+            storage: Some(storage),
             is_read_only: false,
             start: std::ptr::with_exposed_provenance_mut(
                 tensor.call_method0(intern!(py, "data_ptr"))?.extract()?,
@@ -146,8 +160,7 @@ impl<'py> Array<'py> {
             width,
             shape: integers(&tensor.getattr(intern!(py, "shape"))?)?,
             strides,
-        };
-        Ok((array, first..first + storage.len()?))
+        })
     }
 
     pub(crate) fn count(&self) -> usize {

@@ -6,15 +6,15 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut, try_cast_slice, try_cast_slice_mut};
 use lanecast::{
     Bf16, BlockCode, BlockScale, Blocks, Converter, Dtype, E8M0, Endian, Error, F16, Format,
-    ScaleRule,
+    Report, ScaleRule,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::array::Array;
-use crate::elementwise::detached;
 use crate::kinds::{FLOATS, Kind, SINGLES, parse, parse_float};
 use crate::options::{count, one_of, refused};
+use crate::running::{LONGEST_STEP, Watch, run};
 use crate::walk::{Walk, cut};
 
 /// Values in a stripe, unless a row has more.
@@ -55,19 +55,22 @@ struct Stripe {
     blocks: Blocks,
 }
 
+fn parse_block(block: &Bound<'_, PyAny>) -> PyResult<[usize; 2]> {
+    let message = || format!("block is {block:?}; it must be (rows, columns)");
+    let len = block.len().map_err(|_| PyTypeError::new_err(message()))?;
+    let extents: Option<[Bound<'_, PyAny>; 2]> = block.extract().ok().filter(|_| len == 2);
+    let [rows, columns] = extents.ok_or_else(|| PyValueError::new_err(message()))?;
+    Ok([count("block[0]", &rows)?, count("block[1]", &columns)?])
+}
+
 impl Stack {
     /// `array` has `in_an_element` values in each element.
     fn new(
         array: &Array<'_>,
         in_an_element: usize,
-        block: &Bound<'_, PyAny>,
+        block: [usize; 2],
         code: Kind,
     ) -> PyResult<Self> {
-        let message = || format!("block is {block:?}; it must be (rows, columns)");
-        let len = block.len().map_err(|_| PyTypeError::new_err(message()))?;
-        let extents: Option<[Bound<'_, PyAny>; 2]> = block.extract().ok().filter(|_| len == 2);
-        let [rows, columns] = extents.ok_or_else(|| PyValueError::new_err(message()))?;
-        let block = [count("block[0]", &rows)?, count("block[1]", &columns)?];
         let mut shape = array.shape.clone();
         let Some(matrix) = shape.last_chunk_mut::<2>() else {
             return Err(PyValueError::new_err(format!(
@@ -151,19 +154,22 @@ fn native(format: Format) -> Option<Dtype> {
 
 /// A weight's values, and the buffers that they are read through.
 struct Source<'a> {
-    walk: Walk<'a>,
+    walk: &'a Walk<'a>,
     format: Format,
     read: Vec<u8>,
     singles: Vec<f32>,
+    watch: &'a Watch,
 }
 
 impl Source<'_> {
-    fn singles(&mut self, values: Range<usize>) -> Result<&[f32], Error> {
+    fn singles(&mut self, values: Range<usize>) -> PyResult<&[f32]> {
+        self.watch.check()?;
         to_singles(self.walk.read(values, &mut self.read), self.format, &mut self.singles)
+            .map_err(refused)
     }
 }
 
-type Quantize = fn(&mut Source<'_>, &Stack, &Stripe, [&mut [u8]; 2]) -> Result<(), Error>;
+type Quantize = fn(&mut Source<'_>, &Stack, &Stripe, [&mut [u8]; 2]) -> PyResult<()>;
 
 /// `scales` is new memory, so it is aligned.
 fn quantize_stripe<Q: BlockCode + Pod, C: BlockScale + Pod>(
@@ -171,10 +177,10 @@ fn quantize_stripe<Q: BlockCode + Pod, C: BlockScale + Pod>(
     stack: &Stack,
     &Stripe { ref values, blocks, .. }: &Stripe,
     [codes, scales]: [&mut [u8]; 2],
-) -> Result<(), Error> {
+) -> PyResult<()> {
     let (converter, codes, scales) =
         (Converter::new(), cast_slice_mut::<_, Q>(codes), cast_slice_mut::<_, C>(scales));
-    if src.walk.is_contiguous() {
+    if src.walk.is_contiguous() && values.len() <= LONGEST_STEP {
         let bytes = src.walk.read(values.clone(), &mut src.read);
         match (
             native(src.format),
@@ -183,20 +189,28 @@ fn quantize_stripe<Q: BlockCode + Pod, C: BlockScale + Pod>(
             try_cast_slice(bytes),
         ) {
             (Some(Dtype::F32), Ok(src), ..) => {
-                return converter.quantize::<f32, Q, C>(src, blocks, codes, scales);
+                return converter
+                    .quantize::<f32, Q, C>(src, blocks, codes, scales)
+                    .map_err(refused);
             }
             (Some(Dtype::Bf16), _, Ok(src), _) => {
-                return converter.quantize::<Bf16, Q, C>(src, blocks, codes, scales);
+                return converter
+                    .quantize::<Bf16, Q, C>(src, blocks, codes, scales)
+                    .map_err(refused);
             }
             (Some(Dtype::F16), .., Ok(src)) => {
-                return converter.quantize::<F16, Q, C>(src, blocks, codes, scales);
+                return converter
+                    .quantize::<F16, Q, C>(src, blocks, codes, scales)
+                    .map_err(refused);
             }
             _ => {}
         }
     }
     let (columns, len) = (stack.matrix[1], stack.stripe_rows() * stack.matrix[1]);
     if values.len() <= len {
-        return converter.quantize(src.singles(values.clone())?, blocks, codes, scales);
+        return converter
+            .quantize(src.singles(values.clone())?, blocks, codes, scales)
+            .map_err(refused);
     }
     // One row of blocks that is too tall to buffer. The largest of each column have the same scales.
     let mut largest = vec![0u32; columns];
@@ -206,11 +220,18 @@ fn quantize_stripe<Q: BlockCode + Pod, C: BlockScale + Pod>(
         }
     }
     let first_row = &mut codes[..columns / stack.packing];
-    converter.quantize::<f32, Q, C>(cast_slice(&largest), stack.blocks(1)?, first_row, scales)?;
+    stack
+        .blocks(1)
+        .and_then(|row| {
+            converter.quantize::<f32, Q, C>(cast_slice(&largest), row, first_row, scales)
+        })
+        .map_err(refused)?;
     cut(values.clone(), len).zip(codes.chunks_mut(len / stack.packing)).try_for_each(
         |(part, codes)| {
-            let blocks = stack.blocks(part.len() / columns)?;
-            converter.quantize_with_scales(src.singles(part)?, blocks, scales, codes)
+            let blocks = stack.blocks(part.len() / columns).map_err(refused)?;
+            converter
+                .quantize_with_scales(src.singles(part)?, blocks, scales, codes)
+                .map_err(refused)
         },
     )
 }
@@ -235,7 +256,7 @@ pub(crate) fn quantize<'py>(
     scale_rule: &str,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
     const SINGLE: Kind = Kind::Float(Dtype::F32);
-    let src = Array::new("x", x)?;
+    let block = parse_block(block)?;
     let scale = scale_dtype.map_or(Ok(SINGLE), |dtype| {
         parse(("scale_dtype", dtype), "native f32, or e8m0", |kind, endian| {
             (matches!(kind, SINGLE | Kind::E8M0) && endian == Endian::NATIVE).then_some(kind)
@@ -245,6 +266,7 @@ pub(crate) fn quantize<'py>(
         let quantize: Quantize = with_code!(kind, Q => if scale == SINGLE { quantize_stripe::<Q, f32> } else { quantize_stripe::<Q, E8M0> })?;
         Some((kind, quantize))
     })?;
+    let src = Array::new("x", x)?;
     let stack = Stack {
         rule: one_of("scale_rule", scale_rule, RULES)?,
         ..Stack::new(&src, 1, block, code)?
@@ -259,22 +281,26 @@ pub(crate) fn quantize<'py>(
     )?;
     let scales = allocate(scale, stack.scale_matrix())?;
 
-    let [walk, code_writer, scale_writer] = [&src, &codes, &scales].map(Walk::in_c_order);
-    let mut source = Source { walk, format: from, read: Vec::new(), singles: Vec::new() };
-    let done = detached(x.py(), count.saturating_mul(src.width), || {
-        stack.stripes(count, false).try_for_each(|stripe| {
-            let stripe = &stripe?;
+    [&src, &codes, &scales].into_iter().try_for_each(Array::check_memory)?;
+    let [walk, code_writer, scale_writer] = &[&src, &codes, &scales].map(Walk::in_c_order);
+    run(x.py(), [count, count.saturating_mul(src.width), 1], |_, watch| {
+        let mut source =
+            Source { walk, format: from, read: Vec::new(), singles: Vec::new(), watch };
+        for stripe in stack.stripes(count, false) {
+            let stripe = &stripe.map_err(refused)?;
+            watch.check()?;
             // SAFETY: both arrays are new.
             unsafe {
                 code_writer.write_bytes(stripe.codes.clone(), &mut Vec::new(), |codes| {
                     scale_writer.write_bytes(stripe.scales.clone(), &mut Vec::new(), |scales| {
                         quantize(&mut source, &stack, stripe, [codes, scales])
                     })
-                })
+                })?;
             }
-        })
-    });
-    done.map(|()| (codes.object.clone(), scales.object.clone())).map_err(refused)
+        }
+        Ok(Report::default())
+    })?;
+    Ok((codes.object.clone(), scales.object.clone()))
 }
 
 type Dequantize =
@@ -313,6 +339,7 @@ pub(crate) fn dequantize<'py>(
     dtype: &Bound<'py, PyAny>,
     out: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    let (py, block, wanted) = (block.py(), parse_block(block)?, parse_float(dtype)?);
     let (codes, scales) = (Array::new("codes", codes)?, Array::new("scales", scales)?);
     let code = codes.kind.map(|kind| if kind == Kind::U8 { Kind::F4x2 } else { kind });
     let dequantize =
@@ -330,34 +357,39 @@ pub(crate) fn dequantize<'py>(
             format!("scales has the shape {:?}, but these blocks need {expected:?}", scales.shape);
         return Err(PyValueError::new_err(cause));
     }
-    let dst = Array::destination(&[&codes, &scales], out, parse_float(dtype)?, Some(&stack.shape))?;
+    let dst = Array::destination(&[&codes, &scales], out, wanted, Some(&stack.shape))?;
 
     let (to, count) = (dst.format()?, dst.count());
+    [&codes, &scales, &dst].into_iter().try_for_each(Array::check_memory)?;
     let [code_reader, scale_reader, writer] = [&codes, &scales, &dst].map(Walk::in_c_order);
-    let done = detached(block.py(), count.saturating_mul(dst.width), || {
+    run(py, [count, count.saturating_mul(dst.width), 1], |_, watch| {
         let ([mut read_codes, mut read_scales, mut written], [mut factors, mut singles]): (
             [Vec<u8>; 3],
             [Vec<f32>; 2],
         ) = Default::default();
-        stack.stripes(count, true).try_for_each(|stripe| {
-            let Stripe { values, codes, scales, blocks } = stripe?;
+        for stripe in stack.stripes(count, true) {
+            let Stripe { values, codes, scales, blocks } = stripe.map_err(refused)?;
+            watch.check()?;
             let (codes, scales) = (
                 code_reader.read(codes, &mut read_codes),
                 scale_reader.read(scales, &mut read_scales),
             );
             if let Some(format) = scale_format {
-                to_singles(scales, format, &mut factors)?;
+                to_singles(scales, format, &mut factors).map_err(refused)?;
             } else {
                 factors.clear();
                 factors.extend(E8M0::slice_from_bits(scales).iter().map(|scale| scale.to_f32()));
             }
             // SAFETY: `dst` is checked.
             unsafe {
-                writer.write_bytes(values, &mut written, |dst| {
-                    dequantize(codes, &factors, blocks, (dst, to), &mut singles)
-                })
+                writer
+                    .write_bytes(values, &mut written, |dst| {
+                        dequantize(codes, &factors, blocks, (dst, to), &mut singles)
+                    })
+                    .map_err(refused)?;
             }
-        })
-    });
-    done.map(|()| dst.object.clone()).map_err(refused)
+        }
+        Ok(Report::default())
+    })?;
+    Ok(dst.object.clone())
 }

@@ -2,8 +2,7 @@
 #![expect(unsafe_code, reason = "writes to the destination, once it is checked")]
 #![expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 
-use std::ops::Range;
-use std::thread;
+use std::mem::MaybeUninit;
 
 use lanecast::{Converter, Dtype, Endian, Error, Format};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
@@ -13,14 +12,11 @@ use pyo3::prelude::*;
 use crate::array::Array;
 use crate::kinds::parse_float;
 use crate::options::{self, converter, refused};
+use crate::running::{LONGEST_STEP, run};
 use crate::walk::{Walk, cut, memory_order};
 
 /// Elements that go through the buffers at a time.
 const CHUNK: usize = 8 << 10;
-/// Below this many bytes moved, other threads of Python would gain less than the wait for them costs.
-const DETACH_FROM: usize = 1 << 20;
-/// The fewest bytes moved that are worth starting a thread for.
-const LEAST_SHARE: usize = 1 << 20;
 
 /// How many values a conversion could not keep as they were.
 #[pyclass(module = "lanecast", frozen, eq, get_all)]
@@ -55,76 +51,35 @@ impl Report {
     }
 }
 
-/// Runs `work` without the GIL if it moves many bytes.
-pub(crate) fn detached<R: Send>(
-    py: Python<'_>,
-    bytes: usize,
-    work: impl FnOnce() -> R + Send,
-) -> R {
-    if bytes < DETACH_FROM { work() } else { py.detach(work) }
-}
-
-type Counts = Result<lanecast::Report, Error>;
-
-/// Shares `0..count` between threads that are started for this call. A pool would not survive a fork.
-fn share(count: usize, threads: usize, work: impl Fn(Range<usize>) -> Counts + Sync) -> Counts {
-    if threads <= 1 {
-        return work(0..count);
-    }
-    thread::scope(|scope| {
-        let mut shares = cut(0..count, count.div_ceil(threads));
-        let (own, work) = (shares.next().unwrap_or_default(), &work);
-        let start = |share: Range<usize>| {
-            let copy = share.clone();
-            thread::Builder::new().spawn_scoped(scope, move || work(copy)).map_err(|_| share)
-        };
-        let others = Vec::from_iter(shares.map(start));
-        others.into_iter().try_fold(work(own)?, |sum, other| {
-            let counts = match other {
-                Ok(thread) => {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                }
-                Err(not_started) => work(not_started),
-            };
-            Ok(sum + counts?)
-        })
-    })
-}
-
 fn cast<'py>(
     (x, dtype, out): (&Bound<'py, PyAny>, &Bound<'py, PyAny>, Option<&Bound<'py, PyAny>>),
     converter: Converter,
     threads: usize,
     counts: bool,
 ) -> PyResult<(Bound<'py, PyAny>, lanecast::Report)> {
+    let wanted = parse_float(dtype)?;
     let src = Array::new("x", x)?;
     let from = src.format()?;
-    let dst = Array::destination(&[&src], out, parse_float(dtype)?, None)?;
+    let dst = Array::destination(&[&src], out, wanted, None)?;
     let (to, order, count) = (dst.format()?, memory_order(&dst), src.count());
+    src.check_memory().and_then(|()| dst.check_memory())?;
     let [reader, writer] = [&src, &dst].map(|array| Walk::new(array, order.iter().copied()));
-    let chunk = if reader.is_contiguous() && writer.is_contiguous() { usize::MAX } else { CHUNK };
-    let work = |share| {
-        let (mut read, mut written) = (Vec::new(), Vec::new());
-        cut(share, chunk).try_fold(lanecast::Report::default(), |sum, part| {
-            let src = reader.read(part.clone(), &mut read);
-            // SAFETY: `dst` is checked, and each share has elements of its own.
-            unsafe {
-                if counts {
-                    Ok(sum
-                        + writer.write_bytes(part, &mut written, |dst| {
-                            converter.transcode(src, from, dst, to)
-                        })?)
-                } else {
-                    writer.write(part, &mut written, |dst| {
-                        converter.convert_bytes_uninit(src, from, dst, to).map(|_| sum)
-                    })
-                }
-            }
-        })
-    };
+    let step = if reader.is_contiguous() && writer.is_contiguous() { LONGEST_STEP } else { CHUNK };
     let bytes = count.saturating_mul(src.width + dst.width);
-    let report = detached(x.py(), bytes, || share(count, threads.min(bytes / LEAST_SHARE), work));
-    Ok((dst.object.clone(), report.map_err(refused)?))
+    let report = run(x.py(), [count, bytes, threads], |share, watch| {
+        let (mut read, mut written) = (Vec::new(), Vec::new());
+        cut(share, step).try_fold(lanecast::Report::default(), |sum, part| {
+            watch.check()?;
+            let src = reader.read(part.clone(), &mut read);
+            let convert = |dst: &mut [MaybeUninit<u8>]| match counts {
+                true => converter.transcode_uninit(src, from, dst, to).map(|(_, more)| sum + more),
+                false => converter.convert_bytes_uninit(src, from, dst, to).map(|_| sum),
+            };
+            // SAFETY: `dst` is checked, and each share has elements of its own.
+            unsafe { writer.write(part, &mut written, convert) }.map_err(refused)
+        })
+    })?;
+    Ok((dst.object.clone(), report))
 }
 
 /// Converts a NumPy array or a CPU tensor to another float type, and returns the same kind.
@@ -139,6 +94,8 @@ fn cast<'py>(
 /// nan: whose NaNs to give: "propagate", "canonical", "paddle", "onnx-runtime", "eigen" or "cuda".
 /// backend: one of `backends()`, instead of the best.
 /// threads: how many to use, as far as each gets 1 MiB to read and write.
+///
+/// Ctrl-C ends a long call, and `out` may then be partly written.
 #[pyfunction]
 #[pyo3(signature = (x, dtype, *, out=None, rounding="nearest-even", saturate=false, nan="propagate", backend=None, threads=1))]
 pub(crate) fn convert<'py>(
@@ -231,18 +188,24 @@ pub(crate) fn swap_bytes<'py>(
     }
     let (in_place, order, count) = (dst.has_the_places_of(&src), memory_order(&dst), src.count());
     dst.check_out(&src.shape, Some(&src).filter(|_| !in_place).as_slice())?;
+    src.check_memory().and_then(|()| dst.check_memory())?;
     let [reader, writer] = [&src, &dst].map(|array| Walk::new(array, order.iter().copied()));
-    let swapped = detached(x.py(), count.saturating_mul(2 * src.width), || {
+    run(x.py(), [count, count.saturating_mul(2 * src.width), 1], |all, watch| {
         let (mut read, mut written) = (Vec::new(), Vec::new());
-        // SAFETY: `dst` is checked, and `src` is read only if it lies apart.
-        cut(0..count, CHUNK).try_for_each(|part| unsafe {
-            if in_place {
-                return writer
-                    .update(part, &mut written, |dst| lanecast::swap_raw_in_place(dst, width));
-            }
-            let src = reader.read(part.clone(), &mut read);
-            writer.write_bytes(part, &mut written, |dst| copy_swapped(src, dst, width))
-        })
-    });
-    swapped.map(|()| dst.object.clone()).map_err(refused)
+        for part in cut(all, CHUNK) {
+            watch.check()?;
+            // SAFETY: `dst` is checked, and `src` is read only if it lies apart.
+            let swapped = unsafe {
+                if in_place {
+                    writer.update(part, &mut written, |dst| lanecast::swap_raw_in_place(dst, width))
+                } else {
+                    let src = reader.read(part.clone(), &mut read);
+                    writer.write_bytes(part, &mut written, |dst| copy_swapped(src, dst, width))
+                }
+            };
+            swapped.map_err(refused)?;
+        }
+        Ok(lanecast::Report::default())
+    })?;
+    Ok(dst.object.clone())
 }

@@ -1,12 +1,12 @@
 //! The types of elements, by our names and by those of NumPy, ml_dtypes and PyTorch.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use lanecast::{Dtype, Endian, Format};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,18 +62,29 @@ impl Library {
         Ok(Self { module, array, types: types.collect() })
     }
 
+    /// No lock is held while `make` runs Python's code, during which another thread could fork.
+    fn cached(
+        cell: &'static OnceLock<Self>,
+        make: impl FnOnce() -> PyResult<Self>,
+    ) -> PyResult<&'static Self> {
+        match cell.get() {
+            Some(library) => Ok(library),
+            None => make().map(|library| cell.get_or_init(|| library)),
+        }
+    }
+
     pub(crate) fn numpy(py: Python<'_>) -> PyResult<&'static Self> {
-        static NUMPY: PyOnceLock<Library> = PyOnceLock::new();
-        NUMPY.get_or_try_init(py, || {
+        static NUMPY: OnceLock<Library> = OnceLock::new();
+        Self::cached(&NUMPY, || {
             Self::new(&[py.import("numpy")?, py.import("ml_dtypes")?], "ndarray")
         })
     }
 
     /// `None` unless the program has imported it.
     pub(crate) fn torch(py: Python<'_>) -> Option<&'static Self> {
-        static TORCH: PyOnceLock<Library> = PyOnceLock::new();
+        static TORCH: OnceLock<Library> = OnceLock::new();
         let imported = || py.import("sys")?.getattr("modules")?.get_item("torch");
-        TORCH.get_or_try_init(py, || Self::new(&[imported()?.cast_into()?], "Tensor")).ok()
+        Self::cached(&TORCH, || Self::new(&[imported()?.cast_into()?], "Tensor")).ok()
     }
 
     pub(crate) fn kind_of(&self, dtype: &Bound<'_, PyAny>) -> Option<Kind> {

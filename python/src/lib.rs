@@ -5,9 +5,20 @@ mod blocks;
 mod elementwise;
 mod kinds;
 mod options;
+mod running;
 mod walk;
 
 use pyo3::prelude::*;
+
+/// As `pyo3::intern!`, but it keeps the GIL while it makes the string. Otherwise another thread could
+/// fork meanwhile, and its child would wait for that string for ever.
+macro_rules! intern {
+    ($py:expr, $text:literal) => {{
+        static TEXT: std::sync::OnceLock<Py<pyo3::types::PyString>> = std::sync::OnceLock::new();
+        TEXT.get_or_init(|| pyo3::types::PyString::intern($py, $text).unbind()).bind($py)
+    }};
+}
+pub(crate) use intern;
 
 #[pymodule]
 mod _native {
@@ -25,6 +36,14 @@ mod _native {
     #[pymodule_export]
     #[expect(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// Imports NumPy and ml_dtypes, and reads an array. A fork or an exit must not find a call's
+    /// thread in the middle of what is set up on first use.
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        let numpy = crate::kinds::Library::numpy(module.py())?.module.bind(module.py());
+        crate::array::Array::new("x", &numpy.call_method1("empty", (0,))?).map(drop)
+    }
 
     /// The names of the backends that this CPU can run, the best last. All give the same bits.
     #[pyfunction]

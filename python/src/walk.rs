@@ -135,7 +135,7 @@ impl<'a> Walk<'a> {
         result
     }
 
-    /// As [`write`](Self::write), for a call that takes no uninitialised memory but never reads it.
+    /// As [`write`](Self::write), for a call that takes no uninitialised memory. The slice holds zeros.
     ///
     /// # Safety
     /// The same.
@@ -145,8 +145,13 @@ impl<'a> Walk<'a> {
         buffer: &mut Vec<u8>,
         fill: impl FnOnce(&mut [u8]) -> R,
     ) -> R {
-        // SAFETY: the caller's promise. Memory from another library holds some bytes, whichever they are.
-        unsafe { self.write(elements, buffer, |dst| fill(&mut *(ptr::from_mut(dst) as *mut [u8]))) }
+        // SAFETY: the caller's promise, and the bytes are initialised before they are taken as such.
+        unsafe {
+            self.write(elements, buffer, |dst| {
+                dst.fill(MaybeUninit::new(0));
+                fill(&mut *(ptr::from_mut(dst) as *mut [u8]))
+            })
+        }
     }
 
     /// As [`write`](Self::write), with the elements as they are in the slice at first.
@@ -161,8 +166,10 @@ impl<'a> Walk<'a> {
     ) -> R {
         // Wherever the buffer is used, this leaves them in it.
         self.read(elements.clone(), buffer);
-        // SAFETY: the caller's promise.
-        unsafe { self.write_bytes(elements, buffer, change) }
+        // SAFETY: the caller's promise. These are the bytes of an input, which `read` takes as such too.
+        unsafe {
+            self.write(elements, buffer, |dst| change(&mut *(ptr::from_mut(dst) as *mut [u8])))
+        }
     }
 }
 

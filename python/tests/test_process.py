@@ -8,7 +8,6 @@ import sys
 import sysconfig
 import threading
 import time
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -20,24 +19,112 @@ COMMAND = Path(sysconfig.get_path("scripts")) / "lanecast"
 ROOT = Path(__file__).parents[2]
 
 
+def run_script(script):
+    """In a process of its own, which a crash or a hang ends alone."""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
+
+
 def test_torch_is_not_imported():
-    script = """import lanecast, numpy, sys
+    run_script("""import lanecast, numpy, sys
 lanecast.convert(numpy.ones(1), "bf16")
 try: lanecast.convert([1.0], "bf16")
 except TypeError: assert "torch" not in sys.modules
 import torch
-assert lanecast.convert(torch.ones(1), "bf16").dtype == torch.bfloat16"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+assert lanecast.convert(torch.ones(1), "bf16").dtype == torch.bfloat16""")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory in /proc")
 def test_no_input_is_copied():
-    x = np.ones((1000, 1000), np.float32)
-    for source in (x, x.T, x[:, ::2]):
-        tracemalloc.start()
-        size = lanecast.convert(source, "f16").nbytes
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        assert size <= peak < size + 100_000
+    run_script("""import lanecast, numpy as np
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) << 10
+def growth(call):
+    open("/proc/self/clear_refs", "w").write("5")
+    before = peak()
+    call()
+    return peak() - before
+x = np.ones((4096, 8192), np.float32)
+assert growth(x.copy) > x.nbytes / 2
+for source in (x, x.T, x[:, ::2]):
+    size = source.size * 2
+    assert size / 2 < growth(lambda: lanecast.convert(source, "f16")) < size + (8 << 20)""")
+
+
+def test_a_tensor_can_get_other_data_during_a_call():
+    run_script("""import lanecast, torch
+x, out = torch.nn.Parameter(torch.ones(1 << 24)), torch.zeros(1 << 25).half()[::2]
+def replace(*_):
+    x.data = torch.zeros(1)
+class Out(torch.Tensor):
+    def stride(self):
+        replace()
+        return super().stride()
+assert bool((lanecast.convert(x, "f16", out=out.as_subclass(Out)) == 1).all())""")
+
+
+def test_no_argument_can_free_memory_that_is_in_use():
+    run_script("""import lanecast, numpy as np, pytest, torch
+x, array = torch.ones(1 << 12, 1 << 12), np.ones((1 << 12, 1 << 12), np.float32)
+class Rows:
+    def __index__(self):
+        array.resize((2, 2), refcheck=False)
+        return 1
+assert lanecast.quantize(array, "f8e4m3", (Rows(), 2))[0].shape == (2, 2)
+class Out(torch.Tensor):
+    def stride(self):
+        x.untyped_storage().resize_(0)
+        return super().stride()
+with pytest.raises(TypeError, match="outside its storage"):
+    lanecast.convert(x, "f16", out=x.half().as_subclass(Out))""")
+
+
+def test_a_first_call_imports_nothing():
+    run_script("""import lanecast, numpy, sys
+x, imports = numpy.ones((2, 2)), []
+sys.addaudithook(lambda event, details: event == "import" and imports.append(details[0]))
+lanecast.swap_bytes(lanecast.convert(x, "bf16"))
+lanecast.dequantize(*lanecast.quantize(x, "f8e4m3", (1, 2)), (1, 2), "bf16")
+assert not imports, imports""")
+
+
+@pytest.mark.parametrize("end", ["pass", "fork()"])
+def test_a_fork_or_an_exit_can_come_during_a_first_call(end):
+    run_script(f"""import lanecast, numpy, os, signal, threading
+convert = lambda: lanecast.convert(numpy.ones(4), "bf16")
+def fork():
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        os._exit(convert().size)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 4
+threading.Thread(target=convert, daemon=True).start()
+{end}""")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "convert(x, 'f16', out=out, backend='scalar')",
+        "convert(x, 'f16', out=out, backend='scalar', threads=2)",
+        "swap_bytes(x, out=out)",
+        "dequantize(codes, scales, (1, 1), 'f16', out=out)",
+    ],
+)
+def test_a_signal_ends_a_call(call):
+    """The handler raises only if it finds `out` partly written, so it must run within the call."""
+    run_script(f"""from lanecast import *
+import ml_dtypes, numpy as np, pytest, signal
+shape = (1 << 15, 1 << 15)
+x, scales, codes = (np.broadcast_to(t(1), shape) for t in (np.float16, np.float32, ml_dtypes.float8_e4m3fn))
+out = np.zeros(shape, np.float16)
+def handler(*_):
+    if out[0, 0] != 0 and out[-1, -1] == 0:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, handler)
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+with pytest.raises(KeyboardInterrupt):
+    {call}
+assert out[-1, -1] == 0""")
 
 
 def threads_seen(threads):
