@@ -45,8 +45,8 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
 Tensors = dict[str, Tensor]
 
 
-def lanecast(*arguments: str | Path) -> None:
-    subprocess.run([LANECAST, *arguments, "--quiet"], check=True)
+def lanecast(*arguments: str | Path) -> Any:
+    return json.loads(subprocess.check_output([LANECAST, *arguments, "--quiet", "--json"]))
 
 
 def make_model(name: str, dtype: torch.dtype = torch.bfloat16) -> Any:
@@ -78,7 +78,8 @@ def assert_same(ours: Tensors, theirs: Tensors) -> None:
 
 def compare_loaded(folder: Path, config: Any, to: str = "bf16") -> None:
     """Their dequantising loader on `folder`, against their plain loader on our result."""
-    lanecast("dequantize", folder, folder.with_name("plain"), "--to", to)
+    summary = lanecast("dequantize", folder, folder.with_name("plain"), "--to", to)
+    assert not summary["warnings"], summary["warnings"]
     theirs = load(folder, quantization_config=config).state_dict()
     assert_same(load(folder.with_name("plain")).state_dict(), theirs)
 
@@ -124,7 +125,7 @@ def their_fp4_experts(folder: Path) -> None:
 
 
 def their_gpt_oss(folder: Path) -> None:
-    """Likewise."""
+    """No CPU quantiser writes these either, so the codes are random."""
     make_model("fused experts").save_pretrained(folder)
     tensors = stored(folder)
     for key in [key for key in tensors if key.endswith("_proj")]:
@@ -216,26 +217,40 @@ def ours(folder: Path, name: str, scheme: str, to: str, *options: str) -> None:
     dtype = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}[to]
     original = make_model(name, dtype)
     original.save_pretrained(folder.with_name("original"), max_shard_size="300KB")
-    lanecast("quantize", folder.with_name("original"), folder, "--scheme", scheme, *options)
+    summary = lanecast(
+        "quantize", folder.with_name("original"), folder, "--scheme", scheme, *options
+    )
     kind = FineGrainedFP8Config if scheme == "fp8-block" else CompressedTensorsConfig
     compare_loaded(folder, kind(dequantize=True), to)
-    # With no option, the config alone has to say which modules are quantised.
-    if scheme == "mxfp4" and to != "bf16":
-        return  # compressed-tensors then unpacks to bf16 whatever the model's type.
-    assert_close(load(folder), original, {"input_ids": torch.arange(32)[None]}, scheme)
+    assert_close(
+        load_as_told(folder, summary), original, {"input_ids": torch.arange(32)[None]}, scheme
+    )
+
+
+def load_as_told(folder: Path, summary: Any, *auto: Any) -> Any:
+    """With no option unless a note gives one, so that the config alone says what is quantised."""
+    if any("CompressedTensorsConfig(dequantize=True)" in note for note in summary["notes"]):
+        return load(folder, *auto, quantization_config=CompressedTensorsConfig(dequantize=True))
+    return load(folder, *auto)
 
 
 def ours_with_other_names(folder: Path, kind: str, scheme: str) -> None:
     """transformers renames these models' modules as it loads them, or has a tied head by another name."""
     torch.manual_seed(0)
     tokens = torch.arange(32)[None]
-    if kind == "whisper":
+    include = []
+    if kind == "t5":
+        options: dict[str, Any] = {"d_model": 128, "d_ff": 128, "num_layers": 2, "num_heads": 2}
+        options |= {"vocab_size": 256, "decoder_start_token_id": 0}
+        inputs = {"input_ids": tokens, "decoder_input_ids": tokens}
+        auto, include = transformers.AutoModelForSeq2SeqLM, ["--include", "*.{q,k,v,o,wi}"]
+    elif kind == "whisper":
         layers = {
             f"{side}_{key}": 2
             for side in ("encoder", "decoder")
             for key in ("layers", "attention_heads")
         }
-        options: dict[str, Any] = {"d_model": 128, "max_source_positions": 8, **layers}
+        options = {"d_model": 128, "max_source_positions": 8, **layers}
         inputs = {"decoder_input_ids": tokens, "input_features": torch.randn(1, 80, 16).bfloat16()}
         auto = transformers.AutoModelForSpeechSeq2Seq
     else:
@@ -251,13 +266,46 @@ def ours_with_other_names(folder: Path, kind: str, scheme: str) -> None:
         transformers.AutoConfig.for_model(kind, **options), dtype=torch.bfloat16
     )
     original.save_pretrained(folder.with_name("original"))
-    lanecast("quantize", folder.with_name("original"), folder, "--scheme", scheme)
-    assert_close(load(folder, auto), original, inputs, scheme)
+    summary = lanecast(
+        "quantize", folder.with_name("original"), folder, "--scheme", scheme, *include
+    )
+    assert_close(load_as_told(folder, summary, auto), original, inputs, scheme)
 
 
 def assert_close(model: Any, original: Any, inputs: Tensors, scheme: str) -> None:
+    # It comes first, since a forward pass unpacks the weights that it could trip over.
+    prompt = {key: value for key, value in inputs.items() if key != "decoder_input_ids"}
+    assert model.eval().generate(**prompt, max_new_tokens=2, do_sample=False).numel() > 0
     got, want = (each.eval()(**inputs).logits.float() for each in (model, original))
     assert (got - want).norm() < (0.4 if scheme == "mxfp4" else 0.15) * want.norm()
+
+
+def unfused_experts(folder: Path, kind: str) -> None:
+    """`dequantize` warns exactly if transformers then lacks the experts' weights."""
+    experts = {"num_local_experts": 2, "num_experts": 2, "num_experts_per_tok": 1}
+    experts |= {"moe_intermediate_size": 128, "intermediate_size_mlp": 128, "top_k_experts": 1}
+    options = SIZES | experts | {"enable_moe_block": True, "vocab_size_per_layer_input": 256}
+    config = transformers.AutoConfig.for_model(kind, **options)
+    transformers.AutoModel.from_config(config).save_pretrained(folder, save_original_format=False)
+    tensors = stored(folder)
+    for key in [key for key in tensors if key.endswith("experts.gate_up_proj")]:
+        parent, width = key.removesuffix("gate_up_proj"), config.hidden_size
+        inner = tensors.pop(key).numel() // (2 * 2 * width)
+        del tensors[f"{parent}down_proj"]
+        for name, shape in (
+            ("gate", (inner, width)),
+            ("up", (inner, width)),
+            ("down", (width, inner)),
+        ):
+            for module in (f"{parent}{expert}.{name}_proj" for expert in range(2)):
+                tensors[f"{module}.weight"] = torch.randn(shape).to(torch.float8_e4m3fn)
+                tensors[f"{module}.weight_scale_inv"] = torch.ones(())
+    save_with_scales_apart(folder, tensors, {"quant_method": "fp8"})
+    warnings = lanecast("dequantize", folder, folder.with_name("plain"))["warnings"]
+    _, info = transformers.AutoModel.from_pretrained(
+        folder.with_name("plain"), output_loading_info=True
+    )
+    assert bool(warnings) == bool(info["missing_keys"]) == (kind != "qwen3_moe"), (warnings, info)
 
 
 def main() -> None:
@@ -270,12 +318,14 @@ def main() -> None:
         (their_ragged_fp8,),
         (their_lone_weights,),
     ]
+    kinds = ("qwen3_moe", "llama4_text", "gemma4_text", "qwen3_vl_moe_text")
+    checks += [(unfused_experts, kind) for kind in kinds]
     presets = ("FP8", "FP8_DYNAMIC", "FP8_BLOCK", "MXFP8A16", "MXFP4A16", "NVFP4A16")
     checks += [(their_compressed, preset) for preset in presets]
     for scheme in ("fp8-block", "fp8-row", "mxfp4"):
         checks += [(ours, name, scheme, "bf16") for name in MODELS if name != "ragged experts"]
         checks += [(ours, "dense", scheme, to) for to in ("f16", "f32")]
-        checks += [(ours_with_other_names, kind, scheme) for kind in ("llava", "whisper")]
+        checks += [(ours_with_other_names, kind, scheme) for kind in ("llava", "whisper", "t5")]
     # Under mxfp4, transformers cannot load experts that were left, and quantize warns of them.
     for scheme in ("fp8-block", "fp8-row"):
         checks += [(ours, "ragged experts", scheme, "bf16")]

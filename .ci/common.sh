@@ -6,11 +6,39 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 root=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanecast
 mkdir -p "$cache"
-export CARGO_INCREMENTAL=0 CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+export CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0} CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 
 fail() {
     echo "error: $*" >&2
     exit 1
+}
+
+# Runs every step even after a failure, and prints the output of each in one piece.
+steps() {
+    local step output verdict started status=0
+    for step; do
+        verdict=passed started=$SECONDS
+        # shellcheck disable=SC2086
+        output=$(.ci/$step 2>&1) || { verdict=FAILED && status=1; }
+        printf '%s\n==== %s %s in %d s, at %d s\n' "$output" "$step" "$verdict" $((SECONDS - started)) "$SECONDS"
+    done
+    return $status
+}
+
+# side_by_side STEP... -- STEP...: many steps keep only one core busy, so two lists run at once.
+side_by_side() {
+    local first=() status=0
+    while [ "$1" != -- ]; do first+=("$1") && shift; done
+    CARGO_TARGET_DIR=$root/target/cross steps "${@:2}" &
+    steps "${first[@]}" || status=1
+    wait $! || status=1
+    return $status
+}
+
+# Prints the path of the command that the README's test command builds.
+tested_command() {
+    cargo test --quiet --features full --test cli --no-run >&2
+    echo "$CARGO_TARGET_DIR/debug/lanecast"
 }
 
 # Sets $scratch to a folder that is deleted when the step ends.
