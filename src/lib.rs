@@ -1,5 +1,5 @@
 //! Fast, bit-exact conversions of whole slices between `f64`, `f32`, [`F16`], [`Bf16`] and 8-bit
-//! floats such as [`F8E4M3`], scaled [`Blocks`] of FP8 and FP4, and byte swaps.
+//! floats such as [`F8E4M3`], scaled [`Blocks`] of FP8, FP4 and integers, and byte swaps.
 //!
 //! The best SIMD [`Backend`] for the CPU is picked at run time, and every backend gives the same
 //! bits as the scalar reference. Values are rounded once, subnormals are kept, and a NaN stays a
@@ -73,13 +73,16 @@ pub use number::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, 
 #[cfg(feature = "__tuning")]
 #[doc(hidden)]
 pub use tuning::{CpuModel, Tuning};
+pub use types::block_encoding::{BlockEncoding, Code, GlobalScale, Quantized, ScaleType};
 pub use types::blocks::{BlockCode, BlockScale, Blocks, ScaleRule};
 pub use types::dtype::{Dtype, Endian, Format};
 pub use types::element::{CastTo, Element, Float, Integer, Plain};
 pub use types::error::{Error, ErrorKind};
 pub use types::options::{NanPolicy, Overflow, Rounding};
+pub use types::piece::Piece;
 pub use types::report::Report;
 pub use types::sample::{Arithmetic, I24, Sample};
+pub use types::view::OutputByte;
 pub use value::{bit_cast, store_swapped};
 
 /// Converts each value of `src` into the same place in `dst`.
@@ -169,6 +172,22 @@ pub fn swap_bytes_in_place<T: Element>(data: &mut [T]) {
 #[inline]
 pub fn swap_raw_in_place(bytes: &mut [u8], width: usize) -> Result<(), Error> {
     Converter::new().swap_raw_in_place(bytes, width)
+}
+
+/// Copies `src` to `dst` with each group of `width` bytes reversed, at any alignment.
+///
+/// ```
+/// let mut swapped = [0u8; 6];
+/// lanecast::swap_raw(&[1, 2, 3, 4, 5, 6], &mut swapped, 3)?;
+/// assert_eq!(swapped, [3, 2, 1, 6, 5, 4]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If `width` is 0, `src` is not a whole number of elements, or the lengths differ.
+#[inline]
+pub fn swap_raw(src: &[u8], dst: &mut [impl OutputByte], width: usize) -> Result<(), Error> {
+    Converter::new().swap_raw(src, dst, width)
 }
 
 /// Reads values of type `S` in byte order `order` from `bytes`, at any alignment, and converts

@@ -3,8 +3,11 @@
 use core::fmt;
 
 use crate::dispatch::backend::NAMES;
+use crate::types::blocks::ScaleRule;
 use crate::types::dtype::Dtype;
 use crate::types::error::{Error, ErrorKind};
+use crate::types::names::Named;
+use crate::types::options::{NanPolicy, Rounding};
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -60,8 +63,42 @@ impl fmt::Display for Error {
             ErrorKind::ScaleCountMismatch { expected, actual } => {
                 write!(f, "the matrix has {expected} blocks but the slice of scales has {actual}")
             }
+            ErrorKind::ZeroPointCountMismatch { expected, actual } => write!(
+                f,
+                "the codes take {expected} zero points but their slice has {actual}; \
+                 integers take one for each scale, and other codes none"
+            ),
+            ErrorKind::TooManyValues => f.write_str("the tensor has too many values to count"),
+            ErrorKind::UnusablePart { start, end } => {
+                write!(
+                    f,
+                    "the values {start}..{end} do not lie within the piece, or split a byte of codes"
+                )
+            }
+            ErrorKind::SplitBlock { start, end } => {
+                write!(
+                    f,
+                    "the values {start}..{end} have only a part of a block, so its scale cannot be chosen"
+                )
+            }
+            ErrorKind::TableIsReadOnly => f.write_str("codes of a table can only be dequantised"),
+            ErrorKind::CannotSearch => f.write_str(
+                "the search needs the values, and takes only integer and FP4 codes \
+                 in blocks of one row and at most 256 values",
+            ),
+            ErrorKind::UnusableGlobalScale => {
+                f.write_str("to quantise, the global scale must be positive and finite")
+            }
+            ErrorKind::UnknownRounding => unknown::<Rounding>(f, "rounding"),
+            ErrorKind::UnknownNanPolicy => unknown::<NanPolicy>(f, "NaN policy"),
+            ErrorKind::UnknownScaleRule => unknown::<ScaleRule>(f, "scale rule"),
         }
     }
+}
+
+fn unknown<T: Named>(f: &mut fmt::Formatter<'_>, what: &str) -> fmt::Result {
+    write!(f, "unknown {what}; the names are:")?;
+    T::NAMES.iter().try_for_each(|(names, _)| write!(f, " {}", names[0]))
 }
 
 impl core::error::Error for Error {}

@@ -1,54 +1,74 @@
-//! Matrices in scaled blocks, from and to bf16.
+//! Matrices in scaled blocks, from and to bf16 or f16.
 
 use std::cell::RefCell;
 use std::hint::black_box;
 use std::rc::Rc;
 
-use bytemuck::Pod;
-use lanecast::{Backend, Bf16, BlockCode, BlockScale, Blocks, Converter, E8M0, F4x2, F8E4M3};
+use lanecast::{
+    Backend, Bf16, BlockEncoding, Code, Converter, Dtype, Endian, Format, GlobalScale, Piece,
+    Quantized, ScaleRule, ScaleType,
+};
 
 use super::{Buffers, Case, Contender, Data, HUGE};
 
 const COLUMNS: usize = 4096;
+const BF16: Format = Format::new(Dtype::Bf16, Endian::NATIVE);
+const F16: Format = Format::new(Dtype::F16, Endian::NATIVE);
+const F32: Format = Format::new(Dtype::F32, Endian::NATIVE);
 
-/// A block's shape, and how many values share a byte.
 #[derive(Clone, Copy)]
-struct Scheme([usize; 2], usize);
+struct Scheme {
+    code: Code,
+    scale: ScaleType,
+    block: [u64; 2],
+    rule: ScaleRule,
+    global: Option<GlobalScale>,
+}
 
 impl Scheme {
-    fn blocks(self, values: usize) -> Blocks {
-        Blocks::new([values / COLUMNS, COLUMNS], self.0).unwrap()
+    fn new(code: Code, scale: Option<Dtype>, block: [u64; 2]) -> Self {
+        let scale = scale
+            .map_or(ScaleType::E8M0, |dtype| ScaleType::Float(Format::new(dtype, Endian::NATIVE)));
+        Self { code, scale, block, rule: ScaleRule::Ocp, global: None }
     }
 
-    fn scales(self, values: usize) -> usize {
-        self.blocks(values).scale_shape().iter().product()
+    fn piece(self, values: usize) -> Piece {
+        let encoding =
+            BlockEncoding::new(self.code, self.scale, self.block).with_scale_rule(self.rule);
+        let encoding = self.global.map_or(encoding, |global| encoding.with_global_scale(global));
+        Piece::new(encoding, &[(values / COLUMNS) as u64, COLUMNS as u64]).unwrap()
     }
 
-    /// The codes and the scales of `Data::Weights`.
-    fn quantized<Q: BlockCode + Pod, C: BlockScale + Pod>(self) -> (Vec<Q>, Vec<C>) {
-        let pattern = Data::Weights.pattern::<Bf16>(0.0);
-        let weights: Vec<Bf16> = pattern.chunks(2).map(bytemuck::pod_read_unaligned).collect();
-        let mut codes = vec![Q::zeroed(); weights.len() / self.1];
-        let mut scales = vec![C::zeroed(); self.scales(weights.len())];
-        Converter::new()
-            .quantize(&weights, self.blocks(weights.len()), &mut codes, &mut scales)
-            .unwrap();
-        (codes, scales)
+    /// The bytes of the codes, and of the scales.
+    fn sizes(self, values: usize) -> [usize; 2] {
+        let piece = self.piece(values);
+        [piece.codes().end as usize, piece.scales().end as usize * self.scale.size()]
     }
 
-    /// The scalar backend would take minutes.
-    fn add_backends<C: BlockScale + Pod>(
+    /// The codes and the scales of `Data::Weights`. A table gets those of 4-bit integers.
+    fn quantized(self) -> [Vec<u8>; 2] {
+        let code = if let Code::Table { .. } = self.code { Code::U4x2 } else { self.code };
+        let weights = Data::Weights.pattern::<Bf16>(0.0);
+        let [mut codes, mut scales] = self.sizes(weights.len() / 2).map(|len| vec![0u8; len]);
+        let piece = Self { code, ..self }.piece(weights.len() / 2);
+        Converter::new().quantize_bytes(&piece, &weights, BF16, &mut codes, &mut scales).unwrap();
+        [codes, scales]
+    }
+
+    /// The scalar backend would take minutes. `call` takes the scales.
+    fn add_backends(
         self,
         case: &mut Case,
-        scales: Vec<C>,
-        call: impl Fn(Converter, &mut Buffers, &mut [C]) + Copy + 'static,
+        width: usize,
+        call: impl Fn(Converter, &mut Buffers, &mut [u8]) + Clone + 'static,
     ) {
-        let count = self.scales(case.values);
-        let scales = Rc::new(RefCell::new(Vec::from_iter(scales.into_iter().cycle().take(count))));
-        let bytes = 2 * case.values + case.values / self.1 + count * size_of::<C>();
+        let ([codes, scales], [_, pattern]) = (self.sizes(case.values), self.quantized());
+        let bytes = width * case.values + codes + scales;
+        let scales =
+            Rc::new(RefCell::new(Vec::from_iter(pattern.into_iter().cycle().take(scales))));
         let named = Backend::available().skip(1).map(|backend| (backend.name(), backend));
         for (name, backend) in [("lanecast", Backend::best())].into_iter().chain(named) {
-            let scales = Rc::clone(&scales);
+            let (scales, call) = (Rc::clone(&scales), call.clone());
             let repeat = Box::new(move |buffers: &mut Buffers, times: u64| {
                 for _ in 0..times {
                     call(
@@ -62,51 +82,94 @@ impl Scheme {
         }
     }
 
-    fn dequantize<Q: BlockCode + Pod, C: BlockScale + Pod>(
-        self,
-        name: &'static str,
-        values: usize,
-    ) -> Case {
-        let codes = move || bytemuck::cast_slice(&self.quantized::<Q, C>().0).to_vec();
-        let mut case = Case::new::<Q, Bf16>(name, values, Data::Weights, codes);
-        self.add_backends(
-            &mut case,
-            self.quantized::<Q, C>().1,
-            move |converter, buffers, scales| {
-                let (codes, dst) =
-                    (buffers.src.first::<Q>(values / self.1), buffers.dst.first::<Bf16>(values));
-                converter.dequantize(codes, scales, self.blocks(values), dst).unwrap();
-            },
-        );
+    /// 4-bit integers get zero points.
+    fn dequantize(self, name: &'static str, values: usize, to: Format, counts: bool) -> Case {
+        let codes = move || self.quantized().into_iter().next().unwrap();
+        let mut case = match to.dtype().size() {
+            2 => Case::new::<u8, u16>(name, values, Data::Weights, codes),
+            _ => Case::new::<u8, u32>(name, values, Data::Weights, codes),
+        };
+        let (piece, [codes, _], width) =
+            (self.piece(values), self.sizes(values), to.dtype().size());
+        let zeros: Option<Rc<[u8]>> =
+            (self.code == Code::U4x2).then(|| piece.scales().map(|at| 6 + at as u8 % 5).collect());
+        self.add_backends(&mut case, width, move |converter, buffers, scales| {
+            let (stored, dst) = (
+                Quantized::new(buffers.src.first(codes), scales),
+                buffers.dst.first::<u8>(width * values),
+            );
+            let stored = zeros.as_deref().map_or(stored, |zeros| stored.with_zeros(zeros));
+            match counts {
+                true => {
+                    _ = black_box(
+                        converter.dequantize_bytes_with_report(&piece, stored, dst, to).unwrap(),
+                    )
+                }
+                false => converter.dequantize_bytes(&piece, stored, dst, to).unwrap(),
+            }
+        });
         case
     }
 
-    fn quantize<Q: BlockCode + Pod, C: BlockScale + Pod>(
-        self,
-        name: &'static str,
-        values: usize,
-    ) -> Case {
-        let mut case = Case::new::<Bf16, Q>(name, values, Data::Weights, || {
+    fn quantize(self, name: &'static str, values: usize) -> Case {
+        let mut case = Case::new::<Bf16, u8>(name, values, Data::Weights, || {
             Data::Weights.pattern::<Bf16>(0.0)
         });
-        self.add_backends(&mut case, vec![C::zeroed()], move |converter, buffers, scales| {
-            let (src, codes) =
-                (buffers.src.first::<Bf16>(values), buffers.dst.first::<Q>(values / self.1));
-            converter.quantize(src, self.blocks(values), codes, scales).unwrap();
+        let (piece, [codes, _]) = (self.piece(values), self.sizes(values));
+        self.add_backends(&mut case, 2, move |converter, buffers, scales| {
+            let (src, codes) = (buffers.src.first(2 * values), buffers.dst.first::<u8>(codes));
+            converter.quantize_bytes(&piece, src, BF16, codes, scales).unwrap();
         });
         case
     }
 }
 
 pub(super) fn all() -> impl Iterator<Item = Case> {
-    let (fp8, mxfp4, nvfp4) = (Scheme([128, 128], 1), Scheme([1, 32], 2), Scheme([1, 16], 2));
-    [1 << 16, HUGE / 2].into_iter().flat_map(move |values| {
+    let table = Code::Table {
+        values: std::array::from_fn(|at| (at as f32 / 5.0 - 1.5).sin()),
+        high_first: true,
+    };
+    let fp8 = Scheme::new(Code::F8E4M3, Some(Dtype::F32), [128, 128]);
+    let mxfp4 = Scheme::new(Code::F4x2, None, [1, 32]);
+    let global = Some(GlobalScale::Multiply(1e-4));
+    let nvfp4 = Scheme { global, ..Scheme::new(Code::F4x2, Some(Dtype::F8E4M3), [1, 16]) };
+    let int8 = Scheme::new(Code::I8, Some(Dtype::Bf16), [1, u64::MAX]);
+    let int4 = |group| Scheme::new(Code::U4x2, Some(Dtype::Bf16), [1, group]);
+    let table = Scheme::new(table, Some(Dtype::F32), [1, 64]);
+    let searched = |scheme| Scheme { rule: ScaleRule::Search, ..scheme };
+
+    let (cached, huge) = (1 << 16, HUGE / 2);
+    let at_both_sizes = [cached, huge].into_iter().flat_map(move |values| {
         [
-            fp8.dequantize::<F8E4M3, f32>("blocks, 128 × 128 FP8 to bf16", values),
-            mxfp4.dequantize::<F4x2, E8M0>("blocks, MXFP4 to bf16", values),
-            nvfp4.dequantize::<F4x2, f32>("blocks, NVFP4 to bf16", values),
-            fp8.quantize::<F8E4M3, f32>("blocks, bf16 to 128 × 128 FP8", values),
-            mxfp4.quantize::<F4x2, E8M0>("blocks, bf16 to MXFP4", values),
+            fp8.dequantize("blocks, 128 × 128 FP8 to bf16", values, BF16, false),
+            mxfp4.dequantize("blocks, MXFP4 to bf16", values, BF16, false),
+            nvfp4.dequantize("blocks, NVFP4 to bf16", values, BF16, false),
+            int8.dequantize("blocks, INT8 to bf16", values, BF16, false),
+            int4(128).dequantize("blocks, INT4 in 128s with zeros to bf16", values, BF16, false),
+            table.dequantize("blocks, a table in 64s to bf16", values, BF16, false),
+            fp8.quantize("blocks, bf16 to 128 × 128 FP8", values),
+            mxfp4.quantize("blocks, bf16 to MXFP4", values),
+            nvfp4.quantize("blocks, bf16 to NVFP4", values),
+            int8.quantize("blocks, bf16 to INT8", values),
+            int4(32).quantize("blocks, bf16 to INT4 in 32s", values),
         ]
-    })
+    });
+    at_both_sizes.chain([
+        fp8.dequantize("blocks, 128 × 128 FP8 to f16", cached, F16, false),
+        fp8.dequantize("blocks, 128 × 128 FP8 to f32", cached, F32, false),
+        fp8.dequantize("blocks, 128 × 128 FP8 to bf16 with a report", cached, BF16, true),
+        mxfp4.dequantize("blocks, MXFP4 to f16", cached, F16, false),
+        mxfp4.dequantize("blocks, MXFP4 to f32", cached, F32, false),
+        mxfp4.dequantize("blocks, MXFP4 to bf16 with a report", cached, BF16, true),
+        int4(128).dequantize("blocks, INT4 in 128s with zeros to f16", cached, F16, false),
+        int4(128).dequantize(
+            "blocks, INT4 in 128s with zeros to bf16 with a report",
+            cached,
+            BF16,
+            true,
+        ),
+        searched(mxfp4).quantize("blocks, bf16 to MXFP4 with the search", cached),
+        searched(nvfp4).quantize("blocks, bf16 to NVFP4 with the search", cached),
+        searched(int4(32)).quantize("blocks, bf16 to INT4 in 32s with the search", cached),
+    ])
 }

@@ -8,12 +8,13 @@
 mod types;
 
 use std::ffi::{CString, c_char, c_void};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::LazyLock;
 
-use lanecast::{Backend, Converter, Dtype, Endian, Format, Report};
+use lanecast::{Backend, Format, Report};
 
 pub use types::*;
 
@@ -126,24 +127,16 @@ pub unsafe extern "C" fn lanecast_swap(
         if is_copy {
             check_apart(&read, &written)?;
         }
-        // Between equal types, a conversion keeps every bit and is a swap in one pass.
-        let as_wide =
-            [Dtype::F16, Dtype::F32, Dtype::F64].into_iter().find(|dtype| dtype.size() == width);
-        // SAFETY: the caller gives that much memory at each pointer. `src` is used only if it lies apart.
+        // SAFETY: the caller gives that much memory at each pointer. `src` is used only if it lies apart,
+        // and `dst` is then taken as uninitialised.
         let swapped = unsafe {
-            match as_wide {
-                _ if count == 0 => Ok(()),
-                Some(dtype) if is_copy => {
-                    let [from, to] =
-                        [Endian::Big, Endian::Little].map(|endian| Format::new(dtype, endian));
-                    let (src, dst) =
-                        (from_raw_parts(src.cast(), len), from_raw_parts_mut(dst.cast(), len));
-                    Converter::new().convert_bytes_uninit(src, from, dst, to).map(|_| ())
+            match (count, is_copy) {
+                (0, _) => Ok(()),
+                (_, true) => {
+                    let dst = from_raw_parts_mut(dst.cast::<MaybeUninit<u8>>(), len);
+                    lanecast::swap_raw(from_raw_parts(src.cast(), len), dst, width)
                 }
-                _ => {
-                    if is_copy {
-                        dst.cast::<u8>().copy_from_nonoverlapping(src.cast(), len);
-                    }
+                (_, false) => {
                     lanecast::swap_raw_in_place(from_raw_parts_mut(dst.cast(), len), width)
                 }
             }

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, final, overload
+from typing import Any, Literal, Protocol, SupportsFloat, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,8 @@ _Either = TypeVar("_Either", bound=_Array | _TensorLike)
 _Dtype: TypeAlias = str | type | np.dtype[Any] | _TorchDtype
 _Rounding: TypeAlias = Literal["nearest-even", "toward-zero", "toward-positive", "toward-negative"]
 _Nan: TypeAlias = Literal["propagate", "canonical", "paddle", "onnx-runtime", "eigen", "cuda"]
+_ScaleRule: TypeAlias = Literal["ocp", "max", "round-up", "search"]
+_Code: TypeAlias = Literal["f4x2", "u4x2", "u8"] | Sequence[float] | _Array | _TensorLike
 
 @final
 class Report:
@@ -104,7 +106,10 @@ def quantize(
     block: Sequence[int],
     *,
     scale_dtype: _Dtype = "f32",
-    scale_rule: Literal["ocp", "round-up"] = "ocp",
+    scale_rule: _ScaleRule = "ocp",
+    global_scale: SupportsFloat | None = None,
+    backend: str | None = None,
+    threads: int = 1,
 ) -> tuple[_Array, _Array]: ...
 @overload
 def quantize(
@@ -113,18 +118,38 @@ def quantize(
     block: Sequence[int],
     *,
     scale_dtype: _Dtype = "f32",
-    scale_rule: Literal["ocp", "round-up"] = "ocp",
+    scale_rule: _ScaleRule = "ocp",
+    global_scale: SupportsFloat | None = None,
+    backend: str | None = None,
+    threads: int = 1,
 ) -> tuple[_Tensor, _Tensor]: ...
 @overload
 def dequantize(
-    codes: _Array, scales: _Array, block: Sequence[int], dtype: _Dtype, *, out: _Array | None = None
+    codes: _Array,
+    scales: _Array | np.generic | float,
+    block: Sequence[int],
+    dtype: _Dtype,
+    *,
+    code: _Code | None = None,
+    high_first: bool = False,
+    zeros: _Array | np.generic | None = None,
+    global_scale: SupportsFloat | None = None,
+    out: _Array | None = None,
+    backend: str | None = None,
+    threads: int = 1,
 ) -> _Array: ...
 @overload
 def dequantize(
     codes: _Tensor,
-    scales: _Tensor,
+    scales: _Tensor | np.generic | float,
     block: Sequence[int],
     dtype: _Dtype,
     *,
+    code: _Code | None = None,
+    high_first: bool = False,
+    zeros: _Tensor | np.generic | None = None,
+    global_scale: SupportsFloat | None = None,
     out: _Tensor | None = None,
+    backend: str | None = None,
+    threads: int = 1,
 ) -> _Tensor: ...

@@ -8,7 +8,7 @@ use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyTuple};
 
 use crate::intern;
 use crate::kinds::{FLOATS, Kind, Library, describe};
@@ -61,6 +61,17 @@ impl<'py> Array<'py> {
                 )))
             }
         }
+    }
+
+    /// Also takes a float of Python's or a scalar of NumPy's, as an array with no axis.
+    pub(crate) fn of_scalar_too(name: &'static str, object: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let (py, numpy) = (object.py(), Library::numpy(object.py())?.module.bind(object.py()));
+        if object.is_instance_of::<PyFloat>()
+            || object.is_instance(&numpy.getattr(intern!(py, "generic"))?)?
+        {
+            return Self::new(name, &numpy.call_method1(intern!(py, "asarray"), (object,))?);
+        }
+        Self::new(name, object)
     }
 
     fn of_numpy(name: &'static str, array: &Bound<'py, PyUntypedArray>) -> PyResult<Self> {

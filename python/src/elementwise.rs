@@ -4,7 +4,7 @@
 
 use std::mem::MaybeUninit;
 
-use lanecast::{Converter, Dtype, Endian, Error, Format};
+use lanecast::Converter;
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -155,22 +155,6 @@ fn swap_width(array: &Array<'_>) -> PyResult<usize> {
     }
 }
 
-fn copy_swapped(src: &[u8], dst: &mut [u8], width: usize) -> Result<(), Error> {
-    // Between equal types, a conversion keeps every bit and is a swap in one pass.
-    if let Some(dtype) =
-        [Dtype::F16, Dtype::F32, Dtype::F64].into_iter().find(|dtype| dtype.size() == width)
-    {
-        return Converter::new().convert_bytes(
-            src,
-            Format::new(dtype, Endian::Big),
-            dst,
-            Format::new(dtype, Endian::Little),
-        );
-    }
-    dst.copy_from_slice(src);
-    lanecast::swap_raw_in_place(dst, width)
-}
-
 /// Reverses the bytes of each element, as `ndarray.byteswap()` does, in an array or a CPU tensor.
 ///
 /// The dtype stays, and a complex number is swapped by component. `out=x` works in place.
@@ -200,7 +184,7 @@ pub(crate) fn swap_bytes<'py>(
                     writer.update(part, &mut written, |dst| lanecast::swap_raw_in_place(dst, width))
                 } else {
                     let src = reader.read(part.clone(), &mut read);
-                    writer.write_bytes(part, &mut written, |dst| copy_swapped(src, dst, width))
+                    writer.write(part, &mut written, |dst| lanecast::swap_raw(src, dst, width))
                 }
             };
             swapped.map_err(refused)?;

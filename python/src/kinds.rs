@@ -14,11 +14,12 @@ pub(crate) enum Kind {
     Float(Dtype),
     F4x2,
     E8M0,
+    I8,
     U8,
 }
 
 /// Each with its name in PyTorch, which is also that in NumPy or ml_dtypes if they have it.
-const KINDS: [(Kind, &str); 11] = [
+const KINDS: [(Kind, &str); 12] = [
     (Kind::Float(Dtype::F32), "float32"),
     (Kind::Float(Dtype::F16), "float16"),
     (Kind::Float(Dtype::Bf16), "bfloat16"),
@@ -29,10 +30,10 @@ const KINDS: [(Kind, &str); 11] = [
     (Kind::Float(Dtype::F8E5M2Fnuz), "float8_e5m2fnuz"),
     (Kind::F4x2, "float4_e2m1fn_x2"),
     (Kind::E8M0, "float8_e8m0fnu"),
+    (Kind::I8, "int8"),
     (Kind::U8, "uint8"),
 ];
 pub(crate) const FLOATS: &str = "f64, f32, f16, bf16, f8e4m3, f8e5m2, f8e4m3fnuz or f8e5m2fnuz";
-pub(crate) const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -40,6 +41,7 @@ impl fmt::Display for Kind {
             Self::Float(dtype) => dtype.fmt(f),
             Self::F4x2 => f.write_str("f4x2"),
             Self::E8M0 => f.write_str("e8m0"),
+            Self::I8 => f.write_str("int8"),
             Self::U8 => f.write_str("uint8"),
         }
     }
@@ -108,9 +110,15 @@ pub(crate) fn describe(descr: &Bound<'_, PyArrayDescr>) -> PyResult<(Option<Kind
     Ok((Library::numpy(descr.py())?.kind_of(&descr.typeobj()), endian))
 }
 
+/// NumPy's "f8" would be f64, and is too easily taken for an 8-bit float. Its "i8" would be int64.
 fn named(name: &str) -> Option<Kind> {
     let other = || KINDS.iter().find(|&&(kind, theirs)| name == theirs || name == kind.to_string());
-    name.parse().map(Kind::Float).ok().or_else(|| other().map(|&(kind, _)| kind))
+    match name {
+        "f2" => Some(Kind::Float(Dtype::F16)),
+        "f4" => Some(Kind::Float(Dtype::F32)),
+        "i8" | "I8" => Some(Kind::I8),
+        _ => name.parse().map(Kind::Float).ok().or_else(|| other().map(|&(kind, _)| kind)),
+    }
 }
 
 /// A `dtype` argument. `choose` takes those that are among `expected`.

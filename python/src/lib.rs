@@ -3,6 +3,7 @@
 mod array;
 mod blocks;
 mod elementwise;
+mod encoding;
 mod kinds;
 mod options;
 mod running;

@@ -1,33 +1,22 @@
 //! Keyword arguments.
 
-use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding};
+use std::str::FromStr;
+
+use lanecast::{Backend, Converter, Error, Overflow};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-const ROUNDINGS: &[(&str, Rounding)] = &[
-    ("nearest-even", Rounding::NearestEven),
-    ("toward-zero", Rounding::TowardZero),
-    ("toward-positive", Rounding::TowardPositive),
-    ("toward-negative", Rounding::TowardNegative),
-];
-const NAN_POLICIES: &[(&str, NanPolicy)] = &[
-    ("propagate", NanPolicy::PROPAGATE),
-    ("canonical", NanPolicy::CANONICAL),
-    ("paddle", NanPolicy::PADDLE),
-    ("onnx-runtime", NanPolicy::ONNX_RUNTIME),
-    ("eigen", NanPolicy::EIGEN),
-    ("cuda", NanPolicy::CUDA),
-];
-
-pub(crate) fn refused(error: lanecast::Error) -> PyErr {
+pub(crate) fn refused(error: Error) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
-pub(crate) fn one_of<T: Copy>(argument: &str, name: &str, choices: &[(&str, T)]) -> PyResult<T> {
-    choices.iter().find(|&&(known, _)| known == name).map(|&(_, value)| value).ok_or_else(|| {
-        let names = Vec::from_iter(choices.iter().map(|&(known, _)| known)).join(", ");
-        PyValueError::new_err(format!("{argument} is {name:?}; it must be one of {names}"))
-    })
+pub(crate) fn parse<T: FromStr<Err = Error>>(argument: &str, name: &str) -> PyResult<T> {
+    name.parse().map_err(|error| PyValueError::new_err(format!("{argument} is {name:?}: {error}")))
+}
+
+pub(crate) fn on_backend(name: Option<&str>) -> PyResult<Converter> {
+    Ok(Converter::new()
+        .with_backend(name.map_or(Ok(Backend::best()), str::parse).map_err(refused)?))
 }
 
 pub(crate) fn converter(
@@ -36,12 +25,10 @@ pub(crate) fn converter(
     nan: &str,
     backend: Option<&str>,
 ) -> PyResult<Converter> {
-    let backend = backend.map_or(Ok(Backend::best()), str::parse).map_err(refused)?;
-    Ok(Converter::new()
-        .with_backend(backend)
-        .with_rounding(one_of("rounding", rounding, ROUNDINGS)?)
+    Ok(on_backend(backend)?
+        .with_rounding(parse("rounding", rounding)?)
         .with_overflow(if saturate { Overflow::Saturate } else { Overflow::Ieee })
-        .with_nan(one_of("nan", nan, NAN_POLICIES)?))
+        .with_nan(parse("nan", nan)?))
 }
 
 /// An integer from 1 up.

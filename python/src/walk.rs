@@ -135,25 +135,6 @@ impl<'a> Walk<'a> {
         result
     }
 
-    /// As [`write`](Self::write), for a call that takes no uninitialised memory. The slice holds zeros.
-    ///
-    /// # Safety
-    /// The same.
-    pub(crate) unsafe fn write_bytes<R>(
-        &self,
-        elements: Range<usize>,
-        buffer: &mut Vec<u8>,
-        fill: impl FnOnce(&mut [u8]) -> R,
-    ) -> R {
-        // SAFETY: the caller's promise, and the bytes are initialised before they are taken as such.
-        unsafe {
-            self.write(elements, buffer, |dst| {
-                dst.fill(MaybeUninit::new(0));
-                fill(&mut *(ptr::from_mut(dst) as *mut [u8]))
-            })
-        }
-    }
-
     /// As [`write`](Self::write), with the elements as they are in the slice at first.
     ///
     /// # Safety

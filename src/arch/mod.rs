@@ -18,6 +18,6 @@ pub(crate) use portable::Portable;
 #[cfg(x86_simd)]
 pub(crate) use x86::*;
 #[cfg(neon_simd)]
-pub(crate) use {neon::Neon, neonbf16::NeonBf16};
+pub(crate) use {neon::Neon, neon::fence, neonbf16::NeonBf16};
 #[cfg(hand_written)]
 pub(crate) use {simd::*, token::Detect, token::Token};

@@ -14,6 +14,10 @@ token!(Neon:; neon: pulp::core_arch::aarch64::Neon = "neon");
 
 type V = uint32x4_t;
 
+/// There are no streaming stores to order.
+#[inline(always)]
+pub(crate) fn fence() {}
+
 impl Lanes for Neon {
     type Vector = V;
     type Mask = V;
@@ -47,9 +51,11 @@ unsafe impl Simd for Neon {
     type Masks = Absent;
     type F16 = Self;
     type Lighter = Self;
+    type Narrowest = Self;
 
     operations! {
         fn lighter(self) -> Self = self;
+        fn narrowest(self) -> Self = self;
         fn any(self, mask: V) -> bool =
             cast::<V, [u64; 2]>(self.neon.vpmaxq_u32(mask, mask))[0] != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
@@ -73,6 +79,9 @@ unsafe impl Simd for Neon {
             cast::<_, [u64; 2]>(vpmaxq_u16(cast(halves), cast(halves)))[0] & 0x8000_8000_8000_8000 != 0;
         fn average_halves(self, a: V, b: V) -> V = cast(vrhaddq_u16(cast(a), cast(b)));
         fn add_halves(self, a: V, b: V) -> V = cast(vaddq_u16(cast(a), cast(b)));
+        fn saturating_sub_halves(self, a: V, b: V) -> V = cast(vqsubq_u16(cast(a), cast(b)));
+        fn pack_halves(self, [a, b]: [V; 2]) -> V = cast(vqmovn_high_s16(vqmovn_s16(cast(a)), cast(b)));
+        fn count_negative_bytes(self, bytes: V) -> u32 = vaddvq_u8(vshrq_n_u8::<7>(cast(bytes))).into();
         fn min_bytes(self, a: V, b: V) -> V = cast(vminq_u8(cast(a), cast(b)));
         fn any_negative_byte(self, bytes: V) -> bool =
             cast::<_, [u64; 2]>(vpmaxq_u8(cast(bytes), cast(bytes)))[0] & 0x8080_8080_8080_8080 != 0;

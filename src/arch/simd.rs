@@ -4,7 +4,6 @@
 use super::lanes::Lanes;
 use super::token::Token;
 use crate::types::options::Rounding;
-use crate::types::tile::LANES;
 
 pub(crate) type Two<L> = [<L as Lanes>::Vector; 2];
 
@@ -15,7 +14,7 @@ pub(crate) type Two<L> = [<L as Lanes>::Vector; 2];
 pub(crate) unsafe trait Simd: Lanes + Token {
     /// `Self` if the backend has these instructions, and else [`Absent`].
     type Masks: Optional<Self> + MaskedAccess<Self>;
-    /// Likewise.
+    /// `Self` if the backend converts f16 by instructions, and else [`Absent`].
     type F16: Optional<Self> + F16Instructions<Self>;
 
     /// Narrower vectors that do not lower the clock of any CPU, or `Self`.
@@ -23,6 +22,9 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     const HAS_LIGHTER: bool =
         size_of::<<Self::Lighter as Lanes>::Vector>() < size_of::<Self::Vector>();
     fn lighter(self) -> Self::Lighter;
+    /// Vectors of 16 bytes.
+    type Narrowest: Simd;
+    fn narrowest(self) -> Self::Narrowest;
 
     /// # Safety
     /// `from` is readable for a vector.
@@ -30,14 +32,6 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     unsafe fn load(self, from: *const u8) -> Self::Vector {
         // SAFETY: the caller's promise, and the implementer's.
         unsafe { from.cast::<Self::Vector>().read_unaligned() }
-    }
-
-    /// As many of the words as a vector holds.
-    #[inline(always)]
-    fn read(self, words: &[u32; LANES]) -> Self::Vector {
-        const { assert!(size_of::<Self::Vector>() <= size_of::<[u32; LANES]>()) };
-        // SAFETY: the assertion.
-        unsafe { self.load(words.as_ptr().cast()) }
     }
 
     /// # Safety
@@ -51,7 +45,7 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     /// Stores past the caches, where that can be done.
     ///
     /// # Safety
-    /// `to` is writable and aligned for a vector, and this thread calls `fence` before anything
+    /// `to` is writable and aligned for a vector, and this thread calls [`fence`](super::fence) before anything
     /// else uses that memory.
     #[inline(always)]
     unsafe fn stream(self, to: *mut u8, vector: Self::Vector) {
@@ -59,8 +53,19 @@ pub(crate) unsafe trait Simd: Lanes + Token {
         unsafe { self.store(to, vector) }
     }
 
+    /// As `stream`, where `to` is aligned only for 16 bytes.
+    ///
+    /// # Safety
+    /// Otherwise the same.
     #[inline(always)]
-    fn fence(self) {}
+    unsafe fn stream_in_sixteens(self, to: *mut u8, vector: Self::Vector) {
+        let (narrowest, from) = (self.narrowest(), (&raw const vector).cast::<u8>());
+        const { assert!(size_of::<<Self::Narrowest as Lanes>::Vector>() == 16) };
+        for at in (0..size_of::<Self::Vector>() / 16).map(|part| 16 * part) {
+            // SAFETY: the caller's promise, and a vector is nothing but bytes.
+            unsafe { narrowest.stream(to.add(at), narrowest.load(from.add(at))) }
+        }
+    }
 
     /// A hint, which any address may be given to.
     #[inline(always)]
@@ -101,10 +106,13 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     /// `(a + b + 1) / 2`, unsigned and with no overflow.
     fn average_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn add_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Unsigned, and 0 where `b` is the greater.
+    fn saturating_sub_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
     /// Unsigned.
     fn min_bytes(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn any_negative_byte(self, bytes: Self::Vector) -> bool;
+    fn count_negative_bytes(self, bytes: Self::Vector) -> u32;
 
     // Vectors beyond 128 bits interleave and pack each 128 by themselves. One shuffle of the bytes,
     // before or after, makes up for that. `width` is the other side's bytes for each value: 2 or 4.
@@ -120,6 +128,8 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn interleave_with_zeros(self, halves: Self::Vector) -> Two<Self> {
         self.spread_halves(halves)
     }
+    /// Every signed 16-bit element, saturated to a signed byte.
+    fn pack_halves(self, halves: Two<Self>) -> Self::Vector;
     /// The low byte of every lane.
     fn low_bytes(self, lanes: [Self::Vector; 4]) -> Self::Vector;
     /// A byte with the sign of every lane.

@@ -9,9 +9,10 @@ use clap_complete::Shell;
 use globset::Glob;
 
 use super::blocks::Block;
-use super::names::{DTYPES, ENDIANS, MODEL_DTYPES, NAN_POLICIES, Names, ROUNDINGS, one_of};
+use super::names::{ENDIANS, MODEL_DTYPES, one_of};
 use super::part::Part;
 use super::quantised::{SCHEMES, Scheme};
+use crate::types::names::{Named, Names};
 use crate::{Backend, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding};
 
 const EXAMPLES: &str = "Examples:
@@ -121,7 +122,7 @@ pub(super) struct InputArgs {
     #[arg(long, value_parser = one_of(FORMATS))]
     pub(super) format: Option<FileFormat>,
     /// The type of raw data, or of a .npy file that holds bf16 or an 8-bit float
-    #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
+    #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
     pub(super) from: Option<Dtype>,
     /// The byte order of raw data [default: little]
     #[arg(long, value_name = "ORDER", value_parser = one_of(ENDIANS))]
@@ -177,13 +178,13 @@ impl RunArgs {
 #[derive(Args)]
 pub(super) struct ConvertArgs {
     /// The type to convert to
-    #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
+    #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
     pub(super) to: Dtype,
     /// Leave tensors whose whole name matches as they are, such as '*norm*'; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(super) keep: Vec<Glob>,
     /// Leave tensors of this type as they are; can be repeated
-    #[arg(long, value_name = "TYPE", value_parser = one_of(DTYPES))]
+    #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
     pub(super) keep_type: Vec<Dtype>,
     /// Write nothing if any stored value overflows, or an infinity becomes a NaN
     #[arg(long)]
@@ -198,13 +199,13 @@ pub(super) struct ConvertArgs {
     #[arg(long, value_name = "ORDER", default_value = "little", value_parser = one_of(ENDIANS))]
     pub(super) output_endian: Endian,
     /// How to round
-    #[arg(long, default_value = "nearest-even", value_parser = one_of(ROUNDINGS))]
+    #[arg(long, default_value = "nearest-even", value_parser = one_of(Rounding::NAMES))]
     pub(super) rounding: Rounding,
     /// When rounding, turn overflows and infinities into the largest finite value
     #[arg(long)]
     pub(super) saturate: bool,
     /// Which NaNs to write
-    #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = one_of(NAN_POLICIES))]
+    #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = one_of(NanPolicy::NAMES))]
     nan: NanPolicy,
 }
 
@@ -337,7 +338,7 @@ pub(super) struct DiffArgs {
     #[arg(long, value_delimiter = ',', value_parser = one_of(FORMATS))]
     format: Vec<FileFormat>,
     /// The type of data that does not name its own, likewise
-    #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = one_of(DTYPES))]
+    #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = one_of(Dtype::NAMES))]
     from: Vec<Dtype>,
     /// The byte order of raw data, likewise [default: little]
     #[arg(long, value_name = "ORDER", value_delimiter = ',', value_parser = one_of(ENDIANS))]

@@ -9,8 +9,7 @@ use super::recipe::quantize::{Choice, Reason, experts_of, is_known_linear};
 use super::recipe::{Action, Step};
 use super::tensor::Tensor;
 use super::terminal::list;
-use crate::Dtype;
-use crate::types::layout::Small;
+use crate::{Code, Dtype};
 
 /// How the `model_type`s start whose plain classes in transformers read only fused experts.
 const FUSED_EXPERTS: &[&str] = &["llama4", "gemma4", "qwen3_vl_moe"];
@@ -110,7 +109,7 @@ pub(super) fn warnings(
         );
     }
     // transformers 5.27 takes every expert with tensors of its own for packed, if the scheme is.
-    if let Some(expert) = experts.next().filter(|_| scheme.code == Small::E2M1) {
+    if let Some(expert) = experts.next().filter(|_| scheme.code == Code::F4x2) {
         warnings.push(format!(
             "transformers fails to load {} beside experts that are left, such as {}; quantise them all, or use an FP8 scheme",
             scheme.name,
@@ -142,7 +141,7 @@ pub(super) fn note(
     };
     let has_two_parts = config.is_composite
         || model.tensors.iter().any(|tensor| tensor.name().contains("decoder."));
-    let is_unpacked_wrongly = |choice: &Choice| matches!(choice, Choice::Quantize(from, _) if scheme.code == Small::E2M1 && from.dtype() != Dtype::Bf16);
+    let is_unpacked_wrongly = |choice: &Choice| matches!(choice, Choice::Quantize(from, _) if scheme.code == Code::F4x2 && from.dtype() != Dtype::Bf16);
     let cause = if !scheme.is_compressed_tensors() {
         return None;
     } else if config.is_encoder_decoder

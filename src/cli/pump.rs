@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use super::blocks::{Dequantizer, Quantizer, SINGLES};
+use super::blocks::{Dequantizer, Quantizer};
 use super::formats::{FilePlan, Model};
 use super::input::{Inputs, block_elements};
 use super::output::{Output, Writer};
@@ -15,8 +15,7 @@ use super::tensor::ByteRange;
 use super::terminal::progress;
 use super::values::{count_infinities, count_zeros, reaches_largest};
 use crate::converter::Infinity;
-use crate::types::view::slice_as;
-use crate::{Converter, Format, Report};
+use crate::{Converter, Format};
 
 /// Nothing is in place until `output` is committed.
 pub(super) fn run<'a>(
@@ -82,8 +81,7 @@ impl<'a> Pump<'a> {
                 }
                 Action::Dequantize { weight, to } => {
                     self.dequantize(weight, to, writer)?;
-                    let from = tensor.storage.dtype().map_or("f4x2", |dtype| dtype.name());
-                    self.note_losses(plan, step, from);
+                    self.note_losses(plan, step, weight.code.name());
                 }
                 Action::Quantize { from, scheme, .. } => {
                     let (inputs, at) = (&mut self.inputs, scales_at[tensor.name()]);
@@ -116,15 +114,16 @@ impl<'a> Pump<'a> {
     }
 
     fn dequantize(&mut self, weight: &Weight<'_>, to: Format, writer: &mut Writer) -> Result<()> {
-        let mut dequantizer = Dequantizer::new(weight, self.caster.converter, &mut self.inputs)?;
-        let start = writer.position();
+        let mut dequantizer =
+            Dequantizer::new(weight, to, self.caster.converter, &mut self.inputs)?;
+        let (start, width, mut count, mut zeros) = (writer.position(), to.dtype().size(), 0, 0);
         dequantizer.visit_result(&mut self.inputs, &mut |index, values| {
-            writer.seek(start + index * to.dtype().size() as u64)?;
-            writer.write(self.caster.cast(slice_as(values), SINGLES, to)?)
+            (count, zeros) =
+                (count + (values.len() / width) as u64, zeros + count_zeros(values, to) as u64);
+            writer.seek(start + index * width as u64)?;
+            writer.write(values)
         })?;
-        let overflowed = dequantizer.overflowed;
-        let report = Report { overflowed, inexact: overflowed, ..Report::default() };
-        self.caster.losses.add(Losses::new(0, 0, 0, report));
+        self.caster.losses = Losses::new([count, zeros, 0], dequantizer.report);
         self.caster.losses.has_infinite_scale = dequantizer.has_infinite_scale;
         Ok(())
     }
@@ -151,7 +150,7 @@ impl Caster {
         let zeros = if can_underflow { count_zeros(&self.converted, to) } else { 0 };
         let is_lost = self.converter.infinity_after(from.dtype(), to.dtype()) == Infinity::Nan;
         let infinities = if is_lost { count_infinities(block, from) } else { 0 };
-        self.losses.add(Losses::new(count, zeros, infinities, report));
+        self.losses.add(Losses::new([count, zeros, infinities].map(|count| count as u64), report));
         self.losses.reaches_largest |= reaches_largest(block, from);
         Ok(&self.converted)
     }

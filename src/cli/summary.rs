@@ -35,9 +35,9 @@ pub(super) fn is_zero(count: &u64) -> bool {
 }
 
 impl Losses {
-    pub(super) fn new(values: usize, zeros: usize, infinity_to_nan: usize, report: Report) -> Self {
-        let [values, zeros, nan, overflowed, underflowed, inexact] =
-            [values, zeros, report.nan, report.overflowed, report.underflowed, report.inexact]
+    pub(super) fn new([values, zeros, infinity_to_nan]: [u64; 3], report: Report) -> Self {
+        let [nan, overflowed, underflowed, inexact] =
+            [report.nan, report.overflowed, report.underflowed, report.inexact]
                 .map(|count| count as u64);
         Self {
             values,
@@ -46,7 +46,7 @@ impl Losses {
             underflowed,
             inexact,
             zeros,
-            infinity_to_nan: infinity_to_nan as u64,
+            infinity_to_nan,
             ..Self::default()
         }
     }

@@ -160,6 +160,16 @@ fn largest_and_squares(values: &[f64]) -> (f64, f64) {
     (largest.into_iter().fold(0.0, larger), squares.iter().sum())
 }
 
+/// A NaN counts as the largest of all.
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
+pub(super) fn largest_magnitude(values: &[f32]) -> f32 {
+    let mut largest = 0;
+    for value in values {
+        largest = value.abs().to_bits().max(largest);
+    }
+    f32::from_bits(largest)
+}
+
 /// The sums of the squares of `values`, and of their differences from `others`. `largest` is the
 /// greatest magnitude among `values`; in its units, no square that matters leaves the range of f32.
 #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]

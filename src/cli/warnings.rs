@@ -7,7 +7,6 @@ use indicatif::DecimalBytes;
 
 use super::formats::{Content, File, Model, steps_in_file};
 use super::input::Inputs;
-use super::names::{DTYPES, value_named};
 use super::quantised::{Quantised, way_to_plain};
 use super::recipe::{Action, Step};
 use super::summary::Conversions;
@@ -273,7 +272,7 @@ fn names_another_type(path: &Path, to: Dtype) -> bool {
     // Without a digit, such as `single`, it is an ordinary word.
     let words =
         name.split(|c: char| !c.is_alphanumeric()).filter(|word| word.contains(char::is_numeric));
-    let named: Vec<Dtype> = words.filter_map(|word| value_named(DTYPES, word)).collect();
+    let named: Vec<Dtype> = words.filter_map(|word| word.parse().ok()).collect();
     !named.is_empty() && !named.contains(&to)
 }
 

@@ -7,7 +7,7 @@ use crate::tuning::Tuning;
 use crate::types::element::Element;
 use crate::types::error::Error;
 use crate::types::request::Request;
-use crate::types::view::{self, Sink};
+use crate::types::view::{self, OutputByte, Sink};
 
 impl Converter {
     /// [`swap_bytes`](crate::swap_bytes) on this converter's backend.
@@ -27,6 +27,33 @@ impl Converter {
     pub fn swap_bytes_in_place<T: Element>(self, data: &mut [T]) {
         let route = const { routes::swap_in_place(size_of::<T>()).unwrap() };
         self.follow_in_place(route, view::slice_as_mut(data), size_of::<T>());
+    }
+
+    /// [`swap_raw`](crate::swap_raw) on this converter's backend.
+    ///
+    /// # Errors
+    /// If `width` is 0, `src` is not a whole number of elements, or the lengths differ.
+    #[inline]
+    pub fn swap_raw(
+        self,
+        src: &[u8],
+        dst: &mut [impl OutputByte],
+        width: usize,
+    ) -> Result<(), Error> {
+        let (count, dst) = (Error::count_elements(src.len(), width)?, Sink::of_output(dst));
+        Error::check_lengths(src.len(), dst.len())?;
+        if let Some(route) = routes::swap(width) {
+            self.follow(route, count, src, dst, Request::PLAIN);
+            return Ok(());
+        }
+        self.in_shares(count, src, dst, self.backend_and_tuning().1, |src, dst, _| {
+            for (src, dst) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
+                src.rchunks(1)
+                    .zip(dst.chunks_mut(1))
+                    .for_each(|(byte, place)| Sink::copy(byte, place));
+            }
+        });
+        Ok(())
     }
 
     /// [`swap_raw_in_place`](crate::swap_raw_in_place) on this converter's backend.

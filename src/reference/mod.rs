@@ -14,6 +14,8 @@ mod in_64_bits {
     pub(super) mod value;
 }
 pub(crate) mod blocks;
+pub(crate) mod scales;
+pub(crate) mod search;
 mod small;
 
 use crate::types::dtype::Dtype;

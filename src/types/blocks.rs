@@ -1,10 +1,13 @@
 //! A matrix that is cut into blocks, each with a scale of its own.
 #![expect(private_bounds, reason = "private supertraits seal these traits and hide their members")]
 
+use super::block_encoding::{BlockEncoding, Code, ScaleType};
+use super::dtype::{Endian, Format};
+use super::element::dtype_of;
 use super::error::{Error, ErrorKind};
-use super::layout::Small;
-use super::view::{self, Bytes};
-use crate::{E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz};
+use super::piece::Piece;
+use super::view::Bytes;
+use crate::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 
 /// The shape of a matrix in row-major order, and of the blocks that share a scale in it.
 ///
@@ -14,7 +17,10 @@ use crate::{E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz};
 /// | --- | --- | --- | --- |
 /// | FP8 by tensor, by row, or by 128 × 128 | [`F8E4M3`] | that | `f32` |
 /// | MXFP8, MXFP4 | [`F8E4M3`] or [`F8E5M2`], [`F4x2`] | 1 × 32 | [`E8M0`] |
-/// | NVFP4, to read | [`F4x2`] | 1 × 16 | `f32`: the block's scale times the tensor's |
+/// | INT8 by row | `i8` | a row | `f32`, [`F16`] or [`Bf16`] |
+///
+/// A [`BlockEncoding`] also describes 4-bit integers, zero points, tables such as NF4, and the global
+/// scale of NVFP4.
 ///
 /// ```
 /// use lanecast::{Blocks, Converter, F8E4M3};
@@ -35,8 +41,9 @@ pub struct Blocks {
     pub(crate) rule: ScaleRule,
 }
 
-/// How [`quantize`](crate::Converter::quantize) chooses an [`E8M0`] scale from `a`, the largest
-/// magnitude in a block.
+/// How [`quantize`](crate::Converter::quantize) chooses a scale from `a`, the largest magnitude in a
+/// block. The first two differ only for [`E8M0`] scales. It prints and parses as `ocp` (also `max`),
+/// `round-up` or `search`.
 ///
 /// ```
 /// use lanecast::{Blocks, Converter, E8M0, F4x2, ScaleRule};
@@ -57,6 +64,9 @@ pub enum ScaleRule {
     /// The least scale with `a ÷ scale ≤ MAX`. Nothing clips, but a value next to the limit of
     /// `f32` can read back as infinity.
     RoundUp,
+    /// Tries up to eight scales and keeps the one with the least squared error, which is never more
+    /// than under `Ocp`. It takes integer and FP4 codes, in blocks of one row and at most 256 values.
+    Search,
 }
 
 impl Blocks {
@@ -75,7 +85,7 @@ impl Blocks {
         }
     }
 
-    /// Sets how [`E8M0`] scales are chosen. It means nothing to `f32` scales.
+    /// Sets how scales are chosen.
     #[must_use]
     pub const fn with_scale_rule(self, rule: ScaleRule) -> Self {
         Self { rule, ..self }
@@ -86,30 +96,18 @@ impl Blocks {
         [self.shape[0].div_ceil(self.block[0]), self.shape[1].div_ceil(self.block[1])]
     }
 
-    /// Takes the lengths of the three slices.
-    pub(crate) fn check(
-        self,
-        code: Small,
-        [values, codes, scales]: [usize; 3],
-    ) -> Result<(), Error> {
-        let ([rows, columns], [_, block_columns]) = (self.shape, self.block);
-        let (count, in_a_byte) = (rows * columns, code.values_in_a_byte());
-        let blocks = self.scale_shape().iter().product();
-        Err(Error::new(if columns % in_a_byte != 0 || block_columns % in_a_byte != 0 {
-            ErrorKind::OddWidth { columns, block_columns }
-        } else if values != count {
-            ErrorKind::ValueCountMismatch { expected: count, actual: values }
-        } else if codes != count / in_a_byte {
-            ErrorKind::CodeCountMismatch { expected: count / in_a_byte, actual: codes }
-        } else if scales != blocks {
-            ErrorKind::ScaleCountMismatch { expected: blocks, actual: scales }
-        } else {
-            return Ok(());
-        }))
+    pub(crate) fn piece<Q: BlockCode, C: BlockScale>(self) -> Result<Piece, Error> {
+        let [block, shape] =
+            [self.block, self.shape].map(|extents| extents.map(|extent| extent as u64));
+        Piece::new(
+            BlockEncoding::new(Q::BLOCK_CODE, C::SCALE_TYPE, block).with_scale_rule(self.rule),
+            &shape,
+        )
     }
 }
 
-/// The types that hold the values of [`Blocks`]: the four 8-bit floats and [`F4x2`]. Sealed.
+/// The types that hold the values of [`Blocks`]: the four 8-bit floats, [`F4x2`], `i8`, and `u8`
+/// with 128 for zero. Sealed.
 ///
 /// ```
 /// fn room<Q: lanecast::BlockCode + Default>(bytes: usize) -> Vec<Q> {
@@ -117,9 +115,10 @@ impl Blocks {
 /// }
 /// assert_eq!(room::<lanecast::F4x2>(16).len(), 16);
 /// ```
-pub trait BlockCode: Copy + Send + Sync + 'static + Code {}
+pub trait BlockCode: Copy + Send + Sync + 'static + HoldsCodes {}
 
-/// The types that hold the scales of [`Blocks`]: `f32` and [`E8M0`]. Sealed.
+/// The types that hold the scales of [`Blocks`]: `f32`, [`F16`], [`Bf16`], [`F8E4M3`] and [`E8M0`].
+/// Sealed.
 ///
 /// ```
 /// fn room<C: lanecast::BlockScale + Default>(blocks: lanecast::Blocks) -> Vec<C> {
@@ -128,50 +127,38 @@ pub trait BlockCode: Copy + Send + Sync + 'static + Code {}
 /// assert_eq!(room::<f32>(lanecast::Blocks::new([3, 40], [1, 32])?).len(), 6);
 /// # Ok::<(), lanecast::Error>(())
 /// ```
-pub trait BlockScale: Copy + Send + Sync + 'static + Scale {}
+pub trait BlockScale: Copy + Send + Sync + 'static + HoldsScale {}
 
-pub(crate) trait Code: Bytes {
-    const SMALL_TYPE: Small;
+pub(crate) trait HoldsCodes: Bytes {
+    const BLOCK_CODE: Code;
+}
+
+pub(crate) trait HoldsScale: Bytes {
+    const SCALE_TYPE: ScaleType;
 }
 
 macro_rules! codes {
-    ($($type:ident: $small:ident),*) => {$(
-        impl Code for $type {
-            const SMALL_TYPE: Small = Small::$small;
+    ($($type:ident: $code:ident),*) => {$(
+        impl HoldsCodes for $type {
+            const BLOCK_CODE: Code = Code::$code;
         }
         impl BlockCode for $type {}
     )*};
 }
-codes!(F8E4M3: E4M3, F8E5M2: E5M2, F8E4M3Fnuz: E4M3Fnuz, F8E5M2Fnuz: E5M2Fnuz, F4x2: E2M1);
+codes!(F8E4M3: F8E4M3, F8E5M2: F8E5M2, F8E4M3Fnuz: F8E4M3Fnuz, F8E5M2Fnuz: F8E5M2Fnuz, F4x2: F4x2, i8: I8, u8: U8);
 
-/// A slice of either type of scale, so that the loops need not be generic.
-#[derive(Clone, Copy)]
-pub(crate) enum Scales<Singles, Powers> {
-    Singles(Singles),
-    Powers(Powers),
-}
-
-/// As bits.
-pub(crate) type ScalesRef<'a> = Scales<&'a [u32], &'a [u8]>;
-pub(crate) type ScalesMut<'a> = Scales<&'a mut [u32], &'a mut [u8]>;
-
-pub(crate) trait Scale: Sized {
-    fn as_scales(scales: &[Self]) -> ScalesRef<'_>;
-    fn as_scales_mut(scales: &mut [Self]) -> ScalesMut<'_>;
-}
-
-macro_rules! scales {
-    ($($type:ident: $variant:ident),*) => {$(
-        impl Scale for $type {
-            fn as_scales(scales: &[Self]) -> ScalesRef<'_> {
-                Scales::$variant(view::slice_as(scales))
-            }
-
-            fn as_scales_mut(scales: &mut [Self]) -> ScalesMut<'_> {
-                Scales::$variant(view::slice_as_mut(scales))
-            }
+macro_rules! float_scales {
+    ($($type:ident)*) => {$(
+        impl HoldsScale for $type {
+            const SCALE_TYPE: ScaleType = ScaleType::Float(Format::new(dtype_of::<Self>(), Endian::NATIVE));
         }
         impl BlockScale for $type {}
     )*};
 }
-scales!(f32: Singles, E8M0: Powers);
+// With f64 among them, `&[0.5]` would no longer be taken for f32.
+float_scales!(f32 F16 Bf16 F8E4M3);
+
+impl HoldsScale for E8M0 {
+    const SCALE_TYPE: ScaleType = ScaleType::E8M0;
+}
+impl BlockScale for E8M0 {}

@@ -1,9 +1,5 @@
 //! Float types and byte orders as run-time values.
 
-use core::fmt;
-use core::str::FromStr;
-
-use super::error::{Error, ErrorKind};
 use super::layout::{Family, Layout, Small, Wide};
 
 /// A byte order.
@@ -31,7 +27,7 @@ impl Endian {
 }
 
 /// A float type that is known only at run time. It prints as its name in lower case, and parses
-/// from that name in any case.
+/// in any case from that name, from PyTorch's, and from short ones such as `fp16`, `half` and `e4m3`.
 ///
 /// ```
 /// use lanecast::Dtype;
@@ -74,16 +70,7 @@ impl Dtype {
     ];
 
     pub(crate) const fn name(self) -> &'static str {
-        match self {
-            Self::F64 => "f64",
-            Self::F32 => "f32",
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-            Self::F8E4M3 => "f8e4m3",
-            Self::F8E5M2 => "f8e5m2",
-            Self::F8E4M3Fnuz => "f8e4m3fnuz",
-            Self::F8E5M2Fnuz => "f8e5m2fnuz",
-        }
+        self.names()[0]
     }
 
     /// The size of one value in bytes.
@@ -133,21 +120,6 @@ impl Dtype {
         }
         let (source, target) = (self.layout(), target.layout());
         source.exponent_bits > target.exponent_bits || source.fraction_bits > target.fraction_bits
-    }
-}
-
-impl fmt::Display for Dtype {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Dtype {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        let named = Self::ALL.into_iter().find(|dtype| dtype.name().eq_ignore_ascii_case(name));
-        named.ok_or(Error::new(ErrorKind::UnknownDtype))
     }
 }
 

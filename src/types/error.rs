@@ -72,7 +72,7 @@ pub enum ErrorKind {
         /// Its rows and columns.
         shape: [usize; 2],
     },
-    /// With [`F4x2`](crate::F4x2), a row or a block would end inside a byte.
+    /// With two codes in a byte, a row or a block would end inside a byte.
     OddWidth {
         /// Values in a row of the matrix.
         columns: usize,
@@ -100,6 +100,42 @@ pub enum ErrorKind {
         /// Elements in the slice.
         actual: usize,
     },
+    /// A slice of zero points does not have one for each scale of integer codes.
+    ZeroPointCountMismatch {
+        /// Scales of the piece, or 0 if its codes are no integers.
+        expected: usize,
+        /// Bytes in the slice.
+        actual: usize,
+    },
+    /// A tensor has more values than a `u64` can count.
+    TooManyValues,
+    /// A part does not lie within its piece, or splits a byte of codes.
+    UnusablePart {
+        /// Its first value.
+        start: u64,
+        /// The value after its last.
+        end: u64,
+    },
+    /// A piece has only a part of a block whose scale is to be chosen.
+    SplitBlock {
+        /// Its first value.
+        start: u64,
+        /// The value after its last.
+        end: u64,
+    },
+    /// Values cannot be quantised to a [table](crate::Code::Table).
+    TableIsReadOnly,
+    /// [`ScaleRule::Search`](crate::ScaleRule::Search) does not take these codes or blocks, or lacks
+    /// their values.
+    CannotSearch,
+    /// Scales are to be chosen under a global scale that is not positive and finite.
+    UnusableGlobalScale,
+    /// No rounding direction has this name.
+    UnknownRounding,
+    /// No NaN policy has this name.
+    UnknownNanPolicy,
+    /// No rule for scales has this name.
+    UnknownScaleRule,
 }
 
 impl Error {
@@ -112,6 +148,11 @@ impl Error {
     #[inline]
     pub const fn kind(&self) -> ErrorKind {
         self.0
+    }
+
+    #[inline]
+    pub(crate) fn unless(is_fine: bool, kind: ErrorKind) -> Result<(), Self> {
+        if is_fine { Ok(()) } else { Err(Self(kind)) }
     }
 
     #[inline]

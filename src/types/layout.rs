@@ -154,6 +154,19 @@ impl Small {
         Layout { exponent_bits, fraction_bits, specials }
     }
 
+    /// E2M1 is only a code.
+    #[cfg(vector)]
+    pub(crate) const fn dtype(self) -> Option<super::dtype::Dtype> {
+        use super::dtype::Dtype;
+        match self {
+            Self::E4M3 => Some(Dtype::F8E4M3),
+            Self::E5M2 => Some(Dtype::F8E5M2),
+            Self::E4M3Fnuz => Some(Dtype::F8E4M3Fnuz),
+            Self::E5M2Fnuz => Some(Dtype::F8E5M2Fnuz),
+            Self::E2M1 => None,
+        }
+    }
+
     #[inline(always)]
     pub(crate) const fn values_in_a_byte(self) -> usize {
         8 / self.layout().bits() as usize

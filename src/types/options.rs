@@ -2,7 +2,8 @@
 
 use crate::types::dtype::Dtype;
 
-/// What to do with a value that lies between two values of the target type.
+/// What to do with a value that lies between two values of the target type. It prints and parses as
+/// `nearest-even`, `toward-zero`, `toward-positive` or `toward-negative`.
 ///
 /// ```
 /// use lanecast::{Bf16, Converter, Rounding};
@@ -44,7 +45,8 @@ pub enum Overflow {
     Saturate,
 }
 
-/// Which NaN comes out when a NaN goes in. No policy changes any other result.
+/// Which NaN comes out when a NaN goes in. No policy changes any other result. Each prints and
+/// parses as its name in lower case, such as `onnx-runtime`.
 ///
 /// Bits are in hex. "±" keeps the sign. "Quiet" keeps the sign and the top of the payload, and
 /// sets the quiet bit. "Shift" keeps every bit.

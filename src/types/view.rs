@@ -14,7 +14,41 @@ pub(crate) unsafe trait Bytes: Copy {}
 #[repr(transparent)]
 pub(crate) struct Sink(MaybeUninit<u8>);
 
+/// `u8` or `MaybeUninit<u8>`: a byte of a destination that is written whole and never read. After a
+/// call has succeeded, all of its destination is initialised. Sealed.
+///
+/// ```
+/// let mut swapped = [core::mem::MaybeUninit::uninit(); 2];
+/// lanecast::swap_raw(&[1, 2], &mut swapped, 2)?;
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+#[expect(private_bounds, reason = "a private supertrait seals it")]
+pub trait OutputByte: Copy + AsSink {}
+
+pub(crate) trait AsSink: Sized {
+    fn as_sinks(dst: &mut [Self]) -> &mut [Sink];
+}
+
+impl OutputByte for u8 {}
+impl AsSink for u8 {
+    fn as_sinks(dst: &mut [Self]) -> &mut [Sink] {
+        Sink::of(dst)
+    }
+}
+
+impl OutputByte for MaybeUninit<u8> {}
+impl AsSink for MaybeUninit<u8> {
+    fn as_sinks(dst: &mut [Self]) -> &mut [Sink] {
+        Sink::of_uninit(dst)
+    }
+}
+
 impl Sink {
+    #[inline(always)]
+    pub(crate) fn of_output(dst: &mut [impl OutputByte]) -> &mut [Self] {
+        AsSink::as_sinks(dst)
+    }
+
     #[inline(always)]
     pub(crate) fn of<T: Bytes>(dst: &mut [T]) -> &mut [Self] {
         // SAFETY: the same memory, and a `Sink` takes only initialised bytes, which make valid `T`s.
@@ -47,6 +81,16 @@ pub(crate) fn map<A: Bytes, B: Bytes>(
         // SAFETY: both elements lie within their slices, and any bytes are a valid `A`.
         unsafe { to.add(index).write_unaligned(change(from.add(index).read_unaligned())) }
     }
+}
+
+/// All the whole `T`s in `src`, at any alignment.
+#[inline(always)]
+pub(crate) fn each<T: Bytes>(src: &[u8]) -> impl Iterator<Item = T> {
+    // SAFETY: each chunk has the size of a `T`, and any bytes are a valid one.
+    src.chunks_exact(size_of::<T>()).map(
+        #[inline(always)]
+        |bytes| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() },
+    )
 }
 
 #[inline(always)]

@@ -46,7 +46,7 @@ fn info_names_the_row_of_the_tuning_table() {
 #[test]
 fn verify_covers_every_pair_and_backend() {
     let text = String::from_utf8(Scratch::new().succeeds("verify").stdout).unwrap();
-    assert_eq!(text.lines().filter(|line| line.starts_with("ok ")).count(), 64 + 3);
+    assert_eq!(text.lines().filter(|line| line.starts_with("ok ")).count(), 64 + 5);
     assert!(text.ends_with(&format!("same bits: {}\n", backends().join(" "))), "{text}");
 }
 

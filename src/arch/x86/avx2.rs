@@ -4,7 +4,7 @@ use pulp::bytemuck::cast;
 use pulp::core_arch::x86 as wrappers;
 
 use super::intrinsics::*;
-use super::{GROUP_HALVES, f16_narrowing, opaque, shared_members};
+use super::{GROUP_HALVES, Sse4, f16_narrowing, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{Absent, F16Instructions, Simd};
 use crate::arch::token::token;
@@ -83,8 +83,15 @@ unsafe impl Simd for Avx2 {
     type Masks = Absent;
     type F16 = Self;
     type Lighter = Self;
+    type Narrowest = Sse4;
 
     shared_members!(_mm256_stream_si256);
+
+    #[inline(always)]
+    fn narrowest(self) -> Sse4 {
+        // SAFETY: this token lists every feature of that one.
+        unsafe { Sse4::new_unchecked() }
+    }
 
     operations! {
         fn lighter(self) -> Self = self;
@@ -114,6 +121,9 @@ unsafe impl Simd for Avx2 {
             self.avx2._mm256_movemask_epi8(halves) as u32 & 0xAAAA_AAAA != 0;
         fn average_halves(self, a: V, b: V) -> V = self.avx2._mm256_avg_epu16(a, b);
         fn add_halves(self, a: V, b: V) -> V = self.avx2._mm256_add_epi16(a, b);
+        fn saturating_sub_halves(self, a: V, b: V) -> V = self.avx2._mm256_subs_epu16(a, b);
+        fn pack_halves(self, [a, b]: [V; 2]) -> V = self.avx2._mm256_packs_epi16(a, b);
+        fn count_negative_bytes(self, bytes: V) -> u32 = self.avx2._mm256_movemask_epi8(bytes).count_ones();
         fn min_bytes(self, a: V, b: V) -> V = self.avx2._mm256_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = self.avx2._mm256_movemask_epi8(bytes) != 0;
         fn interleave_bytes(self, low: V, high: V) -> [V; 2] =

@@ -3,7 +3,7 @@
 use core::mem::transmute;
 
 use super::intrinsics::*;
-use super::{Avx2, GROUP_HALVES, f16_narrowing, opaque, shared_members};
+use super::{Avx2, GROUP_HALVES, Sse4, f16_narrowing, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{F16Instructions, MaskedAccess, Simd, Unit, reversal};
 use crate::arch::token::token;
@@ -96,6 +96,7 @@ unsafe impl Simd for Avx512 {
     type Masks = Self;
     type F16 = Self;
     type Lighter = Avx2;
+    type Narrowest = Sse4;
 
     shared_members!(_mm512_stream_si512);
 
@@ -106,6 +107,7 @@ unsafe impl Simd for Avx512 {
     }
 
     operations! {
+        fn narrowest(self) -> Sse4 = self.lighter().narrowest();
         fn any(self, mask: u16) -> bool = mask != 0;
         fn split_halves(self, [a, b]: [V; 2]) -> [V; 2] = {
             let group = self.opaque(self.repeat(GROUP_HALVES));
@@ -162,6 +164,9 @@ unsafe impl Simd for Avx512 {
             _mm512_test_epi32_mask(halves, self.splat(0x8000_8000)) != 0;
         fn average_halves(self, a: V, b: V) -> V = _mm512_avg_epu16(a, b);
         fn add_halves(self, a: V, b: V) -> V = _mm512_add_epi16(a, b);
+        fn saturating_sub_halves(self, a: V, b: V) -> V = _mm512_subs_epu16(a, b);
+        fn pack_halves(self, [a, b]: [V; 2]) -> V = _mm512_packs_epi16(a, b);
+        fn count_negative_bytes(self, bytes: V) -> u32 = _mm512_movepi8_mask(bytes).count_ones();
         fn min_bytes(self, a: V, b: V) -> V = _mm512_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = _mm512_movepi8_mask(bytes) != 0;
         fn interleave_bytes(self, low: V, high: V) -> [V; 2] =

@@ -20,6 +20,13 @@ pub(crate) use avx512bf16::Avx512Bf16;
 pub(crate) use cpuid::cpu_model;
 pub(crate) use sse4::Sse4;
 
+/// Orders this thread's streaming stores before all that follows.
+#[inline(always)]
+pub(crate) fn fence() {
+    // SAFETY: every x86 target with these backends has SSE.
+    unsafe { intrinsics::_mm_sfence() }
+}
+
 /// Gathers the high halves of four lanes in the first 8 bytes, and the low halves in the last 8.
 const GROUP_HALVES: [u8; 16] = [2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13];
 
@@ -42,14 +49,8 @@ macro_rules! shared_members {
         }
 
         #[inline(always)]
-        fn fence(self) {
-            // SAFETY: every x86 target with these backends has SSE.
-            unsafe { _mm_sfence() }
-        }
-
-        #[inline(always)]
         fn prefetch(self, address: *const u8) {
-            // SAFETY: as above, and a prefetch never faults.
+            // SAFETY: every x86 target with these backends has SSE, and a prefetch never faults.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
         }
     };

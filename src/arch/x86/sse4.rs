@@ -78,11 +78,13 @@ unsafe impl Simd for Sse4 {
     type Masks = Absent;
     type F16 = Absent;
     type Lighter = Self;
+    type Narrowest = Self;
 
     shared_members!(_mm_stream_si128);
 
     operations! {
         fn lighter(self) -> Self = self;
+        fn narrowest(self) -> Self = self;
         fn any(self, mask: V) -> bool = self.sse._mm_movemask_ps(cast(mask)) != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
         fn shuffle(self, bytes: V, indices: V) -> V = self.ssse3._mm_shuffle_epi8(bytes, indices);
@@ -107,6 +109,9 @@ unsafe impl Simd for Sse4 {
         fn any_negative_half(self, halves: V) -> bool = self.sse2._mm_movemask_epi8(halves) & 0xAAAA != 0;
         fn average_halves(self, a: V, b: V) -> V = self.sse2._mm_avg_epu16(a, b);
         fn add_halves(self, a: V, b: V) -> V = self.sse2._mm_add_epi16(a, b);
+        fn saturating_sub_halves(self, a: V, b: V) -> V = self.sse2._mm_subs_epu16(a, b);
+        fn pack_halves(self, [a, b]: [V; 2]) -> V = self.sse2._mm_packs_epi16(a, b);
+        fn count_negative_bytes(self, bytes: V) -> u32 = self.sse2._mm_movemask_epi8(bytes).count_ones();
         fn min_bytes(self, a: V, b: V) -> V = self.sse2._mm_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = self.sse2._mm_movemask_epi8(bytes) != 0;
         fn interleave_bytes(self, low: V, high: V) -> [V; 2] =

@@ -4,50 +4,54 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::grid::{cut, len, within};
-use super::{PIECE, SINGLES, transpose};
+use super::{PIECE, SINGLES, len, read, transpose};
 use crate::cli::input::Inputs;
-use crate::cli::quantised::{Combine, Weight};
-use crate::cli::tensor::Storage;
-use crate::types::layout::Small;
-use crate::types::view::{slice_as, slice_as_mut};
-use crate::{BlockCode, Blocks, Converter, E8M0, Error, Report};
+use crate::cli::quantised::Weight;
+use crate::cli::values::count_infinities;
+use crate::{BlockEncoding, Converter, Error, Format, Piece, Quantized, Report};
 
 /// Takes values, after the index of the first.
-pub(super) type Visit<'a> = &'a mut dyn FnMut(u64, &[f32]) -> Result<()>;
+pub(super) type Visit<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<()>;
 
 pub(crate) struct Dequantizer<'a> {
     pub(super) weight: &'a Weight<'a>,
+    pub(super) encoding: BlockEncoding,
+    whole: Piece,
+    pub(super) to: Format,
     converter: Converter,
-    global_scale: [f32; 1],
+    has_infinite_global_scale: bool,
     /// The bytes of a piece's codes, and of its scales.
     stored: [Vec<u8>; 2],
     scales: Vec<f32>,
-    /// Products that were too large for f32, and values that an infinite scale has ruined.
-    pub(crate) overflowed: usize,
+    /// The values that an infinite scale has ruined count as overflowed.
+    pub(crate) report: Report,
     pub(crate) has_infinite_scale: bool,
 }
 
 impl<'a> Dequantizer<'a> {
     pub(crate) fn new(
         weight: &'a Weight<'a>,
+        to: Format,
         converter: Converter,
         inputs: &mut Inputs,
     ) -> Result<Self> {
-        let mut global_scale = [1.0];
-        if let Some((tensor, _)) = weight.global_scale {
-            let stored = &mut [0; 8][..tensor.storage.width()];
-            inputs.read_at(tensor.bytes, 0, stored)?;
-            widen_scales(stored, &tensor.storage, &mut global_scale)?;
+        let (mut encoding, mut global) = (weight.encoding, [0; 4]);
+        if let Some((tensor, format, combine)) = weight.global_scale {
+            let mut stored = Vec::new();
+            read(inputs, tensor, 0..1, &mut stored)?;
+            converter.convert_bytes(&stored, format, &mut global, SINGLES)?;
+            encoding = encoding.with_global_scale(combine(f32::from_ne_bytes(global)));
         }
-        let (stored, scales) = Default::default();
         Ok(Self {
             weight,
+            encoding,
+            whole: Piece::new(encoding, &weight.shape)?,
+            to,
             converter,
-            global_scale,
-            stored,
-            scales,
-            overflowed: 0,
+            has_infinite_global_scale: f32::from_ne_bytes(global).is_infinite(),
+            stored: Default::default(),
+            scales: Vec::new(),
+            report: Report::default(),
             has_infinite_scale: false,
         })
     }
@@ -63,96 +67,61 @@ impl<'a> Dequantizer<'a> {
     /// Gives all values, in the order of their codes.
     pub(crate) fn visit_stored(&mut self, inputs: &mut Inputs, visit: Visit<'_>) -> Result<()> {
         let mut values = Vec::new();
-        cut(0..self.weight.grid.count, PIECE).try_for_each(|range| {
-            self.read(inputs, range.clone(), &mut values)?;
-            visit(range.start, &values)
+        self.whole.cut(PIECE).try_for_each(|piece| {
+            self.read(inputs, piece.values(), &mut values)?;
+            visit(piece.values().start, &values)
         })
     }
 
-    /// The values of some codes. `range` splits no byte.
+    /// The values of a few codes. `range` splits no byte.
     pub(crate) fn read(
         &mut self,
         inputs: &mut Inputs,
         range: Range<u64>,
-        values: &mut Vec<f32>,
+        values: &mut Vec<u8>,
     ) -> Result<()> {
-        let Weight { codes, scale, code, grid, .. } = *self.weight;
-        let (in_a_byte, width) = (code.values_in_a_byte(), scale.storage.width());
-        values.resize(len(&range), 0.0);
-        let [mut bytes, mut scales] = std::mem::take(&mut self.stored);
-        for piece in grid.pieces(range.clone()) {
-            let piece = piece?;
-            bytes.resize(len(&piece.values) / in_a_byte, 0);
-            scales.resize(len(&piece.scales) * width, 0);
-            inputs.read_at(codes.bytes, piece.values.start / in_a_byte as u64, &mut bytes)?;
-            inputs.read_at(scale.bytes, piece.scales.start * width as u64, &mut scales)?;
-            self.multiply(
-                [&bytes, &scales],
-                piece.blocks,
-                &mut values[within(&piece.values, range.start)],
+        let (width, [mut codes, mut scales]) =
+            (self.to.dtype().size(), std::mem::take(&mut self.stored));
+        values.resize(len(&range) * width, 0);
+        for piece in self.whole.part(range.clone())?.cut(PIECE) {
+            read(inputs, self.weight.codes, piece.codes(), &mut codes)?;
+            read(inputs, self.weight.scale, piece.scales(), &mut scales)?;
+            let values = &mut values[len(&(range.start..piece.values().start)) * width..];
+            self.dequantize(
+                &piece,
+                [&codes, &scales],
+                &mut values[..len(&piece.values()) * width],
             )?;
         }
-        self.stored = [bytes, scales];
+        self.stored = [codes, scales];
         Ok(())
     }
 
-    pub(super) fn multiply(
+    pub(super) fn dequantize(
         &mut self,
-        [codes, stored_scales]: [&[u8]; 2],
-        blocks: Blocks,
-        values: &mut [f32],
+        piece: &Piece,
+        [codes, scales]: [&[u8]; 2],
+        values: &mut [u8],
     ) -> Result<(), Error> {
-        let Weight { scale, global_scale, code, .. } = *self.weight;
-        self.scales.resize(stored_scales.len() / scale.storage.width(), 0.0);
-        widen_scales(stored_scales, &scale.storage, &mut self.scales)?;
-        let ([global], scales) = (self.global_scale, self.scales.iter_mut());
-        match global_scale {
-            Some((_, Combine::Multiply)) => scales.for_each(|scale| *scale *= global),
-            Some((_, Combine::Divide)) => scales.for_each(|scale| *scale /= global),
-            None => {}
-        }
-        let dequantize = match code {
-            Small::E4M3 => Self::dequantize::<crate::F8E4M3>,
-            Small::E5M2 => Self::dequantize::<crate::F8E5M2>,
-            Small::E4M3Fnuz => Self::dequantize::<crate::F8E4M3Fnuz>,
-            Small::E5M2Fnuz => Self::dequantize::<crate::F8E5M2Fnuz>,
-            Small::E2M1 => Self::dequantize::<crate::F4x2>,
-        };
-        let report = dequantize(self, codes, blocks, values)?;
+        let stored = Quantized::new(codes, scales);
+        let mut report =
+            self.converter.dequantize_bytes_with_report(piece, stored, values, self.to)?;
         // No code is meant to be infinite, so a scale that is has overflowed already.
-        let is_infinite = self.scales.iter().fold(false, |any, scale| any | scale.is_infinite());
-        self.has_infinite_scale |= is_infinite || global.is_infinite();
-        self.overflowed += match is_infinite {
-            // Divided by it, every scale is zero.
-            _ if global.is_infinite() => values.len(),
-            true => values.iter().filter(|value| value.is_infinite()).count(),
-            false => report.overflowed,
-        };
+        self.scales.resize(len(&piece.scales()), 0.0);
+        self.converter.widen_scales(&self.encoding, scales, &mut self.scales)?;
+        if self.has_infinite_global_scale
+            || self.scales.iter().fold(false, |any, scale| any | scale.is_infinite())
+        {
+            // Divided by an infinite global scale, every value is zero.
+            let ruined = if self.has_infinite_global_scale {
+                len(&piece.values())
+            } else {
+                count_infinities(values, self.to)
+            };
+            report.inexact += ruined.saturating_sub(report.overflowed);
+            (report.overflowed, self.has_infinite_scale) = (ruined, true);
+        }
+        self.report += report;
         Ok(())
     }
-
-    fn dequantize<Q: BlockCode>(
-        &self,
-        codes: &[u8],
-        blocks: Blocks,
-        dst: &mut [f32],
-    ) -> Result<Report, Error> {
-        self.converter.dequantize_with_report(slice_as::<u8, Q>(codes), &self.scales, blocks, dst)
-    }
-}
-
-/// A scale that is no float is a power of two.
-pub(super) fn widen_scales(
-    stored: &[u8],
-    storage: &Storage,
-    scales: &mut [f32],
-) -> Result<(), Error> {
-    if let Storage::Float(format) = *storage {
-        return Converter::new().convert_bytes(stored, format, slice_as_mut(scales), SINGLES);
-    }
-    scales
-        .iter_mut()
-        .zip(stored)
-        .for_each(|(scale, &bits)| *scale = E8M0::from_bits(bits).to_f32());
-    Ok(())
 }

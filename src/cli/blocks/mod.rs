@@ -1,19 +1,41 @@
-//! Tensors in scaled blocks, taken through the library piece by piece, so that none has to fit in
-//! memory. Their values are f32 on the way.
+//! Tensors in scaled blocks, read and written piece by piece, so that none has to fit in memory.
 
+mod block;
 mod dequantize;
-mod grid;
 mod quantize;
 mod transpose;
 
+use std::ops::Range;
+
+use anyhow::Result;
+
+pub(super) use block::{Block, Fit};
 pub(super) use dequantize::Dequantizer;
-pub(super) use grid::{Block, Grid};
 pub(super) use quantize::Quantizer;
 pub(super) use transpose::comes_in_order;
 
+use super::input::Inputs;
+use super::tensor::Tensor;
 use crate::{Dtype, Endian, Format};
 
 pub(super) const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
 
 /// Values in a piece. All the forms that they take fit the L2 cache together.
 const PIECE: u64 = 64 << 10;
+
+/// Of a range that is known to be short.
+fn len(range: &Range<u64>) -> usize {
+    (range.end - range.start) as usize
+}
+
+/// Replaces `bytes` by some of a tensor's stored `elements`.
+fn read(
+    inputs: &mut Inputs,
+    tensor: &Tensor,
+    elements: Range<u64>,
+    bytes: &mut Vec<u8>,
+) -> Result<()> {
+    let width = tensor.storage.width();
+    bytes.resize(len(&elements) * width, 0);
+    inputs.read_at(tensor.bytes, elements.start * width as u64, bytes)
+}

@@ -5,16 +5,17 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 #[cfg(x86_simd)]
 use multiversion::multiversion;
 
 use super::dequantize::{Dequantizer, Visit};
-use super::grid::{cut, len};
-use crate::Blocks;
+use super::len;
+use crate::Piece;
 use crate::cli::input::Inputs;
 use crate::cli::quantised::Weight;
 use crate::cli::tensor::ByteRange;
+use crate::types::view::{Bytes, slice_as, slice_as_mut};
 
 /// The values in a block.
 const WIDTH: usize = 32;
@@ -33,16 +34,37 @@ pub(crate) fn comes_in_order(weight: &Weight<'_>) -> bool {
 /// Each matrix has `rows` rows of `blocks` blocks.
 pub(super) fn visit_all(
     dequantizer: &mut Dequantizer<'_>,
+    shape: [u64; 2],
+    inputs: &mut Inputs,
+    visit: Visit<'_>,
+) -> Result<()> {
+    match dequantizer.to.dtype().size() {
+        2 => visit_as::<u16>(dequantizer, shape, inputs, visit),
+        4 => visit_as::<u32>(dequantizer, shape, inputs, visit),
+        _ => bail!("values of {} cannot be transposed", dequantizer.to.dtype()),
+    }
+}
+
+/// Consecutive parts of `range`, each of `len` but the last.
+fn cut(range: Range<u64>, len: u64) -> impl Iterator<Item = Range<u64>> {
+    let parts = 0..(range.end - range.start).div_ceil(len);
+    parts.map(move |part| range.start + part * len).map(move |at| at..range.end.min(at + len))
+}
+
+/// `T` is as large as a value.
+fn visit_as<T: Bytes + Default>(
+    dequantizer: &mut Dequantizer<'_>,
     [rows, blocks]: [u64; 2],
     inputs: &mut Inputs,
     visit: Visit<'_>,
 ) -> Result<()> {
-    let Weight { codes, scale, grid, .. } = *dequantizer.weight;
-    if grid.count == 0 {
+    let Weight { codes, scale, .. } = *dequantizer.weight;
+    let count = scale.count().unwrap_or(0);
+    if count == 0 {
         return Ok(());
     }
-    let (mut tile, mut strip) = (Tile::default(), Vec::new());
-    for matrix in cut(0..grid.count / WIDTH as u64, rows * blocks) {
+    let (mut tile, mut strip) = (Tile::<T>::default(), Vec::new());
+    for matrix in cut(0..count, rows * blocks) {
         for columns in cut(0..blocks, TILE_BLOCKS / rows.min(TILE_ROWS)) {
             for part in cut(0..rows, TILE_ROWS) {
                 let first = matrix.start + part.start * blocks + columns.start;
@@ -57,7 +79,7 @@ pub(super) fn visit_all(
                     )?;
                     let start = (matrix.start + column * rows) * WIDTH as u64 + part.start;
                     for (row, values) in (0..).zip(strip.chunks(len(&part))) {
-                        visit(start + row * rows, values)?;
+                        visit(start + row * rows, slice_as(values))?;
                     }
                 }
             }
@@ -103,43 +125,39 @@ impl Place {
 }
 
 #[derive(Default)]
-struct Tile {
+struct Tile<T> {
     codes: Vec<[u8; WIDTH / 2]>,
     scales: Vec<[u8; 1]>,
-    batch: Vec<[f32; WIDTH]>,
+    batch: Vec<[T; WIDTH]>,
 }
 
-impl Tile {
+impl<T: Bytes + Default> Tile<T> {
     fn transpose_strip(
         &mut self,
         dequantizer: &mut Dequantizer<'_>,
         blocks: Range<usize>,
-        strip: &mut Vec<f32>,
+        strip: &mut Vec<T>,
     ) -> Result<()> {
-        strip.resize(WIDTH * blocks.len(), 0.0);
+        strip.resize(WIDTH * blocks.len(), T::default());
         let batches =
             self.codes[blocks.clone()].chunks(BATCH).zip(self.scales[blocks.clone()].chunks(BATCH));
         for (first, (codes, scales)) in (0..).step_by(BATCH).zip(batches) {
-            self.batch.resize(codes.len(), [0.0; WIDTH]);
-            let (stored, shape) =
-                ([codes.as_flattened(), scales.as_flattened()], [codes.len(), WIDTH]);
-            dequantizer.multiply(
-                stored,
-                Blocks::new(shape, [1, WIDTH])?,
-                self.batch.as_flattened_mut(),
-            )?;
+            self.batch.resize(codes.len(), [T::default(); WIDTH]);
+            let piece = Piece::new(dequantizer.encoding, &[codes.len() as u64, WIDTH as u64])?;
+            let stored = [codes.as_flattened(), scales.as_flattened()];
+            dequantizer.dequantize(&piece, stored, slice_as_mut(&mut self.batch))?;
             transpose(&self.batch, &mut strip[first..], blocks.len());
         }
         Ok(())
     }
 }
 
-/// The rows of `dst` start `stride` apart. A cache line of each is written at a time.
-#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
-fn transpose(src: &[[f32; WIDTH]], dst: &mut [f32], stride: usize) {
+/// The rows of `dst` start `stride` apart. Sixteen values of each are written at a time.
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
+fn transpose<T: Copy + Default>(src: &[[T; WIDTH]], dst: &mut [T], stride: usize) {
     const LINE: usize = 16;
     let (groups, rest) = src.as_chunks::<LINE>();
-    let (mut lines, mut between) = ([0.0; LINE * WIDTH], [0.0; LINE * WIDTH]);
+    let (mut lines, mut between) = ([T::default(); LINE * WIDTH], [T::default(); LINE * WIDTH]);
     for (first, group) in (0..).step_by(LINE).zip(groups) {
         // Each pass moves the top bit of a value's index to the bottom, and vectorises.
         interleave_halves(group.as_flattened(), &mut between);
@@ -158,7 +176,7 @@ fn transpose(src: &[[f32; WIDTH]], dst: &mut [f32], stride: usize) {
 }
 
 #[inline(always)]
-fn interleave_halves(src: &[f32], dst: &mut [f32]) {
+fn interleave_halves<T: Copy>(src: &[T], dst: &mut [T]) {
     let (front, back) = src.split_at(src.len() / 2);
     for (pair, (&a, &b)) in dst.as_chunks_mut().0.iter_mut().zip(front.iter().zip(back)) {
         *pair = [a, b];

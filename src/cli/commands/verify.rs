@@ -2,13 +2,13 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::cli::names::{NAN_POLICIES, ROUNDINGS};
 use crate::cli::terminal::{print, progress};
 use crate::types::layout::{Family, Wide};
+use crate::types::names::Named;
 use crate::types::view;
 use crate::{
-    Backend, Bf16, BlockCode, BlockScale, Blocks, Converter, Dtype, E8M0, Endian, F4x2, F8E4M3,
-    Format, Overflow, Report,
+    Backend, BlockEncoding, Code, Converter, Dtype, Endian, Format, NanPolicy, Overflow, Piece,
+    Quantized, Report, Rounding, ScaleRule, ScaleType,
 };
 
 /// Runs `work`, which fills a buffer, on every backend, and compares each with the scalar one.
@@ -74,11 +74,11 @@ fn verify_source(from: Dtype) -> Result<()> {
         // Slices short enough for the cache take another path than long ones.
         let mut parts = native.chunks(4099 * from.size()).chain([&*native]);
         parts.try_for_each(|part| verify_default(what, part, from, to))?;
-        for (i, &(_, nan)) in NAN_POLICIES.iter().enumerate() {
+        for (i, &(_, nan)) in NanPolicy::NAMES.iter().enumerate() {
             let overflow = if i % 3 == 1 { Overflow::Saturate } else { Overflow::Ieee };
             let converter = Converter::new()
                 .with_nan(nan)
-                .with_rounding(ROUNDINGS[i % 4].1)
+                .with_rounding(Rounding::NAMES[i % 4].1)
                 .with_overflow(overflow);
             let (from, to) = (Format::new(from, Endian::Big), Format::new(to, Endian::Little));
             compare_backends(what, count * to.dtype().size(), |backend, dst| {
@@ -91,23 +91,29 @@ fn verify_source(from: Dtype) -> Result<()> {
 }
 
 /// Every bf16, in blocks of neighbours, to codes and back.
-fn verify_blocks<Q: BlockCode + Default, C: BlockScale + Default>(
-    what: &str,
-    block: [usize; 2],
-) -> Result<()> {
-    let values: Vec<Bf16> = (0..=u16::MAX).map(Bf16::from_bits).collect();
-    let blocks = Blocks::new([256, 256], block)?;
-    compare_backends(what, size_of_val(&*values), |backend, dst| {
+fn verify_blocks(what: &str, encoding: BlockEncoding, scale: ScaleType) -> Result<()> {
+    let (values, bf16) = (Vec::from_iter(0..=u16::MAX), Format::new(Dtype::Bf16, Endian::NATIVE));
+    let (values, piece) = (view::slice_as::<u16, u8>(&values), Piece::new(encoding, &[256, 256])?);
+    compare_backends(what, values.len(), |backend, dst| {
         let converter = Converter::new().with_backend(backend);
-        let mut codes = vec![Q::default(); values.len() / Q::SMALL_TYPE.values_in_a_byte()];
-        let mut scales = vec![C::default(); blocks.scale_shape().iter().product()];
-        let mut restored = vec![Bf16::ZERO; values.len()];
-        converter.quantize(&values, blocks, &mut codes, &mut scales)?;
-        converter.dequantize(&codes, &scales, blocks, &mut restored)?;
-        dst.copy_from_slice(view::slice_as(&restored));
-        converter.dequantize_with_report(&codes, &scales, blocks, &mut restored)
+        let mut codes = vec![0; piece.codes().end as usize];
+        let mut scales = vec![0; piece.scales().end as usize * scale.size()];
+        let mut report = Report::default();
+        converter.quantize_bytes(&piece, values, bf16, &mut codes, &mut scales)?;
+        // Row by row, so that the extreme ones do not keep the others from the fastest kernels.
+        for (row, dst) in piece.cut(256).zip(dst.chunks_mut(512)) {
+            let [first, end] =
+                [row.scales().start, row.scales().end].map(|at| at as usize * scale.size());
+            let stored = Quantized::new(
+                &codes[row.codes().start as usize..row.codes().end as usize],
+                &scales[first..end],
+            );
+            report += converter.dequantize_bytes_with_report(&row, stored, dst, bf16)?;
+            converter.dequantize_bytes(&row, stored, dst, bf16)?;
+        }
+        Ok(report)
     })?;
-    print(format_args!("ok  {what}: {} values, to blocks and back", values.len()))
+    print(format_args!("ok  {what}: {} values, to blocks and back", piece.values().end))
 }
 
 fn verify_swaps() -> Result<()> {
@@ -142,8 +148,15 @@ fn verify_every_f32() -> Result<()> {
 
 pub(crate) fn run(exhaustive: bool) -> Result<()> {
     Dtype::ALL.into_iter().try_for_each(verify_source)?;
-    verify_blocks::<F8E4M3, f32>("FP8", [2, 128])?;
-    verify_blocks::<F4x2, E8M0>("MXFP4", [1, 32])?;
+    let singles = ScaleType::Float(Format::new(Dtype::F32, Endian::NATIVE));
+    for (what, code, scale, block, rule) in [
+        ("FP8", Code::F8E4M3, singles, [2, 128], ScaleRule::Ocp),
+        ("MXFP4", Code::F4x2, ScaleType::E8M0, [1, 32], ScaleRule::Ocp),
+        ("INT8", Code::I8, singles, [1, 256], ScaleRule::Ocp),
+        ("INT4 with the search", Code::U4x2, singles, [1, 64], ScaleRule::Search),
+    ] {
+        verify_blocks(what, BlockEncoding::new(code, scale, block).with_scale_rule(rule), scale)?;
+    }
     verify_swaps()?;
     if exhaustive {
         verify_every_f32()?;

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::fields::Fields;
 use super::layouts::Method;
+use crate::Code;
 use crate::cli::blocks::Block;
 use crate::cli::formats::{Config, ConfigFile, QuantizationText};
-use crate::types::layout::Small;
 
 const METHODS: [(&str, Method); 4] = [
     ("fp8", Method::Fp8),
@@ -66,7 +66,7 @@ mod harmless {
 #[derive(Default)]
 pub(super) struct Claims {
     pub(super) method: Option<Method>,
-    /// The blocks that 8-bit and 4-bit codes may have, or `None` if nothing is said.
+    /// The blocks that FP8 and FP4 codes may have, or `None` if nothing is said.
     blocks: [Option<BTreeSet<Block>>; 2],
     /// ModelOpt's config names an algorithm that has NVFP4 weights.
     pub(super) has_nvfp4: bool,
@@ -83,9 +83,18 @@ fn group(size: Option<i64>) -> Option<Block> {
     size.filter(|&size| size > 0).map(|size| Block::of(1, size as u64))
 }
 
+/// An index into `Claims::blocks`, for the codes that configs are read for.
+fn family(code: Code) -> Option<usize> {
+    match code {
+        Code::F8E4M3 | Code::F8E5M2 | Code::F8E4M3Fnuz | Code::F8E5M2Fnuz => Some(0),
+        Code::F4x2 => Some(1),
+        Code::I8 | Code::U8 | Code::U4x2 | Code::Table { .. } => None,
+    }
+}
+
 impl Claims {
-    pub(super) fn blocks(&self, code: Small) -> Option<&BTreeSet<Block>> {
-        self.blocks[code.values_in_a_byte() - 1].as_ref()
+    pub(super) fn blocks(&self, code: Code) -> Option<&BTreeSet<Block>> {
+        self.blocks[family(code)?].as_ref()
     }
 
     /// Returns the keys that are not known.
@@ -130,7 +139,7 @@ impl Claims {
             Method::Fp8 => {
                 let mistrals = fields.take("block_size_out")?.zip(fields.take("block_size_in")?);
                 let size = fields.take("weight_block_size")?.or(mistrals.map(Into::into));
-                self.allow(Small::E4M3, size.map(block));
+                self.allow(Code::F8E4M3, size.map(block));
                 harmless::FP8
             }
             Method::CompressedTensors => {
@@ -141,7 +150,7 @@ impl Claims {
                 let algorithm =
                     fields.take_known("quant_algo", "algorithm", MODELOPT_ALGORITHMS)?;
                 self.has_nvfp4 |= algorithm.is_some_and(|name| !name.starts_with("FP8"));
-                self.allow(Small::E2M1, group(fields.take("group_size")?));
+                self.allow(Code::F4x2, group(fields.take("group_size")?));
                 harmless::MODELOPT
             }
             Method::Mxfp4 | Method::ComfyUi => &[],
@@ -166,9 +175,9 @@ impl Claims {
         }
     }
 
-    fn allow(&mut self, code: Small, block: Option<Block>) {
-        if let Some(block) = block {
-            self.blocks[code.values_in_a_byte() - 1].get_or_insert_default().insert(block);
+    fn allow(&mut self, code: Code, block: Option<Block>) {
+        if let Some((family, block)) = family(code).zip(block) {
+            self.blocks[family].get_or_insert_default().insert(block);
         }
     }
 
@@ -206,8 +215,8 @@ impl Claims {
             weights.path_of("symmetric")
         );
         let code = match weights.take::<u8>("num_bits")?.unwrap_or(8) {
-            8 => Small::E4M3,
-            4 => Small::E2M1,
+            8 => Code::F8E4M3,
+            4 => Code::F4x2,
             bits => bail!("{}: its weights have {bits} bits", weights.path_of("num_bits")),
         };
         let strategy = weights.take_known("strategy", "strategy", STRATEGIES)?;

@@ -1,8 +1,8 @@
 //! The layouts that `dequantize` reads.
 
-use crate::Dtype;
 use crate::cli::blocks::Block;
 use crate::cli::tensor::{Integer, Storage};
+use crate::{Code, Dtype, GlobalScale};
 
 /// Who saved a model, as its config or its markers say.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,23 +22,28 @@ pub(super) enum Kind {
     /// A float of 16 bits or more.
     Wide,
     E8M0,
-    /// As codes, these two hold a pair of E2M1. As scales, they hold an E8M0.
+    /// As a scale, it holds an E8M0.
     U8,
     I8,
 }
 
-/// What a weight's global scale does to the scale of each block.
+/// What a layout's codes are.
 #[derive(Clone, Copy)]
-pub(crate) enum Combine {
-    Multiply,
-    Divide,
+pub(super) enum Codes {
+    /// Floats of the 8-bit type that their tensor has.
+    Fp8,
+    /// Bytes of that kind, which hold these codes.
+    Packed(Kind, Code),
 }
+
+/// What a weight's global scale does to the scale of each block.
+pub(crate) type Combine = fn(f32) -> GlobalScale;
 
 /// The names of a weight's tensors have a common stem, and the endings given here.
 pub(crate) struct Layout {
     pub(crate) name: &'static str,
     pub(super) method: Method,
-    pub(super) codes: (&'static str, Kind),
+    pub(super) codes: (&'static str, Codes),
     pub(super) scale: (&'static [&'static str], &'static [Kind]),
     pub(super) global_scale: Option<(&'static str, Combine)>,
     /// `None` where the config decides.
@@ -55,7 +60,7 @@ const NV: Block = Block::of(1, 16);
 const FP8: Layout = Layout {
     name: "DeepSeek V3 FP8",
     method: Method::Fp8,
-    codes: ("weight", Kind::Fp8),
+    codes: ("weight", Codes::Fp8),
     scale: (&["weight_scale"], &[Kind::Wide]),
     global_scale: None,
     block: None,
@@ -64,7 +69,7 @@ const FP8: Layout = Layout {
 };
 pub(super) const DEEPSEEK_V3: Layout = Layout {
     // Fused experts have any name. Despite its own, this scale multiplies.
-    codes: ("", Kind::Fp8),
+    codes: ("", Codes::Fp8),
     scale: (&["_scale_inv"], &[Kind::Wide, Kind::E8M0]),
     result: "",
     ..FP8
@@ -73,7 +78,7 @@ pub(super) const COMPRESSED_FP8: Layout =
     Layout { name: "compressed-tensors FP8", method: Method::CompressedTensors, ..FP8 };
 pub(super) const COMPRESSED_MXFP4: Layout = Layout {
     name: "compressed-tensors MXFP4",
-    codes: ("weight_packed", Kind::U8),
+    codes: ("weight_packed", Codes::Packed(Kind::U8, Code::F4x2)),
     scale: (&["weight_scale"], &[Kind::U8, Kind::E8M0]),
     block: Some(MX),
     ..COMPRESSED_FP8
@@ -87,7 +92,7 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout { name: "DeepSeek V4 FP8", scale: (&["scale"], &[Kind::E8M0, Kind::Wide]), ..FP8 },
     Layout {
         name: "DeepSeek V4 FP4",
-        codes: ("weight", Kind::I8),
+        codes: ("weight", Codes::Packed(Kind::I8, Code::F4x2)),
         scale: (&["scale", "weight_scale_inv"], &[Kind::E8M0]),
         block: Some(MX),
         ..FP8
@@ -97,7 +102,7 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout {
         name: "compressed-tensors NVFP4",
         scale: (&["weight_scale"], &[Kind::E4M3]),
-        global_scale: Some(("weight_global_scale", Combine::Divide)),
+        global_scale: Some(("weight_global_scale", GlobalScale::Divide)),
         block: Some(NV),
         ..COMPRESSED_MXFP4
     },
@@ -105,16 +110,16 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout {
         name: "ModelOpt NVFP4",
         method: Method::ModelOpt,
-        codes: ("weight", Kind::U8),
+        codes: ("weight", Codes::Packed(Kind::U8, Code::F4x2)),
         scale: (&["weight_scale"], &[Kind::E4M3]),
-        global_scale: Some(("weight_scale_2", Combine::Multiply)),
+        global_scale: Some(("weight_scale_2", GlobalScale::Multiply)),
         block: Some(NV),
         ..FP8
     },
     Layout {
         name: "gpt-oss MXFP4",
         method: Method::Mxfp4,
-        codes: ("_blocks", Kind::U8),
+        codes: ("_blocks", Codes::Packed(Kind::U8, Code::F4x2)),
         scale: (&["_scales"], &[Kind::U8, Kind::E8M0]),
         result: "",
         is_transposed: true,
@@ -148,11 +153,19 @@ impl Kind {
 }
 
 impl Layout {
+    /// `None` if its codes cannot be stored so.
+    pub(super) fn code(&self, storage: &Storage) -> Option<Code> {
+        match self.codes.1 {
+            Codes::Fp8 => Code::from_dtype(storage.dtype()?),
+            Codes::Packed(kind, code) => kind.holds(storage).then_some(code),
+        }
+    }
+
     /// Of a tensor that can be this layout's codes. An ending that is a word is a whole word.
     pub(super) fn stem<'a>(&self, name: &'a str, storage: &Storage) -> Option<&'a str> {
-        let (ending, kind) = self.codes;
+        let ending = self.codes.0;
         let is_word = ending.starts_with(char::is_alphabetic);
-        let stem = name.strip_suffix(ending).filter(|_| kind.holds(storage))?;
+        let stem = name.strip_suffix(ending).filter(|_| self.code(storage).is_some())?;
         (!is_word || stem.is_empty() || stem.ends_with('.')).then_some(stem)
     }
 

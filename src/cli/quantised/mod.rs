@@ -14,7 +14,7 @@ mod search;
 mod stray_scales;
 mod weight;
 
-pub(super) use layouts::{Combine, is_e8m0};
+pub(super) use layouts::is_e8m0;
 pub(super) use modules::{Quantised, split};
 pub(super) use roles::{Role, Roles};
 pub(super) use schemes::{SCHEMES, Scheme};

@@ -2,12 +2,11 @@
 
 use super::split::{self, CACHE_LINE, Geometry, Loops, Place, STAGE_BYTES, Walk};
 use super::{Batch, Kernel};
-use crate::arch::{Lanes, MaskedAccess, Optional, Simd, Token, Two, Unit};
+use crate::arch::{self, Lanes, MaskedAccess, Optional, Simd, Token, Two, Unit};
 use crate::kernel::rarely;
 use crate::tuning::Tuning;
 use crate::types::encoding::Foreign;
 use crate::types::request::Request;
-use crate::types::tile::STRIPE;
 
 /// Runs `$body` for each `$index` below `$count`, with no loop for the compiler to unroll.
 macro_rules! unrolled {
@@ -144,31 +143,6 @@ unsafe fn near_results<K: Kernel>(kernel: K, place: Place, prefetch: bool) -> Ba
     kernel.step(unsafe { load::<K>(lanes, place) })
 }
 
-/// # Safety
-/// `count` elements are at `start`, and they are whole batches.
-#[inline(always)]
-pub(super) unsafe fn in_order<K: Kernel>(kernel: K, start: Place, count: usize) {
-    kernel.lanes().enter(
-        kernel,
-        start,
-        count,
-        (),
-        #[inline(always)]
-        |kernel, start, count, ()| {
-            for batch in 0..count / K::BATCH {
-                let index = batch * K::BATCH;
-                let (place, later) = (at::<K>(start, index), at::<K>(start, index + STRIPE));
-                // The next stripe is first read by a loop that is too quick to hide the wait.
-                unrolled!(line < (K::SHAPE.inputs * K::VECTOR).div_ceil(CACHE_LINE) => {
-                    kernel.lanes().prefetch(later.src.wrapping_add(line * CACHE_LINE));
-                });
-                // SAFETY: the caller has a batch here.
-                unsafe { near_step(kernel.at(index), place, false) };
-            }
-        },
-    )
-}
-
 impl<K: Kernel> Loops for K {
     fn geometry(&self) -> &'static Geometry {
         &K::GEOMETRY
@@ -208,7 +182,7 @@ impl<K: Kernel> Loops for K {
                     }
                 }
                 if stream {
-                    lanes.fence();
+                    arch::fence();
                 }
             },
         );

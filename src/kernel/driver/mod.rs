@@ -5,6 +5,7 @@
 
 mod loops;
 mod shape;
+pub(crate) mod slices;
 mod split;
 
 use crate::arch::{Lanes, Simd};
@@ -26,12 +27,6 @@ pub(crate) trait Kernel: Copy {
 
     fn lanes(self) -> Self::Lanes;
     fn step(self, batch: Batch<Self::Lanes>) -> Batch<Self::Lanes>;
-
-    /// The kernel for the batch that starts at `index`. Only [`run_in_order`] asks.
-    #[inline(always)]
-    fn at(self, _index: usize) -> Self {
-        self
-    }
 }
 
 /// Runs `kernel` on as many whole elements as both slices hold.
@@ -55,18 +50,6 @@ pub(crate) fn run_in_place<K: Kernel>(kernel: K, data: &mut [u8], tuning: &Tunin
     let (count, start) = (data.len() / K::SHAPE.source_width, data.as_mut_ptr());
     // SAFETY: the slice holds `count` elements, and source and destination coincide exactly.
     unsafe { choose_loop(kernel, Place { src: start, dst: start }, count, Request::CACHED, tuning) }
-}
-
-/// For a step that depends on its place. Runs as many whole batches as both slices hold, in native
-/// byte order, and returns the number of elements in them.
-#[inline(always)]
-pub(crate) fn run_in_order<K: Kernel>(kernel: K, src: &[u8], dst: &mut [Sink]) -> usize {
-    let count = (src.len() / K::SHAPE.source_width).min(dst.len() / K::SHAPE.target_width);
-    let start = Place { src: src.as_ptr(), dst: dst.as_mut_ptr().cast() };
-    let whole = count - count % K::BATCH;
-    // SAFETY: the slices hold that many elements each, and cannot overlap.
-    unsafe { loops::in_order(kernel, start, whole) };
-    whole
 }
 
 /// Every way out is a jump with its arguments in registers, so a short call needs no stack frame.

@@ -178,7 +178,7 @@ impl<L: Simd> ToBf16 for ByIntegers<L> {
 /// Takes the high and the low halves of f32s to which 8000 was added. That has rounded ties away
 /// from zero, and left their low half zero.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn ties_to_even<L: Simd>(lanes: L, [high, low]: Two<L>) -> L::Vector {
+pub(super) fn ties_to_even<L: Simd>(lanes: L, [high, low]: Two<L>) -> L::Vector {
     lanes.and(high, lanes.or(lanes.nonzero_halves(low), lanes.splat(0xFFFE_FFFE)))
 }
 

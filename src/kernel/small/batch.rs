@@ -43,7 +43,7 @@ pub(in crate::kernel) fn in_order<L: Simd, S: Encoding>(lanes: L, bytes: L::Vect
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn any_nan<L: Simd>(lanes: L, [a, b, c, d]: Batch<L>) -> bool {
+fn any_nan<L: Simd>(lanes: L, [a, b, c, d]: Batch<L>) -> bool {
     lanes.any_nan([a, b]) || lanes.any_nan([c, d])
 }
 
@@ -63,7 +63,7 @@ pub(in crate::kernel) fn narrow_numbers<L: Simd>(
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn narrow_exactly<L: Simd>(
+fn narrow_exactly<L: Simd>(
     lanes: L,
     mut singles: Batch<L>,
     rules: &Narrowing,
@@ -77,11 +77,11 @@ pub(in crate::kernel) fn narrow_exactly<L: Simd>(
 
 /// To f32, f16 or bf16. The tables are for f16 if `D` is, and else for bf16.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn widen<L: Simd, D: Encoding>(
+fn widen<L: Simd, D: Encoding>(
     lanes: L,
     codes: L::Vector,
     (rules, tables): (&Widening, &Tables),
-    report: Option<&Cell<Report>>,
+    report: &Cell<Report>,
 ) -> Batch<L> {
     let codes = Words::new(lanes, lanes.before_interleaving(codes, D::BYTES));
     if !rarely(tables.any_special(codes)) {
@@ -93,9 +93,7 @@ pub(in crate::kernel) fn widen<L: Simd, D: Encoding>(
     for words in &mut singles {
         *words = rules.exactly(Words::new(lanes, *words), &mut counts).raw;
     }
-    if let Some(report) = report {
-        report.set(counts.added_to(report.get()));
-    }
+    report.set(counts.added_to(report.get()));
     if const { D::BYTES == 4 } {
         return singles;
     }
@@ -106,7 +104,7 @@ pub(in crate::kernel) fn widen<L: Simd, D: Encoding>(
 
 /// Moves halves that were interleaved for `D` to the tops of words, in order.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn to_tops<L: Simd, D: Encoding>(lanes: L, [first, second]: Two<L>) -> Batch<L> {
+fn to_tops<L: Simd, D: Encoding>(lanes: L, [first, second]: Two<L>) -> Batch<L> {
     let ([a, b], [c, d]) = match const { D::BYTES == 4 } {
         true => (lanes.interleave_with_zeros(first), lanes.interleave_with_zeros(second)),
         false => (lanes.spread_halves(first), lanes.spread_halves(second)),
@@ -186,6 +184,6 @@ impl<L: Simd, D: Encoding> Kernel for WidenKernel<'_, L, D> {
 
     #[cfg_attr(not(unoptimised), inline(always))]
     fn step(self, batch: Batch<L>) -> Batch<L> {
-        widen::<L, D>(self.lanes, batch[0], (self.rules, &self.tables), Some(self.report))
+        widen::<L, D>(self.lanes, batch[0], (self.rules, &self.tables), self.report)
     }
 }

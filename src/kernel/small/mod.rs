@@ -17,4 +17,4 @@ pub(crate) use narrow::Narrowing;
 pub(crate) use widen::Widening;
 
 /// A byte's constant in all four bytes of a word.
-const EACH_BYTE: u32 = 0x0101_0101;
+pub(super) const EACH_BYTE: u32 = 0x0101_0101;

@@ -10,9 +10,7 @@
 //! ```
 
 use super::EACH_BYTE;
-use super::batch::to_tops;
 use crate::arch::{Simd, Two};
-use crate::kernel::driver::Batch;
 use crate::kernel::words::Words;
 use crate::types::encoding::Encoding;
 use crate::types::layout::{Layout, Small};
@@ -21,7 +19,7 @@ use crate::types::layout::{Layout, Small};
 const FIRST_NORMAL: usize = 8;
 
 #[derive(Clone, Copy)]
-pub(in crate::kernel) struct Tables {
+pub(super) struct Tables {
     /// The low and the high bytes of the corrections.
     corrections: [[u8; 16]; 2],
     shift: u32,
@@ -35,7 +33,7 @@ pub(in crate::kernel) struct Tables {
 impl Tables {
     /// `D` has 16 bits.
     #[inline(always)]
-    pub(in crate::kernel) fn of<D: Encoding>(small: Small) -> Self {
+    pub(super) fn of<D: Encoding>(small: Small) -> Self {
         macro_rules! tables {
             ($($small:ident)*) => {
                 match small {
@@ -82,28 +80,24 @@ impl Tables {
         let indices = lanes.min_bytes(magnitudes, lanes.splat(FIRST_NORMAL as u32 * EACH_BYTE));
         let low = lanes.shuffle(lanes.repeat(self.corrections[0]), indices);
         let high = lanes.shuffle(lanes.repeat(self.corrections[1]), indices);
-        let corrections =
-            lanes.interleave_bytes(low, lanes.xor(high, (codes & (0x80 * EACH_BYTE)).raw));
-        let halves = lanes.interleave_bytes(magnitudes, lanes.splat(0));
-        [
-            lanes.add_halves(lanes.shl(halves[0], self.shift), corrections[0]),
-            lanes.add_halves(lanes.shl(halves[1], self.shift), corrections[1]),
-        ]
+        corrected(codes, self.shift, [low, high])
     }
 }
 
-/// The f32 of the E2M1 in the low half of each byte. They are in the order that
-/// `before_interleaving` gives for f32.
+/// Moves each magnitude left by `shift`, and adds its correction and its sign. The corrections are
+/// given as their low and their high bytes.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn widen_nibbles<L: Simd>(bytes: Words<L>) -> Batch<L> {
-    // The two bytes of ±0, 0.5, 1, 1.5, 2, 3, 4 and 6 as bf16.
-    const LOW: [u8; 16] =
-        [0, 0, 0x80, 0xC0, 0, 0x40, 0x80, 0xC0, 0, 0, 0x80, 0xC0, 0, 0x40, 0x80, 0xC0];
-    const HIGH: [u8; 16] = [
-        0, 0x3F, 0x3F, 0x3F, 0x40, 0x40, 0x40, 0x40, 0x80, 0xBF, 0xBF, 0xBF, 0xC0, 0xC0, 0xC0, 0xC0,
-    ];
-    let (lanes, nibbles) = (bytes.lanes, (bytes & (0x0F * EACH_BYTE)).raw);
-    let (low, high) =
-        (lanes.shuffle(lanes.repeat(LOW), nibbles), lanes.shuffle(lanes.repeat(HIGH), nibbles));
-    to_tops::<L, f32>(lanes, lanes.interleave_bytes(low, high))
+pub(in crate::kernel) fn corrected<L: Simd>(
+    codes: Words<L>,
+    shift: u32,
+    [low, high]: Two<L>,
+) -> Two<L> {
+    let lanes = codes.lanes;
+    let corrections =
+        lanes.interleave_bytes(low, lanes.xor(high, (codes & (0x80 * EACH_BYTE)).raw));
+    let halves = lanes.interleave_bytes((codes & (0x7F * EACH_BYTE)).raw, lanes.splat(0));
+    [
+        lanes.add_halves(lanes.shl(halves[0], shift), corrections[0]),
+        lanes.add_halves(lanes.shl(halves[1], shift), corrections[1]),
+    ]
 }

@@ -4,7 +4,6 @@ use crate::arch::Lanes;
 use crate::kernel::counts::{Counts, count};
 use crate::kernel::embedding::{Embedding, INFINITE};
 use crate::kernel::words::{SIGN, Words};
-use crate::types::dtype::Dtype;
 use crate::types::layout::Small;
 use crate::types::options::NanEdit;
 
@@ -24,16 +23,7 @@ pub(crate) struct Widening {
 impl Widening {
     #[inline(never)]
     pub(crate) fn new(small: Small, edit: NanEdit) -> Self {
-        Self::with_nans(small, [false, true].map(|negative| edit.without_payload(negative)))
-    }
-
-    #[inline(never)]
-    pub(crate) fn for_blocks(small: Small) -> Self {
-        Self::with_nans(small, [Dtype::F32.layout().nan() as u32; 2])
-    }
-
-    #[inline(always)]
-    fn with_nans(small: Small, nans: [u32; 2]) -> Self {
+        let nans = [false, true].map(|negative| edit.without_payload(negative));
         let layout = small.layout();
         let largest = layout.largest() as u32;
         Self {
@@ -47,11 +37,7 @@ impl Widening {
 
     /// Any value, with no branch.
     #[cfg_attr(not(unoptimised), inline(always))]
-    pub(in crate::kernel) fn exactly<L: Lanes>(
-        &self,
-        tops: Words<L>,
-        counts: &mut Counts,
-    ) -> Words<L> {
+    pub(super) fn exactly<L: Lanes>(&self, tops: Words<L>, counts: &mut Counts) -> Words<L> {
         let magnitude = tops & !SIGN;
         let finite = self.embedding.widen(magnitude >> (24 - self.embedding.dropped));
         let number = magnitude.gt(self.largest).select(INFINITE, finite) | tops & SIGN;

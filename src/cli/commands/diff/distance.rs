@@ -8,12 +8,11 @@ use serde::Serialize;
 
 use super::operand::Operand;
 use crate::Converter;
-use crate::cli::blocks::Dequantizer;
+use crate::cli::blocks::{Dequantizer, SINGLES};
 use crate::cli::input::{Inputs, block_elements};
 use crate::cli::quantised::Weight;
 use crate::cli::tensor::{ByteRange, Integer, Storage, Tensor};
 use crate::cli::values::{Norm, TILE, integers, widen};
-use crate::types::view::slice_as;
 
 /// Infinite, which is `null` in JSON, where a difference has no size. The serialised names are
 /// promised to scripts: never change one.
@@ -120,21 +119,23 @@ impl Meter {
         other: Operand<'_>,
     ) -> Result<Distance> {
         let [inputs, other_inputs] = self.inputs.get_disjoint_mut([side, 1 - side])?;
-        let mut leader = Dequantizer::new(weight, Converter::new(), inputs)?;
-        let follower =
-            other.weight.map(|weight| Dequantizer::new(weight, Converter::new(), other_inputs));
+        let mut leader = Dequantizer::new(weight, SINGLES, Converter::new(), inputs)?;
+        let follower = other
+            .weight
+            .map(|weight| Dequantizer::new(weight, SINGLES, Converter::new(), other_inputs));
         let (mut follower, mut followed) = (follower.transpose()?, Vec::new());
         let (Tensor { bytes, storage, .. }, width) = (other.tensor, other.tensor.storage.width());
-        let mut compare = |start: u64, values: &[f32]| {
+        let mut compare = |start: u64, values: &[u8]| {
+            let count = values.len() / size_of::<f32>();
             let others = if let Some(follower) = &mut follower {
-                follower.read(other_inputs, start..start + values.len() as u64, &mut followed)?;
-                slice_as(&followed)
+                follower.read(other_inputs, start..start + count as u64, &mut followed)?;
+                &followed[..]
             } else {
-                let (offset, len) = (bytes.offset + start * width as u64, values.len() * width);
+                let (offset, len) = (bytes.offset + start * width as u64, count * width);
                 let mut range = ByteRange { offset, len: Some(len as u64), ..*bytes };
-                &*other_inputs.next_block(&mut range, width, values.len())?.unwrap_or_default()
+                &*other_inputs.next_block(&mut range, width, count)?.unwrap_or_default()
             };
-            let mut blocks = [(slice_as(values), &weight.result.storage), (others, storage)];
+            let mut blocks = [(values, &weight.result.storage), (others, storage)];
             blocks.rotate_left(side);
             self.sums.add(blocks)
         };

@@ -73,9 +73,9 @@ impl Meter {
         weight: &Weight<'_>,
         inputs: &mut Inputs,
     ) -> Result<(Values, InF16)> {
-        let mut dequantizer = Dequantizer::new(weight, Converter::new(), inputs)?;
-        dequantizer.visit_stored(inputs, &mut |_, values| self.add(slice_as(values), SINGLES))?;
-        self.found.1.f16_overflowed += dequantizer.overflowed as u64;
+        let mut dequantizer = Dequantizer::new(weight, SINGLES, Converter::new(), inputs)?;
+        dequantizer.visit_stored(inputs, &mut |_, values| self.add(values, SINGLES))?;
+        self.found.1.f16_overflowed += dequantizer.report.overflowed as u64;
         Ok(std::mem::take(&mut self.found))
     }
 

@@ -1,0 +1,337 @@
+//! The calls on bytes, with an encoding that is known only at run time.
+
+use core::ops::Range;
+
+use super::choose::{Chosen, SEARCHED_BLOCK};
+use super::write::Coder;
+use super::{Engine, SINGLES};
+use crate::converter::Converter;
+use crate::reference::scales::Scaling;
+use crate::types::block_encoding::{BlockEncoding, Meaning, Numbers, Quantized};
+use crate::types::blocks::ScaleRule;
+use crate::types::dtype::{Dtype, Format};
+use crate::types::error::{Error, ErrorKind};
+use crate::types::layout::Small;
+use crate::types::piece::{Piece, narrowed};
+use crate::types::report::Report;
+use crate::types::tile::BLOCKS;
+use crate::types::view::{self, OutputByte, Sink};
+
+impl Converter {
+    /// As [`dequantize`](Self::dequantize), for a piece of a tensor in any encoding. The bytes may have
+    /// any alignment. Calling this links the kernels of all pairs.
+    ///
+    /// ```
+    /// use lanecast::{BlockEncoding, Code, Converter, Dtype, Endian, Format, Piece, Quantized, ScaleType};
+    ///
+    /// let f16 = Format::new(Dtype::F16, Endian::Big);
+    /// let int4 = Piece::new(BlockEncoding::new(Code::U4x2, ScaleType::Float(f16), [1, 128]), &[1, 2])?;
+    /// // The codes 4 and 1, less the zero point 3, times 0.5.
+    /// let (stored, mut values) = (Quantized::new(&[0x14], &[0x38, 0]).with_zeros(&[3]), [0u8; 4]);
+    /// Converter::new().dequantize_bytes(&int4, stored, &mut values, f16)?;
+    /// assert_eq!(values, [0x38, 0, 0xBC, 0]);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a slice is not the size that the piece needs, or codes that are no integers have zero points.
+    pub fn dequantize_bytes(
+        self,
+        piece: &Piece,
+        stored: Quantized<'_>,
+        dst: &mut [impl OutputByte],
+        to: Format,
+    ) -> Result<(), Error> {
+        self.read(piece, stored, Sink::of_output(dst), to, false).map(drop)
+    }
+
+    /// As [`dequantize_bytes`](Self::dequantize_bytes), and counts losses as
+    /// [`dequantize_with_report`](Self::dequantize_with_report) does.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn dequantize_bytes_with_report(
+        self,
+        piece: &Piece,
+        stored: Quantized<'_>,
+        dst: &mut [impl OutputByte],
+        to: Format,
+    ) -> Result<Report, Error> {
+        self.read(piece, stored, Sink::of_output(dst), to, true)
+    }
+
+    /// As [`quantize`](Self::quantize), for a piece that splits no block.
+    ///
+    /// ```
+    /// use lanecast::{BlockEncoding, Code, Converter, Dtype, Endian, Format, Piece, ScaleType};
+    ///
+    /// let bf16 = Format::new(Dtype::Bf16, Endian::Big);
+    /// let int8 = Piece::new(BlockEncoding::new(Code::I8, ScaleType::Float(bf16), [1, u64::MAX]), &[1, 2])?;
+    /// let (mut codes, mut scale) = ([0u8; 2], [0u8; 2]);
+    /// // 254 and 6.
+    /// Converter::new().quantize_bytes(&int8, &[0x43, 0x7E, 0x40, 0xC0], bf16, &mut codes, &mut scale)?;
+    /// assert_eq!((codes, scale), ([127, 3], [0x40, 0]));
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a slice is not the size that the piece needs, or the piece splits a block. Also if the code is
+    /// a table, the global scale is not positive and finite, or the search does not take the encoding.
+    pub fn quantize_bytes(
+        self,
+        piece: &Piece,
+        src: &[u8],
+        from: Format,
+        codes: &mut [impl OutputByte],
+        scales: &mut [impl OutputByte],
+    ) -> Result<(), Error> {
+        self.write(piece, src, from, [Sink::of_output(codes), Sink::of_output(scales)])
+    }
+
+    /// The first of three steps that quantise blocks which are too large for one piece. It raises each
+    /// of `maxima`, one for each of the piece's scales, to its block's largest magnitude in `src`.
+    /// They start as zeros, and a NaN counts as the largest of all.
+    ///
+    /// ```
+    /// use lanecast::{BlockEncoding, Code, Converter, Dtype, Endian, Format, Piece, ScaleType};
+    ///
+    /// let (e5m2, converter) = (Format::new(Dtype::F8E5M2, Endian::Little), Converter::new());
+    /// let encoding = BlockEncoding::new(Code::F4x2, ScaleType::E8M0, [u64::MAX; 2]);
+    /// // 1, 2, 4 and 8, with one scale.
+    /// let (tensor, rows) = (Piece::new(encoding, &[2, 2])?, [[0x3C, 0x40], [0x44, 0x48]]);
+    /// let (mut largest, mut scale, mut codes) = ([0.0], [0u8], [[0u8]; 2]);
+    /// for (piece, row) in tensor.cut(2).zip(&rows) {
+    ///     converter.raise_block_maxima(&piece, row, e5m2, &mut largest)?;
+    /// }
+    /// converter.choose_scales(&encoding, &largest, Dtype::F8E5M2, &mut scale)?;
+    /// for ((piece, row), codes) in tensor.cut(2).zip(&rows).zip(&mut codes) {
+    ///     converter.quantize_bytes_with_scales(&piece, row, e5m2, &scale, codes)?;
+    /// }
+    /// assert_eq!((largest, scale, codes), ([8.0], [128], [[0x21], [0x64]]));
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a slice is not the size that the piece needs.
+    pub fn raise_block_maxima(
+        self,
+        piece: &Piece,
+        src: &[u8],
+        from: Format,
+        maxima: &mut [f32],
+    ) -> Result<(), Error> {
+        check_values(piece, src.len(), from)?;
+        check_scales(len(piece.scales()), maxima.len(), 1)?;
+        Engine::new(self, &piece.encoding, from).writer(piece).raise_maxima(
+            piece,
+            src,
+            view::slice_as_mut(maxima),
+        );
+        Ok(())
+    }
+
+    /// The second step: writes the scale for each of `maxima`, which are those of values of the type
+    /// `source`. [`raise_block_maxima`](Self::raise_block_maxima) has an example.
+    ///
+    /// # Errors
+    /// If `scales` is not the size of as many scales, or as for [`quantize_bytes`](Self::quantize_bytes).
+    /// The search needs the values, so it is an error here.
+    pub fn choose_scales(
+        self,
+        encoding: &BlockEncoding,
+        maxima: &[f32],
+        source: Dtype,
+        scales: &mut [impl OutputByte],
+    ) -> Result<(), Error> {
+        self.choose(encoding, view::slice_as(maxima), source, Sink::of_output(scales))
+    }
+
+    /// The third step, and [`quantize_with_scales`](Self::quantize_with_scales) for a piece of a tensor in
+    /// any encoding. [`raise_block_maxima`](Self::raise_block_maxima) has an example.
+    ///
+    /// # Errors
+    /// If a slice is not the size that the piece needs, or the code is a table.
+    pub fn quantize_bytes_with_scales(
+        self,
+        piece: &Piece,
+        src: &[u8],
+        from: Format,
+        scales: &[u8],
+        codes: &mut [impl OutputByte],
+    ) -> Result<(), Error> {
+        self.write_codes(piece, (src, scales), from, Sink::of_output(codes))
+    }
+
+    /// Writes each of the stored `scales` as the `f32` that multiplies its block's codes, with the
+    /// global scale applied.
+    ///
+    /// ```
+    /// use lanecast::{BlockEncoding, Code, Converter, GlobalScale, ScaleType};
+    ///
+    /// let encoding = BlockEncoding::new(Code::F4x2, ScaleType::E8M0, [1, 32]);
+    /// let mut scales = [0.0; 2];
+    /// Converter::new().widen_scales(&encoding.with_global_scale(GlobalScale::Divide(8.0)), &[127, 131], &mut scales)?;
+    /// assert_eq!(scales, [0.125, 2.0]);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `scales` does not hold exactly one scale for each element of `dst`.
+    pub fn widen_scales(
+        self,
+        encoding: &BlockEncoding,
+        scales: &[u8],
+        dst: &mut [f32],
+    ) -> Result<(), Error> {
+        check_scales(dst.len(), scales.len(), encoding.scale.size())?;
+        Engine::new(self, encoding, SINGLES).widen(scales, view::slice_as_mut(dst));
+        // CPUs differ in the NaNs that their arithmetic gives.
+        dst.iter_mut().for_each(|scale| *scale = if scale.is_nan() { f32::NAN } else { *scale });
+        Ok(())
+    }
+
+    // The rest is not generic, so it is compiled once, in this crate.
+
+    fn read(
+        self,
+        piece: &Piece,
+        stored: Quantized<'_>,
+        dst: &mut [Sink],
+        to: Format,
+        counts: bool,
+    ) -> Result<Report, Error> {
+        check_sizes(piece, to, [dst.len(), stored.codes.len(), stored.scales.len()])?;
+        let expected = piece.encoding.code.integers().map(|_| len(piece.scales()));
+        if let Some(actual) =
+            stored.zeros.map(<[u8]>::len).filter(|&actual| Some(actual) != expected)
+        {
+            return Err(Error::new(ErrorKind::ZeroPointCountMismatch {
+                expected: expected.unwrap_or(0),
+                actual,
+            }));
+        }
+        let (engine, moved) =
+            (Engine::new(self, &piece.encoding, to), dst.len() + stored.codes.len());
+        #[cfg(feature = "rayon")]
+        if let Some(report) = engine.read_in_shares(piece, stored, dst, counts, moved) {
+            return Ok(report);
+        }
+        Ok(engine.read(piece, stored, dst, counts, moved))
+    }
+
+    fn write(
+        self,
+        piece: &Piece,
+        src: &[u8],
+        from: Format,
+        [codes, scales]: [&mut [Sink]; 2],
+    ) -> Result<(), Error> {
+        check_sizes(piece, from, [src.len(), codes.len(), scales.len()])?;
+        let (encoding, [rows, columns]) = (&piece.encoding, piece.encoding.block);
+        let is_short =
+            if columns == u64::MAX { piece.grid.width } else { columns } <= SEARCHED_BLOCK as u64;
+        let coder = &Coder::new(scaling(encoding, from.dtype(), rows == 1 && is_short)?);
+        if !piece.has_whole_blocks() {
+            let Range { start, end } = piece.values();
+            return Err(Error::new(ErrorKind::SplitBlock { start, end }));
+        }
+        let engine = Engine::new(self, encoding, from);
+        #[cfg(feature = "rayon")]
+        if engine.quantize_in_shares(coder, piece, src, [codes, scales]) {
+            return Ok(());
+        }
+        engine.writer(piece).quantize(coder, piece, src, [codes, scales]);
+        Ok(())
+    }
+
+    fn choose(
+        self,
+        encoding: &BlockEncoding,
+        maxima: &[u32],
+        source: Dtype,
+        scales: &mut [Sink],
+    ) -> Result<(), Error> {
+        let size = encoding.scale.size();
+        check_scales(maxima.len(), scales.len(), size)?;
+        let (scaling, engine) =
+            (scaling(encoding, source, false)?, Engine::new(self, encoding, SINGLES));
+        let (mut magnitudes, mut chosen) = ([0; BLOCKS], Chosen::EMPTY);
+        for (maxima, scales) in maxima.chunks(BLOCKS).zip(scales.chunks_mut(BLOCKS * size)) {
+            magnitudes
+                .iter_mut()
+                .zip(maxima)
+                .for_each(|(magnitude, bits)| *magnitude = bits << 1 >> 1);
+            engine.choose(scaling, &magnitudes[..maxima.len()], &mut chosen);
+            engine.store(&chosen.stored[..chosen.len], scales);
+        }
+        Ok(())
+    }
+
+    fn write_codes(
+        self,
+        piece: &Piece,
+        inputs @ (src, scales): (&[u8], &[u8]),
+        from: Format,
+        codes: &mut [Sink],
+    ) -> Result<(), Error> {
+        check_sizes(piece, from, [src.len(), codes.len(), scales.len()])?;
+        let encoding = &piece.encoding;
+        let coder = Coder::new(Scaling::new(
+            numbers(encoding)?,
+            encoding.scale,
+            encoding.rule,
+            from.dtype(),
+        ));
+        Engine::new(self, encoding, from)
+            .writer(piece)
+            .encode_in_shares(&coder, piece, inputs, codes, false);
+        Ok(())
+    }
+}
+
+fn len(range: Range<u64>) -> usize {
+    narrowed(range.end - range.start)
+}
+
+fn check_values(piece: &Piece, bytes: usize, format: Format) -> Result<(), Error> {
+    let (expected, actual) =
+        (len(piece.values()), Error::count_elements(bytes, format.dtype().size())?);
+    Error::unless(actual == expected, ErrorKind::ValueCountMismatch { expected, actual })
+}
+
+fn check_scales(expected: usize, bytes: usize, size: usize) -> Result<(), Error> {
+    let actual = Error::count_elements(bytes, size)?;
+    Error::unless(actual == expected, ErrorKind::ScaleCountMismatch { expected, actual })
+}
+
+fn check_sizes(
+    piece: &Piece,
+    plain: Format,
+    [values, actual, scales]: [usize; 3],
+) -> Result<(), Error> {
+    check_values(piece, values, plain)?;
+    let expected = len(piece.codes());
+    Error::unless(actual == expected, ErrorKind::CodeCountMismatch { expected, actual })?;
+    check_scales(len(piece.scales()), scales, piece.encoding.scale.size())
+}
+
+fn numbers(encoding: &BlockEncoding) -> Result<Numbers, Error> {
+    match encoding.code.meaning() {
+        Meaning::Numbers(numbers) => Ok(numbers),
+        Meaning::Table(_) => Err(Error::new(ErrorKind::TableIsReadOnly)),
+    }
+}
+
+/// `can_search` says that the values are at hand, in blocks that the search takes.
+fn scaling(encoding: &BlockEncoding, source: Dtype, can_search: bool) -> Result<Scaling, Error> {
+    let numbers = numbers(encoding)?;
+    let is_searchable =
+        can_search && matches!(numbers, Numbers::Integer(_) | Numbers::Float(Small::E2M1));
+    Error::unless(is_searchable || encoding.rule != ScaleRule::Search, ErrorKind::CannotSearch)?;
+    // By the bits, since a flushing CPU takes a subnormal for zero.
+    let is_usable = encoding
+        .global
+        .is_none_or(|global| (1..f32::INFINITY.to_bits()).contains(&global.value().to_bits()));
+    Error::unless(is_usable, ErrorKind::UnusableGlobalScale)?;
+    Ok(Scaling::new(numbers, encoding.scale, encoding.rule, source))
+}

@@ -1,0 +1,147 @@
+//! The choice of a tile's scales: by the plain rule, and by the search.
+
+use super::Engine;
+#[cfg(vector)]
+use crate::kernel::blocks::loops::{ABREAST, Column, set_abreast, squared_errors};
+use crate::reference::blocks::NAN;
+use crate::reference::scales::Scaling;
+use crate::reference::search::{bar, rescaled, squared_error};
+use crate::types::block_encoding::GlobalScale;
+use crate::types::tile::{BLOCKS, BUFFERED, PerBlock};
+
+/// The most values in a block that is searched, and in a tile of such.
+pub(super) const SEARCHED_BLOCK: usize = 256;
+pub(super) const SEARCHED_TILE: usize =
+    if BUFFERED / 2 > SEARCHED_BLOCK { BUFFERED / 2 } else { SEARCHED_BLOCK };
+
+/// A tile's blocks side by side, with room to fill up the last of them.
+#[cfg(vector)]
+pub(super) type Abreast = Option<[Column; SEARCHED_TILE / ABREAST + SEARCHED_BLOCK]>;
+#[cfg(not(vector))]
+pub(super) type Abreast = Option<()>;
+
+/// The scales of the first `len` blocks, as the bits of f32s.
+pub(super) struct Chosen {
+    pub(super) len: usize,
+    /// Values of the scales' type.
+    pub(super) stored: PerBlock,
+    /// Those with the global scale applied.
+    pub(super) scales: PerBlock,
+}
+
+impl Chosen {
+    pub(super) const EMPTY: Self = Self { len: 0, stored: [0; BLOCKS], scales: [0; BLOCKS] };
+}
+
+impl Engine<'_> {
+    /// By the plain rule. There are at most `BLOCKS` of `maxima`.
+    pub(super) fn choose(&self, scaling: Scaling, maxima: &[u32], chosen: &mut Chosen) {
+        chosen.len = maxima.len();
+        let stored = &mut chosen.stored[..maxima.len()];
+        let any_large = self.backend.vectorised(
+            #[inline(always)]
+            || {
+                let mut any_large = false;
+                for (scale, &largest) in stored.iter_mut().zip(maxima) {
+                    (*scale, any_large) =
+                        (scaling.wanted(largest), any_large | scaling.is_large(largest));
+                }
+                any_large
+            },
+        );
+        self.apply(self.encoding.global.map(GlobalScale::inverse), stored);
+        self.backend.vectorised(
+            #[inline(always)]
+            || {
+                stored.iter_mut().for_each(
+                    #[inline(always)]
+                    |scale| *scale = scaling.stored(*scale),
+                )
+            },
+        );
+        self.apply_to(chosen);
+        for (block, &largest) in maxima.iter().enumerate().take_while(|_| any_large) {
+            while scaling.overflows(largest, chosen.scales[block])
+                && let Some(less) = scaling.one_step_less(chosen.stored[block])
+            {
+                (chosen.stored[block], chosen.scales[block]) = (less, less);
+                self.apply(self.encoding.global, &mut chosen.scales[block..=block]);
+            }
+        }
+    }
+
+    fn apply_to(&self, Chosen { len, stored, scales }: &mut Chosen) {
+        scales[..*len].copy_from_slice(&stored[..*len]);
+        self.apply(self.encoding.global, &mut scales[..*len]);
+    }
+
+    /// Replaces each plain scale in `best` by the candidate with the least error, if that is lower.
+    #[inline(never)]
+    #[cfg_attr(not(vector), expect(unused_variables))]
+    pub(super) fn search(
+        &self,
+        scaling: Scaling,
+        (values, width): (&[u32], usize),
+        maxima: &[u32],
+        best: &mut Chosen,
+        abreast: &mut Abreast,
+    ) {
+        let (len, numbers) = (best.len, scaling.numbers);
+        #[cfg(vector)]
+        let columns = (!self.is_scalar()).then(|| {
+            let columns =
+                &mut abreast.get_or_insert([[0.0; ABREAST]; _])[..len.div_ceil(ABREAST) * width];
+            set_abreast(values, width, columns);
+            &*columns
+        });
+        let rate = |scales: &PerBlock, errors: &mut [f32; BLOCKS]| {
+            #[cfg(vector)]
+            if let Some(columns) = columns {
+                return self.backend.vectorised(
+                    #[inline(always)]
+                    || squared_errors((columns, width), numbers, scales, errors),
+                );
+            }
+            for ((error, values), &scale) in errors.iter_mut().zip(values.chunks(width)).zip(scales)
+            {
+                *error = squared_error(values, numbers, scale);
+            }
+        };
+
+        let (plain, mut tried) = (Chosen { ..*best }, Chosen { ..*best });
+        let (mut bars, mut errors) = ([0.0; BLOCKS], [0.0; BLOCKS]);
+        rate(&plain.scales, &mut bars);
+        bars[..len].iter_mut().for_each(|error| *error = bar(*error, scaling.limit));
+        let any_large = maxima.iter().fold(false, |any, &largest| any | scaling.is_large(largest));
+        for trial in scaling.trials() {
+            self.backend.vectorised(
+                #[inline(always)]
+                || {
+                    for (candidate, &plain) in tried.stored.iter_mut().zip(&plain.stored).take(len)
+                    {
+                        *candidate = scaling.candidate(plain, trial);
+                    }
+                },
+            );
+            self.apply_to(&mut tried);
+            for (scale, &largest) in tried.scales.iter_mut().zip(maxima).take_while(|_| any_large) {
+                *scale = if scaling.overflows(largest, *scale) { NAN } else { *scale };
+            }
+            rate(&tried.scales, &mut errors);
+            self.backend.vectorised(
+                #[inline(always)]
+                || {
+                    for block in 0..len.min(BLOCKS) {
+                        let error =
+                            rescaled(errors[block], tried.scales[block], plain.scales[block]);
+                        let wins = error < bars[block];
+                        bars[block] = if wins { error } else { bars[block] };
+                        best.stored[block] =
+                            if wins { tried.stored[block] } else { best.stored[block] };
+                    }
+                },
+            );
+        }
+        self.apply_to(best);
+    }
+}

@@ -1,0 +1,196 @@
+//! Some consecutive values of a quantised tensor, and which codes and scales are theirs.
+
+use core::ops::Range;
+
+use super::block_encoding::BlockEncoding;
+use super::error::{Error, ErrorKind};
+
+/// Consecutive values of a stack of matrices in scaled blocks, in row-major order.
+///
+/// A tensor that does not fit in memory, or that threads share, is cut into pieces. Each says which
+/// of the tensor's codes and scales it needs, and a call on it takes just those.
+///
+/// ```
+/// use lanecast::{BlockEncoding, Code, Piece, ScaleType};
+///
+/// let mxfp4 = Piece::new(BlockEncoding::new(Code::F4x2, ScaleType::E8M0, [1, 32]), &[4, 64])?;
+/// let rows = mxfp4.part(64..192)?;
+/// assert_eq!((rows.codes(), rows.scales()), (32..96, 2..6));
+/// assert_eq!(mxfp4.cut(100).map(|piece| piece.values().end).collect::<Vec<_>>(), [96, 192, 256]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Piece {
+    pub(crate) encoding: BlockEncoding,
+    pub(crate) grid: Grid,
+    start: u64,
+    end: u64,
+}
+
+/// The blocks of a stack, with no extent of 0. Rows and matrices are joined wherever that gives each
+/// value the same scale, so blocks that follow each other in memory lie in one row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Grid {
+    /// Of a matrix.
+    pub(crate) rows: u64,
+    pub(crate) columns: u64,
+    /// Of a block.
+    pub(crate) height: u64,
+    pub(crate) width: u64,
+    pub(crate) blocks_in_a_row: u64,
+}
+
+impl Grid {
+    fn new(count: u64, [mut rows, mut columns]: [u64; 2], [height, width]: [u64; 2]) -> Self {
+        let (mut height, mut width) = (height.min(rows), width.min(columns));
+        if width == columns {
+            (rows, columns, height, width) = (1, rows * columns, 1, height * width);
+        }
+        if height == 1 && columns % width == 0 {
+            (rows, columns) = (1, count);
+        }
+        Self { rows, columns, height, width, blocks_in_a_row: columns.div_ceil(width) }
+    }
+
+    /// The index of the first scale of a row, which is counted through the whole stack.
+    pub(crate) fn first_scale(&self, row: u64) -> u64 {
+        (row / self.rows * self.rows.div_ceil(self.height) + row % self.rows / self.height)
+            * self.blocks_in_a_row
+    }
+
+    fn scale_of(&self, index: u64) -> u64 {
+        self.first_scale(index / self.columns) + index % self.columns / self.width
+    }
+
+    /// The least run of whole blocks that holds a value: a block of one row, or a row of blocks.
+    fn band_of(&self, index: u64) -> Range<u64> {
+        let (unit, all) = match self.height {
+            1 => (self.width, self.columns),
+            height => (height * self.columns, self.rows * self.columns),
+        };
+        let (first, inside) = (index - index % all, index % all / unit * unit);
+        first + inside..first + inside + unit.min(all - inside)
+    }
+}
+
+impl Piece {
+    /// A whole tensor of `shape`, counted in values. Blocks lie on its last two axes, and those at
+    /// the edges may be smaller. A tensor with one axis is one row.
+    ///
+    /// # Errors
+    /// If a block is empty, a row or a block would end inside a byte, or the count of values overflows.
+    pub fn new(encoding: BlockEncoding, shape: &[u64]) -> Result<Self, Error> {
+        let mut extents = shape.iter().rev().copied();
+        let [columns, rows] = [(); 2].map(|()| extents.next().unwrap_or(1));
+        let (block, in_a_byte) = (encoding.block, encoding.code.values_in_a_byte() as u64);
+        let count = match shape.contains(&0) {
+            true => Some(0),
+            false => shape.iter().try_fold(1u64, |count, &extent| count.checked_mul(extent)),
+        };
+        Err(Error::new(if block.contains(&0) {
+            ErrorKind::EmptyBlock { block: block.map(narrowed) }
+        } else if columns % in_a_byte != 0 || block[1] % in_a_byte != 0 && block[1] != u64::MAX {
+            ErrorKind::OddWidth { columns: narrowed(columns), block_columns: narrowed(block[1]) }
+        } else if let Some(count) = count {
+            let matrix = if count == 0 { [1, 1] } else { [rows, columns] };
+            return Ok(Self {
+                encoding,
+                grid: Grid::new(count.max(1), matrix, block),
+                start: 0,
+                end: count,
+            });
+        } else {
+            ErrorKind::TooManyValues
+        }))
+    }
+
+    /// The piece of these `values`, which are counted from the start of the tensor.
+    ///
+    /// # Errors
+    /// If they do not lie within this piece, or split a byte of codes.
+    pub fn part(&self, values: Range<u64>) -> Result<Self, Error> {
+        let (Range { start, end }, in_a_byte) = (values, self.in_a_byte());
+        match [self.start, start, end, self.end].is_sorted() && (start | end) % in_a_byte == 0 {
+            true => Ok(self.with_values(start..end)),
+            false => Err(Error::new(ErrorKind::UnusablePart { start, end })),
+        }
+    }
+
+    pub(crate) fn with_values(&self, Range { start, end }: Range<u64>) -> Self {
+        Self { start, end, ..*self }
+    }
+
+    fn in_a_byte(&self) -> u64 {
+        self.encoding.code.values_in_a_byte() as u64
+    }
+
+    /// Its values, among those of the tensor.
+    pub const fn values(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
+    /// Its bytes, among the codes of the tensor.
+    pub fn codes(&self) -> Range<u64> {
+        self.start / self.in_a_byte()..self.end / self.in_a_byte()
+    }
+
+    /// The least run of the tensor's scales, and of its zero points, that has all of this piece's.
+    pub fn scales(&self) -> Range<u64> {
+        if self.start == self.end {
+            return 0..0;
+        }
+        let (grid, last) = (&self.grid, self.end - 1);
+        let (mut first, mut end) = (grid.scale_of(self.start), grid.scale_of(last) + 1);
+        let (top, bottom) = (self.start / grid.columns, last / grid.columns);
+        if top < bottom {
+            // The second row and the last but one may share their blocks with the outer ones.
+            first = first.min(grid.first_scale(top + 1));
+            end = end.max(grid.first_scale(bottom - 1) + grid.blocks_in_a_row);
+        }
+        first..end
+    }
+
+    pub(crate) fn has_whole_blocks(&self) -> bool {
+        self.start == self.end
+            || self.grid.band_of(self.start).start == self.start
+                && self.grid.band_of(self.end - 1).end == self.end
+    }
+
+    /// Consecutive pieces of at most `most` values, but at least a byte of codes. None has many more
+    /// scales than values.
+    pub fn cut(&self, most: u64) -> impl Iterator<Item = Self> + use<> {
+        let (Grid { columns, height, width, .. }, unit) = (self.grid, self.in_a_byte());
+        let most = (most - most % unit).max(unit);
+        self.cut_at(move |start| {
+            let row_end = (start - start % columns).saturating_add(columns);
+            let end = start.saturating_add(most);
+            let end = if height > 1 && columns > most { end.min(row_end) } else { end };
+            // The kernels are fastest on whole blocks.
+            Some(end - end % columns % width).filter(|&end| end > start).unwrap_or(end)
+        })
+    }
+
+    /// Consecutive pieces that split no block, so that each can be quantised by itself. One has more
+    /// than `most` values only if a block, or a row of tall blocks, does.
+    pub fn cut_between_blocks(&self, most: u64) -> impl Iterator<Item = Self> + use<> {
+        let (grid, last) = (self.grid, self.end);
+        self.cut_at(move |start| match start.saturating_add(most) {
+            end if end >= last => last,
+            end => grid.band_of(end).start.max(grid.band_of(start).end),
+        })
+    }
+
+    fn cut_at<F: Fn(u64) -> u64>(&self, end_of: F) -> impl Iterator<Item = Self> + use<F> {
+        let mut rest = *self;
+        core::iter::from_fn(move || {
+            let start = Some(rest.start).filter(|&start| start < rest.end)?;
+            rest.start = end_of(start).min(rest.end);
+            Some(rest.with_values(start..rest.start))
+        })
+    }
+}
+
+/// For an error's message.
+pub(crate) fn narrowed(count: u64) -> usize {
+    count.try_into().unwrap_or(usize::MAX)
+}
