@@ -44,6 +44,12 @@ def main():
                 lanecast.dequantize(*pairs[0], block, "f32", out=out)
                 for out in layouts(np.empty_like(x))[:-1]
             )
+        block, search = (1, 32), {"scale_dtype": "bf16", "scale_rule": "search", "threads": 2}
+        codes, scales = lanecast.quantize(x, "u4x2", block, **search)
+        assert_one_result(
+            lanecast.dequantize(codes, scales, block, "bf16", code="u4x2", zeros=zeros, threads=2)
+            for zeros in layouts(np.ones(scales.shape, np.uint8))
+        )
     print("every path gave the same results")
 
 

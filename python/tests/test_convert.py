@@ -164,3 +164,8 @@ def test_swaps_are_those_of_numpy(dtype):
     if dtype in ("?", "c8", "i4"):
         tensor = torch.from_numpy(x.copy())
         assert lanecast.swap_bytes(tensor, out=tensor).numpy().tobytes() == x.byteswap().tobytes()
+
+
+def test_numpy_s_short_names_and_the_command_s_spellings():
+    for name, dtype in (("f2", "f16"), ("f4", "f32"), ("FP16", "f16"), ("e4m3", "f8e4m3")):
+        assert lanecast.convert(np.ones(1), name).dtype == TYPES[dtype]

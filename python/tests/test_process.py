@@ -127,6 +127,31 @@ with pytest.raises(KeyboardInterrupt):
 assert out[-1, -1] == 0""")
 
 
+def test_a_signal_ends_quantize():
+    """Signals that wait for the end of a call would run the handler only once."""
+    run_script("""import itertools, lanecast, numpy as np, pytest, signal
+x, calls = np.broadcast_to(np.float16(1), (1 << 14, 1 << 14)), itertools.count()
+def handler(*_):
+    if next(calls) == 2:
+        raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, handler)
+signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+with pytest.raises(KeyboardInterrupt):
+    lanecast.quantize(x, "u4x2", (1, 32), backend="scalar")
+signal.setitimer(signal.ITIMER_REAL, 0)""")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its size in /proc")
+def test_one_very_wide_row_needs_no_memory_beside_its_results():
+    run_script("""import lanecast, numpy as np, resource
+x = np.broadcast_to(np.float64(7), (1, 1 << 26))
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + (120 << 20),) * 2)
+codes, scales = lanecast.quantize(x, "u4x2", (1, -1))
+back = lanecast.dequantize(codes[:, ::-1], scales, (1, -1), "f8e4m3", code="u4x2")
+assert (scales.item(), codes.min(), back[0, -1]) == (1, 0xFF, 7)""")
+
+
 def threads_seen(threads):
     """By a Python thread, which can look only while the GIL is released."""
     x, out = np.ones(1 << 24), np.ones(1 << 24, np.float16)

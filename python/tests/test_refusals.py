@@ -9,6 +9,7 @@ from lanecast import convert, dequantize, quantize, swap_bytes
 pytestmark = pytest.mark.filterwarnings("ignore")
 X = np.ones((2, 4), np.float32)
 CODES, SCALES = np.ones((2, 4), ml_dtypes.float8_e4m3fn), np.ones((2, 1), np.float32)
+BYTES = np.ones((2, 4), np.uint8)
 
 
 def without_storage():
@@ -108,13 +109,52 @@ def halves(shape=(2, 4), strides=(8, 2), writeable=True):
         (ValueError, r"block\[1\] is 0", lambda: quantize(X, "f8e4m3", (1, 0))),
         (ValueError, "must be even", lambda: quantize(X, "f4x2", (1, 3))),
         (ValueError, "must be even", lambda: quantize(X[:, :3], "f4x2", (1, 2))),
-        (ValueError, "scale_dtype is", lambda: quantize(X, "f4x2", (1, 2), scale_dtype="f16")),
+        (ValueError, "scale_dtype is", lambda: quantize(X, "f4x2", (1, 2), scale_dtype="f64")),
         (ValueError, "scale_rule is", lambda: quantize(X, "f4x2", (1, 2), scale_rule="up")),
         (TypeError, "codes has the dtype", lambda: dequantize(X, SCALES, (1, 4), "f32")),
         (
             TypeError,
             "scales has the dtype",
-            lambda: dequantize(CODES, SCALES.astype("u1"), (1, 4), "f32"),
+            lambda: dequantize(CODES, SCALES.astype("i1"), (1, 4), "f32"),
+        ),
+        (ValueError, "dtype is 'f8'", lambda: convert(X, "f8")),
+        (
+            ValueError,
+            "the search needs",
+            lambda: quantize(X, "f8e4m3", (1, 2), scale_rule="search"),
+        ),
+        (ValueError, "positive and finite", lambda: quantize(X, "i8", (1, 2), global_scale=0)),
+        (ValueError, r"block\[0\] is -2", lambda: quantize(X, "i8", (-2, 2))),
+        (ValueError, "backend", lambda: quantize(X, "i8", (1, 2), backend="mmx")),
+        (
+            ValueError,
+            "table of 16",
+            lambda: dequantize(BYTES, SCALES, (1, 8), "f32", code=[1] * 15),
+        ),
+        (
+            ValueError,
+            "only with a table",
+            lambda: dequantize(BYTES, SCALES, (1, 8), "f32", high_first=True),
+        ),
+        (
+            TypeError,
+            "since code is given",
+            lambda: dequantize(CODES, SCALES, (1, 4), "f32", code="u8"),
+        ),
+        (
+            ValueError,
+            "no zero points",
+            lambda: dequantize(BYTES, SCALES, (1, 8), "f32", zeros=BYTES[:, :1]),
+        ),
+        (
+            TypeError,
+            "zeros has the dtype",
+            lambda: dequantize(BYTES, SCALES, (1, 4), "f32", code="u8", zeros=SCALES),
+        ),
+        (
+            ValueError,
+            "zeros has the shape",
+            lambda: dequantize(BYTES, SCALES, (1, 4), "f32", code="u8", zeros=BYTES),
         ),
         (ValueError, r"need \[2, 2\]", lambda: dequantize(CODES, SCALES, (1, 2), "f32")),
         (ValueError, "memory of scales", lambda: dequantize(CODES, X[:, :1], (1, 4), "f32", out=X)),

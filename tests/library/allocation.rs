@@ -3,10 +3,11 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use lanecast::{Backend, Converter};
+use lanecast::{Backend, Code, Converter, ScaleRule};
 
 use crate::support::blocks::{CALLS, Matrix, Types};
 use crate::support::calls::Pair;
+use crate::support::tensor::{Tensor, every_code};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -65,6 +66,23 @@ fn scaled_blocks_do_not_allocate() {
                 assert_eq!(ALLOCATIONS.get(), before, "{call:?}, {types:?}");
             });
         }
+    }
+}
+
+#[test]
+fn no_encoding_allocates() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for code in every_code() {
+        let rule = if code == Code::U4x2 { ScaleRule::Search } else { ScaleRule::Ocp };
+        let tensor = Tensor { rule, ..Tensor::random(code, [2, 3, 300], [1, 32], &mut random) };
+        let (piece, converters) = (tensor.piece(), tensor.on_every_backend());
+        let (mut bytes, before) = (tensor.bytes(&piece), ALLOCATIONS.get());
+        for (&call, &converter) in
+            tensor.calls().iter().flat_map(|call| converters.iter().map(move |on| (call, on)))
+        {
+            tensor.run(call, converter, &piece, bytes.each_mut().map(Vec::as_mut_slice));
+        }
+        assert_eq!(ALLOCATIONS.get(), before, "{piece:?}");
     }
 }
 

@@ -79,6 +79,20 @@ fn wrong_byte_counts() {
 }
 
 #[test]
+fn a_copying_swap_that_does_not_fit_writes_nothing() {
+    let mut dst = [7u8; 4];
+    let kinds = [(4, 0), (4, 3), (6, 2)].map(|(len, width)| {
+        lanecast::swap_raw(&[1; 6][..len], &mut dst, width).unwrap_err().kind()
+    });
+    let partial = ErrorKind::PartialElement { bytes: 4, width: 3 };
+    assert_eq!(
+        kinds,
+        [ErrorKind::ZeroWidth, partial, ErrorKind::LengthMismatch { src: 6, dst: 4 }]
+    );
+    assert_eq!(dst, [7; 4]);
+}
+
+#[test]
 fn bad_swap_widths() {
     let mut bytes = [1, 2, 3, 4, 5];
     let message = "the element width is 0; it must be 1 or more";

@@ -17,6 +17,7 @@ mod like_half;
 mod math;
 #[cfg(unix)]
 mod memory;
+mod names;
 mod number;
 #[cfg(feature = "rayon")]
 mod parallel;

@@ -4,6 +4,7 @@
 use lanecast::{Backend, Converter, Element, Endian};
 
 use crate::support::calls::{Call, Expected, FOREIGN, Pair};
+use crate::support::tensor::{Tensor, every_code};
 use crate::support::{Options, blocks, inputs, sampling_step};
 
 const CANARY: u8 = 0x5A;
@@ -124,6 +125,48 @@ fn scaled_blocks() {
                         matrix.check_in(call, &matrix.on_every_backend(), [values, codes, scales])
                     });
                 });
+            });
+        }
+    }
+}
+
+#[test]
+fn pieces_in_any_encoding() {
+    let (mut memory, mut random) = ([(); 3].map(|()| Guarded::new()), fastrand::Rng::with_seed(15));
+    for (columns, code) in
+        (2..400).step_by(2 * sampling_step()).zip(every_code().into_iter().cycle())
+    {
+        let tensor = Tensor::random(code, [1, 2, columns], [1, 16 << random.u32(..4)], &mut random);
+        let (piece, converters) = (tensor.piece(), tensor.on_every_backend());
+        let ([a, b, c], [values, codes, scales]) =
+            (&mut memory, tensor.bytes(&piece).map(|bytes| bytes.len()));
+        let places = [Place::BeforeGuard, Place::AfterGuard { offset: random.usize(..2) }];
+        for (&call, place) in
+            tensor.calls().iter().flat_map(|call| places.map(|place| (call, place)))
+        {
+            let run =
+                |converter, slices: blocks::Slices<'_>| tensor.run(call, converter, &piece, slices);
+            a.with(place, values, |values| {
+                b.with(place, codes, |codes| {
+                    c.with(place, scales, |scales| {
+                        tensor.check_in((call, &piece), &converters, [values, codes, scales], run)
+                    });
+                });
+            });
+        }
+    }
+}
+
+#[test]
+fn copying_swaps_of_any_width() {
+    let mut memory = Guarded::new();
+    for (backend, width) in Backend::available()
+        .flat_map(|backend| [1, 2, 3, 4, 8, 16, 17].map(|width| (backend, width)))
+    {
+        for src in (0..70).step_by(sampling_step()).map(|count| pattern(count * width)) {
+            memory.with(Place::BeforeGuard, src.len(), |dst| {
+                Converter::new().with_backend(backend).swap_raw(&src, dst, width).unwrap();
+                assert_eq!(dst, reversed(&src, width), "{backend:?}, width {width}");
             });
         }
     }

@@ -1,11 +1,12 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lanecast::{Bf16, Blocks, Converter, F8E4M3, F16};
+use lanecast::{Bf16, Blocks, Code, Converter, Dtype, F8E4M3, F16, ScaleRule};
 use rayon::ThreadPoolBuilder;
 
 use crate::support::blocks::{CALLS, Matrix, Types};
 use crate::support::calls::{Call, Expected, Pair};
+use crate::support::tensor::Tensor;
 use crate::support::{EAGER, Options, inputs, sampling_step};
 
 const PARALLEL: Converter = Converter::new().with_parallel(true);
@@ -82,6 +83,47 @@ fn threads_give_the_same_blocks_as_one_does() {
                     "{call:?}, {types:?}, {block:?}"
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn threads_give_the_same_pieces_zero_points_and_searches() {
+    let (pool, mut random) =
+        (ThreadPoolBuilder::new().num_threads(3).build().unwrap(), fastrand::Rng::with_seed(16));
+    let layouts = [
+        ([3, 500, 2064], [1, 32], ScaleRule::Search),
+        ([5, 301, 2066], [128, 128], ScaleRule::Ocp),
+    ];
+    for (shape, block, rule) in layouts.into_iter().step_by(sampling_step()) {
+        let mut tensor = Tensor::new(
+            Code::U4x2,
+            crate::support::tensor::float(Dtype::Bf16),
+            Dtype::Bf16,
+            shape,
+            block,
+        );
+        tensor
+            .values
+            .iter_mut()
+            .chain(&mut tensor.scales)
+            .for_each(|bits| *bits = random.u64(0x3C00..0x3E00));
+        tensor.codes.fill_with(|| random.u64(..16));
+        (tensor.rule, tensor.zeros) =
+            (rule, Some(tensor.scales.iter().map(|_| random.u8(..16)).collect()));
+        for call in CALLS {
+            let start = if call == CALLS[0] { 0 } else { 5002 };
+            let piece = tensor.piece().part(start..tensor.values.len() as u64).unwrap();
+            let [shared, alone] = [PARALLEL, Converter::new()].map(|converter| {
+                let mut bytes = tensor.bytes(&piece);
+                (
+                    pool.install(|| {
+                        tensor.run(call, converter, &piece, bytes.each_mut().map(Vec::as_mut_slice))
+                    }),
+                    bytes,
+                )
+            });
+            assert!(shared == alone, "{call:?}, {piece:?}");
         }
     }
 }

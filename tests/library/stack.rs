@@ -1,8 +1,9 @@
 //! Unoptimised code needs the most stack, so `.ci/features` also runs this without optimisation.
 
-use lanecast::{Backend, Converter};
+use lanecast::{Backend, Code, Converter, Dtype, ScaleRule};
 
 use crate::support::calls::{Expected, Pair};
+use crate::support::tensor::{Tensor, every_code, float};
 use crate::support::{Options, blocks, inputs};
 
 /// Half of what musl gives a C thread. An overflow aborts the tests.
@@ -23,6 +24,13 @@ fn every_call_fits_a_small_stack() {
             blocks::Matrix::random(types, [3, 100], [2, 32], &mut fastrand::Rng::with_seed(1))
                 .check();
         }
+        for (code, plain) in
+            every_code().into_iter().zip([Dtype::Bf16, Dtype::F16].into_iter().cycle())
+        {
+            Tensor::new(code, float(Dtype::F16), plain, [1, 3, 100], [1, 32]).check();
+        }
+        let zeros = Tensor::new(Code::U4x2, float(Dtype::F16), Dtype::F16, [1, 3, 100], [1, 32]);
+        Tensor { rule: ScaleRule::Search, ..zeros }.check();
         for backend in Backend::available() {
             crate::samples::check_every_type(
                 Converter::new().with_backend(backend),

@@ -1,15 +1,14 @@
-//! Matrices in scaled blocks: random cases, their right results, and every call behind one signature.
+//! Matrices in scaled blocks: random cases, and every call on typed slices behind one signature.
 
 use fastrand::Rng;
 use lanecast::{
     Backend, Bf16, BlockCode, BlockScale, Blocks, Converter, Dtype, E8M0, F4x2, F8E4M3, F8E4M3Fnuz,
-    F8E5M2, F8E5M2Fnuz, F16, Overflow, Report, Rounding, ScaleRule,
+    F8E5M2, F8E5M2Fnuz, F16, Report, ScaleRule, ScaleType,
 };
-use rustc_apfloat::Float;
-use rustc_apfloat::ieee::Single;
 
 use super::calls::{Bits, typed};
 use super::small::{E2M1, E4M3, E4M3_FNUZ, E5M2, E5M2_FNUZ, Small};
+use super::tensor::{Tensor, every_code, float, small};
 use super::{Options, oracle};
 
 const NAN: u32 = 0x7FC0_0000;
@@ -86,7 +85,7 @@ pub(crate) struct Matrix {
 }
 
 /// Of a tame matrix, nothing is near a limit. A wild one has every kind of value and of scale.
-fn random_single(random: &mut Rng, exponent: u32, wild: bool) -> u32 {
+pub(crate) fn random_single(random: &mut Rng, exponent: u32, wild: bool) -> u32 {
     const ODD_ONES: [u32; 9] =
         [0, 1, 0x7F_FFFF, 0x80_0000, 0x7F7F_FFFF, 0x7F80_0000, 0x7F80_0001, NAN, 0x43E0_0000];
     // Short fractions make ties.
@@ -152,90 +151,19 @@ impl Matrix {
         row / self.block[0] * self.shape[1].div_ceil(self.block[1]) + column / self.block[1]
     }
 
-    fn scale_of(&self, index: usize) -> Single {
-        match self.scales[self.block_of(index)] {
-            255 if self.types.has_e8m0 => Single::NAN,
-            bits if self.types.has_e8m0 => Single::from_u128(1).value.scalbn(bits as i32 - 127),
-            bits => Single::from_bits(bits.into()),
-        }
-    }
-
-    fn scale_for(&self, largest: Single) -> u64 {
-        let limit = Single::from_bits(
-            (self.types.code.magnitude(self.types.code.largest) as f32).to_bits().into(),
-        );
-        if !largest.is_finite() {
-            return if self.types.has_e8m0 { 255 } else { NAN.into() };
-        } else if largest.is_zero() {
-            return if self.types.has_e8m0 { 0 } else { 1f32.to_bits().into() };
-        } else if !self.types.has_e8m0 {
-            return (largest / limit).value.max(Single::smallest_normalized()).to_bits() as u64;
-        }
-        let floor = (largest.ilogb() - limit.ilogb()).max(-127);
-        let clips = self.rule == ScaleRule::RoundUp && largest.scalbn(-floor) > limit;
-        (127 + floor + i32::from(clips)) as u64
-    }
-
-    /// The matrix after a call, and the report of one that dequantises.
-    pub(crate) fn after(&self, call: Call) -> (Self, Report) {
-        let (Types { values: dtype, code, .. }, mut after, mut total) =
-            (self.types, self.clone(), Report::default());
-        let single = |bits| oracle::convert_types(dtype, Dtype::F32, Options::default(), bits).0;
-        if call == Call::Quantize {
-            let mut maxima = vec![0; self.scales.len()];
-            for (index, &value) in self.values.iter().enumerate() {
-                maxima[self.block_of(index)] =
-                    maxima[self.block_of(index)].max(single(value) & 0x7FFF_FFFF);
-            }
-            after.scales = maxima
-                .into_iter()
-                .map(|bits| self.scale_for(Single::from_bits(bits.into())))
-                .collect();
-        }
-        for index in 0..self.values.len() {
-            let scale = after.scale_of(index);
-            if let Call::Quantize | Call::WithScales = call {
-                let quotient = (Single::from_bits(single(self.values[index]).into()) / scale).value;
-                let double = oracle::round(
-                    oracle::value(Dtype::F32, quotient.to_bits() as u64),
-                    Dtype::F64,
-                    Rounding::NearestEven,
-                );
-                let saturating = Options { overflow: Overflow::Saturate, ..Options::default() };
-                after.codes[index] =
-                    if quotient.is_nan() { code.nan } else { code.round(double, saturating).0 };
-                continue;
-            }
-            let factor = Single::from_bits((code.value(self.codes[index]) as f32).to_bits().into());
-            let product = (factor * scale).value;
-            let bits = if product.is_nan() { NAN.into() } else { product.to_bits() as u64 };
-            let (value, mut report) = oracle::convert_types(Dtype::F32, dtype, self.options, bits);
-            if product.is_infinite() && factor.is_finite() && scale.is_finite() {
-                (report.overflowed, report.inexact) = (1, 1);
-            }
-            (after.values[index], total) = (value, total + report);
-        }
-        (after, total)
+    fn tensor(&self) -> Tensor {
+        let Self { types, shape: [rows, columns], block, rule, options, values, codes, scales } =
+            self.clone();
+        let code = every_code().into_iter().find(|&code| small(code) == Some(types.code)).unwrap();
+        let scale = if types.has_e8m0 { ScaleType::E8M0 } else { float(Dtype::F32) };
+        let empty =
+            Tensor::new(code, scale, types.values, [0; 3], block.map(|extent| extent as u64));
+        Tensor { shape: [1, rows, columns], rule, options, values, codes, scales, ..empty }
     }
 
     pub(crate) fn bytes(&self) -> [Vec<u8>; 3] {
-        let native = |elements: &[u64], width: usize| {
-            let skipped = if cfg!(target_endian = "big") { 8 - width } else { 0 };
-            Vec::from_iter(
-                elements
-                    .iter()
-                    .flat_map(|bits| bits.to_ne_bytes().into_iter().skip(skipped).take(width)),
-            )
-        };
-        let codes = match self.types.code {
-            E2M1 => self.codes.chunks(2).map(|pair| (pair[0] | pair[1] << 4) as u8).collect(),
-            _ => native(&self.codes, 1),
-        };
-        [
-            native(&self.values, self.types.values.size()),
-            codes,
-            native(&self.scales, if self.types.has_e8m0 { 1 } else { 4 }),
-        ]
+        let tensor = self.tensor();
+        tensor.bytes(&tensor.piece())
     }
 
     /// Lends aligned slices of the right sizes.
@@ -245,31 +173,11 @@ impl Matrix {
         work(memory.each_mut().map(|(words, len)| &mut bytemuck::cast_slice_mut(words)[..*len]));
     }
 
-    pub(crate) fn check_in(&self, call: Call, converters: &[Converter], mut slices: Slices<'_>) {
-        let (before, (after, report)) = (self.bytes(), self.after(call));
-        let after = after.bytes();
-        for &converter in converters {
-            slices.iter_mut().zip(&before).for_each(|(slice, bytes)| slice.copy_from_slice(bytes));
-            let counted = (self.types.run)(
-                call,
-                converter,
-                self.blocks(),
-                slices.each_mut().map(|slice| &mut **slice),
-            );
-            let context =
-                || format!("{call:?}, {:?}, {:?}, {converter:?}", self.types, self.blocks());
-            for (side, name) in [(2, "scales"), (1, "codes"), (0, "values")] {
-                if let Some(at) = slices[side].iter().zip(&after[side]).position(|(a, b)| a != b) {
-                    panic!(
-                        "{}: byte {at} of the {name} is {:02X}, not {:02X}",
-                        context(),
-                        slices[side][at],
-                        after[side][at]
-                    );
-                }
-            }
-            assert_eq!(counted.unwrap_or(report), report, "{}", context());
-        }
+    pub(crate) fn check_in(&self, call: Call, converters: &[Converter], slices: Slices<'_>) {
+        let tensor = self.tensor();
+        tensor.check_in((call, &tensor.piece()), converters, slices, |converter, slices| {
+            (self.types.run)(call, converter, self.blocks(), slices)
+        });
     }
 
     pub(crate) fn on_every_backend(&self) -> Vec<Converter> {

@@ -4,6 +4,7 @@ pub(crate) mod flush;
 pub(crate) mod inputs;
 pub(crate) mod oracle;
 pub(crate) mod small;
+pub(crate) mod tensor;
 
 use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding, Tuning};
 

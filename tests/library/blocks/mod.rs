@@ -1,5 +1,9 @@
 //! Scaled blocks against the oracle, over shapes, types and extreme scales.
 
+mod encodings;
+mod pieces;
+mod search;
+
 use fastrand::Rng;
 use lanecast::{Backend, Blocks, Converter, E8M0, ErrorKind, F4x2, F8E4M3, ScaleRule};
 
