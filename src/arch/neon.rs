@@ -10,7 +10,7 @@ use super::lanes::{Lanes, operations};
 use super::simd::{Absent, F16Instructions, Simd};
 use super::token::token;
 
-token!(Neon:; neon: pulp::core_arch::aarch64::Neon = "neon");
+token!(Neon: []; neon: pulp::core_arch::aarch64::Neon = "neon");
 
 type V = uint32x4_t;
 

@@ -33,7 +33,7 @@ pub(super) use require;
 /// Defines a [`Token`] from one list of features, so that detection and code generation agree. Each
 /// field holds pulp's safe wrappers of the intrinsics of one more feature.
 macro_rules! token {
-    ($name:ident: $($bare:tt),*; $($field:ident: $wrappers:ty = $feature:tt),* $(,)?) => {
+    ($name:ident: [$($bare:tt),*]; $($field:ident: $wrappers:ty = $feature:tt),* $(,)?) => {
         #[derive(Clone, Copy)]
         pub(crate) struct $name {
             $($field: $wrappers,)*

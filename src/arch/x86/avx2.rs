@@ -11,7 +11,7 @@ use crate::arch::token::token;
 use crate::types::options::Rounding;
 
 token!(
-    Avx2: "f16c", "popcnt", "sse4.2", "sse4.1", "ssse3", "sse3", "sse2", "sse";
+    Avx2: ["f16c", "popcnt", "sse4.2", "sse4.1", "ssse3", "sse3", "sse2", "sse"];
     avx2: wrappers::Avx2 = "avx2", avx: wrappers::Avx = "avx",
 );
 

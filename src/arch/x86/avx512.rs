@@ -10,8 +10,8 @@ use crate::arch::token::token;
 use crate::types::options::Rounding;
 
 token!(
-    Avx512: "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi2", "avx2", "fma", "f16c", "avx",
-    "popcnt", "sse4.2", "sse4.1", "ssse3", "sse3", "sse2", "sse";
+    Avx512: ["avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi2", "avx2", "fma", "f16c", "avx",
+    "popcnt", "sse4.2", "sse4.1", "ssse3", "sse3", "sse2", "sse"];
 );
 
 type V = __m512i;

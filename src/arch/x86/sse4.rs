@@ -10,7 +10,7 @@ use crate::arch::simd::{Absent, Simd};
 use crate::arch::token::token;
 
 token!(
-    Sse4: "sse4.2", "popcnt", "sse3";
+    Sse4: ["sse4.2", "popcnt", "sse3"];
     sse41: wrappers::Sse4_1 = "sse4.1", ssse3: wrappers::Ssse3 = "ssse3",
     sse2: wrappers::Sse2 = "sse2", sse: wrappers::Sse = "sse",
 );
