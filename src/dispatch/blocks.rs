@@ -8,7 +8,7 @@ use super::backend::Backend;
 #[cfg(hand_written)]
 use crate::{
     arch::Simd,
-    kernel::blocks::{encode::Encode, look_up},
+    kernel::blocks::{encode::Encode, look_up, multiply::Multiply},
     kernel::driver::slices::Streaming,
 };
 #[cfg(vector)]
@@ -138,10 +138,31 @@ vector_operation! {
             (slices.0.len(), 0)
         },
         simd(lanes): {
-            let kernel = look_up::LookUp { reading, results, granules, counts, streaming };
+            let kernel = look_up::LookUp { results, granules, inexact: counts.then_some(0), streaming };
             match 1 << granules.shift >= size_of::<<L::Lighter as crate::arch::Lanes>::Vector>() {
-                true => look_up_in(lanes.lighter(), kernel, slices),
-                false => look_up_in(lanes.narrowest(), kernel, slices),
+                true => look_up_in(lanes.lighter(), kernel, reading, slices),
+                false => look_up_in(lanes.narrowest(), kernel, reading, slices),
+            }
+        },
+    }
+}
+
+#[cfg(hand_written)]
+vector_operation! {
+    /// For granules of 16 values or more. Returns how many bytes of `codes` it took.
+    fn multiply<D>(
+        reading: Reading,
+        factors: Factors<'a>,
+        granules: Granules<'a>,
+        slices: (&'a [u8], &'a mut [Sink]),
+        streaming: Option<&'a Streaming>
+    ) -> usize {
+        portable: 0,
+        simd(lanes): {
+            let kernel = Multiply::<D>::new(factors, granules, streaming);
+            match granules.shift {
+                ..5 => multiply_in(lanes.lighter(), kernel, reading, slices),
+                5.. => multiply_in(lanes, kernel, reading, slices),
             }
         },
     }
@@ -211,15 +232,33 @@ fn make_in<L: Simd, D: Encoding>(
 fn look_up_in<L: Simd>(
     lanes: L,
     kernel: look_up::LookUp<'_>,
+    reading: Reading,
     (codes, dst): (&[u8], &mut [Sink]),
 ) -> (usize, u32) {
     lanes.enter(
         kernel,
         codes,
         dst,
-        (),
+        reading,
         #[inline(always)]
-        |kernel, codes, dst, ()| kernel.run(lanes, codes, dst),
+        |kernel, codes, dst, reading| kernel.run(lanes, reading, codes, dst),
+    )
+}
+
+#[cfg(hand_written)]
+fn multiply_in<L: Simd, D: Encoding>(
+    lanes: L,
+    kernel: Multiply<'_, D>,
+    reading: Reading,
+    (codes, dst): (&[u8], &mut [Sink]),
+) -> usize {
+    lanes.enter(
+        kernel,
+        codes,
+        dst,
+        reading,
+        #[inline(always)]
+        |kernel, codes, dst, reading| kernel.run(lanes, reading, codes, dst),
     )
 }
 

@@ -1,6 +1,6 @@
 //! How the search rates a scale. The arithmetic is that of f32, in exactly this order.
 
-use super::blocks::{quantize, value};
+use super::blocks::{NAN, quantize, value};
 use crate::types::block_encoding::{Meaning, Numbers};
 
 /// Where a sum of squares starts. It swallows every term that a flushing CPU could change.
@@ -10,7 +10,7 @@ pub(crate) const FLOOR: f32 = 1.0 / (1u64 << 40) as f32;
 #[inline(always)]
 pub(crate) fn inverse(scale: u32) -> f32 {
     let is_usable = ((127 - 90) << 23..(127 + 120) << 23).contains(&scale);
-    if is_usable { 1.0 / f32::from_bits(scale) } else { f32::NAN }
+    1.0 / f32::from_bits(scale | if is_usable { 0 } else { NAN })
 }
 
 /// The squared error of a block under `scale`, in units of the square of that scale.

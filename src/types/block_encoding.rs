@@ -66,6 +66,7 @@ pub(crate) struct Integers {
 impl Integers {
     /// A code or a zero point, as an unsigned number that differs from it by a constant.
     #[inline(always)]
+    #[cfg(vector)]
     pub(crate) const fn unsigned(self, byte: u8) -> u8 {
         if self.middle == 0 { byte ^ 0x80 } else { byte }
     }

@@ -41,6 +41,7 @@ impl Granules<'_> {
 
     /// Whether each is a whole block.
     #[inline(always)]
+    #[cfg(vector)]
     pub(crate) fn are_blocks(self) -> bool {
         self.blocks[1] == 1
     }

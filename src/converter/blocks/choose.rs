@@ -134,10 +134,10 @@ impl Engine<'_> {
                     for block in 0..len.min(BLOCKS) {
                         let error =
                             rescaled(errors[block], tried.scales[block], plain.scales[block]);
-                        let wins = error < bars[block];
-                        bars[block] = if wins { error } else { bars[block] };
-                        best.stored[block] =
-                            if wins { tried.stored[block] } else { best.stored[block] };
+                        // With a mask, since a choice between two arrays would not be vectorised.
+                        let wins = u32::from(error < bars[block]).wrapping_neg();
+                        best.stored[block] ^= (best.stored[block] ^ tried.stored[block]) & wins;
+                        bars[block] = if wins == 0 { bars[block] } else { error };
                     }
                 },
             );

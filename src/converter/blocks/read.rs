@@ -1,5 +1,5 @@
-//! From codes to values. Most tiles are looked up in tables. The rest go through f32: the codes are
-//! widened and multiplied, and the products are converted.
+//! From codes to values. A kernel reads most tiles in one pass. The rest go through buffers of f32:
+//! the codes are widened and multiplied, and the products are converted.
 
 use core::ops::Range;
 
@@ -19,7 +19,7 @@ use crate::types::tile::{BLOCKS, BUFFERED, Granules, LONGEST, PerBlock, Tile, Ti
 use crate::types::view::{self, Sink};
 #[cfg(vector)]
 use crate::{
-    kernel::blocks::loops,
+    kernel::blocks::{loops, results::Results},
     reference::blocks::NAN,
     types::block_encoding::{Meaning, Numbers},
     types::dtype::{Endian, Format},
@@ -63,7 +63,7 @@ impl Engine<'_> {
             extremes: Extremes::default(),
         };
         #[cfg(vector)]
-        let (mut results, sixteen) = (None, self.sixteen_values());
+        let (mut results, sixteen) = (Results::EMPTY, self.sixteen_values());
         #[cfg(vector)]
         let mut tables = Tables::new(self, &sixteen, stored, counts, moved, &mut results);
         let (mut report, mut buffers) = (Report::default(), None);

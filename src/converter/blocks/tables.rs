@@ -1,4 +1,4 @@
-//! Which tiles can be read through tables of results, and which tables are there already.
+//! Which tiles a kernel can read in one pass, and which tables of results are there already.
 
 use core::ops::Range;
 
@@ -8,8 +8,6 @@ use super::scales::{Extremes, SAFE};
 use crate::dispatch::blocks::{look_up, make_results};
 use crate::kernel::blocks::loops::any_special;
 use crate::kernel::blocks::results::{Factors, Reading, Results};
-#[cfg(hand_written)]
-use crate::kernel::driver::slices::Streaming;
 use crate::types::block_encoding::{Meaning, Numbers, Quantized};
 use crate::types::dtype::{Dtype, Endian};
 use crate::types::layout::Small;
@@ -17,6 +15,8 @@ use crate::types::options::Rounding;
 use crate::types::report::Report;
 use crate::types::tile::{BLOCKS, Granules, IDENTITY, Tile};
 use crate::types::view::Sink;
+#[cfg(hand_written)]
+use crate::{Backend, Overflow, dispatch::blocks::multiply, kernel::driver::slices::Streaming};
 use crate::{Bf16, F16};
 
 /// The magnitudes that codes may stand for, so that safe scales are safe. Only a table can have others.
@@ -40,7 +40,10 @@ pub(super) struct Tables<'a> {
     /// For 8-bit floats.
     small: Option<Small>,
     /// Under such scales no result overflows or becomes zero, so the options do not matter.
-    ordinary: [u32; 2],
+    /// `None` if the results have no tables.
+    ordinary: Option<[u32; 2]>,
+    /// The codes are exact as bf16, and the kernel that multiplies them does what the call asks.
+    can_multiply: bool,
     results: &'a mut Results,
     made: Made,
     counts: bool,
@@ -59,40 +62,51 @@ impl<'a> Tables<'a> {
         stored: Quantized<'a>,
         counts: bool,
         moved: usize,
-        results: &'a mut Option<Results>,
+        results: &'a mut Results,
     ) -> Option<Self> {
         let (code, to, extremes) = (&engine.encoding.code, engine.plain, Extremes::of(values));
         let is_nearest = engine.converter.options.rounding == Rounding::NearestEven;
         if engine.is_scalar()
             || !is_nearest
             || to.endian() != Endian::NATIVE
+            || !matches!(to.dtype(), Dtype::Bf16 | Dtype::F16 | Dtype::F32)
             || !extremes.lie_within(TAME)
         {
             return None;
         }
-        let (reading, small) = match (code.meaning(), to.dtype()) {
-            (_, Dtype::Bf16 | Dtype::F16) if code.values_in_a_byte() == 2 => {
-                (Reading::Nibbles(code.nibble_shifts()), None)
-            }
-            (Meaning::Numbers(Numbers::Float(small)), Dtype::Bf16) => (
-                Reading::Floats(to.dtype().layout().fraction_bits - small.layout().fraction_bits),
+        let (reading, small) = match code.meaning() {
+            _ if code.values_in_a_byte() == 2 => (Reading::Nibbles(code.nibble_shifts()), None),
+            Meaning::Numbers(Numbers::Float(small)) => (
+                Reading::Floats(Dtype::Bf16.layout().fraction_bits - small.layout().fraction_bits),
                 Some(small),
             ),
-            _ => return None,
+            Meaning::Numbers(Numbers::Integer(_)) | Meaning::Table(_) => return None,
         };
         let biases = core::array::from_fn(|entry| match reading {
             Reading::Nibbles(_) => 0,
             Reading::Floats(shift) => ((entry as u16) << shift).wrapping_neg(),
         });
-        let ordinary = if to.dtype() == Dtype::F16 {
+        let ordinary = if to.dtype() == Dtype::F16 && small.is_none() {
             let [least, greatest] =
                 [extremes.least.min(TAME[1]), extremes.greatest.max(TAME[0])].map(f32::from_bits);
             let greatest = if stored.zeros.is_some() { u8::MAX.into() } else { greatest };
-            [F16::MIN_POSITIVE_SUBNORMAL.to_f32() / least, F16::MAX.to_f32() / greatest]
-                .map(f32::to_bits)
+            Some(
+                [F16::MIN_POSITIVE_SUBNORMAL.to_f32() / least, F16::MAX.to_f32() / greatest]
+                    .map(f32::to_bits),
+            )
         } else {
-            SAFE
+            (to.dtype() == Dtype::Bf16).then_some(SAFE)
         };
+        #[cfg(hand_written)]
+        let can_multiply = engine.backend != Backend::PORTABLE
+            && values.iter().all(|&bits| bits as u16 == 0)
+            && (!counts || to.dtype() == Dtype::F32)
+            && (engine.converter.options.overflow == Overflow::Ieee || to.dtype() != Dtype::F16);
+        #[cfg(not(hand_written))]
+        let can_multiply = false;
+        if ordinary.is_none() && !can_multiply {
+            return None;
+        }
         Some(Self {
             engine,
             stored,
@@ -101,7 +115,8 @@ impl<'a> Tables<'a> {
             reading,
             small,
             ordinary,
-            results: results.insert(Results::EMPTY),
+            can_multiply,
+            results,
             made: Made::ForScales(0..0),
             counts,
             has_inexact: false,
@@ -130,14 +145,24 @@ impl<'a> Tables<'a> {
             return 0;
         }
         let Quantized { scales, zeros, .. } = self.stored;
+        let has_tables = self.ordinary.is_some();
         let by_bytes =
             engine.encoding.scale.size() == 1 && zeros.is_none() && tile.granules.are_blocks();
-        let granules = if by_bytes && self.make_for_bytes(&scales[tile.scales.clone()], loaded) {
+        // A table of its own does not pay for a block of 16.
+        let pays = tile.granules.shift > 4 || !self.can_multiply;
+        let granules = if has_tables
+            && by_bytes
+            && self.make_for_bytes(&scales[tile.scales.clone()], loaded)
+        {
             bytes[..tile.scales.len()].copy_from_slice(&scales[tile.scales.clone()]);
             Granules { blocks: &bytes, ..tile.granules }
-        } else if self.make_for_scales(tile, loaded) {
+        } else if has_tables && pays && self.make_for_scales(tile, loaded) {
             tile.granules
         } else {
+            #[cfg(hand_written)]
+            if self.can_multiply {
+                return self.multiply(tile, loaded, (codes, dst));
+            }
             return 0;
         };
         let (done, inexact) = look_up(
@@ -152,6 +177,33 @@ impl<'a> Tables<'a> {
         );
         report.inexact += inexact as usize;
         done * engine.encoding.code.values_in_a_byte()
+    }
+
+    #[cfg(hand_written)]
+    fn multiply(
+        &self,
+        tile: &Tile<'_>,
+        loaded: &mut Loaded,
+        slices: (&[u8], &mut [Sink]),
+    ) -> usize {
+        let engine = self.engine;
+        engine.load(tile, self.stored, loaded);
+        let multiply = match engine.plain.dtype() {
+            _ if !loaded.extremes.lie_within(SAFE) => return 0,
+            Dtype::Bf16 => multiply::<Bf16>,
+            Dtype::F16 => multiply::<F16>,
+            _ => multiply::<f32>,
+        };
+        let Loaded { scales, offsets, .. } = loaded;
+        let factors = Factors { values: self.values, biases: &self.biases, offsets, scales };
+        multiply(
+            engine.backend,
+            self.reading,
+            factors,
+            tile.granules,
+            slices,
+            self.streaming.as_ref(),
+        ) * engine.encoding.code.values_in_a_byte()
     }
 
     fn make_for_scales(&mut self, tile: &Tile<'_>, loaded: &mut Loaded) -> bool {
@@ -187,7 +239,9 @@ impl<'a> Tables<'a> {
     fn make(&mut self, made: Made, tables: Range<usize>, loaded: &Loaded) -> bool {
         let Loaded { scales, offsets, extremes, .. } = loaded;
         // A zero has no exponent to add to.
-        if !extremes.lie_within(self.ordinary) || extremes.has_zero && self.small.is_some() {
+        if !self.ordinary.is_some_and(|ordinary| extremes.lie_within(ordinary))
+            || extremes.has_zero && self.small.is_some()
+        {
             return false;
         }
         let factors = Factors { values: self.values, biases: &self.biases, offsets, scales };

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::results::{Factors, Plane, Reading, Results};
-use crate::arch::Simd;
+use crate::arch::{Simd, Two};
 use crate::kernel::driver::slices::{Streaming, load, store};
 use crate::kernel::ieee::{from_singles, to_singles};
 use crate::kernel::small::EACH_BYTE;
@@ -11,7 +11,7 @@ use crate::kernel::small::tables::corrected;
 use crate::kernel::words::Words;
 use crate::types::encoding::Encoding;
 use crate::types::tile::{BLOCKS, Granules};
-use crate::types::view::{Sink, slice_as};
+use crate::types::view::{Sink, slice_as, slice_as_mut};
 
 /// Bytes of codes that are fetched ahead, so that no tile starts by waiting for memory.
 const AHEAD: usize = 2048;
@@ -63,82 +63,131 @@ pub(crate) fn make<L: Simd, D: Encoding>(
             *half = lanes.shuffle(lanes.add_halves(*half, biases), lanes.repeat(BY_BYTE));
         }
         let [high, low] = lanes.split_halves(halves);
-        write(lanes, &mut results.low, step, lanes.order_halves(low));
-        write(lanes, &mut results.high, step, lanes.order_halves(high));
+        let planes: &mut [Plane] = slice_as_mut(&mut results.entries);
+        write(lanes, &mut planes[0], step, lanes.order_halves(low));
+        write(lanes, &mut planes[1], step, lanes.order_halves(high));
     }
     lanes.any_negative_byte(any_inexact)
+}
+
+/// What a pass over codes looks up, and what it makes of the entries. An `index` counts the tile's
+/// values, and each call takes as many of them as a vector has bytes.
+pub(super) trait Reader {
+    /// The size of a result.
+    const BYTES: usize;
+    /// It interleaves the entries once more, so it is best given them in the order for that.
+    const WIDENS: bool;
+
+    /// Their low and their high bytes.
+    fn entries<L: Simd>(&mut self, lanes: L, index: usize, indices: L::Vector) -> Two<L>;
+
+    /// The `halves` are in order, unless they are dealt out as for `interleave_with_zeros`.
+    fn write<L: Simd>(
+        &self,
+        lanes: L,
+        index: usize,
+        halves: Two<L>,
+        is_dealt: bool,
+        dst: &mut [Sink],
+    );
+}
+
+/// Takes all the whole vectors of `codes`, and returns how many bytes those are.
+#[inline(always)]
+pub(super) fn walk<L: Simd, R: Reader>(
+    lanes: L,
+    reading: Reading,
+    reader: &mut R,
+    codes: &[u8],
+    dst: &mut [Sink],
+) -> usize {
+    let len = size_of::<L::Vector>();
+    let vectors = codes.chunks_exact(len).enumerate();
+    match reading {
+        Reading::Nibbles([first, second]) => {
+            for ((step, codes), dst) in vectors.zip(dst.chunks_exact_mut(2 * len * R::BYTES)) {
+                lanes.prefetch(codes.as_ptr().wrapping_add(AHEAD));
+                let pairs = Words::new(lanes, lanes.before_interleaving(load(lanes, codes, 0), 4));
+                let (first, second) =
+                    ((pairs >> first) & (0x0F * EACH_BYTE), (pairs >> second) & (0x0F * EACH_BYTE));
+                let ([front, back], index) =
+                    (lanes.interleave_bytes(first.raw, second.raw), 2 * step * len);
+                let [a, b] = reader.entries(lanes, index, front);
+                let [c, d] = reader.entries(lanes, index + len, back);
+                reader.write(lanes, index, lanes.interleave_bytes(a, b), false, dst);
+                let rest = dst.get_mut(len * R::BYTES..).unwrap_or_default();
+                reader.write(lanes, index + len, lanes.interleave_bytes(c, d), false, rest);
+            }
+        }
+        Reading::Floats(shift) => {
+            for ((step, codes), dst) in vectors.zip(dst.chunks_exact_mut(len * R::BYTES)) {
+                lanes.prefetch(codes.as_ptr().wrapping_add(4 * AHEAD));
+                let codes = Words::new(
+                    lanes,
+                    lanes.before_interleaving(load(lanes, codes, 0), if R::WIDENS { 4 } else { 2 }),
+                );
+                let (magnitudes, normal) =
+                    (codes & (0x7F * EACH_BYTE), codes & (7 * EACH_BYTE) | (8 * EACH_BYTE));
+                let corrections =
+                    reader.entries(lanes, step * len, lanes.min_bytes(magnitudes.raw, normal.raw));
+                reader.write(
+                    lanes,
+                    step * len,
+                    corrected(codes, shift, corrections),
+                    R::WIDENS,
+                    dst,
+                );
+            }
+        }
+    }
+    codes.len() - codes.len() % len
 }
 
 /// One pass over a tile. Each granule has at least as many values as a vector has bytes, and its
 /// block is the index of its table.
 #[derive(Clone, Copy)]
 pub(crate) struct LookUp<'a> {
-    pub(crate) reading: Reading,
     pub(crate) results: &'a Results,
     pub(crate) granules: Granules<'a>,
-    pub(crate) counts: bool,
+    /// How many results were rounded, if they are counted.
+    pub(crate) inexact: Option<u32>,
     pub(crate) streaming: Option<&'a Streaming>,
 }
 
 impl LookUp<'_> {
-    /// Takes all the whole vectors of `codes`. Returns how many bytes those are, and how many of the
-    /// results were rounded if it `counts`.
+    /// Returns how many bytes of `codes` it took, and its count.
     #[inline(always)]
-    pub(crate) fn run<L: Simd>(self, lanes: L, codes: &[u8], dst: &mut [Sink]) -> (usize, u32) {
-        let (len, mut inexact) = (size_of::<L::Vector>(), 0);
-        let vectors = codes.chunks_exact(len).enumerate();
-        match self.reading {
-            Reading::Nibbles([first, second]) => {
-                for ((step, codes), dst) in vectors.zip(dst.chunks_exact_mut(4 * len)) {
-                    lanes.prefetch(codes.as_ptr().wrapping_add(AHEAD));
-                    let pairs =
-                        Words::new(lanes, lanes.before_interleaving(load(lanes, codes, 0), 4));
-                    let (first, second) = (
-                        (pairs >> first) & (0x0F * EACH_BYTE),
-                        (pairs >> second) & (0x0F * EACH_BYTE),
-                    );
-                    let [front, back] = lanes.interleave_bytes(first.raw, second.raw);
-                    let [a, b] = self.bytes_of(lanes, 2 * step * len, front, &mut inexact);
-                    let [c, d] = self.bytes_of(lanes, (2 * step + 1) * len, back, &mut inexact);
-                    let ([a, b], [c, d]) =
-                        (lanes.interleave_bytes(a, b), lanes.interleave_bytes(c, d));
-                    store(lanes, dst, [a, b, c, d], self.streaming);
-                }
-            }
-            Reading::Floats(shift) => {
-                for ((step, codes), dst) in vectors.zip(dst.chunks_exact_mut(2 * len)) {
-                    lanes.prefetch(codes.as_ptr().wrapping_add(4 * AHEAD));
-                    let codes =
-                        Words::new(lanes, lanes.before_interleaving(load(lanes, codes, 0), 2));
-                    let (magnitudes, normal) =
-                        (codes & (0x7F * EACH_BYTE), codes & (7 * EACH_BYTE) | (8 * EACH_BYTE));
-                    let indices = lanes.min_bytes(magnitudes.raw, normal.raw);
-                    let corrections = self.bytes_of(lanes, step * len, indices, &mut inexact);
-                    store(lanes, dst, corrected(codes, shift, corrections), self.streaming);
-                }
-            }
-        }
-        (codes.len() - codes.len() % len, inexact)
-    }
-
-    /// The low and the high bytes of the entries for the values from `index` on.
-    #[cfg_attr(not(unoptimised), inline(always))]
-    fn bytes_of<L: Simd>(
-        self,
+    pub(crate) fn run<L: Simd>(
+        mut self,
         lanes: L,
-        index: usize,
-        indices: L::Vector,
-        inexact: &mut u32,
-    ) -> [L::Vector; 2] {
-        let (Results { low, high, inexact: flags }, table) =
-            (self.results, self.granules.block_of(index));
-        if self.counts {
-            let rounded = lanes.shuffle(lanes.repeat(flags[table]), indices);
+        reading: Reading,
+        codes: &[u8],
+        dst: &mut [Sink],
+    ) -> (usize, u32) {
+        (walk(lanes, reading, &mut self, codes, dst), self.inexact.unwrap_or(0))
+    }
+}
+
+impl Reader for LookUp<'_> {
+    const BYTES: usize = 2;
+    const WIDENS: bool = false;
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn entries<L: Simd>(&mut self, lanes: L, index: usize, indices: L::Vector) -> Two<L> {
+        let planes: &[Plane] = slice_as(&self.results.entries);
+        let table = self.granules.block_of(index);
+        if let Some(inexact) = &mut self.inexact {
+            let rounded = lanes.shuffle(lanes.repeat(self.results.inexact[table]), indices);
             *inexact = inexact.wrapping_add(lanes.count_negative_bytes(rounded));
         }
         [
-            lanes.shuffle(lanes.repeat(low[table]), indices),
-            lanes.shuffle(lanes.repeat(high[table]), indices),
+            lanes.shuffle(lanes.repeat(planes[0][table]), indices),
+            lanes.shuffle(lanes.repeat(planes[1][table]), indices),
         ]
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn write<L: Simd>(&self, lanes: L, _: usize, halves: Two<L>, _: bool, dst: &mut [Sink]) {
+        store(lanes, dst, halves, self.streaming);
     }
 }

@@ -53,7 +53,7 @@ pub(crate) fn with_scales<T: Bytes>(
 /// Keeps the compiler from vectorising across the turns of a loop, for which it would gather values
 /// one by one.
 #[inline(always)]
-fn keep_in_lanes() {
+pub(super) fn keep_in_lanes() {
     compiler_fence(Ordering::SeqCst);
 }
 

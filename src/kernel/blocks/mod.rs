@@ -7,5 +7,7 @@ pub(crate) mod encode;
 #[cfg(hand_written)]
 pub(crate) mod look_up;
 pub(crate) mod loops;
+#[cfg(hand_written)]
+pub(crate) mod multiply;
 pub(crate) mod portable;
 pub(crate) mod results;

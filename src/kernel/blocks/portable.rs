@@ -4,6 +4,7 @@
 use core::array::from_fn;
 use core::ops::Range;
 
+use super::loops::{keep_in_lanes, with_scales};
 use super::results::{Factors, Reading, Results};
 use crate::arch::Lanes;
 use crate::kernel::ieee::portable::{from_single, to_single};
@@ -22,9 +23,8 @@ pub(crate) fn make<D: Encoding>(factors: Factors<'_>, tables: Range<usize>, resu
             [factors.offsets, factors.scales].map(|all| f32::from_bits(all[table]));
         for (entry, (&value, &bias)) in factors.values.iter().zip(factors.biases).enumerate() {
             let product = (f32::from_bits(value) + offset) * scale;
-            let result = (from_single::<D>(product.to_bits()) as u16).wrapping_add(bias);
-            (results.low[table][entry], results.high[table][entry]) =
-                (result as u8, (result >> 8) as u8);
+            results.entries[table][entry] =
+                (from_single::<D>(product.to_bits()) as u16).wrapping_add(bias);
         }
     }
 }
@@ -37,54 +37,61 @@ pub(crate) fn look_up(
     codes: &[u8],
     dst: &mut [Sink],
 ) {
-    let len = 1 << granules.shift;
-    let entries = |granule: usize| -> [u16; 16] {
-        let table = granules.block_of(granule * len);
-        from_fn(|entry| {
-            u16::from(results.low[table][entry]) | u16::from(results.high[table][entry]) << 8
-        })
-    };
+    let entries = |index: usize| &results.entries[granules.block_of(index)];
     match reading {
-        Reading::Nibbles([first, _]) => {
-            for (granule, (codes, dst)) in
-                codes.chunks(len / 2).zip(dst.chunks_mut(2 * len)).enumerate()
-            {
-                let entries = entries(granule);
-                let both =
-                    |pair: u8| [entries[usize::from(pair & 15)], entries[usize::from(pair >> 4)]];
-                match first {
-                    0 => in_eights(codes, dst, both),
-                    _ => in_eights(codes, dst, |pair| both(pair.rotate_left(4))),
-                }
-            }
-        }
+        Reading::Nibbles([0, _]) => in_sixteens(codes, dst, entries, |pair| [pair & 15, pair >> 4]),
+        Reading::Nibbles(_) => in_sixteens(codes, dst, entries, |pair| [pair >> 4, pair & 15]),
         Reading::Floats(shift) => {
-            let mut all = [[0u16; 8]; 32];
+            let (len, mut all) = (1 << granules.shift, [[0u16; 8]; 32]);
             for (granule, (codes, dst)) in
                 codes.chunks(len).zip(dst.chunks_mut(2 * len)).enumerate()
             {
-                let entries = entries(granule);
-                let (first, mut row): ([u16; 8], [u16; 8]) = (
-                    from_fn(|at| entries[at].wrapping_add((at as u16) << shift)),
-                    from_fn(|at| entries[8 + at].wrapping_add((8 + at as u16) << shift)),
-                );
-                (all[0], all[16]) = (first, first.map(|bits| bits ^ 0x8000));
-                for at in 1..16 {
-                    (all[at], all[16 + at]) = (row, row.map(|bits| bits ^ 0x8000));
-                    row = row.map(|bits| bits.wrapping_add(8 << shift));
-                }
-                in_eights(codes, dst, |code| all.as_flattened()[usize::from(code)]);
+                spread_out(entries(granule * len), shift, &mut all);
+                in_sixteens(codes, dst, |_| all.as_flattened(), |code| [code]);
             }
         }
     }
 }
 
-/// Unrolled, a lookup is two loads and a store.
+/// Gives every 8-bit float its result.
+#[inline(never)]
+fn spread_out(entries: &[u16; 16], shift: u32, all: &mut [[u16; 8]; 32]) {
+    let moved = |at: usize| entries[at].wrapping_add((at as u16).wrapping_mul(1 << shift));
+    let (least, first_normal): ([u16; 8], [u16; 8]) = (from_fn(moved), from_fn(|at| moved(8 + at)));
+    let mut added = 0u16;
+    (all[0], all[16]) = (least, least.map(|bits| bits ^ 0x8000));
+    for row in 1..16 {
+        keep_in_lanes();
+        all[row] = first_normal.map(|bits| bits.wrapping_add(added));
+        all[16 + row] = first_normal.map(|bits| bits.wrapping_add(added ^ 0x8000));
+        added = added.wrapping_add(8 << shift);
+    }
+}
+
+/// Looks up the `N` `indices` of each byte, in the `table` for the value at which their run starts.
 #[inline(always)]
-fn in_eights<R: view::Bytes>(codes: &[u8], dst: &mut [Sink], result: impl Fn(u8) -> R) {
-    let whole = codes.len() - codes.len() % 8;
-    view::map(codes, dst, |eight: [u8; 8]| from_fn::<R, 8, _>(|at| result(eight[at])));
-    view::map(&codes[whole..], &mut dst[whole * size_of::<R>()..], result);
+fn in_sixteens<'a, const N: usize, T: AsRef<[u16]> + ?Sized + 'a>(
+    codes: &[u8],
+    dst: &mut [Sink],
+    table: impl Fn(usize) -> &'a T,
+    indices: impl Fn(u8) -> [u8; N],
+) {
+    let look_up = |run: usize, codes: &[u8], dst: &mut [Sink]| {
+        let table = table(16 * run).as_ref();
+        for (&byte, dst) in codes.iter().zip(dst.chunks_exact_mut(2 * N)) {
+            for (index, dst) in indices(byte).into_iter().zip(dst.chunks_exact_mut(2)) {
+                // Gathered into vectors or words, the results would take twice the instructions.
+                keep_in_lanes();
+                Sink::copy(&table[usize::from(index)].to_ne_bytes(), dst);
+            }
+        }
+    };
+    let whole = codes.len() / (16 / N);
+    for (run, (codes, dst)) in codes.chunks_exact(16 / N).zip(dst.chunks_exact_mut(32)).enumerate()
+    {
+        look_up(run, codes, dst);
+    }
+    look_up(whole, &codes[whole * 16 / N..], &mut dst[whole * 32..]);
 }
 
 /// The code of each f32 that is no NaN, in the low byte of its word. From 2^23 on an f32 has no
@@ -114,15 +121,10 @@ pub(crate) fn encode<S: Encoding>(
     let runs = src.chunks(RUN * S::BYTES).zip(dst.chunks_mut(RUN / in_a_byte));
     for ((src, dst), first) in runs.zip((first..).step_by(RUN)) {
         let quotients = &mut quotients[..src.len() / S::BYTES];
-        super::loops::with_scales::<S::Bits>(
-            src,
-            Sink::of(quotients),
-            (granules, first),
-            |bits, block| {
-                let value = f32::from_bits(to_single::<S>(view::to_bits(bits) as u32));
-                value / f32::from_bits(scales[block])
-            },
-        );
+        with_scales::<S::Bits>(src, Sink::of(quotients), (granules, first), |bits, block| {
+            let value = f32::from_bits(to_single::<S>(view::to_bits(bits) as u32));
+            value / f32::from_bits(scales[block])
+        });
         let (quotients, bytes) = (
             view::slice_as(quotients),
             if in_a_byte == 2 { Sink::of(&mut codes) } else { &mut *dst },

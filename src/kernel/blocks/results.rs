@@ -7,20 +7,26 @@
 use crate::types::tile::{BLOCKS, PerBlock};
 
 /// One byte of each entry of every table.
+#[cfg(hand_written)]
 pub(crate) type Plane = [[u8; 16]; BLOCKS];
 
 /// The results are f16 or bf16.
+#[repr(align(64))]
 pub(crate) struct Results {
-    pub(super) low: Plane,
-    pub(super) high: Plane,
+    /// The portable backend keeps whole entries. The others keep a plane of their low bytes here,
+    /// and then one of their high bytes.
+    pub(super) entries: [[u16; 16]; BLOCKS],
     /// Bit 7 is set if an entry was rounded. It is filled in only if asked for.
-    #[cfg_attr(not(hand_written), expect(dead_code))]
+    #[cfg(hand_written)]
     pub(super) inexact: Plane,
 }
 
 impl Results {
-    pub(crate) const EMPTY: Self =
-        Self { low: [[0; 16]; BLOCKS], high: [[0; 16]; BLOCKS], inexact: [[0; 16]; BLOCKS] };
+    pub(crate) const EMPTY: Self = Self {
+        entries: [[0; 16]; BLOCKS],
+        #[cfg(hand_written)]
+        inexact: [[0; 16]; BLOCKS],
+    };
 }
 
 /// What the entries are made of: `(value + offset) × scale`, rounded, plus the `bias`. No product is

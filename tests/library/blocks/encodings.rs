@@ -34,7 +34,7 @@ fn every_code_under_each_edge_scale() {
     let edges = Vec::from_iter(edges.chain([0x7F80_0000, 0x7FC0_0000, 0x7F80_0001, 0, 1 << 31]));
     let pairs = every_code()
         .into_iter()
-        .flat_map(|code| [Dtype::Bf16, Dtype::F16].map(|plain| (code, plain)));
+        .flat_map(|code| [Dtype::Bf16, Dtype::F16, Dtype::F32].map(|plain| (code, plain)));
     for (code, plain) in pairs {
         let count = 256 / code.values_in_a_byte().pow(2);
         let mut tensor = Tensor::new(code, float(Dtype::F32), plain, [1, 1, count], [1, 256]);
