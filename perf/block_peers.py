@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
+from compressed_tensors.quantization import QuantizationArgs
+from compressed_tensors.quantization import quantize as round_to_integers
+from compressed_tensors.quantization.utils import calculate_qparams
 from torch import Tensor
 from torchao.prototype.mx_formats.mx_tensor import to_dtype, to_mx
 
@@ -38,7 +41,16 @@ def dequantize_mxfp4(codes: Tensor, scales: Tensor) -> Tensor:
 
 def dequantize_nvfp4(codes: Tensor, scales: Tensor) -> Tensor:
     nibbles = torch.stack([codes & 15, codes >> 4], dim=-1)
-    return (E2M1[nibbles.int()].view(-1, 16) * scales).bfloat16()
+    return (E2M1[nibbles.int()].view(-1, 16) * scales.float()).bfloat16()
+
+
+def quantize_int4(values: Tensor) -> Tensor:
+    """compressed-tensors' plain rounding, short of packing the codes."""
+    args = QuantizationArgs(num_bits=4, type="int", strategy="group", group_size=32)
+    groups = values.unflatten(-1, (-1, 32))
+    scales, zeros = calculate_qparams(groups.amin(-1), groups.amax(-1), args)
+    codes: Tensor = round_to_integers(values, scales, zeros, args, torch.int8)
+    return codes
 
 
 def same_bits(ours: Tensor, theirs: Tensor) -> bool:
@@ -52,7 +64,7 @@ def cases() -> Iterator[tuple[str, int, dict[str, Callable[[], object]]]]:
     for name, dtype, block, scale_dtype, quantize, dequantize in (
         ("128 × 128 FP8", "f8e4m3", (128, 128), "f32", quantize_fp8, dequantize_fp8),
         ("MXFP4", "f4x2", (1, 32), "e8m0", quantize_mxfp4, dequantize_mxfp4),
-        ("NVFP4", "f4x2", (1, 16), "f32", None, dequantize_nvfp4),
+        ("NVFP4", "f4x2", (1, 16), "f8e4m3", None, dequantize_nvfp4),
     ):
         ours = partial(lanecast.quantize, weights, dtype, block, scale_dtype=scale_dtype)
         codes, scales = ours()
@@ -69,3 +81,11 @@ def cases() -> Iterator[tuple[str, int, dict[str, Callable[[], object]]]]:
         back = partial(lanecast.dequantize, codes, scales, block, "bf16", out=weights.clone())
         assert same_bits(back(), dequantize(*theirs)), f"{name} reads back differently"
         yield f"{name} to bf16", moved, {"lanecast": back, "PyTorch": partial(dequantize, *theirs)}
+    search = partial(
+        lanecast.quantize, weights, "u4x2", (1, 32), scale_dtype="bf16", scale_rule="search"
+    )
+    yield (
+        "bf16 to INT4 with the search",
+        weights.nbytes + sum(tensor.nbytes for tensor in search()),
+        {"lanecast": search, "PyTorch": partial(quantize_int4, weights)},
+    )

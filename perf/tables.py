@@ -132,16 +132,14 @@ def low_precision(results: Results) -> str:
     rows = []
     for operation in results.operations():
         if operation.startswith(("8 bits", "blocks")):
-            cached, huge = (
-                results.at(operation, results.sizes(operation)[-2]),
-                results.largest(operation),
-            )
+            sizes = results.sizes(operation)
+            cached, huge = results.at(operation, sizes[-2:][0]), results.largest(operation)
             tiny, plain = (results.at(operation, L1, data) for data in ("subnormals", "weights"))
             rows.append(
                 [
                     operation.split(", ")[1],
                     *(f"{cached[name]:.1f}" for name in names),
-                    f"{huge['lanecast'] / huge['memcpy']:.2f}",
+                    f"{huge['lanecast'] / huge['memcpy']:.2f}" if sizes[1:] else "",
                     f"{tiny['lanecast'] / plain['lanecast']:.2f}" if tiny else "",
                 ]
             )
