@@ -9,6 +9,16 @@ use crate::support::{Options, blocks, inputs};
 /// Half of what musl gives a C thread. An overflow aborts the tests.
 const STACK_BYTES: usize = 64 << 10;
 
+#[inline(never)]
+fn check_encodings() {
+    let plains = [Dtype::Bf16, Dtype::F16].into_iter().cycle();
+    for (code, plain) in every_code().into_iter().zip(plains) {
+        let mut zeros = Tensor::new(code, float(Dtype::F16), plain, [1, 3, 100], [1, 32]);
+        zeros.rule = if code == Code::U4x2 { ScaleRule::Search } else { ScaleRule::Ocp };
+        zeros.check();
+    }
+}
+
 #[test]
 fn every_call_fits_a_small_stack() {
     let work = || {
@@ -24,13 +34,7 @@ fn every_call_fits_a_small_stack() {
             blocks::Matrix::random(types, [3, 100], [2, 32], &mut fastrand::Rng::with_seed(1))
                 .check();
         }
-        for (code, plain) in
-            every_code().into_iter().zip([Dtype::Bf16, Dtype::F16].into_iter().cycle())
-        {
-            Tensor::new(code, float(Dtype::F16), plain, [1, 3, 100], [1, 32]).check();
-        }
-        let zeros = Tensor::new(Code::U4x2, float(Dtype::F16), Dtype::F16, [1, 3, 100], [1, 32]);
-        Tensor { rule: ScaleRule::Search, ..zeros }.check();
+        check_encodings();
         for backend in Backend::available() {
             crate::samples::check_every_type(
                 Converter::new().with_backend(backend),

@@ -2,23 +2,27 @@
 
 use super::Engine;
 #[cfg(vector)]
-use crate::kernel::blocks::loops::{ABREAST, Column, set_abreast, squared_errors};
+use crate::kernel::blocks::loops::{ABREAST, set_abreast, squared_errors};
 use crate::reference::blocks::NAN;
 use crate::reference::scales::Scaling;
 use crate::reference::search::{bar, rescaled, squared_error};
 use crate::types::block_encoding::GlobalScale;
 use crate::types::tile::{BLOCKS, BUFFERED, PerBlock};
 
-/// The most values in a block that is searched, and in a tile of such.
+/// The most values in a block that is searched.
 pub(super) const SEARCHED_BLOCK: usize = 256;
-pub(super) const SEARCHED_TILE: usize =
-    if BUFFERED / 2 > SEARCHED_BLOCK { BUFFERED / 2 } else { SEARCHED_BLOCK };
 
-/// A tile's blocks side by side, with room to fill up the last of them.
+/// A tile's blocks side by side.
+pub(super) type Abreast = [[f32; LANES]; SEARCHED_BLOCK];
 #[cfg(vector)]
-pub(super) type Abreast = Option<[Column; SEARCHED_TILE / ABREAST + SEARCHED_BLOCK]>;
+const LANES: usize = ABREAST;
 #[cfg(not(vector))]
-pub(super) type Abreast = Option<()>;
+const LANES: usize = 1;
+
+/// The most values in a tile whose blocks fit `Abreast`.
+pub(super) fn searched_tile(width: usize) -> usize {
+    (LANES * (SEARCHED_BLOCK - SEARCHED_BLOCK % width)).min(BUFFERED)
+}
 
 /// The scales of the first `len` blocks, as the bits of f32s.
 pub(super) struct Chosen {
@@ -89,8 +93,7 @@ impl Engine<'_> {
         let (len, numbers) = (best.len, scaling.numbers);
         #[cfg(vector)]
         let columns = (!self.is_scalar()).then(|| {
-            let columns =
-                &mut abreast.get_or_insert([[0.0; ABREAST]; _])[..len.div_ceil(ABREAST) * width];
+            let columns = &mut abreast[..len.div_ceil(ABREAST) * width];
             set_abreast(values, width, columns);
             &*columns
         });

@@ -63,7 +63,9 @@ impl Engine<'_> {
             extremes: Extremes::default(),
         };
         #[cfg(vector)]
-        let (mut results, sixteen) = (Results::EMPTY, self.sixteen_values());
+        let mut results = Results::EMPTY;
+        #[cfg(vector)]
+        let sixteen = self.sixteen_values();
         #[cfg(vector)]
         let mut tables = Tables::new(self, &sixteen, stored, counts, moved, &mut results);
         let (mut report, mut buffers) = (Report::default(), None);

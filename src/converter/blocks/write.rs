@@ -1,6 +1,6 @@
 //! From values to maxima, scales and codes.
 
-use super::choose::{Abreast, Chosen, SEARCHED_TILE};
+use super::choose::{Abreast, Chosen, searched_tile};
 use super::{Engine, SINGLES, times, within};
 use crate::reference;
 use crate::reference::scales::Scaling;
@@ -41,7 +41,6 @@ impl Values<'_> {
 pub(super) struct Writer<'a> {
     engine: Engine<'a>,
     tiling: Tiling,
-    singles: Option<[u32; BUFFERED]>,
 }
 
 /// How values become codes.
@@ -67,8 +66,7 @@ impl Coder {
 
 impl<'a> Engine<'a> {
     pub(super) fn writer(self, piece: &Piece) -> Writer<'a> {
-        let most = if self.encoding.rule == ScaleRule::Search { SEARCHED_TILE } else { BUFFERED };
-        Writer { engine: self, tiling: Tiling::new(&piece.grid, most), singles: None }
+        Writer { engine: self, tiling: Tiling::new(&piece.grid, BUFFERED) }
     }
 
     fn singles<'s>(&self, src: &[u8], buffer: &'s mut Option<[u32; BUFFERED]>) -> &'s [u32] {
@@ -160,8 +158,9 @@ impl<'a> Engine<'a> {
 
 impl Writer<'_> {
     /// `maxima` has one for each of the piece's scales.
-    pub(super) fn raise_maxima(&mut self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
-        let (Self { engine, tiling, singles }, found) = (self, &mut [0; BLOCKS]);
+    #[inline(never)]
+    pub(super) fn raise_maxima(&self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
+        let (Self { engine, tiling }, singles, found) = (self, &mut None, &mut [0; BLOCKS]);
         for tile in tiling.tiles(piece) {
             let [values, _] = engine.bytes_of(&tile.values);
             let found = engine.maxima(
@@ -178,16 +177,17 @@ impl Writer<'_> {
     }
 
     /// `are_own` says that the scales were chosen from these values.
+    #[inline(never)]
     pub(super) fn encode(
-        &mut self,
+        &self,
         coder: &Coder,
         piece: &Piece,
         (src, scales): (&[u8], &[u8]),
         codes: &mut [Sink],
         are_own: bool,
     ) {
-        let (Self { engine, tiling, singles }, mut chosen, mut loaded) =
-            (self, Chosen::EMPTY, 0..0);
+        let (Self { engine, tiling }, singles, mut chosen, mut loaded) =
+            (self, &mut None, Chosen::EMPTY, 0..0);
         for tile in tiling.tiles(piece) {
             if loaded != tile.scales {
                 (chosen.len, loaded) = (tile.scales.len(), tile.scales);
@@ -210,18 +210,46 @@ impl Writer<'_> {
         }
     }
 
-    /// The piece has whole blocks.
+    /// The piece has whole blocks. Each way is a function of its own, so that the stack holds only
+    /// the buffers of one.
     pub(super) fn quantize(
-        &mut self,
+        &self,
+        coder: &Coder,
+        piece: &Piece,
+        src: &[u8],
+        outputs: [&mut [Sink]; 2],
+    ) {
+        if self.engine.encoding.rule == ScaleRule::Search {
+            self.search_tiles(coder, piece, src, outputs);
+        } else if piece.grid.height == 1 && piece.grid.width <= BUFFERED as u64 {
+            self.quantize_tiles(coder, piece, src, outputs, None);
+        } else {
+            self.quantize_bands(coder, piece, src, outputs);
+        }
+    }
+
+    #[inline(never)]
+    fn search_tiles(&self, coder: &Coder, piece: &Piece, src: &[u8], outputs: [&mut [Sink]; 2]) {
+        let tiling = Tiling::new(&piece.grid, searched_tile(piece.grid.width as usize));
+        Self { tiling, ..*self }.quantize_tiles(
+            coder,
+            piece,
+            src,
+            outputs,
+            Some(&mut [[0.0; _]; _]),
+        );
+    }
+
+    /// Reads each run of whole blocks twice: for its scales, and for its codes.
+    #[inline(never)]
+    fn quantize_bands(
+        &self,
         coder: &Coder,
         piece: &Piece,
         src: &[u8],
         [codes, scales]: [&mut [Sink]; 2],
     ) {
         let (grid, size) = (piece.grid, self.engine.encoding.scale.size());
-        if grid.height == 1 && grid.width <= BUFFERED as u64 {
-            return self.quantize_tiles(coder, piece, src, [codes, scales]);
-        }
         let (mut maxima, mut chosen, mut stored) = ([0; BLOCKS], Chosen::EMPTY, [0u8; 8 * BLOCKS]);
         for band in piece.cut_between_blocks(0) {
             let (values, all) = (band.values(), band.scales());
@@ -266,18 +294,19 @@ impl Writer<'_> {
     /// Where a tile has whole blocks, all steps take it from the L1 cache.
     #[inline(never)]
     fn quantize_tiles(
-        &mut self,
+        &self,
         coder: &Coder,
         piece: &Piece,
         src: &[u8],
         [codes, scales]: [&mut [Sink]; 2],
+        mut abreast: Option<&mut Abreast>,
     ) {
-        let (Self { engine, tiling, singles }, scaling) = (self, coder.scaling);
-        let (maxima, mut chosen, mut abreast): (_, _, Abreast) =
-            (&mut [0; BLOCKS], Chosen::EMPTY, None);
+        let (Self { engine, tiling }, scaling) = (self, coder.scaling);
+        let (singles, maxima) = (&mut None, &mut [0; BLOCKS]);
+        let mut chosen = Chosen::EMPTY;
         for tile in tiling.tiles(piece) {
             let [values, bytes] = engine.bytes_of(&tile.values);
-            let (src, searches) = (&src[values], engine.encoding.rule == ScaleRule::Search);
+            let (src, searches) = (&src[values], abreast.is_some());
             let (values, searched) = match searches {
                 true => {
                     let singles = engine.singles(src, singles);
@@ -287,13 +316,13 @@ impl Writer<'_> {
             };
             let maxima = engine.maxima(values, tile.granules, tile.scales.len(), maxima);
             engine.choose(scaling, maxima, &mut chosen);
-            if let Some(singles) = searched {
+            if let Some((singles, abreast)) = searched.zip(abreast.as_deref_mut()) {
                 engine.search(
                     scaling,
                     (singles, piece.grid.width as usize),
                     maxima,
                     &mut chosen,
-                    &mut abreast,
+                    abreast,
                 );
             }
             engine.store(
@@ -310,7 +339,7 @@ impl Writer<'_> {
         }
     }
 
-    fn raise_maxima_in_shares(&mut self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
+    fn raise_maxima_in_shares(&self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
         #[cfg(feature = "rayon")]
         if let [largest] = maxima
             && let Some(found) = self.engine.largest_in_shares(piece, src)
@@ -321,7 +350,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn encode_in_shares(
-        &mut self,
+        &self,
         coder: &Coder,
         piece: &Piece,
         inputs: (&[u8], &[u8]),
