@@ -160,9 +160,9 @@ vector_operation! {
         portable: 0,
         simd(lanes): {
             let kernel = Multiply::<D>::new(factors, granules, streaming);
-            match granules.shift {
-                ..5 => multiply_in(lanes.lighter(), kernel, reading, slices),
-                5.. => multiply_in(lanes, kernel, reading, slices),
+            match takes_widest(granules) {
+                true => multiply_in(lanes, kernel, reading, slices),
+                false => multiply_in(lanes.lighter(), kernel, reading, slices),
             }
         },
     }
@@ -195,8 +195,8 @@ vector_operation! {
             let done = match granules.shift {
                 _ if !has_no_nan => 0,
                 ..4 => 0,
-                4 => encode_in::<L::Lighter, S>(lanes.lighter(), kernel, src, dst),
-                5.. => encode_in::<L, S>(lanes, kernel, src, dst),
+                _ if takes_widest(granules) => encode_in::<L, S>(lanes, kernel, src, dst),
+                _ => encode_in::<L::Lighter, S>(lanes.lighter(), kernel, src, dst),
             };
             if done * S::BYTES < src.len() {
                 let (src, dst) = (&src[done * S::BYTES..], &mut dst[done / numbers.0.values_in_a_byte()..]);
@@ -204,6 +204,12 @@ vector_operation! {
             }
         },
     }
+}
+
+/// Vectors of 64 bytes need granules of 32 values, and more stack than a debug build has to spare.
+#[cfg(hand_written)]
+fn takes_widest(granules: Granules<'_>) -> bool {
+    granules.shift >= 5 && cfg!(not(unoptimised))
 }
 
 // Functions of their own, so that two backends which use the same vectors share one loop.

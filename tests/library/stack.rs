@@ -9,8 +9,10 @@ use crate::support::{Options, blocks, inputs};
 /// Half of what musl gives a C thread. An overflow aborts the tests.
 const STACK_BYTES: usize = 64 << 10;
 
-#[inline(never)]
-fn check_encodings() {
+fn check_blocks() {
+    for types in blocks::Types::all() {
+        blocks::Matrix::random(types, [3, 100], [2, 32], &mut fastrand::Rng::with_seed(1)).check();
+    }
     let plains = [Dtype::Bf16, Dtype::F16].into_iter().cycle();
     for (code, plain) in every_code().into_iter().zip(plains) {
         let mut zeros = Tensor::new(code, float(Dtype::F16), plain, [1, 3, 100], [1, 32]);
@@ -30,11 +32,6 @@ fn every_call_fits_a_small_stack() {
                 expected.check_on_every_backend(pair.calls(), count);
             }
         }
-        for types in blocks::Types::all() {
-            blocks::Matrix::random(types, [3, 100], [2, 32], &mut fastrand::Rng::with_seed(1))
-                .check();
-        }
-        check_encodings();
         for backend in Backend::available() {
             crate::samples::check_every_type(
                 Converter::new().with_backend(backend),
@@ -55,5 +52,7 @@ fn every_call_fits_a_small_stack() {
             }
         }
     };
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).unwrap().join().unwrap();
+    for work in [work, check_blocks] {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).unwrap().join().unwrap();
+    }
 }

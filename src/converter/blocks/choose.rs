@@ -111,8 +111,10 @@ impl Engine<'_> {
             }
         };
 
-        let (plain, mut tried) = (Chosen { ..*best }, Chosen { ..*best });
-        let (mut bars, mut errors) = ([0.0; BLOCKS], [0.0; BLOCKS]);
+        let plain = Chosen { ..*best };
+        let mut tried = Chosen { ..*best };
+        let mut bars = [0.0; BLOCKS];
+        let mut errors = [0.0; BLOCKS];
         rate(&plain.scales, &mut bars);
         bars[..len].iter_mut().for_each(|error| *error = bar(*error, scaling.limit));
         let any_large = maxima.iter().fold(false, |any, &largest| any | scaling.is_large(largest));

@@ -68,7 +68,7 @@ impl Engine<'_> {
         let sixteen = self.sixteen_values();
         #[cfg(vector)]
         let mut tables = Tables::new(self, &sixteen, stored, counts, moved, &mut results);
-        let (mut report, mut buffers) = (Report::default(), None);
+        let (mut report, buffers) = (Report::default(), &mut None);
         for tile in Tiling::new(&piece.grid, 1 << LONGEST).tiles(piece) {
             let [values, codes] = self.bytes_of(&tile.values);
             let (codes, dst) = (&stored.codes[codes], &mut dst[values]);

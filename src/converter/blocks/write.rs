@@ -186,8 +186,8 @@ impl Writer<'_> {
         codes: &mut [Sink],
         are_own: bool,
     ) {
-        let (Self { engine, tiling }, singles, mut chosen, mut loaded) =
-            (self, &mut None, Chosen::EMPTY, 0..0);
+        let (Self { engine, tiling }, singles, mut loaded) = (self, &mut None, 0..0);
+        let mut chosen = Chosen::EMPTY;
         for tile in tiling.tiles(piece) {
             if loaded != tile.scales {
                 (chosen.len, loaded) = (tile.scales.len(), tile.scales);
@@ -250,7 +250,9 @@ impl Writer<'_> {
         [codes, scales]: [&mut [Sink]; 2],
     ) {
         let (grid, size) = (piece.grid, self.engine.encoding.scale.size());
-        let (mut maxima, mut chosen, mut stored) = ([0; BLOCKS], Chosen::EMPTY, [0u8; 8 * BLOCKS]);
+        let mut maxima = [0; BLOCKS];
+        let mut chosen = Chosen::EMPTY;
+        let mut stored = [0u8; 8 * BLOCKS];
         for band in piece.cut_between_blocks(0) {
             let (values, all) = (band.values(), band.scales());
             // A band with more blocks than a tile is cut into strips, each with a part of every row.
