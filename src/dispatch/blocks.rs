@@ -140,8 +140,8 @@ vector_operation! {
         simd(lanes): {
             let kernel = look_up::LookUp { results, granules, inexact: counts.then_some(0), streaming };
             match 1 << granules.shift >= size_of::<<L::Lighter as crate::arch::Lanes>::Vector>() {
-                true => look_up_in(lanes.lighter(), kernel, reading, slices),
-                false => look_up_in(lanes.narrowest(), kernel, reading, slices),
+                true => read_in(lanes.lighter(), kernel, reading, slices),
+                false => read_in(lanes.narrowest(), kernel, reading, slices),
             }
         },
     }
@@ -161,8 +161,8 @@ vector_operation! {
         simd(lanes): {
             let kernel = Multiply::<D>::new(factors, granules, streaming);
             match takes_widest(granules) {
-                true => multiply_in(lanes, kernel, reading, slices),
-                false => multiply_in(lanes.lighter(), kernel, reading, slices),
+                true => read_in(lanes, kernel, reading, slices).0,
+                false => read_in(lanes.lighter(), kernel, reading, slices).0,
             }
         },
     }
@@ -235,9 +235,9 @@ fn make_in<L: Simd, D: Encoding>(
 }
 
 #[cfg(hand_written)]
-fn look_up_in<L: Simd>(
+fn read_in<L: Simd, R: look_up::Reader>(
     lanes: L,
-    kernel: look_up::LookUp<'_>,
+    kernel: R,
     reading: Reading,
     (codes, dst): (&[u8], &mut [Sink]),
 ) -> (usize, u32) {
@@ -247,24 +247,9 @@ fn look_up_in<L: Simd>(
         dst,
         reading,
         #[inline(always)]
-        |kernel, codes, dst, reading| kernel.run(lanes, reading, codes, dst),
-    )
-}
-
-#[cfg(hand_written)]
-fn multiply_in<L: Simd, D: Encoding>(
-    lanes: L,
-    kernel: Multiply<'_, D>,
-    reading: Reading,
-    (codes, dst): (&[u8], &mut [Sink]),
-) -> usize {
-    lanes.enter(
-        kernel,
-        codes,
-        dst,
-        reading,
-        #[inline(always)]
-        |kernel, codes, dst, reading| kernel.run(lanes, reading, codes, dst),
+        |mut kernel, codes, dst, reading| {
+            (look_up::walk(lanes, reading, &mut kernel, codes, dst), kernel.rounded())
+        },
     )
 }
 

@@ -240,7 +240,7 @@ impl Converter {
         if engine.quantize_in_shares(coder, piece, src, [codes, scales]) {
             return Ok(());
         }
-        engine.writer(piece).quantize(coder, piece, src, [codes, scales]);
+        engine.quantize(coder, piece, src, [codes, scales]);
         Ok(())
     }
 

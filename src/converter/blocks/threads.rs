@@ -116,7 +116,7 @@ impl Engine<'_> {
         let Some(share) = self.share(piece) else { return false };
         let work = |part: &Piece, outputs: [&mut [Sink]; 2]| {
             let [values, ..] = self.places(part, piece);
-            Self::new(self.converter, self.encoding, self.plain).writer(part).quantize(
+            Self::new(self.converter, self.encoding, self.plain).quantize(
                 coder,
                 part,
                 &src[values],

@@ -69,6 +69,31 @@ impl<'a> Engine<'a> {
         Writer { engine: self, tiling: Tiling::new(&piece.grid, BUFFERED) }
     }
 
+    /// The piece has whole blocks. Each way is a function of its own, so that the stack holds only
+    /// the buffers of one.
+    pub(super) fn quantize(
+        self,
+        coder: &Coder,
+        piece: &Piece,
+        src: &[u8],
+        outputs: [&mut [Sink]; 2],
+    ) {
+        if self.encoding.rule == ScaleRule::Search {
+            self.search_tiles(coder, piece, src, outputs);
+        } else if piece.grid.height == 1 && piece.grid.width <= BUFFERED as u64 {
+            self.writer(piece).quantize_tiles(coder, piece, src, outputs, None);
+        } else {
+            self.writer(piece).quantize_bands(coder, piece, src, outputs);
+        }
+    }
+
+    #[inline(never)]
+    fn search_tiles(self, coder: &Coder, piece: &Piece, src: &[u8], outputs: [&mut [Sink]; 2]) {
+        let tiling = Tiling::new(&piece.grid, searched_tile(piece.grid.width as usize));
+        let writer = Writer { engine: self, tiling };
+        writer.quantize_tiles(coder, piece, src, outputs, Some(&mut [[0.0; _]; _]));
+    }
+
     fn singles<'s>(&self, src: &[u8], buffer: &'s mut Option<[u32; BUFFERED]>) -> &'s [u32] {
         let singles =
             &mut buffer.get_or_insert([0; BUFFERED])[..src.len() / self.plain.dtype().size()];
@@ -208,36 +233,6 @@ impl Writer<'_> {
                 ahead,
             );
         }
-    }
-
-    /// The piece has whole blocks. Each way is a function of its own, so that the stack holds only
-    /// the buffers of one.
-    pub(super) fn quantize(
-        &self,
-        coder: &Coder,
-        piece: &Piece,
-        src: &[u8],
-        outputs: [&mut [Sink]; 2],
-    ) {
-        if self.engine.encoding.rule == ScaleRule::Search {
-            self.search_tiles(coder, piece, src, outputs);
-        } else if piece.grid.height == 1 && piece.grid.width <= BUFFERED as u64 {
-            self.quantize_tiles(coder, piece, src, outputs, None);
-        } else {
-            self.quantize_bands(coder, piece, src, outputs);
-        }
-    }
-
-    #[inline(never)]
-    fn search_tiles(&self, coder: &Coder, piece: &Piece, src: &[u8], outputs: [&mut [Sink]; 2]) {
-        let tiling = Tiling::new(&piece.grid, searched_tile(piece.grid.width as usize));
-        Self { tiling, ..*self }.quantize_tiles(
-            coder,
-            piece,
-            src,
-            outputs,
-            Some(&mut [[0.0; _]; _]),
-        );
     }
 
     /// Reads each run of whole blocks twice: for its scales, and for its codes.

@@ -72,7 +72,7 @@ pub(crate) fn make<L: Simd, D: Encoding>(
 
 /// What a pass over codes looks up, and what it makes of the entries. An `index` counts the tile's
 /// values, and each call takes as many of them as a vector has bytes.
-pub(super) trait Reader {
+pub(crate) trait Reader {
     /// The size of a result.
     const BYTES: usize;
     /// It interleaves the entries once more, so it is best given them in the order for that.
@@ -90,11 +90,17 @@ pub(super) trait Reader {
         is_dealt: bool,
         dst: &mut [Sink],
     );
+
+    /// How many results were rounded, if it counts them.
+    #[inline(always)]
+    fn rounded(&self) -> u32 {
+        0
+    }
 }
 
 /// Takes all the whole vectors of `codes`, and returns how many bytes those are.
 #[inline(always)]
-pub(super) fn walk<L: Simd, R: Reader>(
+pub(crate) fn walk<L: Simd, R: Reader>(
     lanes: L,
     reading: Reading,
     reader: &mut R,
@@ -154,20 +160,6 @@ pub(crate) struct LookUp<'a> {
     pub(crate) streaming: Option<&'a Streaming>,
 }
 
-impl LookUp<'_> {
-    /// Returns how many bytes of `codes` it took, and its count.
-    #[inline(always)]
-    pub(crate) fn run<L: Simd>(
-        mut self,
-        lanes: L,
-        reading: Reading,
-        codes: &[u8],
-        dst: &mut [Sink],
-    ) -> (usize, u32) {
-        (walk(lanes, reading, &mut self, codes, dst), self.inexact.unwrap_or(0))
-    }
-}
-
 impl Reader for LookUp<'_> {
     const BYTES: usize = 2;
     const WIDENS: bool = false;
@@ -189,5 +181,10 @@ impl Reader for LookUp<'_> {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn write<L: Simd>(&self, lanes: L, _: usize, halves: Two<L>, _: bool, dst: &mut [Sink]) {
         store(lanes, dst, halves, self.streaming);
+    }
+
+    #[inline(always)]
+    fn rounded(&self) -> u32 {
+        self.inexact.unwrap_or(0)
     }
 }

@@ -3,8 +3,8 @@
 
 use core::marker::PhantomData;
 
-use super::look_up::{Reader, walk};
-use super::results::{Factors, Reading};
+use super::look_up::Reader;
+use super::results::Factors;
 use crate::arch::{Simd, Two};
 use crate::kernel::driver::slices::{Streaming, store};
 use crate::kernel::ieee::from_singles;
@@ -35,18 +35,6 @@ impl<'a, D: Encoding> Multiply<'a, D> {
             |at: usize| ((factors.values[at] >> 16) as u16).wrapping_add(factors.biases[at]);
         let unit = [0, 8].map(|shift| core::array::from_fn(|at| (entry(at) >> shift) as u8));
         Self { unit, factors, granules, streaming, target: PhantomData }
-    }
-
-    /// Takes all the whole vectors of `codes`, and returns how many bytes those are.
-    #[inline(always)]
-    pub(crate) fn run<L: Simd>(
-        mut self,
-        lanes: L,
-        reading: Reading,
-        codes: &[u8],
-        dst: &mut [Sink],
-    ) -> usize {
-        walk(lanes, reading, &mut self, codes, dst)
     }
 
     /// For bf16 they are those of the even and of the odd values, which takes no shuffle.
