@@ -76,7 +76,7 @@ impl Tuning {
                 streams_widenings: false,
                 ..Self::DEFAULT
             },
-            (b"AuthenticAMD", 25, 0x10..=0x1F | 0x60..=0x7F | 0xA0..=0xAF) => Self::zen4(l3),
+            (b"AuthenticAMD", 25, 0x10..=0x1F | 0x60..=0xAF) => Self::zen4(l3),
             // The far walk pays from memory, but only costs time in the L3 cache.
             (b"AuthenticAMD", 25, _) => {
                 Self { name: "zen3", regions: 4, prefetch_runs: 2, ..Self::zen4(l3) }

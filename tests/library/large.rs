@@ -87,6 +87,8 @@ fn the_row_follows_the_model_and_its_sizes_the_caches() {
         ("Zen 3 in a desktop", tuning_of(AMD, 25, 33, [512, 32_768]), ("zen3", 24, 24)),
         ("Zen 4", tuning_of(AMD, 25, 17, [1024, 32_768]), ("zen4", 24, 24)),
         ("Zen 4 in a laptop", tuning_of(AMD, 25, 116, [1024, 16_384]), ("zen4", 12, 12)),
+        ("Zen 4 in an MI300C", tuning_of(AMD, 25, 0x80, [1024, 32_768]), ("zen4", 24, 24)),
+        ("Zen 4 in an MI300A", tuning_of(AMD, 25, 0x9F, [1024, 32_768]), ("zen4", 24, 24)),
         ("Zen 5", tuning_of(AMD, 26, 2, [1024, 32_768]), ("zen5", 24, 24)),
         ("Zen 5 with more cache", tuning_of(AMD, 26, 68, [1024, 98_304]), ("zen5", 72, 72)),
         ("Zen 5 with hidden caches", tuning_of(AMD, 26, 2, [0; 2]), ("zen5", 24, 24)),
