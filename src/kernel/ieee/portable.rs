@@ -9,6 +9,7 @@ use super::rules::Rules;
 use crate::arch::Portable;
 use crate::kernel::counts::{RUN, count_in_runs};
 use crate::kernel::words::{SIGN, word};
+use crate::reference;
 use crate::types::dtype::Dtype;
 use crate::types::encoding::{Encoding, Foreign, map_bits, map_bits_by_order};
 use crate::types::layout::Wide;
@@ -25,7 +26,10 @@ pub(crate) fn convert_default<S: Encoding, D: Encoding>(
     dst: &mut [Sink],
     foreign: Foreign,
 ) {
-    if const { S::BYTES < 8 && D::BYTES < 8 } {
+    if const { S::DTYPE.is(Dtype::Bf16) && D::DTYPE.is(Dtype::F32) } {
+        // The reference is a shift already. A copy of its loop would differ only in its alignment.
+        return reference::convert_default::<S, D>(src, dst, foreign);
+    } else if const { S::BYTES < 8 && D::BYTES < 8 } {
         return map_bits_by_order::<S, D>(
             src,
             dst,
@@ -34,12 +38,21 @@ pub(crate) fn convert_default<S: Encoding, D: Encoding>(
             |bits| from_single::<D>(to_single::<S>(bits as u32)).into(),
         );
     }
-    // To and from f64, `as` does the work. A run that it may have got wrong is done again exactly.
-    let usable = src.len() >= FEW * S::BYTES && !(can_flush::<S, D>() && cpu_flushes());
-    for (src, dst) in src.chunks(RUN * S::BYTES).zip(dst.chunks_mut(RUN * D::BYTES)) {
-        if !(usable && by_way_of_f32::<S, D>(src, dst, foreign)) {
-            convert_general::<S, D>(src, dst, foreign, Options::DEFAULT);
+    if src.len() < FEW * S::BYTES || can_flush::<S, D>() && cpu_flushes() {
+        return reference::convert_default::<S, D>(src, dst, foreign);
+    }
+    // To and from f64, `as` does the work. Where it may have gone wrong the reference takes over for
+    // a while, and the next try is short, so that data full of NaNs is not converted twice.
+    let (count, mut done, mut tried) = ((src.len() / S::BYTES).min(dst.len() / D::BYTES), 0, FEW);
+    while done < count {
+        let (src, dst) = (&src[done * S::BYTES..], &mut dst[done * D::BYTES..]);
+        let mut len = tried.min(count - done);
+        tried = RUN;
+        if !by_way_of_f32::<S, D>(&src[..len * S::BYTES], dst, foreign) {
+            (len, tried) = ((8 * RUN).min(count - done), FEW);
+            reference::convert_default::<S, D>(&src[..len * S::BYTES], dst, foreign);
         }
+        done += len;
     }
 }
 
