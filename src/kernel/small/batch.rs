@@ -4,14 +4,14 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 
 use super::tables::Tables;
-use super::{Narrowing, Widening};
+use super::{EACH_BYTE, Narrowing, Widening};
 use crate::Bf16;
 use crate::arch::{Simd, Two};
 use crate::kernel::counts::Counts;
 use crate::kernel::driver::{Batch, Kernel, Shape};
 use crate::kernel::ieee::{from_singles, to_singles};
 use crate::kernel::rarely;
-use crate::kernel::words::{HIGH_HALF, Words};
+use crate::kernel::words::{HIGH_HALF, SIGN, Words};
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
 use crate::types::layout::Small;
@@ -60,6 +60,38 @@ pub(in crate::kernel) fn narrow_numbers<L: Simd>(
     }
     let (magnitudes, signs) = (lanes.low_bytes(magnitudes), lanes.sign_bytes(singles));
     rules.with_signs(Words::new(lanes, magnitudes), Words::new(lanes, signs)).raw
+}
+
+/// Whether any value is a NaN, or beyond the largest finite result.
+#[cfg_attr(not(unoptimised), inline(always))]
+fn any_beyond<L: Simd>(lanes: L, singles: Batch<L>, rules: &Narrowing) -> bool {
+    let mut greatest = Words::new(lanes, singles[0]) & !SIGN;
+    for &words in &singles[1..] {
+        greatest = greatest.max(Words::new(lanes, words) & !SIGN);
+    }
+    lanes.any(greatest.gt(rules.largest_single()).raw)
+}
+
+/// Rounds to nearest even, and counts in bytes. Nothing must be [beyond](any_beyond).
+#[cfg_attr(not(unoptimised), inline(always))]
+fn narrow_and_count<L: Simd>(
+    lanes: L,
+    singles: Batch<L>,
+    rules: &Narrowing,
+    counts: &mut Counts,
+) -> L::Vector {
+    let (mut magnitudes, mut changed) = (singles, singles);
+    for index in 0..singles.len() {
+        let [bits, changes] = rules.nearest_and_changed(Words::new(lanes, singles[index]));
+        (magnitudes[index], changed[index]) = (bits.raw, changes.raw);
+    }
+    let (magnitudes, changed) =
+        (Words::new(lanes, lanes.low_bytes(magnitudes)), lanes.sign_bytes(changed));
+    // Only a magnitude of zero leaves the top bit of its byte set.
+    let zeros = magnitudes.splat(0x80 * EACH_BYTE) - magnitudes;
+    counts.inexact = lanes.count_negative_bytes(changed);
+    counts.underflowed = lanes.count_negative_bytes(lanes.and(changed, zeros.raw));
+    rules.with_signs(magnitudes, Words::new(lanes, lanes.sign_bytes(singles))).raw
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -139,6 +171,13 @@ impl<L: Simd, S: Encoding> Kernel for NarrowKernel<'_, L, S> {
             return in_order::<L, S>(lanes, narrow_numbers(lanes, singles, rules));
         }
         let mut counts = Counts::default();
+        if let Some(report) = report
+            && !rarely(!rules.is_nearest || any_beyond(lanes, singles, rules))
+        {
+            let codes = narrow_and_count(lanes, singles, rules, &mut counts);
+            report.set(counts.added_to(report.get()));
+            return in_order::<L, S>(lanes, codes);
+        }
         let codes = narrow_exactly(lanes, singles, rules, &mut counts);
         if let Some(report) = report {
             report.set(counts.added_to(report.get()));

@@ -73,6 +73,22 @@ impl Narrowing {
         self.embedding.round(singles, self.embedding.single(self.infinity)).bits
     }
 
+    /// The f32 of the largest finite value.
+    #[cfg(hand_written)]
+    #[inline(always)]
+    pub(super) fn largest_single(&self) -> u32 {
+        self.embedding.single(self.largest)
+    }
+
+    /// As `nearest_magnitudes` for values within the range, and words that are negative where
+    /// rounding changed the value.
+    #[cfg(hand_written)]
+    #[cfg_attr(not(unoptimised), inline(always))]
+    pub(super) fn nearest_and_changed<L: Lanes>(&self, singles: Words<L>) -> [Words<L>; 2] {
+        let Rounded { bits, gain } = self.embedding.round(singles, !SIGN);
+        [bits, gain.min_unsigned(1) + !SIGN]
+    }
+
     /// Gives each byte of `magnitudes` the top bit of that byte of `signs`.
     #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn with_signs<L: Lanes>(&self, magnitudes: Words<L>, signs: Words<L>) -> Words<L> {
