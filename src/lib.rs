@@ -109,6 +109,31 @@ pub fn convert<S: Float, D: Float>(src: &[S], dst: &mut [D]) -> Result<(), Error
     Converter::new().convert(src, dst)
 }
 
+/// Converts a matrix and transposes it in the same pass, with the bits that [`convert`] gives.
+///
+/// `shape` is the source's rows and columns. Both slices hold one row after another. It takes about
+/// 40 KiB of stack, or 5 KiB without the feature `simd`.
+///
+/// ```
+/// use lanecast::Bf16;
+///
+/// let mut columns = [Bf16::ZERO; 6];
+/// lanecast::convert_transposed(&[1f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3], &mut columns)?;
+/// assert_eq!(columns.map(Bf16::to_f32), [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If either slice is not the size of the matrix.
+#[inline]
+pub fn convert_transposed<S: Float, D: Float>(
+    src: &[S],
+    shape: [usize; 2],
+    dst: &mut [D],
+) -> Result<(), Error> {
+    Converter::new().convert_transposed(src, shape, dst)
+}
+
 /// Converts into a new vector, which is not zeroed first.
 ///
 /// ```
@@ -308,6 +333,9 @@ pub fn encode_to<S: CastTo<D>, D>(
 /// fused. A result that is a NaN is the positive quiet one with no payload. On a CPU that is set to
 /// flush subnormals, a subnormal scale, offset, product or result is zero, as it is in that expression.
 ///
+/// Read 32-bit samples that have an offset, as in FITS, into `f64`. An `f32` rounds the sample before
+/// the offset cancels it: with an offset of 2^31, the pixels 0, 1 and 100 come out as 0, 0 and 128.
+///
 /// ```
 /// let mut sound = [0f32; 2];
 /// lanecast::decode_samples::<i16, f32>(&[0x40, 0, 0x80, 0], lanecast::Endian::Big, 1.0 / 32768.0, 0.0, &mut sound)?;
@@ -327,6 +355,34 @@ pub fn decode_samples<S: Sample, D: Arithmetic>(
     dst: &mut [D],
 ) -> Result<(), Error> {
     Converter::new().decode_samples::<S, D>(bytes, order, scale, offset, dst)
+}
+
+/// The inverse of [`decode_samples`]: writes `(x - offset) / scale` for each value as an integer of
+/// type `D`, in byte order `order`, at any alignment.
+///
+/// The expression is computed in `S`. Its result is rounded to the nearest integer with ties to even,
+/// and clamped to the range of `D`. A NaN gives 0. Every backend gives the same bits. On a CPU that is
+/// set to flush subnormals, a subnormal value, scale, offset or difference is zero.
+///
+/// ```
+/// let mut bytes = [0; 6];
+/// lanecast::encode_samples::<f32, i16>(&[0.5, 1.0, -7.0], lanecast::Endian::Big, 1.0 / 32768.0, 0.0, &mut bytes)?;
+/// assert_eq!(bytes, [0x40, 0, 0x7F, 0xFF, 0x80, 0]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If `bytes` does not hold exactly one `D` for each element of `src`.
+#[inline]
+#[doc(alias("write_i24"))]
+pub fn encode_samples<S: Arithmetic, D: Sample>(
+    src: &[S],
+    order: Endian,
+    scale: S,
+    offset: S,
+    bytes: &mut [u8],
+) -> Result<(), Error> {
+    Converter::new().encode_samples::<S, D>(src, order, scale, offset, bytes)
 }
 
 #[cfg(all(doctest, feature = "alloc"))]

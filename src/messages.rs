@@ -92,6 +92,9 @@ impl fmt::Display for Error {
             ErrorKind::UnknownRounding => unknown::<Rounding>(f, "rounding"),
             ErrorKind::UnknownNanPolicy => unknown::<NanPolicy>(f, "NaN policy"),
             ErrorKind::UnknownScaleRule => unknown::<ScaleRule>(f, "scale rule"),
+            ErrorKind::OverlappingRows { stride, row } => {
+                write!(f, "the destination's rows have {row} values but start only {stride} apart")
+            }
         }
     }
 }

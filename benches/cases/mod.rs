@@ -3,6 +3,7 @@
 mod blocks;
 mod data;
 mod samples;
+mod transposing;
 
 use std::hint::black_box;
 use std::ops::{Add, Div, Mul, Sub};
@@ -296,7 +297,7 @@ pub(crate) fn all() -> Vec<Case> {
         arithmetic("arithmetic, a * b", Bf16::mul, bf16::mul),
         arithmetic("arithmetic, a / b", Bf16::div, bf16::div),
     ]);
-    cases.extend(blocks::all().chain(samples::all()));
+    cases.extend(blocks::all().chain(samples::all()).chain(transposing::all()));
     cases
 }
 

@@ -1,4 +1,4 @@
-//! Big-endian integers to scaled f32, beside `byteorder` and a plain loop.
+//! Between big-endian integers and scaled f32, beside `byteorder` and a plain loop.
 
 use std::cell::RefCell;
 use std::hint::black_box;
@@ -29,6 +29,32 @@ where
     case
 }
 
+/// `write` gets an integer that is within the range of `N` bytes.
+fn encoding<D: Sample, const N: usize>(
+    operation: &'static str,
+    values: usize,
+    write: impl Fn(&mut [u8], i32) + 'static,
+) -> Case
+where
+    [u8; N]: bytemuck::Pod,
+{
+    let (scale, offset, limit) = (black_box(1e-5), black_box(0.001), (1 << (8 * N - 1)) as f32);
+    let mut case = Case::new::<f32, [u8; N]>(operation, values, Data::Weights, weights);
+    case.add_backends(move |converter, src, dst: &mut [[u8; N]]| {
+        let bytes = dst.as_flattened_mut();
+        converter.encode_samples::<f32, D>(src, Endian::Big, scale, offset, bytes).unwrap();
+    });
+    case.add("byteorder", move |src: &mut [f32], dst: &mut [[u8; N]]| {
+        for (x, bytes) in src.iter().zip(dst) {
+            write(
+                bytes,
+                ((x - offset) / scale).round_ties_even().clamp(-limit, limit - 1.0) as i32,
+            );
+        }
+    });
+    case
+}
+
 pub(super) fn all() -> impl Iterator<Item = Case> {
     [L1, L2, HUGE / 4].into_iter().flat_map(|values| {
         let integers = RefCell::new(Vec::new());
@@ -46,6 +72,10 @@ pub(super) fn all() -> impl Iterator<Item = Case> {
                 let integers = bytes.chunks_exact(3).map(BigEndian::read_i24);
                 dst.iter_mut().zip(integers).for_each(|(to, x)| *to = x as f32 * scale + offset);
             }),
+            encoding::<i16, 2>("samples, to i16", values, |bytes, x| {
+                BigEndian::write_i16(bytes, x as i16)
+            }),
+            encoding::<I24, 3>("samples, to 24 bits", values, BigEndian::write_i24),
         ]
     })
 }

@@ -85,8 +85,12 @@ unsafe impl Simd for Neon {
         fn min_bytes(self, a: V, b: V) -> V = cast(vminq_u8(cast(a), cast(b)));
         fn any_negative_byte(self, bytes: V) -> bool =
             cast::<_, [u64; 2]>(vpmaxq_u8(cast(bytes), cast(bytes)))[0] & 0x8080_8080_8080_8080 != 0;
-        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
-            cast([vzip1q_u8(cast(low), cast(high)), vzip2q_u8(cast(low), cast(high))]);
+        fn interleave(self, a: V, b: V, bytes: usize) -> [V; 2] = match bytes {
+            1 => cast([vzip1q_u8(cast(a), cast(b)), vzip2q_u8(cast(a), cast(b))]),
+            2 => cast([vzip1q_u16(cast(a), cast(b)), vzip2q_u16(cast(a), cast(b))]),
+            4 => cast([vzip1q_u32(cast(a), cast(b)), vzip2q_u32(cast(a), cast(b))]),
+            _ => cast([vzip1q_u64(cast(a), cast(b)), vzip2q_u64(cast(a), cast(b))]),
+        };
         fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V =
             cast(vuzp1q_u8(cast(self.split_halves([a, b])[1]), cast(self.split_halves([c, d])[1])));
         fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V =

@@ -121,8 +121,13 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn before_interleaving(self, bytes: Self::Vector, _width: usize) -> Self::Vector {
         bytes
     }
+    /// Elements of 1, 2, 4 or 8 `bytes` from `a` and from `b` in turn.
+    fn interleave(self, a: Self::Vector, b: Self::Vector, bytes: usize) -> Two<Self>;
     /// 16-bit elements from their low and their high bytes.
-    fn interleave_bytes(self, low: Self::Vector, high: Self::Vector) -> Two<Self>;
+    #[inline(always)]
+    fn interleave_bytes(self, low: Self::Vector, high: Self::Vector) -> Two<Self> {
+        self.interleave(low, high, 1)
+    }
     /// As `spread_halves`, within each 128 bits.
     #[inline(always)]
     fn interleave_with_zeros(self, halves: Self::Vector) -> Two<Self> {

@@ -9,6 +9,7 @@ mod io;
 mod parallel;
 mod samples;
 mod swap;
+mod transpose;
 mod uninit;
 
 use crate::dispatch::backend::Backend;

@@ -7,6 +7,7 @@ pub(crate) mod routes;
 pub(crate) mod samples;
 mod small;
 mod swap;
+pub(crate) mod transpose;
 
 #[cfg(hand_written)]
 use crate::arch::{Bf16Instruction, Simd};
@@ -44,7 +45,7 @@ trait Operation: Sized {
 /// `#[inline(always)]`.
 struct SafeLoop<'a, F>(&'a [u8], &'a mut [Sink], F);
 
-impl<F: FnOnce(&[u8], &mut [Sink])> Operation for SafeLoop<'_, F> {
+impl<F: Fn(&[u8], &mut [Sink])> Operation for SafeLoop<'_, F> {
     type Output = ();
 
     #[inline(never)]

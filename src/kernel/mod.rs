@@ -11,6 +11,7 @@ mod embedding;
 pub(crate) mod ieee;
 pub(crate) mod small;
 pub(crate) mod swap;
+pub(crate) mod transpose;
 mod words;
 
 /// Tells the compiler to move the code that calls it out of the loop's way.

@@ -25,6 +25,7 @@ use crate::types::encoding::{
 };
 use crate::types::options::Options;
 use crate::types::report::Report;
+use crate::types::transposition::Transposition;
 use crate::types::view::{self, Sink};
 
 /// A result, and the counters of a [`Report`] that it adds to.
@@ -131,4 +132,16 @@ pub(crate) fn swap<U: Unsigned>(src: &[u8], dst: &mut [Sink]) {
 #[cfg_attr(not(vector), inline(always))]
 pub(crate) fn swap_in_place<U: Unsigned>(data: &mut [u8]) {
     view::map_in_place(data, |element: U| element.swapped_if(true));
+}
+
+/// For values of the size of `T`. The slices hold the matrix.
+#[inline(always)]
+pub(crate) fn transpose<T>(src: &[u8], dst: &mut [Sink], matrix: &Transposition) {
+    let (width, [src_pitch, dst_pitch]) = (size_of::<T>(), matrix.pitches);
+    for column in 0..matrix.columns {
+        let places = dst[column * dst_pitch..][..matrix.rows * width].chunks_exact_mut(width);
+        for (row, place) in places.enumerate() {
+            Sink::copy(&src[row * src_pitch + column * width..][..width], place);
+        }
+    }
 }

@@ -136,6 +136,13 @@ pub enum ErrorKind {
     UnknownNanPolicy,
     /// No rule for scales has this name.
     UnknownScaleRule,
+    /// The rows of a destination would overlap.
+    OverlappingRows {
+        /// Values from the start of one row to that of the next.
+        stride: usize,
+        /// Values in a row.
+        row: usize,
+    },
 }
 
 impl Error {

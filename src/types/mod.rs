@@ -14,4 +14,5 @@ pub(crate) mod report;
 pub(crate) mod request;
 pub(crate) mod sample;
 pub(crate) mod tile;
+pub(crate) mod transposition;
 pub(crate) mod view;

@@ -1,13 +1,14 @@
 //! Integer samples, and the floats that they are scaled in.
 #![expect(private_bounds, reason = "private supertraits seal these traits and hide their members")]
 
-use core::ops::{Add, Mul};
+use core::ops::{Add, Div, Mul, Sub};
 
 use super::element::Float;
 use super::view::{self, Sink};
 
-/// The integers that [`decode_samples`](crate::decode_samples) reads: `i8`, `u8`, `i16`, `u16`,
-/// [`I24`], `i32` and `u32`. Sealed.
+/// The integers that [`decode_samples`](crate::decode_samples) reads and
+/// [`encode_samples`](crate::encode_samples) writes: `i8`, `u8`, `i16`, `u16`, [`I24`], `i32` and `u32`.
+/// Sealed.
 ///
 /// ```
 /// fn first<S: lanecast::Sample>(bytes: &[u8]) -> Result<f64, lanecast::Error> {
@@ -19,7 +20,7 @@ use super::view::{self, Sink};
 /// ```
 pub trait Sample: 'static + Stored {}
 
-/// The floats that [`decode_samples`](crate::decode_samples) computes in: `f32` and `f64`. Sealed.
+/// The floats that [samples](Sample) are scaled in: `f32` and `f64`. Sealed.
 ///
 /// ```
 /// fn gain<D: lanecast::Arithmetic>(bytes: &[u8], by: D, zero: D, dst: &mut [D]) {
@@ -31,8 +32,7 @@ pub trait Sample: 'static + Stored {}
 /// ```
 pub trait Arithmetic: Float + Primitive {}
 
-/// Names the signed sample of three bytes, for [`decode_samples`](crate::decode_samples). It has no
-/// values.
+/// Names the signed [`Sample`] of three bytes. It has no values.
 ///
 /// ```
 /// let mut value = [0f32];
@@ -67,11 +67,23 @@ pub(crate) trait Stored {
         dst: &mut [Sink],
         change: impl Fn(D) -> D,
     );
+
+    /// Writes the sample that is nearest to `change` of each `S`.
+    fn map_to_samples<S: Arithmetic>(
+        src: &[u8],
+        big_endian: bool,
+        dst: &mut [Sink],
+        change: impl Fn(S) -> S,
+    );
 }
 
-pub(crate) trait Primitive: Add<Output = Self> + Mul<Output = Self> + Sized {
+pub(crate) trait Primitive:
+    Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Sized
+{
     fn nearest_to_i32(integer: i32) -> Self;
     fn nearest_to_u32(integer: u32) -> Self;
+    /// The low bits of the nearest integer within the limits, with ties to even. A NaN gives 0.
+    fn nearest_integer(self, least: i64, greatest: i64) -> u32;
 }
 
 macro_rules! samples {
@@ -84,6 +96,14 @@ macro_rules! samples {
             fn map_samples<D: Arithmetic>(src: &[u8], big_endian: bool, _: bool, dst: &mut [Sink], change: impl Fn(D) -> D) {
                 let native = |stored| if big_endian { Self::from_be(stored) } else { Self::from_le(stored) };
                 view::map(src, dst, |stored| change(D::$nearest(native(stored).into())));
+            }
+
+            #[inline(always)]
+            fn map_to_samples<S: Arithmetic>(src: &[u8], big_endian: bool, dst: &mut [Sink], change: impl Fn(S) -> S) {
+                view::map(src, dst, #[inline(always)] |value| {
+                    let sample = change(value).nearest_integer(Self::MIN.into(), Self::MAX.into()) as Self;
+                    if big_endian { sample.to_be() } else { sample.to_le() }
+                });
             }
         }
         impl Sample for $type {}
@@ -153,23 +173,87 @@ impl Stored for I24 {
         let rest = dst.get_mut(done * size_of::<D>()..).unwrap_or_default();
         view::map(src.get(3 * done..).unwrap_or_default(), rest, |bytes| from_bytes(widen(bytes)));
     }
+
+    /// The compiler vectorises the arithmetic only in a loop of its own.
+    #[inline(always)]
+    fn map_to_samples<S: Arithmetic>(
+        src: &[u8],
+        big_endian: bool,
+        dst: &mut [Sink],
+        change: impl Fn(S) -> S,
+    ) {
+        const RUN: usize = 128;
+        let mut words = [0u32; RUN];
+        for (src, dst) in src.chunks(RUN * size_of::<S>()).zip(dst.chunks_mut(RUN * 3)) {
+            view::map(
+                src,
+                Sink::of(&mut words),
+                #[inline(always)]
+                |value| {
+                    let sample = change(value).nearest_integer(-(1 << 23), (1 << 23) - 1);
+                    if big_endian { (sample << 8).to_be() } else { sample.to_le() }
+                },
+            );
+            view::map(view::slice_as(&words), dst, |[a, b, c, _]: [u8; 4]| [a, b, c]);
+        }
+    }
 }
 impl Sample for I24 {}
 
-macro_rules! primitives {
-    ($($type:ident)*) => {$(
-        impl Primitive for $type {
-            #[inline(always)]
-            fn nearest_to_i32(integer: i32) -> Self {
-                integer as Self
-            }
-
-            #[inline(always)]
-            fn nearest_to_u32(integer: u32) -> Self {
-                integer as Self
-            }
-        }
-        impl Arithmetic for $type {}
-    )*};
+/// `f32::clamp` would keep a NaN, and can panic.
+#[inline(always)]
+fn clamp_or_zero<F: PartialOrd + Default + Copy>(value: F, least: F, greatest: F) -> F {
+    let value = if value.partial_cmp(&value).is_none() { F::default() } else { value };
+    let value = if value > least { value } else { least };
+    if value < greatest { value } else { greatest }
 }
-primitives!(f32 f64);
+
+// Both types round by adding a number whose last bit weighs 1, which leaves the integer in the low
+// bits of the sum. That vectorises on every CPU, and needs no `std`.
+
+impl Primitive for f32 {
+    #[inline(always)]
+    fn nearest_to_i32(integer: i32) -> Self {
+        integer as Self
+    }
+
+    #[inline(always)]
+    fn nearest_to_u32(integer: u32) -> Self {
+        integer as Self
+    }
+
+    #[inline(always)]
+    fn nearest_integer(self, least: i64, greatest: i64) -> u32 {
+        const WHOLE: f32 = (1 << 23) as f32;
+        if greatest >= 1 << 23 {
+            // Such limits are not exact as f32.
+            return f64::from(self).nearest_integer(least, greatest);
+        }
+        let value = clamp_or_zero(self, least as f32, greatest as f32);
+        if greatest < 1 << 22 {
+            return (value + 1.5 * WHOLE).to_bits().wrapping_sub((1.5 * WHOLE).to_bits());
+        }
+        let magnitude = (value.abs() + WHOLE).to_bits().wrapping_sub(WHOLE.to_bits());
+        if value.is_sign_negative() { magnitude.wrapping_neg() } else { magnitude }
+    }
+}
+impl Arithmetic for f32 {}
+
+impl Primitive for f64 {
+    #[inline(always)]
+    fn nearest_to_i32(integer: i32) -> Self {
+        integer.into()
+    }
+
+    #[inline(always)]
+    fn nearest_to_u32(integer: u32) -> Self {
+        integer.into()
+    }
+
+    #[inline(always)]
+    fn nearest_integer(self, least: i64, greatest: i64) -> u32 {
+        const WHOLE: f64 = (1u64 << 52) as f64;
+        (clamp_or_zero(self, least as f64, greatest as f64) + 1.5 * WHOLE).to_bits() as u32
+    }
+}
+impl Arithmetic for f64 {}

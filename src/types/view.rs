@@ -14,8 +14,8 @@ pub(crate) unsafe trait Bytes: Copy {}
 #[repr(transparent)]
 pub(crate) struct Sink(MaybeUninit<u8>);
 
-/// `u8` or `MaybeUninit<u8>`: a byte of a destination that is written whole and never read. After a
-/// call has succeeded, all of its destination is initialised. Sealed.
+/// `u8` or `MaybeUninit<u8>`: a byte of a destination that is never read. After a call has
+/// succeeded, all of its destination is initialised, except for gaps that strides leave. Sealed.
 ///
 /// ```
 /// let mut swapped = [core::mem::MaybeUninit::uninit(); 2];

@@ -95,5 +95,16 @@ fn streams_and_samples_do_not_allocate() {
     lanecast::decode_from::<F16, f32>(&*bytes, Endian::Big, &mut values).unwrap();
     lanecast::encode_to::<f32, F16>(&values, Endian::Big, &mut *bytes).unwrap();
     lanecast::decode_samples::<i16, f32>(&bytes, Endian::Big, 1.0, 0.0, &mut values).unwrap();
+    lanecast::encode_samples::<f32, i16>(&values, Endian::Big, 1.0, 0.0, &mut bytes).unwrap();
     assert_eq!(ALLOCATIONS.get(), before);
+}
+
+#[test]
+fn transposing_does_not_allocate() {
+    for pair in crate::transposed::each_width() {
+        let case = crate::transposed::Case::plain(pair, [150, 200]);
+        let (mut src, mut dst, before) = (case.src.clone(), case.want.clone(), ALLOCATIONS.get());
+        case.check_in(lanecast::Converter::new(), &mut src, &mut dst);
+        assert_eq!(ALLOCATIONS.get(), before, "{pair:?}");
+    }
 }

@@ -34,3 +34,4 @@ mod stack;
 mod streams;
 mod support;
 mod text;
+mod transposed;

@@ -6,6 +6,7 @@ use lanecast::{Backend, Converter, Element, Endian};
 use crate::support::calls::{Call, Expected, FOREIGN, Pair};
 use crate::support::tensor::{Tensor, every_code};
 use crate::support::{Options, blocks, inputs, sampling_step};
+use crate::transposed::{Case, each_width};
 
 const CANARY: u8 = 0x5A;
 /// A multiple of every common page size.
@@ -151,6 +152,28 @@ fn pieces_in_any_encoding() {
                     c.with(place, scales, |scales| {
                         tensor.check_in((call, &piece), &converters, [values, codes, scales], run)
                     });
+                });
+            });
+        }
+    }
+}
+
+#[test]
+fn transposed_matrices() {
+    let (mut source, mut target) = (Guarded::new(), Guarded::new());
+    let sides = [1, 2, 3, 4, 7, 8, 15, 16, 17, 32, 45, 77];
+    let shapes = sides.into_iter().flat_map(|rows| sides.map(|columns| [rows, columns]));
+    for (shape, pair) in shapes
+        .flat_map(|shape| each_width().map(move |pair| (shape, pair)))
+        .step_by(sampling_step())
+    {
+        let case = Case::plain(pair, shape);
+        for place in [Place::BeforeGuard, Place::AfterGuard { offset: shape[0] % 2 }] {
+            source.with(place, case.src.len(), |src| {
+                target.with(place, case.want.len(), |dst| {
+                    for backend in Backend::available() {
+                        case.check_in(Converter::new().with_backend(backend), src, dst);
+                    }
                 });
             });
         }

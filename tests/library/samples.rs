@@ -1,6 +1,8 @@
-//! `decode_samples`, against the expression that defines it.
+//! `decode_samples` and `encode_samples`, against the expressions that define them.
 
 use lanecast::{Backend, Converter, Endian, ErrorKind, I24, Sample};
+
+use crate::support::sampling_step;
 
 fn integer(bytes: &[u8], order: Endian, signed: bool) -> i64 {
     let mut bytes = bytes.to_vec();
@@ -41,6 +43,54 @@ macro_rules! checker {
 checker!(check_f32, f32, 0x7FC0_0000);
 checker!(check_f64, f64, 0x7FF8 << 48);
 
+macro_rules! encoding_checker {
+    ($name:ident, $float:ident) => {
+        fn $name<D: Sample>(
+            converter: Converter,
+            values: &[f64],
+            (width, signed): (usize, bool),
+            [scale, offset]: [f64; 2],
+        ) {
+            let (scale, offset) = (scale as $float, offset as $float);
+            let values =
+                Vec::from_iter(values.iter().map(|&value| value as $float * scale + offset));
+            let least = if signed { -1i64 << (8 * width - 1) } else { 0 };
+            for order in [Endian::Big, Endian::Little] {
+                let mut padded = vec![7; values.len() * width + 2];
+                let bytes = &mut padded[1..][..values.len() * width];
+                converter
+                    .encode_samples::<$float, D>(&values, order, scale, offset, bytes)
+                    .unwrap();
+                for (value, got) in values.iter().zip(bytes.chunks(width)) {
+                    // `as` saturates, and makes 0 of a NaN.
+                    let want = ((value - offset) / scale).round_ties_even() as i64;
+                    assert_eq!(
+                        integer(got, order, signed),
+                        want.clamp(least, least + (1 << (8 * width)) - 1),
+                        "({value} − {offset}) ÷ {scale} to {width} bytes, {order:?}, {converter:?}"
+                    );
+                }
+                assert_eq!([padded[0], padded[padded.len() - 1]], [7; 2]);
+            }
+        }
+    };
+}
+encoding_checker!(check_from_f32, f32);
+encoding_checker!(check_from_f64, f64);
+
+/// Ties and their neighbours around every power of two, which includes the limits of each type.
+fn awkward_value(random: &mut fastrand::Rng) -> f64 {
+    let power = 2f64.powi(random.i32(-2..35));
+    let magnitude = match random.u8(..8) {
+        0 => [0.0, f64::NAN, f64::INFINITY, 1e300, 1e-40, 0.49999997][random.usize(..6)],
+        1 => power * random.f64(),
+        2 => (power * random.f64()).floor() + 0.5,
+        3 => power * (1.0 + f64::from(random.i8(-2..3)) * f64::from(f32::EPSILON) / 2.0),
+        _ => power + f64::from(random.i8(-7..8)) / 4.0,
+    };
+    if random.bool() { -magnitude } else { magnitude }
+}
+
 pub(crate) fn check_every_type(converter: Converter, count: usize, parameters: [f64; 2]) {
     fn check<S: Sample>(
         converter: Converter,
@@ -53,6 +103,9 @@ pub(crate) fn check_every_type(converter: Converter, count: usize, parameters: [
         let bytes = Vec::from_iter((0..=count * kind.0).map(byte));
         check_f32::<S>(converter, &bytes[1..], kind, parameters);
         check_f64::<S>(converter, &bytes[1..], kind, parameters);
+        let values = Vec::from_iter((0..count).map(|_| awkward_value(&mut random)));
+        check_from_f32::<S>(converter, &values, kind, parameters);
+        check_from_f64::<S>(converter, &values, kind, parameters);
     }
     check::<i8>(converter, count, (1, true), parameters);
     check::<u8>(converter, count, (1, false), parameters);
@@ -73,6 +126,15 @@ fn every_length_has_the_bits_of_the_expression() {
     for count in (0..70).chain([255, 256, 257, 1027]) {
         converters().for_each(|converter| check_every_type(converter, count, [0.1, -1.0 / 3.0]));
     }
+}
+
+#[test]
+fn ties_go_to_even_and_the_limits_are_reached() {
+    converters()
+        .for_each(|converter| check_every_type(converter, 20_000 / sampling_step(), [1.0, 0.0]));
+    let (values, mut bytes) = ([2_147_483_648.0, f32::MIN, 2.5, 3.5, f32::NAN], [0; 20]);
+    lanecast::encode_samples::<f32, i32>(&values, Endian::Big, 1.0, 0.0, &mut bytes).unwrap();
+    assert_eq!(bytes, [i32::MAX, i32::MIN, 2, 4, 0].map(i32::to_be_bytes).as_flattened());
 }
 
 #[test]
@@ -106,6 +168,10 @@ fn threads_change_nothing() {
     pool.install(|| {
         check_f32::<I24>(Converter::new().with_parallel(true), &bytes, (3, true), [0.1, 2.0])
     });
+    let values = Vec::from_iter((0..1_000_003).map(f64::from));
+    pool.install(|| {
+        check_from_f32::<I24>(Converter::new().with_parallel(true), &values, (3, true), [0.1, 2.0])
+    });
 }
 
 #[test]
@@ -116,5 +182,16 @@ fn a_wrong_length_writes_nothing() {
     assert_eq!(
         (error.kind(), dst),
         (ErrorKind::ByteCountMismatch { expected: 6, actual: 8 }, [7.0; 2])
+    );
+}
+
+#[test]
+fn a_wrong_length_encodes_nothing() {
+    let mut bytes = [7; 8];
+    let refusal =
+        lanecast::encode_samples::<f32, I24>(&[0.0; 2], Endian::Big, 1.0, 0.0, &mut bytes);
+    assert_eq!(
+        (refusal.unwrap_err().kind(), bytes),
+        (ErrorKind::ByteCountMismatch { expected: 6, actual: 8 }, [7; 8])
     );
 }

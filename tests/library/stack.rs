@@ -21,6 +21,12 @@ fn check_blocks() {
     }
 }
 
+fn check_transposing() {
+    for pair in Pair::all() {
+        crate::transposed::Case::plain(pair, [70, 140]).check();
+    }
+}
+
 #[test]
 fn every_call_fits_a_small_stack() {
     let work = || {
@@ -52,7 +58,7 @@ fn every_call_fits_a_small_stack() {
             }
         }
     };
-    for work in [work, check_blocks] {
+    for work in [work, check_blocks, check_transposing] {
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).unwrap().join().unwrap();
     }
 }

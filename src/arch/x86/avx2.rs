@@ -126,8 +126,12 @@ unsafe impl Simd for Avx2 {
         fn count_negative_bytes(self, bytes: V) -> u32 = self.avx2._mm256_movemask_epi8(bytes).count_ones();
         fn min_bytes(self, a: V, b: V) -> V = self.avx2._mm256_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = self.avx2._mm256_movemask_epi8(bytes) != 0;
-        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
-            [self.avx2._mm256_unpacklo_epi8(low, high), self.avx2._mm256_unpackhi_epi8(low, high)];
+        fn interleave(self, a: V, b: V, bytes: usize) -> [V; 2] = match bytes {
+            1 => [self.avx2._mm256_unpacklo_epi8(a, b), self.avx2._mm256_unpackhi_epi8(a, b)],
+            2 => [self.avx2._mm256_unpacklo_epi16(a, b), self.avx2._mm256_unpackhi_epi16(a, b)],
+            4 => [self.avx2._mm256_unpacklo_epi32(a, b), self.avx2._mm256_unpackhi_epi32(a, b)],
+            _ => [self.avx2._mm256_unpacklo_epi64(a, b), self.avx2._mm256_unpackhi_epi64(a, b)],
+        };
         fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
             let byte = self.opaque(self.splat(0xFF));
             let first = self.avx2._mm256_packs_epi32(self.and(a, byte), self.and(b, byte));

@@ -169,8 +169,12 @@ unsafe impl Simd for Avx512 {
         fn count_negative_bytes(self, bytes: V) -> u32 = _mm512_movepi8_mask(bytes).count_ones();
         fn min_bytes(self, a: V, b: V) -> V = _mm512_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = _mm512_movepi8_mask(bytes) != 0;
-        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
-            [_mm512_unpacklo_epi8(low, high), _mm512_unpackhi_epi8(low, high)];
+        fn interleave(self, a: V, b: V, bytes: usize) -> [V; 2] = match bytes {
+            1 => [_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)],
+            2 => [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)],
+            4 => [_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b)],
+            _ => [_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b)],
+        };
         fn interleave_with_zeros(self, halves: V) -> [V; 2] =
             [_mm512_unpacklo_epi16(self.splat(0), halves), _mm512_unpackhi_epi16(self.splat(0), halves)];
         fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V = {

@@ -114,8 +114,12 @@ unsafe impl Simd for Sse4 {
         fn count_negative_bytes(self, bytes: V) -> u32 = self.sse2._mm_movemask_epi8(bytes).count_ones();
         fn min_bytes(self, a: V, b: V) -> V = self.sse2._mm_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = self.sse2._mm_movemask_epi8(bytes) != 0;
-        fn interleave_bytes(self, low: V, high: V) -> [V; 2] =
-            [self.sse2._mm_unpacklo_epi8(low, high), self.sse2._mm_unpackhi_epi8(low, high)];
+        fn interleave(self, a: V, b: V, bytes: usize) -> [V; 2] = match bytes {
+            1 => [self.sse2._mm_unpacklo_epi8(a, b), self.sse2._mm_unpackhi_epi8(a, b)],
+            2 => [self.sse2._mm_unpacklo_epi16(a, b), self.sse2._mm_unpackhi_epi16(a, b)],
+            4 => [self.sse2._mm_unpacklo_epi32(a, b), self.sse2._mm_unpackhi_epi32(a, b)],
+            _ => [self.sse2._mm_unpacklo_epi64(a, b), self.sse2._mm_unpackhi_epi64(a, b)],
+        };
         fn low_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
             let byte = self.opaque(self.splat(0xFF));
             let first = self.sse2._mm_packs_epi32(self.and(a, byte), self.and(b, byte));

@@ -18,7 +18,7 @@ pub(crate) struct Dequantizer<'a> {
     pub(super) encoding: BlockEncoding,
     whole: Piece,
     pub(super) to: Format,
-    converter: Converter,
+    pub(super) converter: Converter,
     has_infinite_global_scale: bool,
     /// The bytes of a piece's codes, and of its scales.
     stored: [Vec<u8>; 2],

@@ -5,9 +5,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
-#[cfg(x86_simd)]
-use multiversion::multiversion;
+use anyhow::Result;
 
 use super::dequantize::{Dequantizer, Visit};
 use super::len;
@@ -15,7 +13,6 @@ use crate::Piece;
 use crate::cli::input::Inputs;
 use crate::cli::quantised::Weight;
 use crate::cli::tensor::ByteRange;
-use crate::types::view::{Bytes, slice_as, slice_as_mut};
 
 /// The values in a block.
 const WIDTH: usize = 32;
@@ -31,28 +28,14 @@ pub(crate) fn comes_in_order(weight: &Weight<'_>) -> bool {
     weight.transposed.is_none_or(|[rows, _]| rows <= TILE_ROWS)
 }
 
-/// Each matrix has `rows` rows of `blocks` blocks.
-pub(super) fn visit_all(
-    dequantizer: &mut Dequantizer<'_>,
-    shape: [u64; 2],
-    inputs: &mut Inputs,
-    visit: Visit<'_>,
-) -> Result<()> {
-    match dequantizer.to.dtype().size() {
-        2 => visit_as::<u16>(dequantizer, shape, inputs, visit),
-        4 => visit_as::<u32>(dequantizer, shape, inputs, visit),
-        _ => bail!("values of {} cannot be transposed", dequantizer.to.dtype()),
-    }
-}
-
 /// Consecutive parts of `range`, each of `len` but the last.
 fn cut(range: Range<u64>, len: u64) -> impl Iterator<Item = Range<u64>> {
     let parts = 0..(range.end - range.start).div_ceil(len);
     parts.map(move |part| range.start + part * len).map(move |at| at..range.end.min(at + len))
 }
 
-/// `T` is as large as a value.
-fn visit_as<T: Bytes + Default>(
+/// Each matrix has `rows` rows of `blocks` blocks.
+pub(super) fn visit_all(
     dequantizer: &mut Dequantizer<'_>,
     [rows, blocks]: [u64; 2],
     inputs: &mut Inputs,
@@ -63,7 +46,7 @@ fn visit_as<T: Bytes + Default>(
     if count == 0 {
         return Ok(());
     }
-    let (mut tile, mut strip) = (Tile::<T>::default(), Vec::new());
+    let (mut tile, mut strip) = (Tile::default(), Vec::new());
     for matrix in cut(0..count, rows * blocks) {
         for columns in cut(0..blocks, TILE_BLOCKS / rows.min(TILE_ROWS)) {
             for part in cut(0..rows, TILE_ROWS) {
@@ -78,8 +61,8 @@ fn visit_as<T: Bytes + Default>(
                         &mut strip,
                     )?;
                     let start = (matrix.start + column * rows) * WIDTH as u64 + part.start;
-                    for (row, values) in (0..).zip(strip.chunks(len(&part))) {
-                        visit(start + row * rows, slice_as(values))?;
+                    for (row, values) in (0..).zip(strip.chunks(strip.len() / WIDTH)) {
+                        visit(start + row * rows, values)?;
                     }
                 }
             }
@@ -125,60 +108,39 @@ impl Place {
 }
 
 #[derive(Default)]
-struct Tile<T> {
+struct Tile {
     codes: Vec<[u8; WIDTH / 2]>,
     scales: Vec<[u8; 1]>,
-    batch: Vec<[T; WIDTH]>,
+    batch: Vec<u8>,
 }
 
-impl<T: Bytes + Default> Tile<T> {
+impl Tile {
     fn transpose_strip(
         &mut self,
         dequantizer: &mut Dequantizer<'_>,
         blocks: Range<usize>,
-        strip: &mut Vec<T>,
+        strip: &mut Vec<u8>,
     ) -> Result<()> {
-        strip.resize(WIDTH * blocks.len(), T::default());
+        let (to, size) = (dequantizer.to, dequantizer.to.dtype().size());
+        strip.resize(WIDTH * blocks.len() * size, 0);
         let batches =
             self.codes[blocks.clone()].chunks(BATCH).zip(self.scales[blocks.clone()].chunks(BATCH));
         for (first, (codes, scales)) in (0..).step_by(BATCH).zip(batches) {
-            self.batch.resize(codes.len(), [T::default(); WIDTH]);
+            self.batch.resize(codes.len() * WIDTH * size, 0);
             let piece = Piece::new(dequantizer.encoding, &[codes.len() as u64, WIDTH as u64])?;
             let stored = [codes.as_flattened(), scales.as_flattened()];
-            dequantizer.dequantize(&piece, stored, slice_as_mut(&mut self.batch))?;
-            transpose(&self.batch, &mut strip[first..], blocks.len());
+            dequantizer.dequantize(&piece, stored, &mut self.batch)?;
+            let (dst, shape, strides) =
+                (&mut strip[first * size..], [codes.len(), WIDTH], [WIDTH, blocks.len()]);
+            dequantizer.converter.convert_bytes_transposed(
+                &self.batch,
+                to,
+                dst,
+                to,
+                shape,
+                strides,
+            )?;
         }
         Ok(())
-    }
-}
-
-/// The rows of `dst` start `stride` apart. Sixteen values of each are written at a time.
-#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
-fn transpose<T: Copy + Default>(src: &[[T; WIDTH]], dst: &mut [T], stride: usize) {
-    const LINE: usize = 16;
-    let (groups, rest) = src.as_chunks::<LINE>();
-    let (mut lines, mut between) = ([T::default(); LINE * WIDTH], [T::default(); LINE * WIDTH]);
-    for (first, group) in (0..).step_by(LINE).zip(groups) {
-        // Each pass moves the top bit of a value's index to the bottom, and vectorises.
-        interleave_halves(group.as_flattened(), &mut between);
-        interleave_halves(&between, &mut lines);
-        interleave_halves(&lines, &mut between);
-        interleave_halves(&between, &mut lines);
-        for (column, line) in lines.chunks_exact(LINE).enumerate() {
-            dst[column * stride + first..][..LINE].copy_from_slice(line);
-        }
-    }
-    for (row, values) in (groups.len() * LINE..).zip(rest) {
-        for (column, &value) in values.iter().enumerate() {
-            dst[column * stride + row] = value;
-        }
-    }
-}
-
-#[inline(always)]
-fn interleave_halves<T: Copy>(src: &[T], dst: &mut [T]) {
-    let (front, back) = src.split_at(src.len() / 2);
-    for (pair, (&a, &b)) in dst.as_chunks_mut().0.iter_mut().zip(front.iter().zip(back)) {
-        *pair = [a, b];
     }
 }

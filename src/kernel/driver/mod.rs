@@ -7,6 +7,7 @@ mod loops;
 mod shape;
 pub(crate) mod slices;
 mod split;
+pub(crate) mod squares;
 
 use crate::arch::{Lanes, Simd};
 use crate::tuning::Tuning;

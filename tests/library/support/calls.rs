@@ -72,6 +72,7 @@ pub(crate) struct Pair {
     pub(crate) to: Dtype,
     pub(crate) convert_one: fn(Converter, u64) -> u64,
     run: Run,
+    pub(crate) transpose: fn(Converter, &mut [u8], [usize; 2], &mut [u8]),
 }
 
 impl fmt::Debug for Pair {
@@ -108,7 +109,10 @@ impl Pair {
     pub(crate) fn of<S: Bits, D: Bits>() -> Self {
         let convert_one =
             |converter: Converter, bits| converter.convert_one::<S, D>(S::of(bits)).bits();
-        Self { from: S::DTYPE, to: D::DTYPE, convert_one, run: run::<S, D> }
+        let transpose = |converter: Converter, src: &mut [u8], shape, dst: &mut [u8]| {
+            converter.convert_transposed::<S, D>(typed(src), shape, typed(dst)).unwrap()
+        };
+        Self { from: S::DTYPE, to: D::DTYPE, convert_one, run: run::<S, D>, transpose }
     }
 
     pub(crate) fn calls(self) -> impl Iterator<Item = Call> {
