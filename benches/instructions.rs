@@ -67,7 +67,7 @@ fn encode_big(converter: Converter, src: &[f32], dst: &mut [Bf16]) {
     converter.encode::<f32, Bf16>(src, Endian::Big, bytes).unwrap();
 }
 
-fn report(converter: Converter, src: &[f32], dst: &mut [F16]) {
+fn report<D: Float>(converter: Converter, src: &[f32], dst: &mut [D]) {
     black_box(converter.convert_with_report(src, dst).unwrap());
 }
 
@@ -98,6 +98,20 @@ fn from_i24(converter: Converter, src: &[f32], dst: &mut [f32]) {
     converter.decode_samples::<I24, f32>(bytes, Endian::Big, 0.1, 2.0, dst).unwrap();
 }
 
+fn to_i24(converter: Converter, src: &[f32], dst: &mut [f32]) {
+    let bytes = &mut bytemuck::cast_slice_mut(dst)[..3 * VALUES];
+    converter.encode_samples::<f32, I24>(src, Endian::Big, 1e-5, 0.0, bytes).unwrap();
+}
+
+fn to_i16(converter: Converter, src: &[f32], dst: &mut [F16]) {
+    let bytes = bytemuck::cast_slice_mut(dst);
+    converter.encode_samples::<f32, i16>(src, Endian::Big, 1e-5, 0.0, bytes).unwrap();
+}
+
+fn transpose(converter: Converter, src: &[F16], dst: &mut [F16]) {
+    converter.convert_transposed(src, [64, VALUES / 64], dst).unwrap();
+}
+
 // Budgets for scalar, portable, sse4 and avx2.
 budgets! {
     f32_to_bf16: f32 => Bf16, convert, [11_700, 9_500, 5_700, 2_600];
@@ -120,12 +134,16 @@ budgets! {
     dequantize: F8E4M3 => Bf16, from_fp8, [527_800, 34_000, 25_300, 21_200];
     samples_16: F16 => f32, from_i16, [6_100, 6_100, 4_900, 2_300];
     samples_24: f32 => f32, from_i24, [13_000, 13_000, 9_600, 2_780];
+    to_samples_16: f32 => F16, to_i16, [11_400, 11_400, 8_100, 4_400];
+    to_samples_24: f32 => f32, to_i24, [29_900, 29_900, 22_800, 18_100];
+    transposed: F16 => F16, transpose, [25_600, 10_000, 3_600, 2_100];
     swap_16: F16 => F16, swap, [2_300, 1_380, 1_170, 640];
     swap_32: f32 => f32, swap, [6_600, 2_700, 2_300, 1_170];
     swap_64: f64 => f64, swap, [15_300, 5_200, 4_400, 2_300];
     swap_32_in_place: f32 => f32, swap_in_place, [6_600, 2_700, 2_300, 1_150];
     big_endian: f32 => Bf16, encode_big, [14_200, 12_600, 7_700, 4_100];
     with_report: f32 => F16, report, [167_000, 77_300, 23_600, 7_500];
+    to_e4m3_with_report: f32 => F8E4M3, report, [180_800, 54_400, 20_800, 9_600];
     toward_zero: f32 => Bf16, truncate, [121_800, 40_200, 12_900, 5_700];
 }
 
