@@ -1,6 +1,7 @@
 """Fast, bit-exact conversions between f64, f32, f16, bf16, FP8 and FP4, and byte swaps.
 
-The functions take NumPy arrays, with the types of ml_dtypes, and torch tensors on the CPU.
+The functions take NumPy arrays with the types of ml_dtypes, torch tensors, buffers, and anything
+else on the CPU that has `__dlpack__`.
 
 >>> import lanecast, numpy
 >>> lanecast.convert(numpy.array([0.1, 1e6]), "f16", saturate=True).tolist()
@@ -12,7 +13,9 @@ from ._native import (
     backends,
     convert,
     convert_with_report,
+    decode_samples,
     dequantize,
+    encode_samples,
     quantize,
     swap_bytes,
 )
@@ -23,7 +26,9 @@ __all__ = [
     "backends",
     "convert",
     "convert_with_report",
+    "decode_samples",
     "dequantize",
+    "encode_samples",
     "quantize",
     "swap_bytes",
 ]

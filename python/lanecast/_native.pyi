@@ -3,7 +3,7 @@ from typing import Any, Literal, Protocol, SupportsFloat, TypeAlias, TypeVar, fi
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import Self
+from typing_extensions import Buffer, Self
 
 __all__ = [
     "Report",
@@ -11,7 +11,9 @@ __all__ = [
     "backends",
     "convert",
     "convert_with_report",
+    "decode_samples",
     "dequantize",
+    "encode_samples",
     "quantize",
     "run",
     "swap_bytes",
@@ -23,13 +25,20 @@ class _TensorLike(Protocol):
 
     def data_ptr(self) -> int: ...
 
+class _DLPack(Protocol):
+    def __dlpack_device__(self) -> tuple[Any, ...]: ...
+
 class _TorchDtype(Protocol):
     @property
     def is_floating_point(self) -> bool: ...
 
 _Array: TypeAlias = NDArray[Any]
 _Tensor = TypeVar("_Tensor", bound=_TensorLike)
-_Either = TypeVar("_Either", bound=_Array | _TensorLike)
+# All of these give NumPy arrays.
+_Other: TypeAlias = _Array | np.generic | Buffer | _DLPack
+_Out = TypeVar("_Out", bound=_Array | _TensorLike | Buffer)
+_Sample: TypeAlias = Literal["i8", "u8", "i16", "u16", "i24", "i32", "u32"]
+_Endian: TypeAlias = Literal["little", "big"]
 _Dtype: TypeAlias = str | type | np.dtype[Any] | _TorchDtype
 _Rounding: TypeAlias = Literal["nearest-even", "toward-zero", "toward-positive", "toward-negative"]
 _Nan: TypeAlias = Literal["propagate", "canonical", "paddle", "onnx-runtime", "eigen", "cuda"]
@@ -50,13 +59,42 @@ class Report:
 
 def backends() -> list[str]: ...
 def run(args: Sequence[str]) -> int: ...
-def swap_bytes(x: _Either, *, out: _Either | None = None) -> _Either: ...
+@overload
+def swap_bytes(
+    x: _Tensor,
+    *,
+    out: None = None,
+) -> _Tensor: ...
+@overload
+def swap_bytes(
+    x: _Other,
+    *,
+    out: None = None,
+) -> _Array: ...
+@overload
+def swap_bytes(
+    x: _Other | _TensorLike,
+    *,
+    out: _Out,
+) -> _Out: ...
 @overload
 def convert(
-    x: _Array,
+    x: _Tensor,
     dtype: _Dtype,
     *,
-    out: _Array | None = None,
+    out: None = None,
+    rounding: _Rounding = "nearest-even",
+    saturate: bool = False,
+    nan: _Nan = "propagate",
+    backend: str | None = None,
+    threads: int = 1,
+) -> _Tensor: ...
+@overload
+def convert(
+    x: _Other,
+    dtype: _Dtype,
+    *,
+    out: None = None,
     rounding: _Rounding = "nearest-even",
     saturate: bool = False,
     nan: _Nan = "propagate",
@@ -65,22 +103,34 @@ def convert(
 ) -> _Array: ...
 @overload
 def convert(
-    x: _Tensor,
+    x: _Other | _TensorLike,
     dtype: _Dtype,
     *,
-    out: _Tensor | None = None,
+    out: _Out,
     rounding: _Rounding = "nearest-even",
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
     threads: int = 1,
-) -> _Tensor: ...
+) -> _Out: ...
 @overload
 def convert_with_report(
-    x: _Array,
+    x: _Tensor,
     dtype: _Dtype,
     *,
-    out: _Array | None = None,
+    out: None = None,
+    rounding: _Rounding = "nearest-even",
+    saturate: bool = False,
+    nan: _Nan = "propagate",
+    backend: str | None = None,
+    threads: int = 1,
+) -> tuple[_Tensor, Report]: ...
+@overload
+def convert_with_report(
+    x: _Other,
+    dtype: _Dtype,
+    *,
+    out: None = None,
     rounding: _Rounding = "nearest-even",
     saturate: bool = False,
     nan: _Nan = "propagate",
@@ -89,28 +139,16 @@ def convert_with_report(
 ) -> tuple[_Array, Report]: ...
 @overload
 def convert_with_report(
-    x: _Tensor,
+    x: _Other | _TensorLike,
     dtype: _Dtype,
     *,
-    out: _Tensor | None = None,
+    out: _Out,
     rounding: _Rounding = "nearest-even",
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
     threads: int = 1,
-) -> tuple[_Tensor, Report]: ...
-@overload
-def quantize(
-    x: _Array,
-    dtype: _Dtype,
-    block: Sequence[int],
-    *,
-    scale_dtype: _Dtype = "f32",
-    scale_rule: _ScaleRule = "ocp",
-    global_scale: SupportsFloat | None = None,
-    backend: str | None = None,
-    threads: int = 1,
-) -> tuple[_Array, _Array]: ...
+) -> tuple[_Out, Report]: ...
 @overload
 def quantize(
     x: _Tensor,
@@ -124,32 +162,122 @@ def quantize(
     threads: int = 1,
 ) -> tuple[_Tensor, _Tensor]: ...
 @overload
+def quantize(
+    x: _Other,
+    dtype: _Dtype,
+    block: Sequence[int],
+    *,
+    scale_dtype: _Dtype = "f32",
+    scale_rule: _ScaleRule = "ocp",
+    global_scale: SupportsFloat | None = None,
+    backend: str | None = None,
+    threads: int = 1,
+) -> tuple[_Array, _Array]: ...
+@overload
 def dequantize(
-    codes: _Array,
-    scales: _Array | np.generic | float,
+    codes: _Tensor,
+    scales: _Other | _TensorLike | float,
     block: Sequence[int],
     dtype: _Dtype,
     *,
     code: _Code | None = None,
     high_first: bool = False,
-    zeros: _Array | np.generic | None = None,
+    zeros: _Other | _TensorLike | None = None,
     global_scale: SupportsFloat | None = None,
-    out: _Array | None = None,
+    out: None = None,
+    backend: str | None = None,
+    threads: int = 1,
+) -> _Tensor: ...
+@overload
+def dequantize(
+    codes: _Other,
+    scales: _Other | _TensorLike | float,
+    block: Sequence[int],
+    dtype: _Dtype,
+    *,
+    code: _Code | None = None,
+    high_first: bool = False,
+    zeros: _Other | _TensorLike | None = None,
+    global_scale: SupportsFloat | None = None,
+    out: None = None,
     backend: str | None = None,
     threads: int = 1,
 ) -> _Array: ...
 @overload
 def dequantize(
-    codes: _Tensor,
-    scales: _Tensor | np.generic | float,
+    codes: _Other | _TensorLike,
+    scales: _Other | _TensorLike | float,
     block: Sequence[int],
     dtype: _Dtype,
     *,
     code: _Code | None = None,
     high_first: bool = False,
-    zeros: _Tensor | np.generic | None = None,
+    zeros: _Other | _TensorLike | None = None,
     global_scale: SupportsFloat | None = None,
-    out: _Tensor | None = None,
+    out: _Out,
     backend: str | None = None,
     threads: int = 1,
+) -> _Out: ...
+@overload
+def decode_samples(
+    data: _Tensor,
+    sample: _Sample,
+    dtype: _Dtype = "f32",
+    *,
+    endian: _Endian = "little",
+    scale: float = 1.0,
+    offset: float = 0.0,
+    out: None = None,
 ) -> _Tensor: ...
+@overload
+def decode_samples(
+    data: _Other,
+    sample: _Sample,
+    dtype: _Dtype = "f32",
+    *,
+    endian: _Endian = "little",
+    scale: float = 1.0,
+    offset: float = 0.0,
+    out: None = None,
+) -> _Array: ...
+@overload
+def decode_samples(
+    data: _Other | _TensorLike,
+    sample: _Sample,
+    dtype: _Dtype = "f32",
+    *,
+    endian: _Endian = "little",
+    scale: float = 1.0,
+    offset: float = 0.0,
+    out: _Out,
+) -> _Out: ...
+@overload
+def encode_samples(
+    x: _Tensor,
+    sample: _Sample,
+    *,
+    endian: _Endian = "little",
+    scale: float = 1.0,
+    offset: float = 0.0,
+    out: None = None,
+) -> _Tensor: ...
+@overload
+def encode_samples(
+    x: _Other,
+    sample: _Sample,
+    *,
+    endian: _Endian = "little",
+    scale: float = 1.0,
+    offset: float = 0.0,
+    out: None = None,
+) -> _Array: ...
+@overload
+def encode_samples(
+    x: _Other | _TensorLike,
+    sample: _Sample,
+    *,
+    endian: _Endian = "little",
+    scale: float = 1.0,
+    offset: float = 0.0,
+    out: _Out,
+) -> _Out: ...

@@ -72,8 +72,8 @@ pub(crate) fn quantize<'py>(
     let (codes, scales) =
         (allocate(code_kind, stack.code_shape())?, allocate(scale_kind, stack.scale_shape())?);
 
-    [&src, &codes, &scales].into_iter().try_for_each(Array::check_memory)?;
-    let walks = &[&src, &codes, &scales].map(Walk::in_c_order);
+    [&*src, &codes, &scales].into_iter().try_for_each(Array::check_memory)?;
+    let walks = &[&*src, &codes, &scales].map(Walk::in_c_order);
     let (job, count) =
         (Quantizing { converter, encoding, from, walks, step: step(walks) }, src.count());
     run(x.py(), [count, count.saturating_mul(src.width), threads], |share, watch| {
@@ -186,8 +186,8 @@ pub(crate) fn dequantize<'py>(
     let (py, block, wanted) = (block.py(), encoding::parse_block(block)?, parse_float(dtype)?);
     let (named, converter) =
         (encoding::parse_reading(code, high_first)?, options::on_backend(backend)?);
-    let (codes, scales) = (Array::new("codes", codes)?, Array::of_scalar_too("scales", scales)?);
-    let zeros = zeros.map(|zeros| Array::of_scalar_too("zeros", zeros)).transpose()?;
+    let (codes, scales) = (Array::new("codes", codes)?, Array::of_float_too("scales", scales)?);
+    let zeros = zeros.map(|zeros| Array::of_float_too("zeros", zeros)).transpose()?;
     let (code, scale) = (encoding::code_of(&codes, named)?, encoding::scale_of(&scales)?);
     let stack = Stack::new(&codes, code.values_in_a_byte(), code, block)?;
     stack.check_one_for_each_block(&scales)?;
@@ -203,13 +203,13 @@ pub(crate) fn dequantize<'py>(
         stack.check_one_for_each_block(zeros)?;
     }
     let whole = stack.piece(encoding::of(code, scale, block, global_scale))?;
-    let sources = Vec::from_iter([&codes, &scales].into_iter().chain(&zeros));
+    let sources = Vec::from_iter([&*codes, &scales].into_iter().chain(zeros.as_deref()));
     let dst = Array::destination(&sources, out, wanted, Some(&stack.shape))?;
 
     let (to, in_a_byte) = (dst.format()?, code.values_in_a_byte() as u64);
-    sources.iter().chain([&&dst]).try_for_each(|array| array.check_memory())?;
+    sources.iter().chain([&&*dst]).try_for_each(|array| array.check_memory())?;
     let (walks @ [code_reader, scale_reader, writer], zero_reader) =
-        (&[&codes, &scales, &dst].map(Walk::in_c_order), &zeros.as_ref().map(Walk::in_c_order));
+        (&[&*codes, &scales, &dst].map(Walk::in_c_order), &zeros.as_deref().map(Walk::in_c_order));
     let step = step(walks.iter().chain(zero_reader));
     run(py, [codes.count(), dst.count().saturating_mul(dst.width), threads], |bytes, watch| {
         let [mut codes, mut scales, mut zeros, mut written]: [Vec<u8>; 4] = Default::default();

@@ -4,19 +4,17 @@
 
 use std::mem::MaybeUninit;
 
-use lanecast::Converter;
-use numpy::{PyArrayDescr, PyArrayDescrMethods};
-use pyo3::exceptions::PyValueError;
+use lanecast::{BlockEncoding, Code, Converter, Dtype, Endian, Error, Format, ScaleType};
 use pyo3::prelude::*;
 
 use crate::array::Array;
-use crate::kinds::parse_float;
+use crate::kinds::{Kind, parse_float};
 use crate::options::{self, converter, refused};
-use crate::running::{LONGEST_STEP, run};
-use crate::walk::{Walk, cut, memory_order};
+use crate::running::run;
+use crate::transposed::Matrices;
+use crate::walk::{Walk, cut, step};
 
-/// Elements that go through the buffers at a time.
-const CHUNK: usize = 8 << 10;
+const TRANSPOSED_STEP: usize = 128 << 10;
 
 /// How many values a conversion could not keep as they were.
 #[pyclass(module = "lanecast", frozen, eq, get_all)]
@@ -51,6 +49,22 @@ impl Report {
     }
 }
 
+/// How many elements to take at a time. A transposed source is best read many runs at once.
+fn step_for([reader, writer]: &[Walk<'_>; 2], is_direct: bool) -> usize {
+    match reader.is_transposed() {
+        true => TRANSPOSED_STEP,
+        false => step(is_direct && reader.is_contiguous() && writer.is_contiguous()),
+    }
+}
+
+/// Every E8M0 is exact as an f32.
+fn widen_powers<'a>(powers: &[u8], singles: &'a mut Vec<f32>) -> Result<&'a [u8], Error> {
+    singles.resize(powers.len(), 0.0);
+    let encoding = BlockEncoding::new(Code::F4x2, ScaleType::E8M0, [1, 32]);
+    Converter::new().widen_scales(&encoding, powers, singles)?;
+    Ok(bytemuck::cast_slice(singles))
+}
+
 fn cast<'py>(
     (x, dtype, out): (&Bound<'py, PyAny>, &Bound<'py, PyAny>, Option<&Bound<'py, PyAny>>),
     converter: Converter,
@@ -59,18 +73,31 @@ fn cast<'py>(
 ) -> PyResult<(Bound<'py, PyAny>, lanecast::Report)> {
     let wanted = parse_float(dtype)?;
     let src = Array::new("x", x)?;
-    let from = src.format()?;
+    let has_powers = src.kind == Some(Kind::E8M0);
+    let from = if has_powers { Format::new(Dtype::F32, Endian::NATIVE) } else { src.format()? };
     let dst = Array::destination(&[&src], out, wanted, None)?;
-    let (to, order, count) = (dst.format()?, memory_order(&dst), src.count());
+    let (to, count) = (dst.format()?, src.count());
     src.check_memory().and_then(|()| dst.check_memory())?;
-    let [reader, writer] = [&src, &dst].map(|array| Walk::new(array, order.iter().copied()));
-    let step = if reader.is_contiguous() && writer.is_contiguous() { LONGEST_STEP } else { CHUNK };
     let bytes = count.saturating_mul(src.width + dst.width);
+    let walks @ [reader, writer] = &Walk::in_step(&src, &dst);
+    if !(counts || has_powers || reader.is_contiguous())
+        && let Some(matrices) = Matrices::of(&src, &dst)
+    {
+        let nothing = run(x.py(), [matrices.slabs(), bytes, threads], |slabs, watch| {
+            // SAFETY: `dst` is checked, and each share has slabs of its own.
+            unsafe { matrices.convert(slabs, converter, [from, to], watch) }?;
+            Ok(lanecast::Report::default())
+        })?;
+        return Ok((dst.object.clone(), nothing));
+    }
+    let step = step_for(walks, !has_powers);
     let report = run(x.py(), [count, bytes, threads], |share, watch| {
-        let (mut read, mut written) = (Vec::new(), Vec::new());
+        let (mut read, mut widened, mut written) = Default::default();
         cut(share, step).try_fold(lanecast::Report::default(), |sum, part| {
             watch.check()?;
             let src = reader.read(part.clone(), &mut read);
+            let src =
+                if has_powers { widen_powers(src, &mut widened).map_err(refused)? } else { src };
             let convert = |dst: &mut [MaybeUninit<u8>]| match counts {
                 true => converter.transcode_uninit(src, from, dst, to).map(|(_, more)| sum + more),
                 false => converter.convert_bytes_uninit(src, from, dst, to).map(|_| sum),
@@ -82,10 +109,12 @@ fn cast<'py>(
     Ok((dst.object.clone(), report))
 }
 
-/// Converts a NumPy array or a CPU tensor to another float type, and returns the same kind.
+/// Converts an array to another float type. A tensor gives a tensor, and all else a NumPy array.
 ///
 /// Each value is rounded once. The result is laid out as `x` is, and carries no gradient.
 ///
+/// x: a NumPy array or scalar, a torch tensor, a buffer, or anything with `__dlpack__`, on the CPU.
+///     It holds one of the types below, or float8_e8m0fnu.
 /// dtype: "f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "f8e4m3fnuz" or "f8e5m2fnuz", or the
 ///     dtype of NumPy, ml_dtypes or torch.
 /// out: takes the result. It has that dtype and the shape of `x`, and does not overlap `x`.
@@ -134,18 +163,8 @@ fn swap_width(array: &Array<'_>) -> PyResult<usize> {
     if array.kind.is_some() {
         return Ok(array.width);
     }
-    let kind = match array.dtype.cast::<PyArrayDescr>() {
-        Ok(descr) => descr.kind(),
-        Err(_) if array.object.call_method0("is_conj")?.is_truthy()? => {
-            return Err(PyValueError::new_err(format!(
-                "{} is conjugated lazily; call resolve_conj() first",
-                array.name
-            )));
-        }
-        Err(_) if array.object.call_method0("is_complex")?.is_truthy()? => b'c',
-        Err(_) => b'i',
-    };
-    match kind {
+    array.check_not_conjugated()?;
+    match array.sort()? {
         b'b' | b'i' | b'u' | b'f' | b'm' | b'M' => Ok(array.width),
         b'c' => Ok(array.width / 2),
         b'U' => Ok(4),
@@ -155,7 +174,7 @@ fn swap_width(array: &Array<'_>) -> PyResult<usize> {
     }
 }
 
-/// Reverses the bytes of each element, as `ndarray.byteswap()` does, in an array or a CPU tensor.
+/// Reverses the bytes of each element, as `ndarray.byteswap()` does, in any array that `convert` takes.
 ///
 /// The dtype stays, and a complex number is swapped by component. `out=x` works in place.
 #[pyfunction]
@@ -170,13 +189,15 @@ pub(crate) fn swap_bytes<'py>(
     if !dst.has_the_type_of(&src)? || swap_width(&dst)? != width {
         return Err(dst.wrong_type(&src.dtype));
     }
-    let (in_place, order, count) = (dst.has_the_places_of(&src), memory_order(&dst), src.count());
-    dst.check_out(&src.shape, Some(&src).filter(|_| !in_place).as_slice())?;
+    let (in_place, count) = (**dst == **src, src.count());
+    if out.is_some() {
+        dst.take_as_out(&src.shape, Some(&*src).filter(|_| !in_place).as_slice())?;
+    }
     src.check_memory().and_then(|()| dst.check_memory())?;
-    let [reader, writer] = [&src, &dst].map(|array| Walk::new(array, order.iter().copied()));
+    let walks @ [reader, writer] = &Walk::in_step(&src, &dst);
     run(x.py(), [count, count.saturating_mul(2 * src.width), 1], |all, watch| {
         let (mut read, mut written) = (Vec::new(), Vec::new());
-        for part in cut(all, CHUNK) {
+        for part in cut(all, step_for(walks, true)) {
             watch.check()?;
             // SAFETY: `dst` is checked, and `src` is read only if it lies apart.
             let swapped = unsafe {

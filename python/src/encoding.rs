@@ -146,7 +146,7 @@ impl Stack {
         code: Code,
         block: [u64; 2],
     ) -> PyResult<Self> {
-        let mut shape = array.shape.clone();
+        let mut shape = array.shape.to_vec();
         let Some([_, columns]) = shape.last_chunk_mut() else {
             let name = array.name;
             return Err(PyValueError::new_err(format!(
@@ -180,7 +180,8 @@ impl Stack {
 
     pub(crate) fn check_one_for_each_block(&self, array: &Array<'_>) -> PyResult<()> {
         let expected = self.scale_shape();
-        if array.shape == expected || expected.iter().chain(&array.shape).all(|&extent| extent == 1)
+        if *array.shape == expected
+            || expected.iter().chain(&array.shape).all(|&extent| extent == 1)
         {
             return Ok(());
         }

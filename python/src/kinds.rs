@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use lanecast::{Dtype, Endian, Format};
+use lanecast::{Dtype, Endian};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
+
+use crate::array::Torch;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
@@ -57,36 +59,16 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    fn new(modules: &[Bound<'_, PyModule>], array: &str) -> PyResult<Self> {
+    pub(crate) fn new(modules: &[Bound<'_, PyModule>], array: &str) -> PyResult<Self> {
         let find = |name| modules.iter().find_map(|module| module.getattr(name).ok());
         let types = KINDS.iter().filter_map(|&(kind, name)| Some((kind, find(name)?.unbind())));
         let (module, array) = (modules[0].clone().unbind(), modules[0].getattr(array)?.unbind());
         Ok(Self { module, array, types: types.collect() })
     }
 
-    /// No lock is held while `make` runs Python's code, during which another thread could fork.
-    fn cached(
-        cell: &'static OnceLock<Self>,
-        make: impl FnOnce() -> PyResult<Self>,
-    ) -> PyResult<&'static Self> {
-        match cell.get() {
-            Some(library) => Ok(library),
-            None => make().map(|library| cell.get_or_init(|| library)),
-        }
-    }
-
     pub(crate) fn numpy(py: Python<'_>) -> PyResult<&'static Self> {
         static NUMPY: OnceLock<Library> = OnceLock::new();
-        Self::cached(&NUMPY, || {
-            Self::new(&[py.import("numpy")?, py.import("ml_dtypes")?], "ndarray")
-        })
-    }
-
-    /// `None` unless the program has imported it.
-    pub(crate) fn torch(py: Python<'_>) -> Option<&'static Self> {
-        static TORCH: OnceLock<Library> = OnceLock::new();
-        let imported = || py.import("sys")?.getattr("modules")?.get_item("torch");
-        Self::cached(&TORCH, || Self::new(&[imported()?.cast_into()?], "Tensor")).ok()
+        cached(&NUMPY, || Self::new(&[py.import("numpy")?, py.import("ml_dtypes")?], "ndarray"))
     }
 
     pub(crate) fn kind_of(&self, dtype: &Bound<'_, PyAny>) -> Option<Kind> {
@@ -98,6 +80,17 @@ impl Library {
         let missing =
             || PyTypeError::new_err(format!("this version of the array's library has no {kind}"));
         found.map(|(_, dtype)| dtype.bind(py)).ok_or_else(missing)
+    }
+}
+
+/// No lock is held while `make` runs Python's code, during which another thread could fork.
+pub(crate) fn cached<T>(
+    cell: &'static OnceLock<T>,
+    make: impl FnOnce() -> PyResult<T>,
+) -> PyResult<&'static T> {
+    match cell.get() {
+        Some(library) => Ok(library),
+        None => make().map(|library| cell.get_or_init(|| library)),
     }
 }
 
@@ -137,7 +130,7 @@ pub(crate) fn parse<T>(
     } else if dtype.is_instance_of::<PyType>() {
         describe(&PyArrayDescr::new(py, dtype)?)?
     } else {
-        (Library::torch(py).and_then(|torch| torch.kind_of(dtype)), Endian::NATIVE)
+        (Torch::imported(py).and_then(|torch| torch.library.kind_of(dtype)), Endian::NATIVE)
     };
     kind.and_then(|kind| choose(kind, endian)).ok_or_else(|| {
         let message = format!("{argument} is {dtype:?}; it must be {expected}");
@@ -145,9 +138,8 @@ pub(crate) fn parse<T>(
     })
 }
 
-pub(crate) fn parse_float(dtype: &Bound<'_, PyAny>) -> PyResult<Format> {
-    parse(("dtype", dtype), FLOATS, |kind, endian| match kind {
-        Kind::Float(dtype) => Some(Format::new(dtype, endian)),
-        _ => None,
+pub(crate) fn parse_float(dtype: &Bound<'_, PyAny>) -> PyResult<(Kind, Endian)> {
+    parse(("dtype", dtype), FLOATS, |kind, endian| {
+        matches!(kind, Kind::Float(_)).then_some((kind, endian))
     })
 }

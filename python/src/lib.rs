@@ -7,6 +7,8 @@ mod encoding;
 mod kinds;
 mod options;
 mod running;
+mod samples;
+mod transposed;
 mod walk;
 
 use pyo3::prelude::*;
@@ -33,6 +35,8 @@ mod _native {
     use crate::blocks::{dequantize, quantize};
     #[pymodule_export]
     use crate::elementwise::{Report, convert, convert_with_report, swap_bytes};
+    #[pymodule_export]
+    use crate::samples::{decode_samples, encode_samples};
 
     #[pymodule_export]
     #[expect(non_upper_case_globals)]

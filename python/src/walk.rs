@@ -7,14 +7,68 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::{ptr, slice};
 
-use crate::array::Array;
+use lanecast::{Converter, Dtype, Endian, Format};
+use smallvec::smallvec;
+
+use crate::array::{Array, Axes};
+use crate::running::LONGEST_STEP;
+
+/// How many runs lie between one that is read and one that is prefetched.
+const RUNS_AHEAD: isize = 6;
+
+/// An axis that `N` arrays of one shape have.
+#[derive(Clone, Copy)]
+pub(crate) struct Axis<const N: usize> {
+    pub(crate) extent: usize,
+    /// In bytes.
+    pub(crate) strides: [isize; N],
+}
+
+/// The axes in `order`, which has each once and the innermost first. Those that continue each other
+/// in all the arrays are joined. There is at least one.
+pub(crate) fn joined_axes<const N: usize>(
+    arrays: [&Array<'_>; N],
+    order: impl Iterator<Item = usize>,
+) -> Axes<Axis<N>> {
+    let (shape, mut axes) = (&arrays[0].shape, Axes::<Axis<N>>::new());
+    for axis in order.filter(|&axis| shape[axis] > 1 && !shape.contains(&0)) {
+        let (extent, strides) = (shape[axis], arrays.map(|array| array.strides[axis]));
+        match axes.last_mut() {
+            Some(inner)
+                if inner.strides.map(|step| step.checked_mul(inner.extent as isize))
+                    == strides.map(Some) =>
+            {
+                inner.extent *= extent
+            }
+            _ => axes.push(Axis { extent, strides }),
+        }
+    }
+    if axes.is_empty() {
+        axes.push(Axis { extent: 1, strides: arrays.map(|array| array.width as isize) });
+    }
+    axes
+}
+
+/// Whether the library can transpose a matrix whose rows start `pitch` bytes apart, and is faster than
+/// a loop over its elements of `width` bytes.
+pub(crate) fn pays_to_transpose([rows, columns]: [usize; 2], pitch: isize, width: usize) -> bool {
+    let Ok(pitch) = usize::try_from(pitch) else { return false };
+    pitch.is_multiple_of(width)
+        && rows * columns >= 256
+        && (columns >= 8 || pitch == columns * width)
+}
+
+/// How many elements to take at a time. Those that go through buffers stay in the L2 cache.
+pub(crate) fn step(is_direct: bool) -> usize {
+    if is_direct { LONGEST_STEP } else { 16 << 10 }
+}
 
 pub(crate) struct Walk<'a> {
     start: *mut u8,
     width: usize,
     count: usize,
-    /// Extents and strides, the innermost first. Those that continue each other are joined.
-    axes: Vec<(usize, isize)>,
+    /// Extents and strides, the innermost first.
+    axes: Axes<(usize, isize)>,
     array: PhantomData<&'a ()>,
 }
 
@@ -23,38 +77,60 @@ unsafe impl Sync for Walk<'_> {}
 // SAFETY: as above.
 unsafe impl Send for Walk<'_> {}
 
-/// The axes of `array`, from the least stride to the greatest.
-pub(crate) fn memory_order(array: &Array<'_>) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..array.shape.len());
-    order.sort_unstable_by_key(|&axis| array.strides[axis].unsigned_abs());
-    order
-}
-
 impl<'a> Walk<'a> {
     /// `order` has each axis once, the innermost first.
-    pub(crate) fn new(array: &'a Array<'_>, order: impl Iterator<Item = usize>) -> Self {
-        let (count, mut axes) = (array.count(), Vec::<(usize, isize)>::new());
-        for axis in order.filter(|&axis| count > 0 && array.shape[axis] > 1) {
-            let (extent, stride) = (array.shape[axis], array.strides[axis]);
-            match axes.last_mut() {
-                Some((inner, step)) if step.checked_mul(*inner as isize) == Some(stride) => {
-                    *inner *= extent
-                }
-                _ => axes.push((extent, stride)),
-            }
-        }
-        if axes.is_empty() {
-            axes.push((1, array.width as isize));
-        }
-        Self { start: array.start, width: array.width, count, axes, array: PhantomData }
+    fn new(array: &'a Array<'_>, order: impl Iterator<Item = usize>) -> Self {
+        let axes = joined_axes([array], order);
+        Self::along(array, axes.iter().map(|axis| (axis.extent, axis.strides[0])).collect())
     }
 
+    #[inline]
+    fn along(array: &'a Array<'_>, axes: Axes<(usize, isize)>) -> Self {
+        Self {
+            start: array.start,
+            width: array.width,
+            count: array.count(),
+            axes,
+            array: PhantomData,
+        }
+    }
+
+    #[inline]
     pub(crate) fn in_c_order(array: &'a Array<'_>) -> Self {
-        Self::new(array, (0..array.shape.len()).rev())
+        match array.is_contiguous {
+            true => Self::along(array, smallvec![(array.count().max(1), array.width as isize)]),
+            false => Self::new(array, (0..array.shape.len()).rev()),
+        }
+    }
+
+    /// Both arrays, which have one shape, in the order of the destination's memory.
+    #[inline]
+    pub(crate) fn in_step(src: &'a Array<'_>, dst: &'a Array<'_>) -> [Self; 2] {
+        if dst.is_contiguous {
+            return [Self::in_c_order(src), Self::in_c_order(dst)];
+        }
+        let order = dst.order();
+        [src, dst].map(|array| Self::new(array, order.iter().copied()))
+    }
+
+    /// The same memory with each byte as an element, if it is contiguous.
+    pub(crate) fn into_bytes(self) -> Option<Self> {
+        let count = self.count * self.width;
+        let axes = smallvec![(count.max(1), 1)];
+        self.is_contiguous().then_some(Self { width: 1, count, axes, ..self })
     }
 
     pub(crate) fn is_contiguous(&self) -> bool {
         self.axes.len() == 1 && self.axes[0].1 == self.width as isize
+    }
+
+    pub(crate) fn is_aligned_slice(&self) -> bool {
+        self.is_contiguous() && self.start.addr().is_multiple_of(self.width)
+    }
+
+    /// Whether the elements lie together along the second axis, so that many runs are best read at once.
+    pub(crate) fn is_transposed(&self) -> bool {
+        self.axes.get(1).is_some_and(|&(_, stride)| stride == self.width as isize)
     }
 
     /// The first of `elements`, and how many of them follow each other along the innermost axis.
@@ -73,23 +149,42 @@ impl<'a> Walk<'a> {
         (len == elements.len() && self.axes[0].1 == self.width as isize).then_some(first)
     }
 
-    /// Visits each run with its place in a buffer that holds `elements`.
-    fn for_each_run(
-        &self,
-        mut elements: Range<usize>,
-        mut visit: impl FnMut(*mut u8, usize, usize),
-    ) {
+    /// Visits all runs, with their place in a buffer that holds `elements`.
+    fn for_all_runs(&self, mut elements: Range<usize>, mut visit: impl FnMut(Runs, usize)) {
         let (inner, (outer, stride)) = (self.axes[0].0, *self.axes.get(1).unwrap_or(&(1, 0)));
         let mut offset = 0;
         while !elements.is_empty() {
             let (first, len) = self.run(&elements);
             // Whole runs follow each other along the next axis, and need no division to be found.
             let room = outer - elements.start / inner % outer;
-            for index in 0..if len == inner { room.min(elements.len() / inner) } else { 1 } {
-                visit(first.wrapping_offset(index as isize * stride), offset, len);
-                (offset, elements.start) = (offset + len * self.width, elements.start + len);
-            }
+            let count = if len == inner { room.min(elements.len() / inner) } else { 1 };
+            visit(Runs { first, len, count, stride }, offset);
+            (offset, elements.start) =
+                (offset + count * len * self.width, elements.start + count * len);
         }
+    }
+
+    /// Fills the start of `buffer` with runs that are the columns of a matrix, if they are.
+    fn read_transposed(
+        &self,
+        Runs { first, len, count, .. }: Runs,
+        buffer: &mut [u8],
+    ) -> Option<()> {
+        let (pitch, width) = (self.axes[0].1, self.width);
+        let dtype = [Dtype::F8E4M3, Dtype::F16, Dtype::F32, Dtype::F64]
+            .into_iter()
+            .find(|dtype| dtype.size() == width);
+        let bits = Format::new(dtype?, Endian::NATIVE);
+        if !(self.is_transposed() && pays_to_transpose([len, count], pitch, width)) {
+            return None;
+        }
+        // SAFETY: it runs from one element of the array to another, and no writer of ours has any between.
+        let src =
+            unsafe { slice::from_raw_parts(first, (len - 1) * pitch as usize + count * width) };
+        let strides = [pitch as usize / width, len];
+        Converter::new()
+            .convert_bytes_transposed(src, bits, buffer, bits, [len, count], strides)
+            .ok()
     }
 
     /// `elements` is not empty.
@@ -100,10 +195,28 @@ impl<'a> Walk<'a> {
             return unsafe { slice::from_raw_parts(first, len) };
         }
         buffer.resize(len, 0);
-        self.for_each_run(elements, |first, offset, len| {
-            let to = buffer[offset..].as_mut_ptr();
-            // SAFETY: the run lies in the array, and the buffer has room for it.
-            unsafe { copy((first, stride), (to, self.width as isize), len, self.width) };
+        self.for_all_runs(elements, |runs, offset| {
+            if self.read_transposed(runs, &mut buffer[offset..]).is_none() {
+                for (first, to) in
+                    runs.starts().zip(buffer[offset..].chunks_exact_mut(runs.len * self.width))
+                {
+                    if stride == self.width as isize {
+                        prefetch(
+                            first.wrapping_offset(runs.stride.wrapping_mul(RUNS_AHEAD)),
+                            to.len(),
+                        );
+                    }
+                    // SAFETY: the run lies in the array, and its chunk has room for it.
+                    unsafe {
+                        copy(
+                            (first, stride),
+                            (to.as_mut_ptr(), self.width as isize),
+                            runs.len,
+                            self.width,
+                        )
+                    };
+                }
+            }
         });
         buffer
     }
@@ -111,7 +224,7 @@ impl<'a> Walk<'a> {
     /// Stores what `fill` leaves in its slice. `elements` is not empty.
     ///
     /// # Safety
-    /// The array has passed [`Array::check_out`], nothing else uses these elements meanwhile, and
+    /// The array has passed its checks as a destination, nothing else uses these elements meanwhile, and
     /// `fill` writes only initialised bytes.
     pub(crate) unsafe fn write<R>(
         &self,
@@ -127,10 +240,20 @@ impl<'a> Walk<'a> {
         buffer.resize(len, 0);
         // SAFETY: the same memory, and the caller leaves it initialised.
         let result = fill(unsafe { slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), len) });
-        self.for_each_run(elements, |first, offset, len| {
-            let from = buffer[offset..].as_ptr();
-            // SAFETY: as above, and the buffer holds the run.
-            unsafe { copy((from, self.width as isize), (first, stride), len, self.width) };
+        self.for_all_runs(elements, |runs, offset| {
+            for (first, from) in
+                runs.starts().zip(buffer[offset..].chunks_exact(runs.len * self.width))
+            {
+                // SAFETY: as above, and the chunk holds the run.
+                unsafe {
+                    copy(
+                        (from.as_ptr(), self.width as isize),
+                        (first, stride),
+                        runs.len,
+                        self.width,
+                    )
+                };
+            }
         });
         result
     }
@@ -147,10 +270,37 @@ impl<'a> Walk<'a> {
     ) -> R {
         // Wherever the buffer is used, this leaves them in it.
         self.read(elements.clone(), buffer);
-        // SAFETY: the caller's promise. These are the bytes of an input, which `read` takes as such too.
+        // SAFETY: the caller's promise. Another library has made these bytes, which `read` takes as
+        // initialised too.
         unsafe {
             self.write(elements, buffer, |dst| change(&mut *(ptr::from_mut(dst) as *mut [u8])))
         }
+    }
+}
+
+/// `count` runs of `len` elements, which start `stride` bytes apart.
+#[derive(Clone, Copy)]
+struct Runs {
+    first: *mut u8,
+    len: usize,
+    count: usize,
+    stride: isize,
+}
+
+impl Runs {
+    fn starts(self) -> impl Iterator<Item = *mut u8> {
+        (0..self.count as isize).map(move |index| self.first.wrapping_offset(index * self.stride))
+    }
+}
+
+/// Asks for the start of a run. The CPU's own prefetchers find it only once it is being read.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch(start: *const u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..len.min(512)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every such CPU has the instruction, and it never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
     }
 }
 
@@ -164,7 +314,7 @@ unsafe fn copy(
     count: usize,
     width: usize,
 ) {
-    let each = |count: usize, width: usize| {
+    let each = |count: usize, width: usize, [step, stride]: [isize; 2]| {
         for index in 0..count as isize {
             // SAFETY: the caller's promise.
             unsafe {
@@ -176,14 +326,17 @@ unsafe fn copy(
             };
         }
     };
-    // A constant width is one load and one store.
-    match width {
-        _ if step == stride => each(1, count * width),
-        1 => each(count, 1),
-        2 => each(count, 2),
-        4 => each(count, 4),
-        8 => each(count, 8),
-        _ => each(count, width),
+    // A constant width is one load and one store. With constant strides too, the loop is vectorised.
+    match (width, [step, stride]) {
+        _ if step == stride => each(1, count * width, [0; 2]),
+        (1, [2, 1]) => each(count, 1, [2, 1]),
+        (2, [4, 2]) => each(count, 2, [4, 2]),
+        (4, [8, 4]) => each(count, 4, [8, 4]),
+        (1, strides) => each(count, 1, strides),
+        (2, strides) => each(count, 2, strides),
+        (4, strides) => each(count, 4, strides),
+        (8, strides) => each(count, 8, strides),
+        (_, strides) => each(count, width, strides),
     }
 }
 

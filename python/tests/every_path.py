@@ -23,17 +23,34 @@ def assert_one_result(results):
     assert len({digest(result) for result in results}) == 1
 
 
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+
+
 def main():
     for shape in ((1, 2), (3, 34), (70, 130), (520, 1030)):
         x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
         for dtype in (np.float16, np.float64, ml_dtypes.float8_e4m3fn):
             results = [lanecast.convert(each, dtype, threads=2) for each in layouts(x)]
             results += [lanecast.convert_with_report(x, dtype)[0]]
+            results += [lanecast.convert(wrap(x), dtype) for wrap in (memoryview, OnlyDlpack)]
+            for convert in (
+                lanecast.convert,
+                lambda *a, **k: lanecast.convert_with_report(*a, **k)[0],
+            ):
+                results += [convert(x.copy("F"), dtype, out=np.empty(shape, dtype), threads=2)]
             results += [
                 lanecast.convert_with_report(x, dtype, out=out)[0]
                 for out in layouts(np.empty(shape, dtype))[:-1]
             ]
             assert_one_result(results)
+        encoded = [lanecast.encode_samples(each, "i24", scale=1e-6) for each in layouts(x)]
+        assert_one_result(encoded)
+        assert_one_result(
+            lanecast.decode_samples(encoded[0], "i24", out=out)
+            for out in layouts(np.empty(x.size, np.float32))
+        )
         for values in (x, x > 0, x.astype(np.complex128)):
             assert_one_result(lanecast.swap_bytes(each) for each in layouts(values)[:-1])
             assert_one_result(lanecast.swap_bytes(y, out=y) for y in layouts(values)[:-1])

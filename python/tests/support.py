@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import torch
@@ -23,6 +26,11 @@ TYPES = {
 names = st.sampled_from(list(TYPES))
 shapes = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=7)
 seeds = st.integers(0, 2**32)
+
+
+def run_script(script):
+    """In a process of its own, which a crash or a hang ends alone."""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
 
 
 def torch_type(name):

@@ -12,16 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import run_script
 
 import lanecast
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "lanecast"
 ROOT = Path(__file__).parents[2]
-
-
-def run_script(script):
-    """In a process of its own, which a crash or a hang ends alone."""
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
 
 
 def test_torch_is_not_imported():

@@ -1,0 +1,212 @@
+//! `decode_samples` and `encode_samples`.
+#![expect(unsafe_code, reason = "writes to the destination, once it is checked")]
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use lanecast::{Arithmetic, Converter, Dtype, Endian, Error, Format, I24, Report, Sample};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::array::Array;
+use crate::kinds::{Kind, parse};
+use crate::options::refused;
+use crate::running::run;
+use crate::walk::{Walk, cut, step};
+
+/// The samples' byte order, the scale and the offset.
+type Scaling = (Endian, f64, f64);
+/// Works on bytes. Those of the floats are aligned, and in native order.
+type Call = fn(&[u8], &mut [u8], Scaling) -> Result<(), Error>;
+
+/// The calls for one type of sample and one of float.
+struct Codec {
+    sample_bytes: usize,
+    floats: Format,
+    decode: Call,
+    encode: Call,
+}
+
+impl Codec {
+    fn of<S: Sample, F: Arithmetic + Pod>(sample_bytes: usize, dtype: Dtype) -> Self {
+        fn nearest<F: Arithmetic>(value: f64) -> F {
+            Converter::new().convert_one(value)
+        }
+        Self {
+            sample_bytes,
+            floats: Format::new(dtype, Endian::NATIVE),
+            decode: |src, dst, (order, scale, offset)| {
+                lanecast::decode_samples::<S, F>(
+                    src,
+                    order,
+                    nearest(scale),
+                    nearest(offset),
+                    cast_slice_mut(dst),
+                )
+            },
+            encode: |src, dst, (order, scale, offset)| {
+                lanecast::encode_samples::<F, S>(
+                    cast_slice(src),
+                    order,
+                    nearest(scale),
+                    nearest(offset),
+                    dst,
+                )
+            },
+        }
+    }
+
+    /// It computes in f64 for that type, and else in f32.
+    fn named(sample: &str, floats: Dtype) -> PyResult<Self> {
+        fn of<S: Sample>(bytes: usize, floats: Dtype) -> Codec {
+            match floats == Dtype::F64 {
+                true => Codec::of::<S, f64>(bytes, Dtype::F64),
+                false => Codec::of::<S, f32>(bytes, Dtype::F32),
+            }
+        }
+        Ok(match sample {
+            "i8" => of::<i8>(1, floats),
+            "u8" => of::<u8>(1, floats),
+            "i16" => of::<i16>(2, floats),
+            "u16" => of::<u16>(2, floats),
+            "i24" => of::<I24>(3, floats),
+            "i32" => of::<i32>(4, floats),
+            "u32" => of::<u32>(4, floats),
+            _ => {
+                return Err(PyValueError::new_err(format!(
+                    "sample is {sample:?}; it must be i8, u8, i16, u16, i24, i32 or u32"
+                )));
+            }
+        })
+    }
+
+    /// Aligned room for `count` floats.
+    fn room<'a>(&self, buffer: &'a mut Vec<f64>, count: usize) -> &'a mut [u8] {
+        buffer.resize(count, 0.0);
+        &mut cast_slice_mut(buffer)[..count * self.floats.dtype().size()]
+    }
+}
+
+fn parse_endian(endian: &str) -> PyResult<Endian> {
+    match endian {
+        "little" => Ok(Endian::Little),
+        "big" => Ok(Endian::Big),
+        _ => Err(PyValueError::new_err(format!("endian is {endian:?}; it must be little or big"))),
+    }
+}
+
+/// Reads integer samples from the bytes of `data`, and returns `sample * scale + offset` for each.
+///
+/// The result has one axis. It is a tensor if `data` is one, and else a NumPy array.
+///
+/// data: any C-contiguous buffer or array. Its own dtype and byte order are not looked at.
+/// sample: "i8", "u8", "i16", "u16", "i24", "i32" or "u32".
+/// dtype: "f32" or "f64", in which each step is rounded. 32-bit samples with an offset need "f64".
+/// endian: the samples' byte order, "little" or "big".
+/// out: takes the result, as for `convert`.
+#[pyfunction]
+#[pyo3(signature = (data, sample, dtype=None, *, endian="little", scale=1.0, offset=0.0, out=None))]
+#[pyo3(
+    text_signature = "(data, sample, dtype='f32', *, endian='little', scale=1.0, offset=0.0, out=None)"
+)]
+pub(crate) fn decode_samples<'py>(
+    data: &Bound<'py, PyAny>,
+    sample: &str,
+    dtype: Option<&Bound<'py, PyAny>>,
+    endian: &str,
+    scale: f64,
+    offset: f64,
+    out: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let arithmetic = |kind, endian| match kind {
+        Kind::Float(dtype @ (Dtype::F32 | Dtype::F64)) => Some((dtype, endian)),
+        _ => None,
+    };
+    let (dtype, order) = dtype.map_or(Ok((Dtype::F32, Endian::NATIVE)), |dtype| {
+        parse(("dtype", dtype), "f32 or f64", arithmetic)
+    })?;
+    let (codec, scaling) = (Codec::named(sample, dtype)?, (parse_endian(endian)?, scale, offset));
+    let src = Array::new("data", data)?;
+    src.check_not_conjugated()?;
+    if src.dtype.cast::<PyArrayDescr>().is_ok_and(|descr| descr.has_object()) {
+        return Err(src.wrong_type("one that holds no objects"));
+    }
+    let not_contiguous = || PyValueError::new_err("data is not contiguous in C order");
+    let reader = Walk::in_c_order(&src).into_bytes().ok_or_else(not_contiguous)?;
+    let (bytes, size) = (src.count() * src.width, codec.sample_bytes);
+    if !bytes.is_multiple_of(size) {
+        return Err(PyValueError::new_err(format!(
+            "data has {bytes} bytes, which is no whole number of {sample} samples"
+        )));
+    }
+    let dst = Array::destination(&[&src], out, (Kind::Float(dtype), order), Some(&[bytes / size]))?;
+    src.check_memory().and_then(|()| dst.check_memory())?;
+    let (to, writer) = (dst.format()?, Walk::in_c_order(&dst));
+    let is_direct = to == codec.floats && writer.is_aligned_slice();
+    run(data.py(), [dst.count(), bytes + dst.count() * dst.width, 1], |all, watch| {
+        let (mut unused, mut written, mut floats) = Default::default();
+        for part in cut(all, step(is_direct)) {
+            watch.check()?;
+            let (src, count) =
+                (reader.read(part.start * size..part.end * size, &mut unused), part.len());
+            let decode = |dst: &mut [u8]| match is_direct {
+                true => (codec.decode)(src, dst, scaling),
+                false => {
+                    let floats = codec.room(&mut floats, count);
+                    (codec.decode)(src, floats, scaling)?;
+                    Converter::new().convert_bytes(floats, codec.floats, dst, to)
+                }
+            };
+            // SAFETY: `dst` is checked.
+            unsafe { writer.update(part, &mut written, decode) }.map_err(refused)?;
+        }
+        Ok(Report::default())
+    })?;
+    Ok(dst.object.clone())
+}
+
+/// The inverse of `decode_samples`. Returns the bytes of `(x - offset) / scale` as integer samples.
+///
+/// Each is rounded to the nearest integer with ties to even, and clamped. A NaN gives 0. The result is
+/// uint8 with one axis, and has the samples in C order.
+///
+/// x: floats. The expression is computed in f64 for that type, and in f32 for the others.
+/// sample, endian: as for `decode_samples`.
+/// out: takes the result. A bytearray will do.
+#[pyfunction]
+#[pyo3(signature = (x, sample, *, endian="little", scale=1.0, offset=0.0, out=None))]
+pub(crate) fn encode_samples<'py>(
+    x: &Bound<'py, PyAny>,
+    sample: &str,
+    endian: &str,
+    scale: f64,
+    offset: f64,
+    out: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (src, scaling) = (Array::new("x", x)?, (parse_endian(endian)?, scale, offset));
+    let from = src.format()?;
+    let codec = Codec::named(sample, from.dtype())?;
+    let (count, size) = (src.count(), codec.sample_bytes);
+    let bytes = count.saturating_mul(size);
+    let dst = Array::destination(&[&src], out, (Kind::U8, Endian::NATIVE), Some(&[bytes]))?;
+    src.check_memory().and_then(|()| dst.check_memory())?;
+    let [reader, writer] = [&*src, &dst].map(Walk::in_c_order);
+    let is_direct = from == codec.floats && reader.is_aligned_slice();
+    run(x.py(), [count, count.saturating_mul(src.width + size), 1], |all, watch| {
+        let (mut read, mut written, mut floats) = Default::default();
+        for part in cut(all, step(is_direct && writer.is_contiguous())) {
+            watch.check()?;
+            let mut src = reader.read(part.clone(), &mut read);
+            if !is_direct {
+                let floats = codec.room(&mut floats, part.len());
+                Converter::new().convert_bytes(src, from, floats, codec.floats).map_err(refused)?;
+                src = floats;
+            }
+            let encode = |dst: &mut [u8]| (codec.encode)(src, dst, scaling);
+            // SAFETY: `dst` is checked.
+            unsafe { writer.update(part.start * size..part.end * size, &mut written, encode) }
+                .map_err(refused)?;
+        }
+        Ok(Report::default())
+    })?;
+    Ok(dst.object.clone())
+}
