@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import block_peers
+import call_peers
 import ml_dtypes
 import numkong
 import numpy as np
@@ -89,6 +90,13 @@ def main() -> None:
         for name, seconds in best_seconds(calls, 5, 1).items():
             count, speed = block_peers.SIDE**2, moved / seconds / 1e9
             print(f"blocks, {operation}\t{count}\tweights\t{name}\t{speed:.3f}", flush=True)
+    for label, count, moved, ours, theirs in call_peers.cases():
+        rounds, repeats = (7, 1) if count > 1 << 20 else (50, 1 + min(500, 2_000_000 // count))
+        for name, seconds in best_seconds(
+            {"lanecast": ours, "peer": theirs}, rounds, repeats
+        ).items():
+            speed = moved / seconds / 1e9
+            print(f"against {label}\t{count}\tweights\t{name}\t{speed:.4f}", flush=True)
 
 
 main()

@@ -62,9 +62,10 @@ def section(folder: Path) -> list[str]:
                 tables.other_ratios(results),
                 tables.throughput(results),
                 tables.low_precision(results),
+                tables.transposed(results),
             ]
         elif part == "peers":
-            parts.append(tables.python_peers(Results(path)))
+            parts += [tables.python_peers(Results(path)), tables.python_calls(Results(path))]
         else:
             header, *rows = read_rows(path)
             parts.append(tables.table(header, rows))

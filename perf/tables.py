@@ -108,7 +108,8 @@ def other_ratios(results: Results) -> str:
         elif operation.startswith("samples"):
             cached = results.at(operation, L2)
             for name in sorted(cached.keys() & {"lanecast", "avx2"}, reverse=True):
-                label = f"L2, samples of {subject} to f32: `{name}` ÷ `byteorder` and a loop"
+                way = f"f32 {subject}" if subject.startswith("to ") else f"{subject} to f32"
+                label = f"L2, samples, {way}: `{name}` ÷ `byteorder` and a loop"
                 add(label, cached[name] / cached["byteorder"])
         elif "as" in speeds:
             cached = results.at(operation, L2)
@@ -120,7 +121,9 @@ def throughput(results: Results) -> str:
     names = backends(results.largest(MAIN_OPERATIONS[0]))
     rows = []
     for operation in results.operations():
-        if "scalar" in results.largest(operation) and not operation.startswith("8 bits"):
+        if "scalar" in results.largest(operation) and not operation.startswith(
+            ("8 bits", "transposed")
+        ):
             for size, speeds in results.by_cache(operation).items():
                 figures = [speeds["memcpy"], usual_peer(speeds), *(speeds[name] for name in names)]
                 rows.append([operation, size, *(f"{figure:.1f}" for figure in figures)])
@@ -146,11 +149,23 @@ def low_precision(results: Results) -> str:
     return table(["GB/s in L2", *names, "512 MB ÷ memcpy", "subnormal ÷ weights"], rows)
 
 
+def transposed(results: Results) -> str:
+    shapes = {"256 × 128": 256 * 128, "4,096 × 4,096": 4096 * 4096, "5,003 × 4,099": 5003 * 4099}
+    rows = []
+    for operation in results.operations():
+        if operation.startswith("transposed"):
+            speeds = (results.at(operation, values) for values in shapes.values())
+            rows.append(
+                ratios(operation.split(", ")[1], (s["plain"] / s["lanecast"] for s in speeds))
+            )
+    return table(["Time transposed ÷ plain", *shapes], rows)
+
+
 def python_peers(results: Results) -> str:
     names = list(results.largest(MAIN_OPERATIONS[0]))
     rows = []
     for operation in results.operations():
-        for values in results.sizes(operation):
+        for values in [] if operation.startswith("against") else results.sizes(operation):
             speeds = results.at(operation, values)
             if values == 32:
                 micros = (f"{values * 6e-3 / speeds[name]:.2f}" for name in names)
@@ -161,3 +176,14 @@ def python_peers(results: Results) -> str:
             cells = (f"{speeds[name]:.1f}" if name in speeds else "" for name in names)
             rows.append([operation.split(", ")[-1], size, *cells, f"{lead:.2f}"])
     return table(["GB/s", "Size", *names, "÷ fastest peer"], rows)
+
+
+def python_calls(results: Results) -> str:
+    rows = []
+    for operation in results.operations():
+        for values in results.sizes(operation) if operation.startswith("against") else []:
+            ours, theirs = (results.at(operation, values)[name] for name in ("lanecast", "peer"))
+            peer, subject = operation.removeprefix("against ").split(", ", 1)
+            figures = [f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.2f}"]
+            rows.append([subject, f"{values:,}", peer, *figures])
+    return table(["Call", "Values", "Peer", "lanecast, GB/s", "Peer, GB/s", "÷ peer"], rows)
