@@ -63,7 +63,8 @@ def numpy_decode(data: bytes, stored: str, scale: float, offset: float) -> NDArr
 
 
 def numpy_encode(x: NDArray[Any], stored: str, scale: float, offset: float) -> NDArray[Any]:
-    return np.clip(np.rint((x - offset) / scale), -32768, 32767).astype(stored)
+    rounded: NDArray[Any] = np.clip(np.rint((x - offset) / scale), -32768, 32767)
+    return rounded.astype(stored)
 
 
 def samples() -> Iterator[Case]:
