@@ -118,6 +118,7 @@ fn cast<'py>(
 /// dtype: "f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "f8e4m3fnuz" or "f8e5m2fnuz", or the
 ///     dtype of NumPy, ml_dtypes or torch.
 /// out: takes the result. It has that dtype and the shape of `x`, and does not overlap `x`.
+///     What has only `__dlpack__` counts as read-only.
 /// rounding: "nearest-even", "toward-zero", "toward-positive" or "toward-negative".
 /// saturate: overflows and infinities become the largest finite value, where values can round.
 /// nan: whose NaNs to give: "propagate", "canonical", "paddle", "onnx-runtime", "eigen" or "cuda".
@@ -174,7 +175,7 @@ fn swap_width(array: &Array<'_>) -> PyResult<usize> {
     }
 }
 
-/// Reverses the bytes of each element, as `ndarray.byteswap()` does, in any array that `convert` takes.
+/// Reverses the bytes of each element, as `ndarray.byteswap()` does, in an array, a tensor or a buffer.
 ///
 /// The dtype stays, and a complex number is swapped by component. `out=x` works in place.
 #[pyfunction]

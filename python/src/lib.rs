@@ -7,6 +7,7 @@ mod encoding;
 mod kinds;
 mod options;
 mod running;
+mod runs;
 mod samples;
 mod transposed;
 mod walk;

@@ -171,7 +171,7 @@ pub(crate) fn decode_samples<'py>(
 ///
 /// x: floats. The expression is computed in f64 for that type, and in f32 for the others.
 /// sample, endian: as for `decode_samples`.
-/// out: takes the result. A bytearray will do.
+/// out: takes the result. It is uint8 with one axis, as a bytearray is.
 #[pyfunction]
 #[pyo3(signature = (x, sample, *, endian="little", scale=1.0, offset=0.0, out=None))]
 pub(crate) fn encode_samples<'py>(

@@ -7,14 +7,11 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::{ptr, slice};
 
-use lanecast::{Converter, Dtype, Endian, Format};
 use smallvec::smallvec;
 
 use crate::array::{Array, Axes};
 use crate::running::LONGEST_STEP;
-
-/// How many runs lie between one that is read and one that is prefetched.
-const RUNS_AHEAD: isize = 6;
+use crate::runs::Runs;
 
 /// An axis that `N` arrays of one shape have.
 #[derive(Clone, Copy)]
@@ -47,15 +44,6 @@ pub(crate) fn joined_axes<const N: usize>(
         axes.push(Axis { extent: 1, strides: arrays.map(|array| array.width as isize) });
     }
     axes
-}
-
-/// Whether the library can transpose a matrix whose rows start `pitch` bytes apart, and is faster than
-/// a loop over its elements of `width` bytes.
-pub(crate) fn pays_to_transpose([rows, columns]: [usize; 2], pitch: isize, width: usize) -> bool {
-    let Ok(pitch) = usize::try_from(pitch) else { return false };
-    pitch.is_multiple_of(width)
-        && rows * columns >= 256
-        && (columns >= 8 || pitch == columns * width)
 }
 
 /// How many elements to take at a time. Those that go through buffers stay in the L2 cache.
@@ -158,66 +146,27 @@ impl<'a> Walk<'a> {
             // Whole runs follow each other along the next axis, and need no division to be found.
             let room = outer - elements.start / inner % outer;
             let count = if len == inner { room.min(elements.len() / inner) } else { 1 };
-            visit(Runs { first, len, count, stride }, offset);
-            (offset, elements.start) =
-                (offset + count * len * self.width, elements.start + count * len);
+            let runs = Runs {
+                first,
+                width: self.width,
+                counts: [len, count],
+                strides: [self.axes[0].1, stride],
+            };
+            visit(runs, offset);
+            (offset, elements.start) = (offset + runs.bytes(), elements.start + count * len);
         }
-    }
-
-    /// Fills the start of `buffer` with runs that are the columns of a matrix, if they are.
-    fn read_transposed(
-        &self,
-        Runs { first, len, count, .. }: Runs,
-        buffer: &mut [u8],
-    ) -> Option<()> {
-        let (pitch, width) = (self.axes[0].1, self.width);
-        let dtype = [Dtype::F8E4M3, Dtype::F16, Dtype::F32, Dtype::F64]
-            .into_iter()
-            .find(|dtype| dtype.size() == width);
-        let bits = Format::new(dtype?, Endian::NATIVE);
-        if !(self.is_transposed() && pays_to_transpose([len, count], pitch, width)) {
-            return None;
-        }
-        // SAFETY: it runs from one element of the array to another, and no writer of ours has any between.
-        let src =
-            unsafe { slice::from_raw_parts(first, (len - 1) * pitch as usize + count * width) };
-        let strides = [pitch as usize / width, len];
-        Converter::new()
-            .convert_bytes_transposed(src, bits, buffer, bits, [len, count], strides)
-            .ok()
     }
 
     /// `elements` is not empty.
     pub(crate) fn read<'b>(&'b self, elements: Range<usize>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
-        let (len, stride) = (elements.len() * self.width, self.axes[0].1);
+        let len = elements.len() * self.width;
         if let Some(first) = self.together(&elements) {
             // SAFETY: they are elements of the array, and no writer of ours has them.
             return unsafe { slice::from_raw_parts(first, len) };
         }
         buffer.resize(len, 0);
-        self.for_all_runs(elements, |runs, offset| {
-            if self.read_transposed(runs, &mut buffer[offset..]).is_none() {
-                for (first, to) in
-                    runs.starts().zip(buffer[offset..].chunks_exact_mut(runs.len * self.width))
-                {
-                    if stride == self.width as isize {
-                        prefetch(
-                            first.wrapping_offset(runs.stride.wrapping_mul(RUNS_AHEAD)),
-                            to.len(),
-                        );
-                    }
-                    // SAFETY: the run lies in the array, and its chunk has room for it.
-                    unsafe {
-                        copy(
-                            (first, stride),
-                            (to.as_mut_ptr(), self.width as isize),
-                            runs.len,
-                            self.width,
-                        )
-                    };
-                }
-            }
-        });
+        // SAFETY: as above. A destination lies apart from all that its sources span.
+        self.for_all_runs(elements, |runs, offset| unsafe { runs.gather(&mut buffer[offset..]) });
         buffer
     }
 
@@ -232,7 +181,7 @@ impl<'a> Walk<'a> {
         buffer: &mut Vec<u8>,
         fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> R,
     ) -> R {
-        let (len, stride) = (elements.len() * self.width, self.axes[0].1);
+        let len = elements.len() * self.width;
         if let Some(first) = self.together(&elements) {
             // SAFETY: they are elements of the array, and the caller has them to itself.
             return fill(unsafe { slice::from_raw_parts_mut(first.cast(), len) });
@@ -240,21 +189,8 @@ impl<'a> Walk<'a> {
         buffer.resize(len, 0);
         // SAFETY: the same memory, and the caller leaves it initialised.
         let result = fill(unsafe { slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), len) });
-        self.for_all_runs(elements, |runs, offset| {
-            for (first, from) in
-                runs.starts().zip(buffer[offset..].chunks_exact(runs.len * self.width))
-            {
-                // SAFETY: as above, and the chunk holds the run.
-                unsafe {
-                    copy(
-                        (from.as_ptr(), self.width as isize),
-                        (first, stride),
-                        runs.len,
-                        self.width,
-                    )
-                };
-            }
-        });
+        // SAFETY: they are elements of the array, and the caller has them to itself.
+        self.for_all_runs(elements, |runs, offset| unsafe { runs.scatter(&buffer[offset..]) });
         result
     }
 
@@ -270,73 +206,11 @@ impl<'a> Walk<'a> {
     ) -> R {
         // Wherever the buffer is used, this leaves them in it.
         self.read(elements.clone(), buffer);
-        // SAFETY: the caller's promise. Another library has made these bytes, which `read` takes as
-        // initialised too.
+        // SAFETY: the caller's promise. A foreign call has handed over this memory, so to Rust it holds
+        // some bytes, even if it is new and nobody has written it.
         unsafe {
             self.write(elements, buffer, |dst| change(&mut *(ptr::from_mut(dst) as *mut [u8])))
         }
-    }
-}
-
-/// `count` runs of `len` elements, which start `stride` bytes apart.
-#[derive(Clone, Copy)]
-struct Runs {
-    first: *mut u8,
-    len: usize,
-    count: usize,
-    stride: isize,
-}
-
-impl Runs {
-    fn starts(self) -> impl Iterator<Item = *mut u8> {
-        (0..self.count as isize).map(move |index| self.first.wrapping_offset(index * self.stride))
-    }
-}
-
-/// Asks for the start of a run. The CPU's own prefetchers find it only once it is being read.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn prefetch(start: *const u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..len.min(512)).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every such CPU has the instruction, and it never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
-    }
-}
-
-/// Each side is an address and a stride.
-///
-/// # Safety
-/// Each has `count` elements of `width` bytes, and they do not overlap.
-unsafe fn copy(
-    (from, step): (*const u8, isize),
-    (to, stride): (*mut u8, isize),
-    count: usize,
-    width: usize,
-) {
-    let each = |count: usize, width: usize, [step, stride]: [isize; 2]| {
-        for index in 0..count as isize {
-            // SAFETY: the caller's promise.
-            unsafe {
-                ptr::copy_nonoverlapping(
-                    from.offset(index * step),
-                    to.offset(index * stride),
-                    width,
-                )
-            };
-        }
-    };
-    // A constant width is one load and one store. With constant strides too, the loop is vectorised.
-    match (width, [step, stride]) {
-        _ if step == stride => each(1, count * width, [0; 2]),
-        (1, [2, 1]) => each(count, 1, [2, 1]),
-        (2, [4, 2]) => each(count, 2, [4, 2]),
-        (4, [8, 4]) => each(count, 4, [8, 4]),
-        (1, strides) => each(count, 1, strides),
-        (2, strides) => each(count, 2, strides),
-        (4, strides) => each(count, 4, strides),
-        (8, strides) => each(count, 8, strides),
-        (_, strides) => each(count, width, strides),
     }
 }
 

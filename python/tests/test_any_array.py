@@ -89,6 +89,15 @@ def test_a_call_keeps_no_reference(wrap):
     assert sys.getrefcount(x) == before and result.base is None
 
 
+def test_ctrl_c_in_a_producer_stays_what_it_is():
+    class Interrupted(OnlyDlpack):
+        def __dlpack__(self, **_):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        lanecast.convert(Interrupted(None), "f16")
+
+
 def test_buffers_are_read_and_written():
     want = np.array([1, 2.5, -3], np.float32)
     swapped = (ctypes.c_float.__ctype_be__ * 3)(*want)
@@ -97,6 +106,7 @@ def test_buffers_are_read_and_written():
     out = array.array("f", bytes(12))
     assert lanecast.convert(want.astype(np.float16), "f32", out=out) is out
     assert out.tolist() == want.tolist()
+    assert lanecast.decode_samples(np.bytes_(b""), "u8").size == 0
     with mmap.mmap(-1, 4) as memory:
         memory.write(b"\1\0\2\0")
         assert lanecast.decode_samples(memory, "i16").tolist() == [1, 2]

@@ -63,3 +63,8 @@ def test_blocks_of_a_transposed_array():
     turned = [each.swapaxes(1, 2).copy().swapaxes(1, 2) for each in (codes, scales)]
     want = lanecast.dequantize(codes, scales, (1, 32), "bf16")
     assert_same(lanecast.dequantize(*turned, (1, 32), "bf16"), want)
+
+
+def test_elements_of_no_bytes():
+    empty = np.zeros(3, [("a", "S0"), ("b", "i4")])["a"]
+    assert lanecast.swap_bytes(empty, out=empty) is empty

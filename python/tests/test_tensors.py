@@ -107,6 +107,13 @@ def test_transforms_give_a_refusal_or_the_right_values():
         assert lanecast.convert(constant, "f16").tolist() == [1] * 4
 
 
+def test_integers_of_fewer_bits_are_no_bytes():
+    codes = torch.ones((2, 4), dtype=torch.uint8).view(torch.int4)
+    assert lanecast.swap_bytes(codes).dtype == torch.int4
+    with pytest.raises(TypeError, match="torch.int4"):
+        lanecast.dequantize(codes, SCALES, (1, 4), "f32")
+
+
 def test_calls_keep_no_reference():
     x, out = torch.ones(4), torch.ones(4).half()
     held = [x, out, x.untyped_storage(), torch.float16, torch.float32]

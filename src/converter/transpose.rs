@@ -13,7 +13,7 @@ use crate::types::request::Request;
 use crate::types::transposition::Transposition;
 use crate::types::view::{self, OutputByte, Sink};
 
-/// The bytes of a patch of a small matrix, which are quick to clear.
+/// The bytes of a patch of a small matrix. Each call clears its buffer, so that had better be small too.
 const SMALL: usize = 1 << 10;
 /// The bytes of any other patch. Builds that are not made for speed save the stack.
 const LARGE: usize = if cfg!(all(vector, not(unoptimised))) { 32 << 10 } else { 2 << 10 };

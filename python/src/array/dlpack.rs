@@ -7,7 +7,7 @@ use std::slice;
 
 use lanecast::Dtype;
 use numpy::PyArrayDescr;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyCapsule, PyType};
@@ -43,7 +43,7 @@ struct Versioned {
     tensor: Tensor,
 }
 
-/// The start of `DLPackExchangeAPI`. The same holds for its version.
+/// The start of `DLPackExchangeAPI`. Under another major version, only `version` is there.
 #[repr(C)]
 struct ExchangeApi {
     version: [u32; 2],
@@ -125,7 +125,7 @@ impl Exchange {
         Some(Self { class: class.cast::<PyType>().ok()?.clone().unbind(), describe: describe? })
     }
 
-    /// Fills in `memory` if `object` is an instance with plain memory on the CPU, and of a type that we know.
+    /// Fills in `memory` if `object` is an instance with plain memory on the CPU, and holds floats.
     pub(super) fn read(&self, object: &Bound<'_, PyAny>, memory: &mut Memory) -> Option<Kind> {
         is_instance(object, &self.class).then_some(())?;
         // SAFETY: all zeros are a valid `Tensor`. The function takes such an instance from a thread
@@ -138,7 +138,10 @@ impl Exchange {
             }
             tensor
                 .kind()
-                .filter(|_| tensor.device[0] == HOST_DEVICES[0])
+                // PyTorch describes its integers of fewer bits as bytes too.
+                .filter(|kind| {
+                    !matches!(kind, Kind::I8 | Kind::U8) && tensor.device[0] == HOST_DEVICES[0]
+                })
                 .inspect(|_| tensor.describe(memory))
         }
     }
@@ -158,14 +161,18 @@ pub(super) fn export<'py>(
     let unreadable = |cause: &dyn std::fmt::Display| {
         PyTypeError::new_err(format!("{name} cannot be read through DLPack: {cause}"))
     };
+    // Ctrl-C is no `Exception`, and stays what it is.
+    let failed = |error: PyErr| {
+        if error.is_instance_of::<PyException>(py) { unreadable(&error) } else { error }
+    };
     let check_device = |device: i32| match HOST_DEVICES.contains(&device) {
         true => Ok(()),
         false => Err(PyValueError::new_err(format!(
             "{name} is on DLPack's device type {device}; it must be on the CPU"
         ))),
     };
-    if let Ok(device) = object.call_method0("__dlpack_device__") {
-        check_device(device.get_item(0)?.extract()?)?;
+    if let Some(device) = object.getattr_opt("__dlpack_device__")? {
+        check_device(device.call0().map_err(failed)?.get_item(0)?.extract()?)?;
     }
     // A producer from before version 1 takes no keyword.
     let newest = [("max_version", (1, 1))].into_py_dict(py)?;
@@ -175,7 +182,7 @@ pub(super) fn export<'py>(
         }
         exported => exported,
     };
-    let capsule = capsule.map_err(|error| unreadable(&error))?;
+    let capsule = capsule.map_err(failed)?;
     // SAFETY: capsules of these names hold these structures. The capsule keeps its name, so it frees
     // them when it is dropped, and no sooner.
     let tensor = unsafe {

@@ -10,7 +10,7 @@ use pyo3::types::{PyCFunction, PyType};
 
 use crate::kinds::cached;
 
-/// One that takes no argument.
+/// A method that takes no argument.
 pub(super) struct Method {
     name: &'static str,
     /// The class that defines it, and its function.
@@ -22,7 +22,7 @@ impl Method {
         Self { name, in_c: OnceLock::new() }
     }
 
-    /// If the object `is_plain`, no subclass of its has a method of this name.
+    /// `is_plain` promises that the object's class does not override the method.
     pub(super) fn call<'py>(
         &'static self,
         object: &Bound<'py, PyAny>,

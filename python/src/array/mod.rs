@@ -22,7 +22,7 @@ pub(crate) use memory::{Axes, Memory};
 pub(crate) use torch::Torch;
 
 /// Every element lies in memory that `object` or `owner` keeps alive. Python's code can still resize
-/// a storage, so `check_memory` comes after all of that.
+/// a storage, so `check_memory` comes after the last call into Python.
 ///
 /// It is boxed and filled in where it lies, since moving it would be a good part of a short call.
 pub(crate) struct Array<'py> {
@@ -190,7 +190,7 @@ impl<'py> Array<'py> {
     }
 
     /// Checks it as the caller's destination for a result of `shape` that is made from `sources`, and
-    /// tells autograd of the write.
+    /// tells autograd of the write. That may run Python's code, so it cannot wait until the write.
     pub(crate) fn take_as_out(&self, shape: &[usize], sources: &[&Self]) -> PyResult<()> {
         self.check_destination(shape, sources)?;
         let Some(torch) = self.torch() else { return Ok(()) };

@@ -6,9 +6,9 @@ use std::ptr;
 
 use numpy::npyffi::{self, _PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::PyMemoryView;
+use pyo3::types::{PyBytes, PyMemoryView};
 
 use super::{Array, Owner, dlpack};
 use crate::intern;
@@ -50,12 +50,15 @@ pub(super) fn read_other<'py>(
     object: &Bound<'py, PyAny>,
 ) -> PyResult<Box<Array<'py>>> {
     let (py, numpy) = (object.py(), Library::numpy(object.py())?.module.bind(object.py()));
-    if object.is_instance(&numpy.getattr(intern!(py, "generic"))?)? {
+    if object.is_instance(&numpy.getattr(intern!(py, "generic"))?)?
+        && !object.is_instance_of::<PyBytes>()
+    {
         return read_scalar(name, object);
     }
     // A buffer comes first, since it tells whether it may be written.
     let view = match PyMemoryView::from(object) {
         Ok(buffer) => as_array(&buffer)?,
+        Err(error) if !error.is_instance_of::<PyException>(py) => return Err(error),
         Err(_) if object.hasattr(intern!(py, "__dlpack__"))? => view_by_dlpack(name, object)?,
         Err(_) => {
             return Err(PyTypeError::new_err(format!(

@@ -14,7 +14,7 @@ pub(crate) struct Torch {
     parameter: Py<PyAny>,
     pub(super) empty_like: Py<PyAny>,
     increment_version: Option<Py<PyAny>>,
-    /// What that calls in turn. In recent releases it takes a tuple.
+    /// The private function behind `increment_version`, which takes half the time.
     increment_versions: Option<Py<PyAny>>,
     pub(super) exchange: Option<Exchange>,
     /// Each tells how many modes of one sort are active. `None` if `empty_like` has been replaced.
@@ -62,6 +62,7 @@ impl Torch {
     /// Lets autograd refuse a backward pass that needs the tensor's old values.
     pub(super) fn note_write(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = tensor.py();
+        // It takes a tuple in the releases that have the exchange API.
         if let Some(quick) = self.increment_versions.as_ref().filter(|_| self.exchange.is_some())
             && quick.bind(py).call1(((tensor,),)).is_ok()
         {
