@@ -10,9 +10,9 @@ use pyo3::prelude::*;
 use crate::array::Array;
 use crate::kinds::{Kind, parse_float};
 use crate::options::{self, converter, refused};
-use crate::running::run;
+use crate::running::{cut, run};
 use crate::transposed::Matrices;
-use crate::walk::{Walk, cut, step};
+use crate::walk::{Walk, step};
 
 const TRANSPOSED_STEP: usize = 128 << 10;
 

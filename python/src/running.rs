@@ -9,8 +9,6 @@ use lanecast::Report;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-use crate::walk::cut;
-
 /// Below this many bytes moved, other threads of Python would gain less than the wait for them costs.
 const DETACH_FROM: usize = 1 << 20;
 /// The fewest bytes moved that are worth starting a thread for.
@@ -87,4 +85,9 @@ fn share(
             Ok(sum + counts?)
         })
     })
+}
+
+/// Consecutive parts of `range`, each of `len` but the last.
+pub(crate) fn cut(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(len).map(move |start| start..range.end.min(start.saturating_add(len)))
 }

@@ -5,6 +5,8 @@ use std::{ptr, slice};
 
 use lanecast::{Converter, Dtype, Endian, Format};
 
+use crate::running::cut;
+
 /// How many runs lie between one that is read and one that is prefetched.
 const RUNS_AHEAD: isize = 6;
 const CACHE_LINE: usize = 64;
@@ -41,6 +43,7 @@ impl Runs {
 
     /// # Safety
     /// They are elements of one array, and no writer of ours has them or what lies between them.
+    #[inline(always)]
     pub(crate) unsafe fn gather(self, buffer: &mut [u8]) {
         let (Self { first, width, counts: [len, count], strides: [pitch, stride] }, buffer) =
             (self, &mut buffer[..self.bytes()]);
@@ -81,6 +84,7 @@ impl Runs {
 ///
 /// # Safety
 /// Each has all those elements, and they do not overlap.
+#[inline(always)]
 unsafe fn copy(
     (from, mut steps): (*const u8, [isize; 2]),
     (to, mut strides): (*mut u8, [isize; 2]),
@@ -96,36 +100,80 @@ unsafe fn copy(
         (counts, steps, strides) =
             ([counts[1], counts[0]], [steps[1], steps[0]], [strides[1], strides[0]]);
     }
-    let each = move |width: usize, [step, stride]: [isize; 2]| {
-        for run in 0..counts[1] as isize {
-            for index in 0..counts[0] as isize {
-                let from = from.wrapping_offset(run * steps[1] + index * step);
+    let sides = Sides { from, to, steps, strides };
+    // A constant width is one load and one store.
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (width, [steps[0], strides[0]]) {
+            (1, [2, 1]) => sides.copy_every_other::<1>(counts),
+            (2, [4, 2]) => sides.copy_every_other::<2>(counts),
+            (4, [8, 4]) => sides.copy_every_other::<4>(counts),
+            (1, _) => sides.copy_each(counts, 1),
+            (2, _) => sides.copy_each(counts, 2),
+            (4, _) => sides.copy_each(counts, 4),
+            (8, _) => sides.copy_each(counts, 8),
+            (12, _) => sides.copy_each(counts, 12),
+            (16, _) => sides.copy_each(counts, 16),
+            _ => sides.copy_each(counts, width),
+        }
+    }
+}
+
+/// The arguments of [`copy`], whose promises its methods need too.
+#[derive(Clone, Copy)]
+struct Sides {
+    from: *const u8,
+    to: *mut u8,
+    steps: [isize; 2],
+    strides: [isize; 2],
+}
+
+impl Sides {
+    #[inline(always)]
+    fn at(self, index: usize, run: usize) -> Self {
+        let offset = |[inner, outer]: [isize; 2]| index as isize * inner + run as isize * outer;
+        Self {
+            from: self.from.wrapping_offset(offset(self.steps)),
+            to: self.to.wrapping_offset(offset(self.strides)),
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn copy_each(self, [len, count]: [usize; 2], width: usize) {
+        for run in 0..count {
+            for index in 0..len {
+                let Self { from, to, .. } = self.at(index, run);
                 if width >= CACHE_LINE {
-                    prefetch(from.wrapping_offset(step.wrapping_mul(RUNS_AHEAD)), width);
+                    prefetch(from.wrapping_offset(self.steps[0].wrapping_mul(RUNS_AHEAD)), width);
                 }
                 // SAFETY: the caller's promise.
-                unsafe {
-                    ptr::copy_nonoverlapping(
-                        from,
-                        to.offset(run * strides[1] + index * stride),
-                        width,
-                    )
-                };
+                unsafe { ptr::copy_nonoverlapping(from, to, width) };
             }
         }
-    };
-    // A constant width is one load and one store. With constant strides too, the loop is vectorised.
-    match (width, [steps[0], strides[0]]) {
-        (1, [2, 1]) => each(1, [2, 1]),
-        (2, [4, 2]) => each(2, [4, 2]),
-        (4, [8, 4]) => each(4, [8, 4]),
-        (1, inner) => each(1, inner),
-        (2, inner) => each(2, inner),
-        (4, inner) => each(4, inner),
-        (8, inner) => each(8, inner),
-        (12, inner) => each(12, inner),
-        (16, inner) => each(16, inner),
-        (_, inner) => each(width, inner),
+    }
+
+    /// With constant strides the loop is vectorised, and memory sets its pace. So four runs take
+    /// turns, which keeps more cache misses in flight. A single run is cut into four.
+    #[inline(never)]
+    unsafe fn copy_every_other<const WIDTH: usize>(mut self, [mut len, mut count]: [usize; 2]) {
+        let (step, stride, turn) = (2 * WIDTH as isize, WIDTH as isize, 4 * CACHE_LINE / WIDTH);
+        (self.steps[0], self.strides[0]) = (step, stride);
+        if count == 1 {
+            // SAFETY: these are the run's last elements.
+            unsafe { self.at(len / 4 * 4, 0).copy_each([len % 4, 1], WIDTH) };
+            (len, count) = (len / 4, 4);
+            (self.steps[1], self.strides[1]) = (step * len as isize, stride * len as isize);
+        }
+        for runs in cut(0..count, 4) {
+            for part in cut(0..len, turn) {
+                for sides in runs.clone().map(|run| self.at(part.start, run)) {
+                    prefetch(sides.from.wrapping_add(16 * CACHE_LINE), 2 * part.len() * WIDTH);
+                    // SAFETY: these are among the run's elements.
+                    unsafe { sides.copy_each([part.len(), 1], WIDTH) };
+                }
+            }
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use pyo3::prelude::*;
 use crate::array::Array;
 use crate::kinds::{Kind, parse};
 use crate::options::refused;
-use crate::running::run;
-use crate::walk::{Walk, cut, step};
+use crate::running::{cut, run};
+use crate::walk::{Walk, step};
 
 /// The samples' byte order, the scale and the offset.
 type Scaling = (Endian, f64, f64);

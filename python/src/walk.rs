@@ -213,8 +213,3 @@ impl<'a> Walk<'a> {
         }
     }
 }
-
-/// Consecutive parts of `range`, each of `len` but the last.
-pub(crate) fn cut(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(len).map(move |start| start..range.end.min(start.saturating_add(len)))
-}

@@ -68,3 +68,11 @@ def test_blocks_of_a_transposed_array():
 def test_elements_of_no_bytes():
     empty = np.zeros(3, [("a", "S0"), ("b", "i4")])["a"]
     assert lanecast.swap_bytes(empty, out=empty) is empty
+
+
+@pytest.mark.parametrize("source", ["f8e4m3", "f16", "f32", "f64"])
+def test_every_other_value_and_short_runs(source):
+    whole = any_bits(TYPES[source], (23, 1203))
+    views = [whole.ravel()[::2], whole[:, ::2], *(whole[:, :n] for n in range(1, 20))]
+    for x in views:
+        assert_same(lanecast.convert(x, "f32"), lanecast.convert(x.copy(), "f32"))
