@@ -174,7 +174,7 @@ impl Stored for I24 {
         view::map(src.get(3 * done..).unwrap_or_default(), rest, |bytes| from_bytes(widen(bytes)));
     }
 
-    /// The compiler vectorises the arithmetic only in a loop of its own.
+    /// The compiler vectorises the arithmetic only in a loop of its own, so a block is packed afterwards.
     #[inline(always)]
     fn map_to_samples<S: Arithmetic>(
         src: &[u8],
@@ -182,20 +182,32 @@ impl Stored for I24 {
         dst: &mut [Sink],
         change: impl Fn(S) -> S,
     ) {
-        const RUN: usize = 128;
-        let mut words = [0u32; RUN];
-        for (src, dst) in src.chunks(RUN * size_of::<S>()).zip(dst.chunks_mut(RUN * 3)) {
-            view::map(
-                src,
-                Sink::of(&mut words),
-                #[inline(always)]
-                |value| {
-                    let sample = change(value).nearest_integer(-(1 << 23), (1 << 23) - 1);
-                    if big_endian { (sample << 8).to_be() } else { sample.to_le() }
-                },
-            );
-            view::map(view::slice_as(&words), dst, |[a, b, c, _]: [u8; 4]| [a, b, c]);
-        }
+        const BLOCK: usize = 32;
+        let nearest = |value| change(value).nearest_integer(-(1 << 23), (1 << 23) - 1);
+        let pack = |word: u32| {
+            let [a, b, c, _] = word.to_le_bytes();
+            if big_endian { [c, b, a] } else { [a, b, c] }
+        };
+        view::map(
+            src,
+            dst,
+            #[inline(always)]
+            |block: [S; BLOCK]| {
+                let (mut words, mut samples) = ([0; BLOCK], [[0; 3]; BLOCK]);
+                for index in 0..BLOCK {
+                    words[index] = nearest(block[index]);
+                }
+                for index in 0..BLOCK {
+                    samples[index] = pack(words[index]);
+                }
+                samples
+            },
+        );
+        let done = src.len() / size_of::<[S; BLOCK]>() * BLOCK;
+        let rest = (src.get(done * size_of::<S>()..), dst.get_mut(3 * done..));
+        view::map(rest.0.unwrap_or_default(), rest.1.unwrap_or_default(), |value| {
+            pack(nearest(value))
+        });
     }
 }
 impl Sample for I24 {}
