@@ -1,7 +1,9 @@
 //! `decode_samples` and `encode_samples`.
 #![expect(unsafe_code, reason = "writes to the destination, once it is checked")]
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use std::mem::MaybeUninit;
+
+use bytemuck::{Pod, cast_slice};
 use lanecast::{Arithmetic, Converter, Dtype, Endian, Error, Format, I24, Report, Sample};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::PyValueError;
@@ -15,8 +17,8 @@ use crate::walk::{Walk, step};
 
 /// The samples' byte order, the scale and the offset.
 type Scaling = (Endian, f64, f64);
-/// Works on bytes. Those of the floats are aligned, and in native order.
-type Call = fn(&[u8], &mut [u8], Scaling) -> Result<(), Error>;
+/// Works on bytes, and returns those that it wrote. Those of the floats are aligned, and in native order.
+type Call = for<'a> fn(&[u8], &'a mut [MaybeUninit<u8>], Scaling) -> Result<&'a [u8], Error>;
 
 /// The calls for one type of sample and one of float.
 struct Codec {
@@ -35,22 +37,18 @@ impl Codec {
             sample_bytes,
             floats: Format::new(dtype, Endian::NATIVE),
             decode: |src, dst, (order, scale, offset)| {
-                lanecast::decode_samples::<S, F>(
-                    src,
-                    order,
-                    nearest(scale),
-                    nearest(offset),
-                    cast_slice_mut(dst),
-                )
+                // SAFETY: neither type asks anything of its content.
+                let (_, dst, _) = unsafe { dst.align_to_mut::<MaybeUninit<F>>() };
+                let [scale, offset] = [scale, offset].map(nearest);
+                Ok(cast_slice(
+                    Converter::new()
+                        .decode_samples_uninit::<S, F>(src, order, scale, offset, dst)?,
+                ))
             },
             encode: |src, dst, (order, scale, offset)| {
-                lanecast::encode_samples::<F, S>(
-                    cast_slice(src),
-                    order,
-                    nearest(scale),
-                    nearest(offset),
-                    dst,
-                )
+                let (src, [scale, offset]) = (cast_slice(src), [scale, offset].map(nearest));
+                Ok(Converter::new()
+                    .encode_samples_uninit::<F, S>(src, order, scale, offset, dst)?)
             },
         }
     }
@@ -80,9 +78,11 @@ impl Codec {
     }
 
     /// Aligned room for `count` floats.
-    fn room<'a>(&self, buffer: &'a mut Vec<f64>, count: usize) -> &'a mut [u8] {
-        buffer.resize(count, 0.0);
-        &mut cast_slice_mut(buffer)[..count * self.floats.dtype().size()]
+    fn room<'a>(&self, buffer: &'a mut Vec<f64>, count: usize) -> &'a mut [MaybeUninit<u8>] {
+        buffer.reserve(count);
+        // SAFETY: neither type asks anything of its content.
+        let (_, bytes, _) = unsafe { buffer.spare_capacity_mut().align_to_mut() };
+        &mut bytes[..count * self.floats.dtype().size()]
     }
 }
 
@@ -148,16 +148,15 @@ pub(crate) fn decode_samples<'py>(
             watch.check()?;
             let (src, count) =
                 (reader.read(part.start * size..part.end * size, &mut unused), part.len());
-            let decode = |dst: &mut [u8]| match is_direct {
-                true => (codec.decode)(src, dst, scaling),
+            let decode = |dst: &mut [_]| match is_direct {
+                true => (codec.decode)(src, dst, scaling).map(drop),
                 false => {
-                    let floats = codec.room(&mut floats, count);
-                    (codec.decode)(src, floats, scaling)?;
-                    Converter::new().convert_bytes(floats, codec.floats, dst, to)
+                    let floats = (codec.decode)(src, codec.room(&mut floats, count), scaling)?;
+                    Converter::new().convert_bytes_uninit(floats, codec.floats, dst, to).map(drop)
                 }
             };
             // SAFETY: `dst` is checked.
-            unsafe { writer.update(part, &mut written, decode) }.map_err(refused)?;
+            unsafe { writer.write(part, &mut written, decode) }.map_err(refused)?;
         }
         Ok(Report::default())
     })?;
@@ -198,12 +197,13 @@ pub(crate) fn encode_samples<'py>(
             let mut src = reader.read(part.clone(), &mut read);
             if !is_direct {
                 let floats = codec.room(&mut floats, part.len());
-                Converter::new().convert_bytes(src, from, floats, codec.floats).map_err(refused)?;
-                src = floats;
+                src = Converter::new()
+                    .convert_bytes_uninit(src, from, floats, codec.floats)
+                    .map_err(refused)?;
             }
-            let encode = |dst: &mut [u8]| (codec.encode)(src, dst, scaling);
+            let encode = |dst: &mut [_]| (codec.encode)(src, dst, scaling).map(drop);
             // SAFETY: `dst` is checked.
-            unsafe { writer.update(part.start * size..part.end * size, &mut written, encode) }
+            unsafe { writer.write(part.start * size..part.end * size, &mut written, encode) }
                 .map_err(refused)?;
         }
         Ok(Report::default())

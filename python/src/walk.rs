@@ -206,8 +206,7 @@ impl<'a> Walk<'a> {
     ) -> R {
         // Wherever the buffer is used, this leaves them in it.
         self.read(elements.clone(), buffer);
-        // SAFETY: the caller's promise. A foreign call has handed over this memory, so to Rust it holds
-        // some bytes, even if it is new and nobody has written it.
+        // SAFETY: the caller's promise. These are the bytes of an input, which `read` takes as such too.
         unsafe {
             self.write(elements, buffer, |dst| change(&mut *(ptr::from_mut(dst) as *mut [u8])))
         }

@@ -23,17 +23,24 @@ impl Converter {
         offset: D,
         dst: &mut [D],
     ) -> Result<(), Error> {
-        let (count, layout) = (dst.len(), const { dtype_of::<D>().layout() });
+        self.read_samples::<S, D>(bytes, order, [scale, offset], Sink::of(dst))?;
+        settle_nans(dst, [scale, offset]);
+        Ok(())
+    }
+
+    /// Writes all of `dst`, or else none of it. [`settle_nans`] must follow.
+    #[inline]
+    pub(super) fn read_samples<S: Sample, D: Arithmetic>(
+        self,
+        bytes: &[u8],
+        order: Endian,
+        scale_and_offset: [D; 2],
+        dst: &mut [Sink],
+    ) -> Result<(), Error> {
+        let count = dst.len() / size_of::<D>();
         Error::check_bytes(bytes.len(), count, S::SAMPLE_BYTES)?;
         let route = const { decoding(S::SAMPLE_TYPE, size_of::<D>() == 8) };
-        let scale_and_offset = [scale, offset].map(|value| view::to_bits(value) as u64);
-        self.follow_samples(route, count, (bytes, Sink::of(dst)), order, scale_and_offset);
-
-        // CPUs differ in the NaNs that they make. Finite parameters make none.
-        if scale_and_offset.iter().any(|bits| bits & layout.infinity() == layout.infinity()) {
-            let nans = dst.iter_mut().filter(|value| layout.is_nan(view::to_bits(**value) as u64));
-            nans.for_each(|value| *value = view::from_bits(layout.nan().into()));
-        }
+        self.follow_samples(route, count, (bytes, dst), order, scale_and_offset);
         Ok(())
     }
 
@@ -52,11 +59,21 @@ impl Converter {
         offset: S,
         bytes: &mut [u8],
     ) -> Result<(), Error> {
-        Error::check_bytes(bytes.len(), src.len(), D::SAMPLE_BYTES)?;
+        self.write_samples::<S, D>(src, order, [scale, offset], Sink::of(bytes))
+    }
+
+    /// Writes all of `dst`, or else none of it.
+    #[inline]
+    pub(super) fn write_samples<S: Arithmetic, D: Sample>(
+        self,
+        src: &[S],
+        order: Endian,
+        scale_and_offset: [S; 2],
+        dst: &mut [Sink],
+    ) -> Result<(), Error> {
+        Error::check_bytes(dst.len(), src.len(), D::SAMPLE_BYTES)?;
         let route = const { encoding(D::SAMPLE_TYPE, size_of::<S>() == 8) };
-        let scale_and_offset = [scale, offset].map(|value| view::to_bits(value) as u64);
-        let slices = (view::slice_as(src), Sink::of(bytes));
-        self.follow_samples(route, src.len(), slices, order, scale_and_offset);
+        self.follow_samples(route, src.len(), (view::slice_as(src), dst), order, scale_and_offset);
         Ok(())
     }
 
@@ -67,10 +84,25 @@ impl Converter {
         count: usize,
         (src, dst): (&[u8], &mut [Sink]),
         order: Endian,
-        scale_and_offset: [u64; 2],
+        scale_and_offset: [impl Arithmetic; 2],
     ) {
         let (backend, tuning) = self.backend_and_tuning();
+        let scale_and_offset = scale_and_offset.map(|value| view::to_bits(value) as u64);
         let call = Scaled { backend, order, scale_and_offset };
         self.in_shares(count, src, dst, tuning, |src, dst, _| route(src, dst, call));
+    }
+}
+
+/// CPUs differ in the NaNs that they make. Finite parameters make none.
+#[inline]
+pub(super) fn settle_nans<D: Arithmetic>(dst: &mut [D], scale_and_offset: [D; 2]) {
+    let (layout, bits) =
+        (const { dtype_of::<D>().layout() }, |value: D| view::to_bits(value) as u64);
+    if scale_and_offset
+        .into_iter()
+        .any(|value| bits(value) & layout.infinity() == layout.infinity())
+    {
+        let nans = dst.iter_mut().filter(|value| layout.is_nan(bits(**value)));
+        nans.for_each(|value| *value = view::from_bits(layout.nan().into()));
     }
 }

@@ -6,14 +6,16 @@ use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
 use super::Converter;
-use crate::types::dtype::Format;
+use super::samples::settle_nans;
+use crate::types::dtype::{Endian, Format};
 use crate::types::element::Float;
 use crate::types::error::Error;
 use crate::types::report::Report;
 use crate::types::request::Request;
+use crate::types::sample::{Arithmetic, Sample};
 use crate::types::view::{self, Sink};
 #[cfg(feature = "alloc")]
-use crate::types::{dtype::Endian, element::CastTo, element::Element, encoding::Foreign};
+use crate::types::{element::CastTo, element::Element, encoding::Foreign};
 
 impl Converter {
     /// Converts into uninitialised memory, and returns that memory as values.
@@ -96,6 +98,62 @@ impl Converter {
         let report = self.count_bytes(src, from, Sink::of_uninit(dst), to)?;
         // SAFETY: `count_bytes` succeeded, so it wrote every byte.
         Ok((unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) }, report))
+    }
+
+    /// As [`decode_samples`](Self::decode_samples), into uninitialised memory, which it returns as values.
+    ///
+    /// ```
+    /// use lanecast::{Converter, Endian};
+    ///
+    /// let mut room = [core::mem::MaybeUninit::uninit(); 2];
+    /// let values = Converter::new().decode_samples_uninit::<i8, f32>(&[3, 0xFF], Endian::Big, 0.5, 0.0, &mut room)?;
+    /// assert_eq!(values, [1.5, -0.5]);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `bytes` does not hold exactly one `S` for each element of `dst`.
+    #[inline]
+    pub fn decode_samples_uninit<'a, S: Sample, D: Arithmetic>(
+        self,
+        bytes: &[u8],
+        order: Endian,
+        scale: D,
+        offset: D,
+        dst: &'a mut [MaybeUninit<D>],
+    ) -> Result<&'a mut [D], Error> {
+        self.read_samples::<S, D>(bytes, order, [scale, offset], Sink::of_uninit(dst))?;
+        // SAFETY: `read_samples` succeeded, so it wrote every element.
+        let values = unsafe { core::slice::from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) };
+        settle_nans(values, [scale, offset]);
+        Ok(values)
+    }
+
+    /// As [`encode_samples`](Self::encode_samples), into uninitialised memory, which it returns as bytes.
+    ///
+    /// ```
+    /// use lanecast::{Converter, Endian};
+    ///
+    /// let mut room = [core::mem::MaybeUninit::uninit(); 2];
+    /// let bytes = Converter::new().encode_samples_uninit::<f32, i8>(&[1.5, -0.5], Endian::Big, 0.5, 0.0, &mut room)?;
+    /// assert_eq!(bytes, [3, 0xFF]);
+    /// # Ok::<(), lanecast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `bytes` does not hold exactly one `D` for each element of `src`.
+    #[inline]
+    pub fn encode_samples_uninit<'a, S: Arithmetic, D: Sample>(
+        self,
+        src: &[S],
+        order: Endian,
+        scale: S,
+        offset: S,
+        bytes: &'a mut [MaybeUninit<u8>],
+    ) -> Result<&'a mut [u8], Error> {
+        self.write_samples::<S, D>(src, order, [scale, offset], Sink::of_uninit(bytes))?;
+        // SAFETY: `write_samples` succeeded, so it wrote every byte.
+        Ok(unsafe { core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) })
     }
 
     /// Converts into a new vector, as [`convert_to_vec`](crate::convert_to_vec) does with the

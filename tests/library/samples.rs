@@ -1,5 +1,7 @@
 //! `decode_samples` and `encode_samples`, against the expressions that define them.
 
+use std::mem::MaybeUninit;
+
 use lanecast::{Backend, Converter, Endian, ErrorKind, I24, Sample};
 
 use crate::support::sampling_step;
@@ -26,6 +28,12 @@ macro_rules! checker {
                 let mut padded = vec![7.0; bytes.len() / width + 2];
                 let dst = &mut padded[1..][..bytes.len() / width];
                 converter.decode_samples::<S, $float>(bytes, order, scale, offset, dst).unwrap();
+                let mut room = vec![MaybeUninit::uninit(); dst.len()];
+                let same = converter
+                    .decode_samples_uninit::<S, $float>(bytes, order, scale, offset, &mut room);
+                assert!(
+                    same.unwrap().iter().map(|x| x.to_bits()).eq(dst.iter().map(|x| x.to_bits()))
+                );
                 for (sample, got) in bytes.chunks(width).zip(dst) {
                     let want = integer(sample, order, signed) as $float * scale + offset;
                     let want = if want.is_nan() { $nan } else { want.to_bits() };
@@ -61,6 +69,10 @@ macro_rules! encoding_checker {
                 converter
                     .encode_samples::<$float, D>(&values, order, scale, offset, bytes)
                     .unwrap();
+                let mut room = vec![MaybeUninit::uninit(); bytes.len()];
+                let same = converter
+                    .encode_samples_uninit::<$float, D>(&values, order, scale, offset, &mut room);
+                assert_eq!(same.unwrap(), bytes);
                 for (value, got) in values.iter().zip(bytes.chunks(width)) {
                     // `as` saturates, and makes 0 of a NaN.
                     let want = ((value - offset) / scale).round_ties_even() as i64;
