@@ -74,6 +74,14 @@ fn verify_source(from: Dtype) -> Result<()> {
         // Slices short enough for the cache take another path than long ones.
         let mut parts = native.chunks(4099 * from.size()).chain([&*native]);
         parts.try_for_each(|part| verify_default(what, part, from, to))?;
+        // Transposed, with edges that are no whole squares.
+        compare_backends(what, 203 * 301 * to.size(), |backend, dst| {
+            let [from, to] = [from, to].map(|dtype| Format::new(dtype, Endian::NATIVE));
+            let converter = Converter::new().with_backend(backend);
+            converter
+                .convert_bytes_transposed(&native, from, dst, to, [203, 301], [301, 203])
+                .map(|()| Report::default())
+        })?;
         for (i, &(_, nan)) in NanPolicy::NAMES.iter().enumerate() {
             let overflow = if i % 3 == 1 { Overflow::Saturate } else { Overflow::Ieee };
             let converter = Converter::new()
