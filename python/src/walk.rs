@@ -28,7 +28,7 @@ pub(crate) fn joined_axes<const N: usize>(
     order: impl Iterator<Item = usize>,
 ) -> Axes<Axis<N>> {
     let (shape, mut axes) = (&arrays[0].shape, Axes::<Axis<N>>::new());
-    for axis in order.filter(|&axis| shape[axis] > 1 && !shape.contains(&0)) {
+    for axis in order.filter(|&axis| arrays[0].count() > 0 && shape[axis] > 1) {
         let (extent, strides) = (shape[axis], arrays.map(|array| array.strides[axis]));
         match axes.last_mut() {
             Some(inner)

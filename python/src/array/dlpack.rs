@@ -197,7 +197,7 @@ pub(super) fn export<'py>(
     let mut memory = Memory::default();
     // SAFETY: the capsule is alive.
     unsafe { tensor.describe(&mut memory) };
-    if tensor.data.is_null() && !memory.shape.contains(&0) {
+    if tensor.data.is_null() && memory.count() > 0 {
         return Err(unreadable(&"it has no address"));
     }
     Ok((memory, dtype, capsule))

@@ -41,7 +41,9 @@ pub(super) fn read_scalar<'py>(
     name: &'static str,
     scalar: &Bound<'py, PyAny>,
 ) -> PyResult<Box<Array<'py>>> {
-    Ok(Box::new(Array { is_read_only: true, ..*read(name, &as_array(scalar)?)? }))
+    let mut array = read(name, &as_array(scalar)?)?;
+    array.is_read_only = true;
+    Ok(array)
 }
 
 /// Reads a scalar of NumPy's, a buffer, or what has `__dlpack__`.
@@ -67,12 +69,9 @@ pub(super) fn read_other<'py>(
             )));
         }
     };
-    let array = read(name, &view)?;
-    Ok(Box::new(Array {
-        object: object.clone(),
-        owner: Owner::Numpy { _view: Some(view) },
-        ..*array
-    }))
+    let mut array = read(name, &view)?;
+    (array.object, array.owner) = (object.clone(), Owner::Numpy { _view: Some(view) });
+    Ok(array)
 }
 
 fn as_array<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyUntypedArray>> {
