@@ -98,6 +98,16 @@ def test_a_result_that_a_mode_has_made_is_checked(mode):
         lanecast.convert(x, "f16")
 
 
+def test_a_shrunk_storage_is_named_even_if_its_tensor_seems_to_overlap():
+    class Shrunk(torch.Tensor):
+        def untyped_storage(self):
+            return torch.UntypedStorage(2)
+
+    x = torch.ones(8)
+    with pytest.raises(TypeError, match="outside its storage"):
+        lanecast.convert(x, "f32", out=x.as_subclass(Shrunk))
+
+
 def test_transforms_give_a_refusal_or_the_right_values():
     constant = torch.ones(4)
     for transform in (torch.func.vmap, torch.func.functionalize):

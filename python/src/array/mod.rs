@@ -182,6 +182,8 @@ impl<'py> Array<'py> {
         } else if !self.is_spread_out() {
             "has elements that may overlap each other".into()
         } else if let Some(source) = sources.iter().find(overlaps) {
+            // Elements beyond a storage that has shrunk can seem to overlap anything.
+            self.check_memory().and_then(|()| source.check_memory())?;
             format!("overlaps the memory of {}", source.name)
         } else {
             return Ok(());
