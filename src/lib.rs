@@ -69,16 +69,17 @@ mod value;
 
 pub use converter::Converter;
 pub use dispatch::backend::Backend;
-pub use number::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, ParseFloatError};
+pub use number::ParseFloatError;
 #[cfg(feature = "__tuning")]
 #[doc(hidden)]
 pub use tuning::{CpuModel, Tuning};
 pub use types::block_encoding::{BlockEncoding, Code, GlobalScale, Quantized, ScaleType};
-pub use types::blocks::{BlockCode, BlockScale, Blocks, ScaleRule};
+pub use types::blocks::{BlockCode, BlockScale, Blocks};
 pub use types::dtype::{Dtype, Endian, Format};
 pub use types::element::{CastTo, Element, Float, Integer, Plain};
 pub use types::error::{Error, ErrorKind};
-pub use types::options::{NanPolicy, Overflow, Rounding};
+pub use types::numbers::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
+pub use types::options::{NanPolicy, Overflow, Rounding, ScaleRule};
 pub use types::piece::Piece;
 pub use types::report::Report;
 pub use types::sample::{Arithmetic, I24, Sample};

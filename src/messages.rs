@@ -3,10 +3,10 @@
 use core::fmt;
 
 use crate::dispatch::backend::NAMES;
-use crate::types::blocks::ScaleRule;
 use crate::types::dtype::Dtype;
 use crate::types::error::{Error, ErrorKind};
 use crate::types::names::Named;
+use crate::types::options::ScaleRule;
 use crate::types::options::{NanPolicy, Rounding};
 
 impl fmt::Display for Error {

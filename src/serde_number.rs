@@ -67,15 +67,15 @@ pub(crate) trait Readable: Sized {
 }
 
 /// A part of a field, as serde's containers take it.
-struct Numbers<T>(T);
+struct NumberList<T>(T);
 
-impl<T: Writable + ?Sized> Serialize for Numbers<&T> {
+impl<T: Writable + ?Sized> Serialize for NumberList<&T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.0.write(serializer)
     }
 }
 
-impl<'de, T: Readable> Deserialize<'de> for Numbers<T> {
+impl<'de, T: Readable> Deserialize<'de> for NumberList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         T::read(deserializer).map(Self)
     }
@@ -141,7 +141,7 @@ floats!(F16 Bf16 F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz);
 
 impl<T: Writable> Writable for Option<T> {
     fn write<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.as_ref().map(Numbers).serialize(serializer)
+        self.as_ref().map(NumberList).serialize(serializer)
     }
 }
 
@@ -151,13 +151,13 @@ impl<T: Readable> Readable for Option<T> {
     }
 
     fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::deserialize(deserializer)?.map(|Numbers(inner)| inner))
+        Ok(Option::deserialize(deserializer)?.map(|NumberList(inner)| inner))
     }
 }
 
 impl<T: Writable> Writable for [T] {
     fn write<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.iter().map(Numbers))
+        serializer.collect_seq(self.iter().map(NumberList))
     }
 }
 
@@ -170,7 +170,7 @@ impl<T: Writable + ?Sized> Writable for &T {
 impl<T: Writable, const N: usize> Writable for [T; N] {
     fn write<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut tuple = serializer.serialize_tuple(N)?;
-        self.iter().try_for_each(|item| tuple.serialize_element(&Numbers(item)))?;
+        self.iter().try_for_each(|item| tuple.serialize_element(&NumberList(item)))?;
         tuple.end()
     }
 }
@@ -195,7 +195,7 @@ impl<'de, T: Readable, const N: usize> Visitor<'de> for Expect<[T; N]> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<[T; N], A::Error> {
         let mut array = <[T; N]>::blank();
         for (index, slot) in array.iter_mut().enumerate() {
-            Numbers(*slot) =
+            NumberList(*slot) =
                 items.next_element()?.ok_or_else(|| Error::invalid_length(index, &self))?;
         }
         Ok(array)
@@ -217,7 +217,7 @@ macro_rules! sequences {
             }
 
             fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                Ok(Vec::deserialize(deserializer)?.into_iter().map(|Numbers(item)| item).collect())
+                Ok(Vec::deserialize(deserializer)?.into_iter().map(|NumberList(item)| item).collect())
             }
         }
     )*};

@@ -4,6 +4,7 @@
 #![cfg_attr(not(feature = "__tuning"), allow(unreachable_pub))]
 #![cfg_attr(not(all(x86_simd, feature = "std")), allow(dead_code))]
 
+use core::fmt;
 use core::ops::Range;
 
 const KIB: usize = 1 << 10;
@@ -129,5 +130,17 @@ impl Tuning {
     pub(crate) fn shared_by(&self, threads: usize) -> Self {
         let streaming_from = self.streaming_from / threads;
         Self { far_from: self.far_from.min(streaming_from), streaming_from, ..self.clone() }
+    }
+}
+
+impl fmt::Display for Tuning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [far, streaming] =
+            [self.far_from, self.streaming_from].map(|bytes| bytes as f64 / MIB as f64);
+        write!(
+            f,
+            "{} (far walk from {far:.2} MiB moved, streaming from {streaming:.2} MiB)",
+            self.name
+        )
     }
 }

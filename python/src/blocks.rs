@@ -9,11 +9,12 @@ use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::array::Array;
+use crate::dtypes::parse_float;
+use crate::elements::Elements;
 use crate::encoding::{self, Stack};
-use crate::kinds::{Kind, parse_float};
+use crate::kinds::Kind;
 use crate::options::{self, refused};
 use crate::running::{LONGEST_STEP, Watch, run};
-use crate::walk::Walk;
 
 /// The most values that go through the buffers at a time.
 const PIECE: u64 = 128 << 10;
@@ -23,8 +24,8 @@ fn indices(range: Range<u64>) -> Range<usize> {
 }
 
 /// Arrays that lie together need no buffers.
-fn step<'a>(walks: impl IntoIterator<Item = &'a Walk<'a>>) -> u64 {
-    if walks.into_iter().all(Walk::is_contiguous) { LONGEST_STEP as u64 } else { PIECE }
+fn step<'a>(arrays: impl IntoIterator<Item = &'a Elements<'a>>) -> u64 {
+    if arrays.into_iter().all(Elements::is_contiguous) { LONGEST_STEP as u64 } else { PIECE }
 }
 
 /// Cuts the last two axes of `x` into blocks, chooses a scale for each, and returns (codes, scales).
@@ -73,9 +74,9 @@ pub(crate) fn quantize<'py>(
         (allocate(code_kind, stack.code_shape())?, allocate(scale_kind, stack.scale_shape())?);
 
     [&*src, &codes, &scales].into_iter().try_for_each(Array::check_memory)?;
-    let walks = &[&*src, &codes, &scales].map(Walk::in_c_order);
+    let arrays = &[&*src, &codes, &scales].map(Elements::in_c_order);
     let (job, count) =
-        (Quantizing { converter, encoding, from, walks, step: step(walks) }, src.count());
+        (Quantizing { converter, encoding, from, arrays, step: step(arrays) }, src.count());
     run(x.py(), [count, count.saturating_mul(src.width), threads], |share, watch| {
         // Each run of whole blocks goes to the thread in whose share it starts.
         let most = if share.len() == count { job.step } else { PIECE };
@@ -95,7 +96,7 @@ struct Quantizing<'a> {
     encoding: BlockEncoding,
     from: Format,
     /// The values, the codes and the scales.
-    walks: &'a [Walk<'a>; 3],
+    arrays: &'a [Elements<'a>; 3],
     step: u64,
 }
 
@@ -105,7 +106,7 @@ impl Quantizing<'_> {
     /// # Safety
     /// The codes and the scales are new arrays, and nothing else uses those of these `blocks`.
     unsafe fn quantize(&self, blocks: &Piece, buffer: &mut Vec<u8>, watch: &Watch) -> PyResult<()> {
-        let &Self { converter, from, walks: [source, codes, scales], step, .. } = self;
+        let &Self { converter, from, arrays: [source, codes, scales], step, .. } = self;
         let (values, all) = (indices(blocks.values()), indices(blocks.scales()));
         watch.check()?;
         if values.len() as u64 <= step {
@@ -208,9 +209,11 @@ pub(crate) fn dequantize<'py>(
 
     let (to, in_a_byte) = (dst.format()?, code.values_in_a_byte() as u64);
     sources.iter().chain([&&*dst]).try_for_each(|array| array.check_memory())?;
-    let (walks @ [code_reader, scale_reader, writer], zero_reader) =
-        (&[&*codes, &scales, &dst].map(Walk::in_c_order), &zeros.as_deref().map(Walk::in_c_order));
-    let step = step(walks.iter().chain(zero_reader));
+    let (arrays @ [code_reader, scale_reader, writer], zero_reader) = (
+        &[&*codes, &scales, &dst].map(Elements::in_c_order),
+        &zeros.as_deref().map(Elements::in_c_order),
+    );
+    let step = step(arrays.iter().chain(zero_reader));
     run(py, [codes.count(), dst.count().saturating_mul(dst.width), threads], |bytes, watch| {
         let [mut codes, mut scales, mut zeros, mut written]: [Vec<u8>; 4] = Default::default();
         let share = whole

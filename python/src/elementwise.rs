@@ -8,11 +8,12 @@ use lanecast::{BlockEncoding, Code, Converter, Dtype, Endian, Error, Format, Sca
 use pyo3::prelude::*;
 
 use crate::array::Array;
-use crate::kinds::{Kind, parse_float};
+use crate::dtypes::parse_float;
+use crate::elements::{Elements, step};
+use crate::kinds::Kind;
 use crate::options::{self, converter, refused};
 use crate::running::{cut, run};
 use crate::transposed::Matrices;
-use crate::walk::{Walk, step};
 
 const TRANSPOSED_STEP: usize = 128 << 10;
 
@@ -50,7 +51,7 @@ impl Report {
 }
 
 /// How many elements to take at a time. A transposed source is best read many runs at once.
-fn step_for([reader, writer]: &[Walk<'_>; 2], is_direct: bool) -> usize {
+fn step_for([reader, writer]: &[Elements<'_>; 2], is_direct: bool) -> usize {
     match reader.is_transposed() {
         true => TRANSPOSED_STEP,
         false => step(is_direct && reader.is_contiguous() && writer.is_contiguous()),
@@ -79,7 +80,7 @@ fn cast<'py>(
     let (to, count) = (dst.format()?, src.count());
     src.check_memory().and_then(|()| dst.check_memory())?;
     let bytes = count.saturating_mul(src.width + dst.width);
-    let walks @ [reader, writer] = &Walk::in_step(&src, &dst);
+    let arrays @ [reader, writer] = &Elements::in_step(&src, &dst);
     if !(counts || has_powers || reader.is_contiguous())
         && let Some(matrices) = Matrices::of(&src, &dst)
     {
@@ -90,7 +91,7 @@ fn cast<'py>(
         })?;
         return Ok((dst.object.clone(), nothing));
     }
-    let step = step_for(walks, !has_powers);
+    let step = step_for(arrays, !has_powers);
     let report = run(x.py(), [count, bytes, threads], |share, watch| {
         let (mut read, mut widened, mut written) = Default::default();
         cut(share, step).try_fold(lanecast::Report::default(), |sum, part| {
@@ -195,10 +196,10 @@ pub(crate) fn swap_bytes<'py>(
         dst.take_as_out(&src.shape, Some(&*src).filter(|_| !in_place).as_slice())?;
     }
     src.check_memory().and_then(|()| dst.check_memory())?;
-    let walks @ [reader, writer] = &Walk::in_step(&src, &dst);
+    let arrays @ [reader, writer] = &Elements::in_step(&src, &dst);
     run(x.py(), [count, count.saturating_mul(2 * src.width), 1], |all, watch| {
         let (mut read, mut written) = (Vec::new(), Vec::new());
-        for part in cut(all, step_for(walks, true)) {
+        for part in cut(all, step_for(arrays, true)) {
             watch.check()?;
             // SAFETY: `dst` is checked, and `src` is read only if it lies apart.
             let swapped = unsafe {

@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use crate::array::Array;
-use crate::kinds::{FLOATS, Kind, parse};
+use crate::dtypes::parse;
+use crate::kinds::{FLOATS, Kind};
 use crate::options::{count, refused};
 
 const CODES: &str = "f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz, f4x2, i8, u8 or u4x2";

@@ -2,6 +2,8 @@
 
 mod array;
 mod blocks;
+mod dtypes;
+mod elements;
 mod elementwise;
 mod encoding;
 mod kinds;
@@ -10,7 +12,6 @@ mod running;
 mod runs;
 mod samples;
 mod transposed;
-mod walk;
 
 use pyo3::prelude::*;
 

@@ -16,7 +16,7 @@ const LEAST_SHARE: usize = 1 << 20;
 /// Milliseconds between two looks at the signals. Each may wait 5 ms for the GIL.
 const SIGNAL_INTERVAL: u64 = 100;
 /// The most values between two calls of `Watch::check`. They outgrow every cache, so cutting a longer
-/// slice into such parts does not change how the library walks through it.
+/// slice into such parts does not change how the library arrays through it.
 pub(crate) const LONGEST_STEP: usize = 48 << 20;
 
 /// Lets a signal's handler end a call.

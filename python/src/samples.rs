@@ -10,10 +10,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::array::Array;
-use crate::kinds::{Kind, parse};
+use crate::dtypes::parse;
+use crate::elements::{Elements, step};
+use crate::kinds::Kind;
 use crate::options::refused;
 use crate::running::{cut, run};
-use crate::walk::{Walk, step};
 
 /// The samples' byte order, the scale and the offset.
 type Scaling = (Endian, f64, f64);
@@ -131,7 +132,7 @@ pub(crate) fn decode_samples<'py>(
         return Err(src.wrong_type("one that holds no objects"));
     }
     let not_contiguous = || PyValueError::new_err("data is not contiguous in C order");
-    let reader = Walk::in_c_order(&src).into_bytes().ok_or_else(not_contiguous)?;
+    let reader = Elements::in_c_order(&src).into_bytes().ok_or_else(not_contiguous)?;
     let (bytes, size) = (src.count() * src.width, codec.sample_bytes);
     if !bytes.is_multiple_of(size) {
         return Err(PyValueError::new_err(format!(
@@ -140,7 +141,7 @@ pub(crate) fn decode_samples<'py>(
     }
     let dst = Array::destination(&[&src], out, (Kind::Float(dtype), order), Some(&[bytes / size]))?;
     src.check_memory().and_then(|()| dst.check_memory())?;
-    let (to, writer) = (dst.format()?, Walk::in_c_order(&dst));
+    let (to, writer) = (dst.format()?, Elements::in_c_order(&dst));
     let is_direct = to == codec.floats && writer.is_aligned_slice();
     run(data.py(), [dst.count(), bytes + dst.count() * dst.width, 1], |all, watch| {
         let (mut unused, mut written, mut floats) = Default::default();
@@ -188,7 +189,7 @@ pub(crate) fn encode_samples<'py>(
     let bytes = count.saturating_mul(size);
     let dst = Array::destination(&[&src], out, (Kind::U8, Endian::NATIVE), Some(&[bytes]))?;
     src.check_memory().and_then(|()| dst.check_memory())?;
-    let [reader, writer] = [&*src, &dst].map(Walk::in_c_order);
+    let [reader, writer] = [&*src, &dst].map(Elements::in_c_order);
     let is_direct = from == codec.floats && reader.is_aligned_slice();
     run(x.py(), [count, count.saturating_mul(src.width + size), 1], |all, watch| {
         let (mut read, mut written, mut floats) = Default::default();

@@ -11,10 +11,10 @@ use lanecast::{Converter, Format};
 use pyo3::prelude::*;
 
 use crate::array::{Array, Axes};
+use crate::elements::{Axis, joined_axes};
 use crate::options::refused;
 use crate::running::{LONGEST_STEP, Watch, cut};
 use crate::runs::pays_to_transpose;
-use crate::walk::{Axis, joined_axes};
 
 /// Each pair is for the source and for the destination.
 pub(crate) struct Matrices<'a> {

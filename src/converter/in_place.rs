@@ -1,7 +1,8 @@
 //! Conversion within one buffer.
 
 use super::Converter;
-use crate::types::element::{Float, dtype_of};
+use crate::types::dtype::Dtype;
+use crate::types::element::Float;
 use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 
@@ -31,7 +32,7 @@ impl Converter {
         let (count, wide, narrow) = (data.len(), size_of::<S>(), size_of::<D>());
         let bytes = view::slice_as_mut::<S, u8>(data);
         let mut stage = [0; STAGE_BYTES];
-        let mut done = if const { dtype_of::<S>().is(dtype_of::<D>()) } { count } else { 0 };
+        let mut done = if const { Dtype::of::<S>().is(Dtype::of::<D>()) } { count } else { 0 };
         while done < count {
             // Results go straight into the gap that earlier ones have left, which keeps growing.
             // While there is too little of it, the source is copied out of the way.

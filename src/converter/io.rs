@@ -15,12 +15,12 @@ const SMALL_BUFFER_BYTES: usize = 256;
 /// Bytes that are read straight into the destination, and swapped while they are in the cache.
 const DIRECT_BYTES: usize = 256 << 10;
 
-type Work<'a> = &'a mut dyn FnMut(&mut [u8]) -> io::Result<()>;
+type Transfer<'a> = &'a mut dyn FnMut(&mut [u8]) -> io::Result<()>;
 
 /// Lends a buffer that suits `count` elements of `width` bytes.
-fn with_buffer(count: usize, width: usize, work: Work<'_>) -> io::Result<()> {
+fn with_buffer(count: usize, width: usize, work: Transfer<'_>) -> io::Result<()> {
     #[inline(never)]
-    fn lend<const N: usize>(work: Work<'_>) -> io::Result<()> {
+    fn lend<const N: usize>(work: Transfer<'_>) -> io::Result<()> {
         work(&mut [0; N])
     }
     if count <= SMALL_BUFFER_BYTES / width {

@@ -12,13 +12,14 @@ mod swap;
 mod transpose;
 mod uninit;
 
+use crate::dispatch::Route;
 use crate::dispatch::backend::Backend;
-use crate::dispatch::routes::{self, Route, Routes};
+use crate::dispatch::routes::{self, Routes};
 use crate::dispatch::{Cpu, Settings, Tally};
 use crate::reference;
 use crate::tuning::Tuning;
 use crate::types::dtype::Dtype;
-use crate::types::element::{Element, Float, Kind, dtype_of};
+use crate::types::element::{Element, ElementKind, Float};
 use crate::types::error::Error;
 use crate::types::options::{NanPolicy, Options, Overflow, Rounding};
 use crate::types::report::Report;
@@ -111,6 +112,16 @@ impl Converter {
         self
     }
 
+    /// Names the row of the tuning table that this CPU gets, and its thresholds, for a bug report or a
+    /// benchmark's log. The text may change, and no result depends on the tuning.
+    ///
+    /// ```
+    /// assert!(lanecast::Converter::new().describe_tuning().to_string().contains("MiB"));
+    /// ```
+    pub fn describe_tuning(self) -> impl core::fmt::Display {
+        self.backend_and_tuning().1
+    }
+
     /// Sets the rounding direction. [`Rounding`] has an example.
     #[inline]
     #[must_use]
@@ -166,8 +177,8 @@ impl Converter {
         dst: &mut [D],
     ) -> Result<Report, Error> {
         Error::check_lengths(src.len(), dst.len())?;
-        let route = const { routes::general_conversion(dtype_of::<S>(), dtype_of::<D>()) };
-        let request = const { Request::REPORT.for_pair(dtype_of::<S>(), dtype_of::<D>()) };
+        let route = const { routes::general_conversion(Dtype::of::<S>(), Dtype::of::<D>()) };
+        let request = const { Request::REPORT.for_pair(Dtype::of::<S>(), Dtype::of::<D>()) };
         Ok(self.follow(route, src.len(), view::slice_as(src), Sink::of(dst), request))
     }
 
@@ -201,7 +212,7 @@ impl Converter {
     fn cast<S: Element, D: Element>(self, src: &[u8], dst: &mut [Sink], request: Request) {
         let routes = const {
             match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
-                (Kind::Float(from), Kind::Float(to)) => Routes::between(from, to),
+                (ElementKind::Float(from), ElementKind::Float(to)) => Routes::between(from, to),
                 _ => Routes::same(size_of::<S>()),
             }
         };

@@ -2,8 +2,7 @@
 
 use super::Converter;
 use crate::dispatch::samples::{SampleRoute, Scaled, decoding, encoding};
-use crate::types::dtype::Endian;
-use crate::types::element::dtype_of;
+use crate::types::dtype::{Dtype, Endian};
 use crate::types::error::Error;
 use crate::types::sample::{Arithmetic, Sample};
 use crate::types::view::{self, Sink};
@@ -97,7 +96,7 @@ impl Converter {
 #[inline]
 pub(super) fn settle_nans<D: Arithmetic>(dst: &mut [D], scale_and_offset: [D; 2]) {
     let (layout, bits) =
-        (const { dtype_of::<D>().layout() }, |value: D| view::to_bits(value) as u64);
+        (const { Dtype::of::<D>().layout() }, |value: D| view::to_bits(value) as u64);
     if scale_and_offset
         .into_iter()
         .any(|value| bits(value) & layout.infinity() == layout.infinity())

@@ -5,8 +5,8 @@ use super::Converter;
 use crate::dispatch::backend::Backend;
 use crate::dispatch::routes::Routes;
 use crate::dispatch::transpose::{self, TransposeRoute};
-use crate::types::dtype::Format;
-use crate::types::element::{Float, dtype_of};
+use crate::types::dtype::{Dtype, Format};
+use crate::types::element::Float;
 use crate::types::encoding::Foreign;
 use crate::types::error::{Error, ErrorKind};
 use crate::types::request::Request;
@@ -44,9 +44,9 @@ impl Converter {
             rows.checked_mul(columns).ok_or(Error::new(ErrorKind::ShapeOverflow { shape }))?;
         Error::unless(actual == expected, ErrorKind::ValueCountMismatch { expected, actual })?;
         Error::check_lengths(actual, dst.len())?;
-        let job = Job {
+        let job = Transposing {
             convert: &|converter, src, dst| converter.cast::<S, D>(src, dst, Request::CACHED),
-            is_copy: const { dtype_of::<S>().is(dtype_of::<D>()) },
+            is_copy: const { Dtype::of::<S>().is(Dtype::of::<D>()) },
             transpose: const { transpose::route(size_of::<D>()) },
         };
         let matrix = Transposition::new(shape, [size_of::<S>(), size_of::<D>()], [columns, rows]);
@@ -89,7 +89,7 @@ impl Converter {
         let routes = Routes::between(from.dtype(), to.dtype());
         let request =
             Request { foreign: Foreign::new(from.endian(), to.endian()), ..Request::CACHED };
-        let job = Job {
+        let job = Transposing {
             convert: &|converter, src, dst| converter.pick_route(routes, 0, src, dst, request),
             is_copy: from == to,
             transpose: transpose::route(widths[1]),
@@ -103,7 +103,7 @@ type Convert<'a> = &'a (dyn Fn(&Converter, &[u8], &mut [Sink]) + Sync);
 
 /// All that depends on the types.
 #[derive(Clone, Copy)]
-struct Job<'a> {
+struct Transposing<'a> {
     convert: Convert<'a>,
     is_copy: bool,
     transpose: TransposeRoute,
@@ -124,7 +124,7 @@ impl<'a> Patch<'a> {
     }
 }
 
-impl Job<'_> {
+impl Transposing<'_> {
     /// The slices hold the matrix.
     fn run(self, converter: Converter, src: &[u8], dst: &mut [Sink], matrix: Transposition) {
         if matrix.rows == 0 || matrix.columns == 0 {

@@ -148,3 +148,6 @@ impl Cpu {
         Self { best: Backend::detect_best(), tuning: &Tuning::DEFAULT }
     }
 }
+
+/// Writes as many whole elements as both slices hold.
+pub(crate) type Route<R> = fn(&[u8], &mut [Sink], Settings, &Tuning) -> R;

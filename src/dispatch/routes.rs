@@ -10,7 +10,7 @@ use super::backend::Backend;
 use super::convert::{DefaultConversion, GeneralConversion};
 use super::small::{self, Narrow, TwoSteps, Widen};
 use super::swap::{Swap, SwapInPlace};
-use super::{Call, Operation, Settings};
+use super::{Call, Operation, Route, Settings};
 use crate::tuning::Tuning;
 use crate::types::dtype::Dtype;
 use crate::types::layout::{Family, Wide};
@@ -18,8 +18,6 @@ use crate::types::report::Report;
 use crate::types::view::Sink;
 use crate::{Bf16, F16};
 
-/// Writes as many whole elements as both slices hold.
-pub(crate) type Route<R> = fn(&[u8], &mut [Sink], Settings, &Tuning) -> R;
 pub(crate) type InPlaceRoute = fn(&mut [u8], Backend, &Tuning);
 
 /// Expands to a function of its own that runs one operation.
@@ -115,6 +113,14 @@ pub(crate) const fn general_conversion(from: Dtype, to: Dtype) -> Route<Report> 
         (Family::Small(_), Family::Small(_)) if from.is(to) => small::keep,
         (Family::Small(_), Family::Small(_)) => route!(TwoSteps<u8, u8>),
     }
+}
+
+impl<S, D> small::ThroughF32 for TwoSteps<'_, S, D> {
+    #[cfg(vector)]
+    const STEPS: [Route<Report>; 2] = {
+        let to = if size_of::<D>() == 8 { Dtype::F64 } else { Dtype::F8E4M3 };
+        [general_conversion(Dtype::F8E4M3, Dtype::F32), general_conversion(Dtype::F32, to)]
+    };
 }
 
 const fn general_wide_conversion(from: Wide, to: Wide) -> Route<Report> {

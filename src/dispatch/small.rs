@@ -18,7 +18,7 @@ use crate::{
 };
 #[cfg(vector)]
 use {
-    super::{SafeLoop, routes},
+    super::SafeLoop,
     crate::kernel::small::{Narrowing, Widening, portable},
     crate::types::{layout::Small, request::Request, view},
 };
@@ -129,7 +129,10 @@ impl<D: Encoding> Operation for Widen<'_, D> {
 /// integers as wide as the two types.
 pub(super) struct TwoSteps<'a, S, D>(pub(super) Call<'a>, pub(super) PhantomData<(S, D)>);
 
-impl<S: Unsigned, D: Unsigned> Operation for TwoSteps<'_, S, D> {
+impl<S: Unsigned, D: Unsigned> Operation for TwoSteps<'_, S, D>
+where
+    Self: ThroughF32,
+{
     type Output = Report;
 
     #[cfg_attr(vector, inline(never))]
@@ -152,13 +155,7 @@ impl<S: Unsigned, D: Unsigned> Operation for TwoSteps<'_, S, D> {
         };
         let first = step(request.foreign.source_only(), from, Dtype::F32);
         let second = step(request.foreign.target_only(), Dtype::F32, to);
-        let (widen, finish) = const {
-            let to = if size_of::<D>() == 8 { Dtype::F64 } else { Dtype::F8E4M3 };
-            (
-                routes::general_conversion(Dtype::F8E4M3, Dtype::F32),
-                routes::general_conversion(Dtype::F32, to),
-            )
-        };
+        let [widen, finish] = Self::STEPS;
 
         let (mut singles, mut report) = ([0u32; RUN], Report::default());
         for (src, dst) in src.chunks(RUN * size_of::<S>()).zip(dst.chunks_mut(RUN * size_of::<D>()))
@@ -196,4 +193,10 @@ pub(super) fn keep(src: &[u8], dst: &mut [Sink], settings: Settings, _: &Tuning)
         nan: src.iter().filter(|&&bits| layout.is_nan(bits.into())).count(),
         ..Report::default()
     }
+}
+
+/// The routes that `TwoSteps` takes, to f32 and from it. The table of routes fills them in.
+pub(super) trait ThroughF32 {
+    #[cfg(vector)]
+    const STEPS: [super::Route<Report>; 2];
 }

@@ -6,9 +6,9 @@
 use super::words::{SIGN, Words};
 use crate::arch::Lanes;
 use crate::types::dtype::Dtype;
-use crate::types::layout::Layout;
+use crate::types::layout::BitLayout;
 
-const SINGLE: Layout = Dtype::F32.layout();
+const SINGLE: BitLayout = Dtype::F32.layout();
 const EXPONENT_ONE: u32 = SINGLE.min_normal() as u32;
 pub(super) const INFINITE: u32 = SINGLE.infinity() as u32;
 
@@ -22,7 +22,7 @@ pub(super) struct Embedding {
     lift: u32,
 }
 
-pub(super) struct Rounded<L: Lanes> {
+pub(super) struct Embedded<L: Lanes> {
     /// The narrow type's bits in the low half of the word, under anything.
     pub(super) bits: Words<L>,
     /// Positive if rounding made the magnitude greater, and negative if less.
@@ -31,7 +31,7 @@ pub(super) struct Rounded<L: Lanes> {
 
 impl Embedding {
     #[inline(always)]
-    pub(super) const fn of(layout: Layout) -> Self {
+    pub(super) const fn of(layout: BitLayout) -> Self {
         let dropped = SINGLE.fraction_bits - layout.fraction_bits;
         let rebias = (SINGLE.bias() - layout.bias()) as u32 * EXPONENT_ONE;
         let lift = dropped * EXPONENT_ONE;
@@ -57,11 +57,11 @@ impl Embedding {
     /// x + power   0 EEEEEEEE 0000000000 001ffffffffff   rounded to nearest even
     /// ```
     #[cfg_attr(not(unoptimised), inline(always))]
-    pub(super) fn round<L: Lanes>(self, singles: Words<L>, limit: u32) -> Rounded<L> {
+    pub(super) fn round<L: Lanes>(self, singles: Words<L>, limit: u32) -> Embedded<L> {
         let magnitude = (singles & !SIGN).min(limit);
         let power = (magnitude & INFINITE).max(self.rebias + EXPONENT_ONE) + self.lift;
         let sum = magnitude.add_floats(power);
-        Rounded {
+        Embedded {
             bits: sum + (power >> (self.dropped % 32)),
             gain: sum.add_floats(power | SIGN) - magnitude,
         }

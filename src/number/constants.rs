@@ -2,7 +2,7 @@
 
 use super::{Bf16, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 use crate::types::dtype::Dtype;
-use crate::types::layout::Layout;
+use crate::types::layout::BitLayout;
 
 macro_rules! constants {
     ($type:ident($bits:ty), digits: $digits:literal, powers_of_ten: $min_10_exp:literal..=$max_10_exp:literal) => {
@@ -12,7 +12,7 @@ macro_rules! constants {
             "assert_eq!(T::MIN_POSITIVE.to_f64(), 2f64.powi(T::MIN_EXP - 1));"
         )]
         impl $type {
-            pub(super) const LAYOUT: Layout = Dtype::$type.layout();
+            pub(super) const LAYOUT: BitLayout = Dtype::$type.layout();
             pub(super) const SIGN: $bits = Self::LAYOUT.sign() as $bits;
 
             const fn power_of_two(exponent: i32) -> Self {

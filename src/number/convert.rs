@@ -105,3 +105,15 @@ macro_rules! sixteen_bit_conversions {
 }
 sixteen_bit_conversions!(F16, half::f16);
 sixteen_bit_conversions!(Bf16, half::bf16);
+
+impl super::E8M0 {
+    /// The same value as an `f32`. The least is a subnormal one.
+    #[doc = example!(E8M0: "assert_eq!(T::from_bits(0).to_f32(), f32::MIN_POSITIVE / 2.0);")]
+    #[inline]
+    #[must_use]
+    pub const fn to_f32(self) -> f32 {
+        // The first bit of the fraction makes 2^-127 of a zero, and a NaN of an infinity.
+        let is_end = (self.0 == 0) | (self.0 == u8::MAX);
+        f32::from_bits((self.0 as u32) << 23 | (is_end as u32) << 22)
+    }
+}

@@ -1,10 +1,10 @@
 //! Integers to and from floats, with no floating-point instruction.
 
-use crate::types::element::{Integer, Kind};
+use crate::types::element::{ElementKind, Integer};
 use crate::types::view;
 
 const fn is_signed<I: Integer>() -> bool {
-    matches!(I::ELEMENT_KIND, Kind::Signed)
+    matches!(I::ELEMENT_KIND, ElementKind::Signed)
 }
 
 /// All ones, as wide as `I`.

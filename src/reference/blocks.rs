@@ -6,10 +6,10 @@
 use super::{convert_ieee, in_32_bits, small};
 use crate::types::block_encoding::{GlobalScale, Integers, Meaning, Numbers};
 use crate::types::dtype::Dtype;
-use crate::types::layout::Layout;
+use crate::types::layout::BitLayout;
 use crate::types::options::{Options, Overflow};
 
-pub(super) const SINGLE: Layout = Dtype::F32.layout();
+pub(super) const SINGLE: BitLayout = Dtype::F32.layout();
 pub(crate) const NAN: u32 = SINGLE.nan() as u32;
 pub(crate) const INFINITY: u32 = SINGLE.infinity() as u32;
 

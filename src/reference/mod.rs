@@ -19,7 +19,7 @@ pub(crate) mod search;
 mod small;
 
 use crate::types::dtype::Dtype;
-use crate::types::element::{Float, dtype_of};
+use crate::types::element::Float;
 use crate::types::encoding::{
     Encoding, Foreign, Unsigned, map_bits, map_bits_by_order, map_integers,
 };
@@ -53,9 +53,9 @@ impl Outcome {
 
 #[inline(always)]
 pub(crate) const fn convert<S: Float, D: Float>(bits: u64, options: Options) -> Outcome {
-    let (from, to) = const { (dtype_of::<S>(), dtype_of::<D>()) };
+    let (from, to) = const { (Dtype::of::<S>(), Dtype::of::<D>()) };
     // A caller's debug build gives stack to all that is inlined, unless a constant rules it out.
-    if const { dtype_of::<S>().small().is_some() || dtype_of::<D>().small().is_some() } {
+    if const { Dtype::of::<S>().small().is_some() || Dtype::of::<D>().small().is_some() } {
         small::convert(bits, from, to, options)
     } else {
         convert_ieee(bits, from, to, options)

@@ -4,9 +4,9 @@
 use super::blocks::{INFINITY, NAN, SINGLE, dequantize, quantize, value};
 use crate::E8M0;
 use crate::types::block_encoding::{Meaning, Numbers, ScaleType};
-use crate::types::blocks::ScaleRule;
 use crate::types::dtype::Dtype;
-use crate::types::layout::Layout;
+use crate::types::layout::BitLayout;
+use crate::types::options::ScaleRule;
 
 const ONE: u32 = SINGLE.min_normal() as u32;
 
@@ -22,7 +22,7 @@ struct Range {
 
 impl Range {
     fn of(dtype: Dtype) -> Self {
-        let layout: Layout = if dtype == Dtype::F64 { SINGLE } else { dtype.layout() };
+        let layout: BitLayout = if dtype == Dtype::F64 { SINGLE } else { dtype.layout() };
         let (dropped, rebias) = (
             SINGLE.fraction_bits - layout.fraction_bits,
             (SINGLE.bias() - layout.bias()) as u32 * ONE,

@@ -4,10 +4,10 @@
 use super::in_32_bits::value::{self, Direction};
 use super::{EXACT, Outcome, convert_ieee, in_64_bits};
 use crate::types::dtype::Dtype;
-use crate::types::layout::Layout;
+use crate::types::layout::BitLayout;
 use crate::types::options::Options;
 
-const SINGLE: Layout = Dtype::F32.layout();
+const SINGLE: BitLayout = Dtype::F32.layout();
 
 /// One of the types has 8 bits.
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -35,7 +35,7 @@ pub(super) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options)
 
 /// The f32 of a value that is not a NaN.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) const fn widen(bits: u8, source: Layout) -> u32 {
+pub(super) const fn widen(bits: u8, source: BitLayout) -> u32 {
     let magnitude = bits & (source.sign() as u8 - 1);
     let (widened, _) = value::round_magnitude(magnitude as u32, source, SINGLE, Direction::Nearest);
     ((bits != magnitude) as u32) << 31 | widened

@@ -6,7 +6,7 @@
 use super::Bits;
 use crate::reference::{EXACT, Outcome};
 use crate::types::dtype::Dtype;
-use crate::types::layout::Layout;
+use crate::types::layout::BitLayout;
 use crate::types::options::{NanEdit, Options, Overflow, Rounding};
 
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -49,8 +49,8 @@ pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options
 #[cfg_attr(not(unoptimised), inline(always))]
 pub(crate) const fn narrow(
     bits: Bits,
-    source: Layout,
-    target: Layout,
+    source: BitLayout,
+    target: BitLayout,
     options: Options,
 ) -> Outcome {
     let magnitude = bits & (source.sign() as Bits - 1);
@@ -95,8 +95,8 @@ impl Direction {
 #[cfg_attr(not(unoptimised), inline(always))]
 pub(crate) const fn round_magnitude(
     magnitude: Bits,
-    source: Layout,
-    target: Layout,
+    source: BitLayout,
+    target: BitLayout,
     direction: Direction,
 ) -> (Bits, bool) {
     let exponent = (magnitude >> source.fraction_bits) as u32;
@@ -134,8 +134,8 @@ pub(crate) const fn round_magnitude(
 #[cfg_attr(not(unoptimised), inline(always))]
 const fn round_off(
     value: Bits,
-    source: Layout,
-    target: Layout,
+    source: BitLayout,
+    target: BitLayout,
     extra: u32,
     direction: Direction,
 ) -> (Bits, bool) {
@@ -151,15 +151,15 @@ const fn round_off(
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-const fn convert_nan(bits: Bits, source: Layout, target: Layout, edit: NanEdit) -> Bits {
-    const SINGLE: Layout = Dtype::F32.layout();
+const fn convert_nan(bits: Bits, source: BitLayout, target: BitLayout, edit: NanEdit) -> Bits {
+    const SINGLE: BitLayout = Dtype::F32.layout();
     let edited = move_nan(bits, source, SINGLE) & edit.keep as Bits | edit.set as Bits;
     move_nan(edited, SINGLE, target)
 }
 
 /// Moves the sign and the top of the payload to their places in another type.
 #[cfg_attr(not(unoptimised), inline(always))]
-const fn move_nan(bits: Bits, source: Layout, target: Layout) -> Bits {
+const fn move_nan(bits: Bits, source: BitLayout, target: BitLayout) -> Bits {
     let moved = resize(bits, source.fraction_bits, target.fraction_bits);
     if source.exponent_bits == target.exponent_bits {
         return moved;
@@ -170,7 +170,7 @@ const fn move_nan(bits: Bits, source: Layout, target: Layout) -> Bits {
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-const fn move_sign(bits: Bits, source: Layout, target: Layout) -> Bits {
+const fn move_sign(bits: Bits, source: BitLayout, target: BitLayout) -> Bits {
     resize(bits, source.bits(), target.bits()) & target.sign() as Bits
 }
 

@@ -1,8 +1,8 @@
 //! How a quantised tensor is stored, as run-time data.
 
-use super::blocks::ScaleRule;
 use super::dtype::{Dtype, Format};
 use super::layout::Small;
+use super::options::ScaleRule;
 
 /// What stands for each value of a quantised tensor. With two codes in a byte, the first is in the
 /// low four bits unless a table says otherwise.

@@ -2,9 +2,9 @@
 #![expect(private_bounds, reason = "private supertraits seal these traits and hide their members")]
 
 use super::block_encoding::{BlockEncoding, Code, ScaleType};
-use super::dtype::{Endian, Format};
-use super::element::dtype_of;
+use super::dtype::{Dtype, Endian, Format};
 use super::error::{Error, ErrorKind};
+use super::options::ScaleRule;
 use super::piece::Piece;
 use super::view::Bytes;
 use crate::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
@@ -39,34 +39,6 @@ pub struct Blocks {
     pub(crate) shape: [usize; 2],
     pub(crate) block: [usize; 2],
     pub(crate) rule: ScaleRule,
-}
-
-/// How [`quantize`](crate::Converter::quantize) chooses a scale from `a`, the largest magnitude in a
-/// block. The first two differ only for [`E8M0`] scales. It prints and parses as `ocp` (also `max`),
-/// `round-up` or `search`.
-///
-/// ```
-/// use lanecast::{Blocks, Converter, E8M0, F4x2, ScaleRule};
-///
-/// let (mut codes, mut scales) = ([F4x2::default()], [E8M0::default()]);
-/// let blocks = Blocks::new([1, 2], [1, 32])?.with_scale_rule(ScaleRule::RoundUp);
-/// Converter::new().quantize(&[7f32, 1.0], blocks, &mut codes, &mut scales)?;
-/// assert_eq!(scales[0].to_f32(), 2.0);
-/// # Ok::<(), lanecast::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ScaleRule {
-    /// The rule of the OCP Microscaling specification: `a ÷ scale` has the exponent of the code
-    /// type's `MAX`. The largest values may clip.
-    #[default]
-    Ocp,
-    /// The least scale with `a ÷ scale ≤ MAX`. Nothing clips, but a value next to the limit of
-    /// `f32` can read back as infinity.
-    RoundUp,
-    /// Tries up to eight scales and keeps the one with the least squared error, which is never more
-    /// than under `Ocp`. It takes integer and FP4 codes, in blocks of one row and at most 256 values.
-    Search,
 }
 
 impl Blocks {
@@ -150,7 +122,7 @@ codes!(F8E4M3: F8E4M3, F8E5M2: F8E5M2, F8E4M3Fnuz: F8E4M3Fnuz, F8E5M2Fnuz: F8E5M
 macro_rules! float_scales {
     ($($type:ident)*) => {$(
         impl HoldsScale for $type {
-            const SCALE_TYPE: ScaleType = ScaleType::Float(Format::new(dtype_of::<Self>(), Endian::NATIVE));
+            const SCALE_TYPE: ScaleType = ScaleType::Float(Format::new(Dtype::of::<Self>(), Endian::NATIVE));
         }
         impl BlockScale for $type {}
     )*};

@@ -1,6 +1,6 @@
 //! Float types and byte orders as run-time values.
 
-use super::layout::{Family, Layout, Small, Wide};
+use super::layout::{BitLayout, Family, Small, Wide};
 
 /// A byte order.
 ///
@@ -99,7 +99,7 @@ impl Dtype {
     }
 
     #[inline(always)]
-    pub(crate) const fn layout(self) -> Layout {
+    pub(crate) const fn layout(self) -> BitLayout {
         match self.family() {
             Family::Wide(wide) => wide.layout(),
             Family::Small(small) => small.layout(),
@@ -120,6 +120,20 @@ impl Dtype {
         }
         let (source, target) = (self.layout(), target.layout());
         source.exponent_bits > target.exponent_bits || source.fraction_bits > target.fraction_bits
+    }
+}
+
+impl Small {
+    /// E2M1 is only a code.
+    #[cfg(vector)]
+    pub(crate) const fn dtype(self) -> Option<Dtype> {
+        match self {
+            Self::E4M3 => Some(Dtype::F8E4M3),
+            Self::E5M2 => Some(Dtype::F8E5M2),
+            Self::E4M3Fnuz => Some(Dtype::F8E4M3Fnuz),
+            Self::E5M2Fnuz => Some(Dtype::F8E5M2Fnuz),
+            Self::E2M1 => None,
+        }
     }
 }
 

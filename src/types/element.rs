@@ -75,14 +75,14 @@ pub trait Integer: Element {}
 pub trait CastTo<D>: Element + Cast<D> {}
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum ElementKind {
     Float(Dtype),
     Signed,
     Unsigned,
 }
 
 pub(crate) trait Described {
-    const ELEMENT_KIND: Kind;
+    const ELEMENT_KIND: ElementKind;
 }
 
 /// Shows that `D` is an [`Element`], so that callers need no second bound.
@@ -95,11 +95,20 @@ pub(crate) trait Cast<D> {
     fn from_cast_targets(values: Vec<Self::CastTarget>) -> Vec<D>;
 }
 
-/// Evaluate this in a `const` block.
-pub(crate) const fn dtype_of<T: Float>() -> Dtype {
-    match T::ELEMENT_KIND {
-        Kind::Float(dtype) => dtype,
-        Kind::Signed | Kind::Unsigned => unreachable!(),
+impl Dtype {
+    /// The run-time name of the float type `T`.
+    ///
+    /// ```
+    /// assert_eq!(lanecast::Dtype::of::<lanecast::Bf16>(), lanecast::Dtype::Bf16);
+    /// ```
+    #[inline]
+    pub const fn of<T: Float>() -> Self {
+        const {
+            match T::ELEMENT_KIND {
+                ElementKind::Float(dtype) => dtype,
+                ElementKind::Signed | ElementKind::Unsigned => unreachable!(),
+            }
+        }
     }
 }
 
@@ -107,7 +116,7 @@ pub(crate) const fn dtype_of<T: Float>() -> Dtype {
 #[cfg(feature = "std")]
 pub(crate) const fn is_same_type<S: Element, D: Element>() -> bool {
     match (S::ELEMENT_KIND, D::ELEMENT_KIND) {
-        (Kind::Float(from), Kind::Float(to)) => from.is(to),
+        (ElementKind::Float(from), ElementKind::Float(to)) => from.is(to),
         _ => true,
     }
 }
@@ -117,27 +126,27 @@ macro_rules! elements {
         // SAFETY: a primitive number, or a transparent wrapper of one.
         unsafe impl Bytes for $type {}
         impl Described for $type {
-            const ELEMENT_KIND: Kind = $kind;
+            const ELEMENT_KIND: ElementKind = $kind;
         }
         impl Plain for $type {}
         impl Element for $type {}
         impl $family for $type {}
     )*};
 }
-elements!(Float, Kind::Float(Dtype::F64), f64);
-elements!(Float, Kind::Float(Dtype::F32), f32);
-elements!(Float, Kind::Float(Dtype::F16), F16);
-elements!(Float, Kind::Float(Dtype::Bf16), Bf16);
-elements!(Float, Kind::Float(Dtype::F8E4M3), F8E4M3);
-elements!(Float, Kind::Float(Dtype::F8E5M2), F8E5M2);
-elements!(Float, Kind::Float(Dtype::F8E4M3Fnuz), F8E4M3Fnuz);
-elements!(Float, Kind::Float(Dtype::F8E5M2Fnuz), F8E5M2Fnuz);
+elements!(Float, ElementKind::Float(Dtype::F64), f64);
+elements!(Float, ElementKind::Float(Dtype::F32), f32);
+elements!(Float, ElementKind::Float(Dtype::F16), F16);
+elements!(Float, ElementKind::Float(Dtype::Bf16), Bf16);
+elements!(Float, ElementKind::Float(Dtype::F8E4M3), F8E4M3);
+elements!(Float, ElementKind::Float(Dtype::F8E5M2), F8E5M2);
+elements!(Float, ElementKind::Float(Dtype::F8E4M3Fnuz), F8E4M3Fnuz);
+elements!(Float, ElementKind::Float(Dtype::F8E5M2Fnuz), F8E5M2Fnuz);
 #[cfg(feature = "half")]
-elements!(Float, Kind::Float(Dtype::F16), half::f16);
+elements!(Float, ElementKind::Float(Dtype::F16), half::f16);
 #[cfg(feature = "half")]
-elements!(Float, Kind::Float(Dtype::Bf16), half::bf16);
-elements!(Integer, Kind::Signed, i8, i16, i32, i64, i128, isize);
-elements!(Integer, Kind::Unsigned, u8, u16, u32, u64, u128, usize);
+elements!(Float, ElementKind::Float(Dtype::Bf16), half::bf16);
+elements!(Integer, ElementKind::Signed, i8, i16, i32, i64, i128, isize);
+elements!(Integer, ElementKind::Unsigned, u8, u16, u32, u64, u128, usize);
 
 // SAFETY: a transparent wrapper of a `u8`.
 unsafe impl Bytes for F4x2 {}

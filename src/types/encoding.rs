@@ -1,7 +1,7 @@
 //! Floats as unsigned integers in either byte order, which is how the loops see them.
 
 use super::dtype::{Dtype, Endian};
-use super::element::{Float, dtype_of};
+use super::element::Float;
 #[cfg(vector)]
 use super::layout::{Family, Wide};
 use super::view::{self, Bytes, Sink};
@@ -26,7 +26,7 @@ unsigned!(u8 u16 u32 u64 u128);
 
 /// The one Rust type that the loops are compiled for, of all those that share a [`Dtype`].
 pub(crate) trait Encoding: Float {
-    const DTYPE: Dtype = dtype_of::<Self>();
+    const DTYPE: Dtype = Dtype::of::<Self>();
     #[cfg(vector)]
     const WIDE: Wide = match Self::DTYPE.family() {
         Family::Wide(wide) => wide,

@@ -2,7 +2,7 @@
 
 /// The fields of a float, below its sign bit.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(crate) struct BitLayout {
     pub(crate) exponent_bits: u32,
     pub(crate) fraction_bits: u32,
     pub(crate) specials: Specials,
@@ -20,7 +20,7 @@ pub(crate) enum Specials {
     None,
 }
 
-impl Layout {
+impl BitLayout {
     #[inline(always)]
     pub(crate) const fn bits(self) -> u32 {
         1 + self.exponent_bits + self.fraction_bits
@@ -120,14 +120,14 @@ pub(crate) enum Wide {
 
 impl Wide {
     #[inline(always)]
-    pub(crate) const fn layout(self) -> Layout {
+    pub(crate) const fn layout(self) -> BitLayout {
         let (exponent_bits, fraction_bits) = match self {
             Self::F64 => (11, 52),
             Self::F32 => (8, 23),
             Self::F16 => (5, 10),
             Self::Bf16 => (8, 7),
         };
-        Layout { exponent_bits, fraction_bits, specials: Specials::Ieee }
+        BitLayout { exponent_bits, fraction_bits, specials: Specials::Ieee }
     }
 }
 
@@ -143,7 +143,7 @@ pub(crate) enum Small {
 
 impl Small {
     #[inline(always)]
-    pub(crate) const fn layout(self) -> Layout {
+    pub(crate) const fn layout(self) -> BitLayout {
         let (exponent_bits, fraction_bits, specials) = match self {
             Self::E4M3 => (4, 3, Specials::GreatestIsNan),
             Self::E5M2 => (5, 2, Specials::Ieee),
@@ -151,20 +151,7 @@ impl Small {
             Self::E5M2Fnuz => (5, 2, Specials::NegativeZeroIsNan),
             Self::E2M1 => (2, 1, Specials::None),
         };
-        Layout { exponent_bits, fraction_bits, specials }
-    }
-
-    /// E2M1 is only a code.
-    #[cfg(vector)]
-    pub(crate) const fn dtype(self) -> Option<super::dtype::Dtype> {
-        use super::dtype::Dtype;
-        match self {
-            Self::E4M3 => Some(Dtype::F8E4M3),
-            Self::E5M2 => Some(Dtype::F8E5M2),
-            Self::E4M3Fnuz => Some(Dtype::F8E4M3Fnuz),
-            Self::E5M2Fnuz => Some(Dtype::F8E5M2Fnuz),
-            Self::E2M1 => None,
-        }
+        BitLayout { exponent_bits, fraction_bits, specials }
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ pub(crate) mod encoding;
 pub(crate) mod error;
 pub(crate) mod layout;
 pub(crate) mod names;
+pub(crate) mod numbers;
 pub(crate) mod options;
 pub(crate) mod piece;
 pub(crate) mod report;

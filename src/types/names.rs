@@ -4,9 +4,9 @@
 use core::fmt;
 use core::str::FromStr;
 
-use super::blocks::ScaleRule;
 use super::dtype::Dtype;
 use super::error::{Error, ErrorKind};
+use super::options::ScaleRule;
 use super::options::{NanPolicy, Rounding};
 
 /// Each value after its names.

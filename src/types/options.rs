@@ -180,3 +180,31 @@ impl Options {
         if can_round { self == Self::DEFAULT } else { self.nan == Self::DEFAULT.nan }
     }
 }
+
+/// How [`quantize`](crate::Converter::quantize) chooses a scale from `a`, the largest magnitude in a
+/// block. The first two differ only for [`E8M0`](crate::E8M0) scales. It prints and parses as `ocp` (also `max`),
+/// `round-up` or `search`.
+///
+/// ```
+/// use lanecast::{Blocks, Converter, E8M0, F4x2, ScaleRule};
+///
+/// let (mut codes, mut scales) = ([F4x2::default()], [E8M0::default()]);
+/// let blocks = Blocks::new([1, 2], [1, 32])?.with_scale_rule(ScaleRule::RoundUp);
+/// Converter::new().quantize(&[7f32, 1.0], blocks, &mut codes, &mut scales)?;
+/// assert_eq!(scales[0].to_f32(), 2.0);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ScaleRule {
+    /// The rule of the OCP Microscaling specification: `a ÷ scale` has the exponent of the code
+    /// type's `MAX`. The largest values may clip.
+    #[default]
+    Ocp,
+    /// The least scale with `a ÷ scale ≤ MAX`. Nothing clips, but a value next to the limit of
+    /// `f32` can read back as infinity.
+    RoundUp,
+    /// Tries up to eight scales and keeps the one with the least squared error, which is never more
+    /// than under `Ocp`. It takes integer and FP4 codes, in blocks of one row and at most 256 values.
+    Search,
+}

@@ -1,12 +1,9 @@
 //! `lanecast info`.
 
-use crate::Backend;
 use anyhow::Result;
-use indicatif::BinaryBytes;
 
 use crate::cli::terminal::print;
-use crate::dispatch::Cpu;
-use crate::tuning::Tuning;
+use crate::{Backend, Converter};
 
 /// The features that this CPU has, of those that tell the backends apart.
 fn features() -> Vec<&'static str> {
@@ -26,16 +23,11 @@ fn features() -> Vec<&'static str> {
     Vec::new()
 }
 
-fn describe(Tuning { name, far_from, streaming_from, .. }: &Tuning) -> String {
-    let [far, streaming] = [far_from, streaming_from].map(|&bytes| BinaryBytes(bytes as u64));
-    format!("{name} (far walk from {far} moved, streaming from {streaming})")
-}
-
 pub(crate) fn run() -> Result<()> {
     let backends: Vec<&str> = Backend::available().map(Backend::name).collect();
     print(format_args!("lanecast {} on {}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH))?;
     print(format_args!("features: {}", features().join(" ")))?;
-    print(format_args!("tuning:   {}", describe(Cpu::this().tuning)))?;
+    print(format_args!("tuning:   {}", Converter::new().describe_tuning()))?;
     print(format_args!("backends: {}", backends.join(" ")))?;
     print(format_args!("chosen:   {}", Backend::best()))
 }

@@ -1,8 +1,7 @@
 //! From codes to values. A kernel reads most tiles in one pass. The rest go through buffers of f32:
 //! the codes are widened and multiplied, and the products are converted.
 
-use core::ops::Range;
-
+use super::scales::Loaded;
 use super::{Engine, SINGLES, times};
 #[cfg(vector)]
 use super::{
@@ -15,7 +14,7 @@ use crate::types::block_encoding::Quantized;
 use crate::types::dtype::Dtype;
 use crate::types::piece::Piece;
 use crate::types::report::Report;
-use crate::types::tile::{BLOCKS, BUFFERED, Granules, LONGEST, PerBlock, Tile, Tiling};
+use crate::types::tile::{BLOCKS, BUFFERED, Granules, LONGEST, Tile, Tiling};
 use crate::types::view::{self, Sink};
 #[cfg(vector)]
 use crate::{
@@ -30,17 +29,6 @@ const RUN: usize = BUFFERED / 4;
 /// No code overflows f32 under a smaller scale.
 #[cfg(vector)]
 const LARGE_SCALE: f32 = f32::MAX / (1 << 21) as f32;
-
-/// The scales of the latest tile that needed them, which the next one often shares.
-pub(super) struct Loaded {
-    pub(super) indices: Range<usize>,
-    pub(super) scales: PerBlock,
-    /// What to add to an unsigned code, or −0.
-    #[cfg(vector)]
-    pub(super) offsets: PerBlock,
-    #[cfg(vector)]
-    pub(super) extremes: Extremes,
-}
 
 impl Engine<'_> {
     /// `moved` is the bytes that all threads of the call read and write.

@@ -1,9 +1,12 @@
 //! Between stored scales and the f32s that the arithmetic uses.
 
+use core::ops::Range;
+
 use super::{Engine, SINGLES};
 use crate::E8M0;
 use crate::reference;
 use crate::types::block_encoding::{GlobalScale, ScaleType};
+use crate::types::tile::PerBlock;
 use crate::types::view::{self, Sink};
 
 /// Under these magnitudes no product of a code is subnormal or infinite as an f32, and no subnormal
@@ -42,6 +45,17 @@ impl Extremes {
     pub(super) fn lie_within(self, [least, greatest]: [u32; 2]) -> bool {
         least <= self.least && self.greatest <= greatest
     }
+}
+
+/// The scales of the latest tile that needed them, which the next one often shares.
+pub(super) struct Loaded {
+    pub(super) indices: Range<usize>,
+    pub(super) scales: PerBlock,
+    /// What to add to an unsigned code, or −0.
+    #[cfg(vector)]
+    pub(super) offsets: PerBlock,
+    #[cfg(vector)]
+    pub(super) extremes: Extremes,
 }
 
 impl Engine<'_> {

@@ -3,8 +3,7 @@
 use core::ops::Range;
 
 use super::Engine;
-use super::read::Loaded;
-use super::scales::{Extremes, SAFE};
+use super::scales::{Extremes, Loaded, SAFE};
 use crate::dispatch::blocks::{look_up, make_results};
 use crate::kernel::blocks::loops::any_special;
 use crate::kernel::blocks::results::{Factors, Reading, Results};

@@ -3,14 +3,14 @@
 use crate::converter::Converter;
 use crate::types::block_encoding::Quantized;
 use crate::types::blocks::{BlockCode, BlockScale, Blocks};
-use crate::types::dtype::{Endian, Format};
-use crate::types::element::{Float, dtype_of};
+use crate::types::dtype::{Dtype, Endian, Format};
+use crate::types::element::Float;
 use crate::types::error::Error;
 use crate::types::report::Report;
 use crate::types::view::{slice_as, slice_as_mut};
 
 const fn native<T: Float>() -> Format {
-    Format::new(dtype_of::<T>(), Endian::NATIVE)
+    Format::new(Dtype::of::<T>(), Endian::NATIVE)
 }
 
 impl Converter {

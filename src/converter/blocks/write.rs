@@ -4,8 +4,8 @@ use super::choose::{Abreast, Chosen, searched_tile};
 use super::{Engine, SINGLES, times, within};
 use crate::reference;
 use crate::reference::scales::Scaling;
-use crate::types::blocks::ScaleRule;
 use crate::types::dtype::{Dtype, Endian, Format};
+use crate::types::options::ScaleRule;
 use crate::types::piece::Piece;
 use crate::types::tile::{BLOCKS, BUFFERED, Granules, PerBlock, Tiling};
 use crate::types::view::{self, Sink};
@@ -38,7 +38,7 @@ impl Values<'_> {
 }
 
 /// One thread's work on one tensor's plain values.
-pub(super) struct Writer<'a> {
+pub(super) struct Encoder<'a> {
     engine: Engine<'a>,
     tiling: Tiling,
 }
@@ -65,8 +65,8 @@ impl Coder {
 }
 
 impl<'a> Engine<'a> {
-    pub(super) fn writer(self, piece: &Piece) -> Writer<'a> {
-        Writer { engine: self, tiling: Tiling::new(&piece.grid, BUFFERED) }
+    pub(super) fn writer(self, piece: &Piece) -> Encoder<'a> {
+        Encoder { engine: self, tiling: Tiling::new(&piece.grid, BUFFERED) }
     }
 
     /// The piece has whole blocks. Each way is a function of its own, so that the stack holds only
@@ -90,7 +90,7 @@ impl<'a> Engine<'a> {
     #[inline(never)]
     fn search_tiles(self, coder: &Coder, piece: &Piece, src: &[u8], outputs: [&mut [Sink]; 2]) {
         let tiling = Tiling::new(&piece.grid, searched_tile(piece.grid.width as usize));
-        let writer = Writer { engine: self, tiling };
+        let writer = Encoder { engine: self, tiling };
         writer.quantize_tiles(coder, piece, src, outputs, Some(&mut [[0.0; _]; _]));
     }
 
@@ -181,7 +181,7 @@ impl<'a> Engine<'a> {
     }
 }
 
-impl Writer<'_> {
+impl Encoder<'_> {
     /// `maxima` has one for each of the piece's scales.
     #[inline(never)]
     pub(super) fn raise_maxima(&self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {

@@ -2,7 +2,7 @@
 
 use super::floats::TopWord;
 use crate::arch::Lanes;
-use crate::kernel::embedding::{Embedding, Rounded};
+use crate::kernel::embedding::{Embedded, Embedding};
 use crate::kernel::words::{SIGN, Words};
 use crate::{Dtype, F16};
 
@@ -10,7 +10,7 @@ const HALF: Embedding = Embedding::of(Dtype::F16.layout());
 
 /// The f16 nearest to each magnitude. A NaN gives infinity.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) fn round_magnitudes<L: Lanes>(singles: Words<L>) -> Rounded<L> {
+pub(super) fn round_magnitudes<L: Lanes>(singles: Words<L>) -> Embedded<L> {
     HALF.round(singles, const { HALF.single(F16::INFINITE >> 16) })
 }
 

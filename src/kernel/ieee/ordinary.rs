@@ -9,7 +9,7 @@ use super::rules::Rules;
 use super::shortcut::{self, ByIntegers, any_subnormal, to_singles, truncate_to_f32, with_signs};
 use crate::arch::{F16Instructions, Optional, Simd, Two};
 use crate::kernel::driver::Batch;
-use crate::kernel::embedding::Rounded;
+use crate::kernel::embedding::Embedded;
 use crate::kernel::rarely;
 use crate::kernel::words::{SIGN, Words};
 use crate::types::dtype::Dtype;
@@ -117,7 +117,7 @@ fn f32_to_f16<L: Simd>(lanes: L, singles: Two<L>, rules: &Rules) -> (Batch<L>, u
     let (mut magnitudes, mut lost) = (singles, singles);
     for i in 0..2 {
         let single = Words::new(lanes, singles[i]);
-        let Rounded { mut bits, gain } = half::round_magnitudes(single);
+        let Embedded { mut bits, gain } = half::round_magnitudes(single);
         if rules.rounding != Rounding::NearestEven {
             bits = bits - gain.max(0).min(1) + step_outward(single, gain, rules);
         }

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 
-use super::tables::Tables;
+use super::tables::Corrections;
 use super::{EACH_BYTE, Narrowing, Widening};
 use crate::Bf16;
 use crate::arch::{Simd, Two};
@@ -112,7 +112,7 @@ fn narrow_exactly<L: Simd>(
 fn widen<L: Simd, D: Encoding>(
     lanes: L,
     codes: L::Vector,
-    (rules, tables): (&Widening, &Tables),
+    (rules, tables): (&Widening, &Corrections),
     report: &Cell<Report>,
 ) -> Batch<L> {
     let codes = Words::new(lanes, lanes.before_interleaving(codes, D::BYTES));
@@ -191,7 +191,7 @@ impl<L: Simd, S: Encoding> Kernel for NarrowKernel<'_, L, S> {
 pub(crate) struct WidenKernel<'a, L, D> {
     lanes: L,
     rules: &'a Widening,
-    tables: Tables,
+    tables: Corrections,
     report: &'a Cell<Report>,
     target: PhantomData<D>,
 }
@@ -205,8 +205,8 @@ impl<'a, L: Simd, D: Encoding> WidenKernel<'a, L, D> {
         report: &'a Cell<Report>,
     ) -> Self {
         let tables = match const { D::DTYPE.is(Dtype::F16) } {
-            true => Tables::of::<crate::F16>(small),
-            false => Tables::of::<Bf16>(small),
+            true => Corrections::of::<crate::F16>(small),
+            false => Corrections::of::<Bf16>(small),
         };
         Self { lanes, rules, tables, report, target: PhantomData }
     }

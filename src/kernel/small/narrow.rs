@@ -3,10 +3,10 @@
 use super::EACH_BYTE;
 use crate::arch::Lanes;
 use crate::kernel::counts::{Counts, count};
-use crate::kernel::embedding::{Embedding, INFINITE, Rounded};
+use crate::kernel::embedding::{Embedded, Embedding, INFINITE};
 use crate::kernel::words::{SIGN, Words};
 use crate::types::dtype::Dtype;
-use crate::types::layout::{Layout, Small};
+use crate::types::layout::{BitLayout, Small};
 use crate::types::options::{Options, Overflow, Rounding};
 
 /// A type and options, as constants. Pairs are for a positive and for a negative value.
@@ -45,7 +45,7 @@ impl Narrowing {
 
     #[inline(always)]
     fn with_nans(
-        layout: Layout,
+        layout: BitLayout,
         Options { rounding, overflow, .. }: Options,
         nans: [u32; 2],
     ) -> Self {
@@ -85,7 +85,7 @@ impl Narrowing {
     #[cfg(hand_written)]
     #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn nearest_and_changed<L: Lanes>(&self, singles: Words<L>) -> [Words<L>; 2] {
-        let Rounded { bits, gain } = self.embedding.round(singles, !SIGN);
+        let Embedded { bits, gain } = self.embedding.round(singles, !SIGN);
         [bits, gain.min_unsigned(1) + !SIGN]
     }
 
@@ -106,7 +106,7 @@ impl Narrowing {
     #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn exactly<L: Lanes>(&self, singles: Words<L>, counts: &mut Counts) -> Words<L> {
         let beyond = self.embedding.single(self.largest + 1);
-        let Rounded { bits, gain } = self.embedding.round(singles, beyond);
+        let Embedded { bits, gain } = self.embedding.round(singles, beyond);
         let (negative, mut rounded) = (singles.lt(0), bits & 0xFF);
         if !self.is_nearest {
             let step = negative.select(self.outward[1], self.outward[0]).min_unsigned(gain);

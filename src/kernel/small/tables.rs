@@ -13,13 +13,13 @@ use super::EACH_BYTE;
 use crate::arch::{Simd, Two};
 use crate::kernel::words::Words;
 use crate::types::encoding::Encoding;
-use crate::types::layout::{Layout, Small};
+use crate::types::layout::{BitLayout, Small};
 
 /// The first magnitude that is normal in every small type, and in both targets.
 const FIRST_NORMAL: usize = 8;
 
 #[derive(Clone, Copy)]
-pub(super) struct Tables {
+pub(super) struct Corrections {
     /// The low and the high bytes of the corrections.
     corrections: [[u8; 16]; 2],
     shift: u32,
@@ -30,7 +30,7 @@ pub(super) struct Tables {
     lone_nan: u32,
 }
 
-impl Tables {
+impl Corrections {
     /// `D` has 16 bits.
     #[inline(always)]
     pub(super) fn of<D: Encoding>(small: Small) -> Self {
@@ -44,7 +44,7 @@ impl Tables {
         tables!(E4M3 E5M2 E4M3Fnuz E5M2Fnuz E2M1)
     }
 
-    const fn new(source: Layout, target: Layout) -> Self {
+    const fn new(source: BitLayout, target: BitLayout) -> Self {
         let shift = target.fraction_bits - source.fraction_bits;
         // The source's least value, in the units that give an f32 the target's bias.
         let power = 1 - source.bias() - source.fraction_bits as i32 + target.bias() - 127;

@@ -51,7 +51,7 @@ pub(crate) fn step(is_direct: bool) -> usize {
     if is_direct { LONGEST_STEP } else { 16 << 10 }
 }
 
-pub(crate) struct Walk<'a> {
+pub(crate) struct Elements<'a> {
     start: *mut u8,
     width: usize,
     count: usize,
@@ -61,11 +61,11 @@ pub(crate) struct Walk<'a> {
 }
 
 // SAFETY: it only describes memory, which stays alive for `'a`. Whoever writes vouches for the rest.
-unsafe impl Sync for Walk<'_> {}
+unsafe impl Sync for Elements<'_> {}
 // SAFETY: as above.
-unsafe impl Send for Walk<'_> {}
+unsafe impl Send for Elements<'_> {}
 
-impl<'a> Walk<'a> {
+impl<'a> Elements<'a> {
     /// `order` has each axis once, the innermost first.
     fn new(array: &'a Array<'_>, order: impl Iterator<Item = usize>) -> Self {
         let axes = joined_axes([array], order);
