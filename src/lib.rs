@@ -52,6 +52,8 @@ extern crate std;
 #[cfg(vector)]
 mod arch;
 #[cfg(feature = "cli")]
+mod checkpoint;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod converter;

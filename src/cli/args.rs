@@ -8,10 +8,10 @@ use clap::{Args, CommandFactory, Parser};
 use clap_complete::Shell;
 use globset::Glob;
 
-use super::blocks::Block;
-use super::names::{ENDIANS, MODEL_DTYPES, one_of};
-use super::part::Part;
-use super::quantised::{SCHEMES, Scheme};
+use crate::checkpoint::blocks::Block;
+use crate::checkpoint::layouts::{SCHEMES, Scheme};
+use crate::checkpoint::write::part::Part;
+use crate::cli::names::{ENDIANS, MODEL_DTYPES, one_of};
 use crate::types::names::{Named, Names};
 use crate::{Backend, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding};
 
@@ -47,7 +47,7 @@ const COMPLETIONS_EXAMPLES: &str = "Examples:
 /// Converts tensor files between f64, f32, f16, bf16 and 8-bit floats, quantises and dequantises models, and swaps byte order.
 #[derive(Parser)]
 #[command(name = "lanecast", version, after_help = EXAMPLES)]
-pub(super) enum Command {
+pub(crate) enum Command {
     /// Convert the floats in a .safetensors file, a model folder, a .npy file or raw data
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert(ConvertArgs),
@@ -90,7 +90,7 @@ pub(super) enum Command {
 
 impl Command {
     /// The grammar, in which every name of a value may have any letter case.
-    pub(super) fn grammar() -> clap::Command {
+    pub(crate) fn grammar() -> clap::Command {
         Self::command().mut_subcommands(|command| {
             command.mut_args(|arg| {
                 let takes_values = arg.get_action().takes_values();
@@ -101,7 +101,7 @@ impl Command {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum FileFormat {
+pub(crate) enum FileFormat {
     Raw,
     Npy,
     Safetensors,
@@ -114,48 +114,48 @@ const FORMATS: Names<FileFormat> = &[
 ];
 
 #[derive(Args, Clone, Default)]
-pub(super) struct InputArgs {
+pub(crate) struct InputArgs {
     /// What to read. The extension tells the format; any other name is raw, and - is standard input
     #[arg(id = "input", value_name = "IN")]
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     /// The format of IN, whatever its name and its first bytes suggest
     #[arg(long, value_parser = one_of(FORMATS))]
-    pub(super) format: Option<FileFormat>,
+    pub(crate) format: Option<FileFormat>,
     /// The type of raw data, or of a .npy file that holds bf16 or an 8-bit float
     #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
-    pub(super) from: Option<Dtype>,
+    pub(crate) from: Option<Dtype>,
     /// The byte order of raw data [default: little]
     #[arg(long, value_name = "ORDER", value_parser = one_of(ENDIANS))]
-    pub(super) input_endian: Option<Endian>,
+    pub(crate) input_endian: Option<Endian>,
     /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
     #[arg(long, value_name = "GLOB")]
-    pub(super) exclude: Vec<Glob>,
+    pub(crate) exclude: Vec<Glob>,
 }
 
 #[derive(Args)]
-pub(super) struct OutputArgs {
+pub(crate) struct OutputArgs {
     /// What to write, in the same format; - is standard output
     #[arg(id = "output", value_name = "OUT")]
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     /// Replace OUT if it exists
     #[arg(long)]
-    pub(super) force: bool,
+    pub(crate) force: bool,
     /// Print only warnings and errors
     #[arg(long, short)]
-    pub(super) quiet: bool,
+    pub(crate) quiet: bool,
 }
 
 #[derive(Args)]
-pub(super) struct RunArgs {
+pub(crate) struct RunArgs {
     /// Give the summary and the warnings, but write nothing
     #[arg(long)]
-    pub(super) dry_run: bool,
+    pub(crate) dry_run: bool,
     /// Also print the summary as JSON on standard output
     #[arg(long)]
-    pub(super) json: bool,
+    pub(crate) json: bool,
     /// Write only the Kth of N shares of a folder's files
     #[arg(long, value_name = "K/N")]
-    pub(super) part: Option<Part>,
+    pub(crate) part: Option<Part>,
     /// Use this backend instead of the best one; `lanecast info` lists them
     #[arg(long, value_name = "NAME", value_parser = backend)]
     backend: Option<Backend>,
@@ -166,51 +166,51 @@ fn backend(name: &str) -> Result<Backend, Error> {
 }
 
 impl RunArgs {
-    pub(super) fn backend(&self) -> Backend {
+    pub(crate) fn backend(&self) -> Backend {
         self.backend.unwrap_or_else(Backend::best)
     }
 
-    pub(super) fn converter(&self) -> Converter {
+    pub(crate) fn converter(&self) -> Converter {
         Converter::new().with_backend(self.backend())
     }
 }
 
 #[derive(Args)]
-pub(super) struct ConvertArgs {
+pub(crate) struct ConvertArgs {
     /// The type to convert to
     #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
-    pub(super) to: Dtype,
+    pub(crate) to: Dtype,
     /// Leave tensors whose whole name matches as they are, such as '*norm*'; can be repeated
     #[arg(long, value_name = "GLOB")]
-    pub(super) keep: Vec<Glob>,
+    pub(crate) keep: Vec<Glob>,
     /// Leave tensors of this type as they are; can be repeated
     #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
-    pub(super) keep_type: Vec<Dtype>,
+    pub(crate) keep_type: Vec<Dtype>,
     /// Write nothing if any stored value overflows, or an infinity becomes a NaN
     #[arg(long)]
-    pub(super) strict: bool,
+    pub(crate) strict: bool,
     #[command(flatten)]
-    pub(super) input: InputArgs,
+    pub(crate) input: InputArgs,
     #[command(flatten)]
-    pub(super) output: OutputArgs,
+    pub(crate) output: OutputArgs,
     #[command(flatten)]
-    pub(super) run: RunArgs,
+    pub(crate) run: RunArgs,
     /// The byte order to write raw data or a .npy file in
     #[arg(long, value_name = "ORDER", default_value = "little", value_parser = one_of(ENDIANS))]
-    pub(super) output_endian: Endian,
+    pub(crate) output_endian: Endian,
     /// How to round
     #[arg(long, default_value = "nearest-even", value_parser = one_of(Rounding::NAMES))]
-    pub(super) rounding: Rounding,
+    pub(crate) rounding: Rounding,
     /// When rounding, turn overflows and infinities into the largest finite value
     #[arg(long)]
-    pub(super) saturate: bool,
+    pub(crate) saturate: bool,
     /// Which NaNs to write
     #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = one_of(NanPolicy::NAMES))]
     nan: NanPolicy,
 }
 
 impl ConvertArgs {
-    pub(super) fn converter(&self) -> Converter {
+    pub(crate) fn converter(&self) -> Converter {
         let overflow = if self.saturate { Overflow::Saturate } else { Overflow::Ieee };
         let converter = self.run.converter().with_rounding(self.rounding);
         converter.with_overflow(overflow).with_nan(self.nan)
@@ -218,7 +218,7 @@ impl ConvertArgs {
 }
 
 #[derive(Args)]
-pub(super) struct ModelArgs {
+pub(crate) struct ModelArgs {
     /// The model to read
     #[arg(id = "input", value_name = "IN")]
     path: PathBuf,
@@ -235,105 +235,105 @@ impl From<&ModelArgs> for InputArgs {
 }
 
 #[derive(Args)]
-pub(super) struct BlockArgs {
+pub(crate) struct BlockArgs {
     /// The rows and the columns that share a scale, where no config says so
     #[arg(long, value_name = "RxC")]
-    pub(super) block: Option<Block>,
+    pub(crate) block: Option<Block>,
 }
 
 #[derive(Args)]
-pub(super) struct DequantizeArgs {
+pub(crate) struct DequantizeArgs {
     /// The type of the dequantised weights
     #[arg(long, value_name = "TYPE", default_value = "bf16", value_parser = one_of(MODEL_DTYPES))]
-    pub(super) to: Dtype,
+    pub(crate) to: Dtype,
     #[command(flatten)]
-    pub(super) block: BlockArgs,
+    pub(crate) block: BlockArgs,
     /// Leave weights whose whole name, or module's, matches quantised; can be repeated
     #[arg(long, value_name = "GLOB")]
-    pub(super) keep: Vec<Glob>,
+    pub(crate) keep: Vec<Glob>,
     /// Write nothing if any value overflows
     #[arg(long)]
-    pub(super) strict: bool,
+    pub(crate) strict: bool,
     #[command(flatten)]
-    pub(super) input: ModelArgs,
+    pub(crate) input: ModelArgs,
     #[command(flatten)]
-    pub(super) output: OutputArgs,
+    pub(crate) output: OutputArgs,
     #[command(flatten)]
-    pub(super) run: RunArgs,
+    pub(crate) run: RunArgs,
 }
 
 #[derive(Args)]
-pub(super) struct QuantizeArgs {
+pub(crate) struct QuantizeArgs {
     /// FP8 in blocks of 128x128, FP8 by row, or FP4 in blocks of 1x32
     #[arg(long, value_parser = one_of(SCHEMES))]
-    pub(super) scheme: &'static Scheme,
+    pub(crate) scheme: &'static Scheme,
     /// Also quantise the weights whose whole name, or module's, matches; can be repeated
     #[arg(long, value_name = "GLOB")]
-    pub(super) include: Vec<Glob>,
+    pub(crate) include: Vec<Glob>,
     /// Leave the weights whose whole name, or module's, matches as they are; can be repeated
     #[arg(long, value_name = "GLOB")]
-    pub(super) keep: Vec<Glob>,
+    pub(crate) keep: Vec<Glob>,
     #[command(flatten)]
-    pub(super) input: ModelArgs,
+    pub(crate) input: ModelArgs,
     #[command(flatten)]
-    pub(super) output: OutputArgs,
+    pub(crate) output: OutputArgs,
     #[command(flatten)]
-    pub(super) run: RunArgs,
+    pub(crate) run: RunArgs,
 }
 
 #[derive(Args)]
-pub(super) struct SwapArgs {
+pub(crate) struct SwapArgs {
     /// What to read: a .npy file, raw data under any other name, or - for standard input
     #[arg(value_name = "IN")]
     path: PathBuf,
     /// Bytes in each element of raw data
     #[arg(long, value_name = "N")]
-    pub(super) width: Option<NonZeroUsize>,
+    pub(crate) width: Option<NonZeroUsize>,
     /// The format of IN, whatever its name and its first bytes suggest
     #[arg(long, value_parser = one_of(FORMATS))]
     format: Option<FileFormat>,
     #[command(flatten)]
-    pub(super) output: OutputArgs,
+    pub(crate) output: OutputArgs,
 }
 
 impl SwapArgs {
-    pub(super) fn input(&self) -> InputArgs {
+    pub(crate) fn input(&self) -> InputArgs {
         InputArgs { path: self.path.clone(), format: self.format, ..InputArgs::default() }
     }
 }
 
 #[derive(Args)]
-pub(super) struct InspectArgs {
+pub(crate) struct InspectArgs {
     /// List every tensor
     #[arg(long)]
-    pub(super) tensors: bool,
+    pub(crate) tensors: bool,
     /// Print JSON instead of text
     #[arg(long)]
-    pub(super) json: bool,
+    pub(crate) json: bool,
     /// Show no progress bar
     #[arg(long, short)]
-    pub(super) quiet: bool,
+    pub(crate) quiet: bool,
     #[command(flatten)]
-    pub(super) input: InputArgs,
+    pub(crate) input: InputArgs,
     #[command(flatten)]
-    pub(super) block: BlockArgs,
+    pub(crate) block: BlockArgs,
 }
 
 #[derive(Args)]
-pub(super) struct DiffArgs {
+pub(crate) struct DiffArgs {
     /// The original: anything that `convert` reads
     a: PathBuf,
     /// What to compare with it
     b: PathBuf,
     /// Exit with 1 if the relative RMS error of any tensor exceeds this
     #[arg(long, value_name = "X", value_parser = tolerance)]
-    pub(super) tolerance: Option<f64>,
+    pub(crate) tolerance: Option<f64>,
     /// Print JSON instead of text
     #[arg(long)]
-    pub(super) json: bool,
+    pub(crate) json: bool,
     /// Print only warnings and errors, and the JSON if asked for
     #[arg(long, short)]
-    pub(super) quiet: bool,
+    pub(crate) quiet: bool,
     /// The format, whatever the names suggest: one for both, or A's and B's with a comma between
     #[arg(long, value_delimiter = ',', value_parser = one_of(FORMATS))]
     format: Vec<FileFormat>,
@@ -347,7 +347,7 @@ pub(super) struct DiffArgs {
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<Glob>,
     #[command(flatten)]
-    pub(super) block: BlockArgs,
+    pub(crate) block: BlockArgs,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -355,7 +355,7 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 }
 
 impl DiffArgs {
-    pub(super) fn inputs(&self) -> Result<[InputArgs; 2], Usage> {
+    pub(crate) fn inputs(&self) -> Result<[InputArgs; 2], Usage> {
         fn of_each<T: Copy>(values: &[T], flag: &str) -> Result<[Option<T>; 2], Usage> {
             match values.len() {
                 0..=2 => Ok([values.first().copied(), values.last().copied()]),
@@ -377,11 +377,11 @@ impl DiffArgs {
 
 /// Arguments that do not fit each other or the format. It ends the program with status 2.
 #[derive(Debug)]
-pub(super) struct Usage(pub(super) String);
+pub(crate) struct Usage(pub(crate) String);
 
 impl Usage {
     /// Fails with the first message whose condition holds.
-    pub(super) fn refuse<const N: usize>(conflicts: [(bool, &str); N]) -> Result<(), Self> {
+    pub(crate) fn refuse<const N: usize>(conflicts: [(bool, &str); N]) -> Result<(), Self> {
         let conflict = conflicts.into_iter().find(|&(holds, _)| holds);
         conflict.map_or(Ok(()), |(_, message)| Err(Self(message.into())))
     }

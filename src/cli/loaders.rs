@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::formats::{Config, Model};
-use super::quantised::{Scheme, split};
-use super::recipe::quantize::{Choice, Reason, experts_of, is_known_linear};
-use super::recipe::{Action, Step};
-use super::tensor::Tensor;
-use super::terminal::list;
+use crate::checkpoint::formats::{Config, Model};
+use crate::checkpoint::layouts::{Scheme, split};
+use crate::checkpoint::tensor::Tensor;
+use crate::checkpoint::text::list;
+use crate::checkpoint::write::recipe::quantize::{Choice, Reason, experts_of, is_known_linear};
+use crate::checkpoint::write::recipe::{Action, Step};
 use crate::{Code, Dtype};
 
 /// How the `model_type`s start whose plain classes in transformers read only fused experts.
@@ -34,7 +34,7 @@ const EMBEDDINGS: &[&str] = &[
 const ENCODERS: &[&str] = &["encoder", "vision", "visual", "audio"];
 
 /// For `dequantize`.
-pub(super) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
+pub(crate) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     let wants_fused =
         |config: &Config| FUSED_EXPERTS.iter().any(|start| config.model_type.starts_with(start));
     let networks = model.configs().filter(|(_, config)| wants_fused(config));
@@ -55,7 +55,7 @@ pub(super) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<Stri
 }
 
 /// For `quantize`.
-pub(super) fn warnings(
+pub(crate) fn warnings(
     model: &Model,
     config: &Config,
     choices: &[Choice],
@@ -130,7 +130,7 @@ fn is_no_linear_layer(config: &Config, weight: &str) -> bool {
 }
 
 /// How to load a quantised model that transformers cannot run as it loads it by default.
-pub(super) fn note(
+pub(crate) fn note(
     model: &Model,
     config: &Config,
     choices: &[Choice],

@@ -1,23 +1,12 @@
 //! The `lanecast` command: formats read and write a model, a recipe maps its tensors, and one pump
 //! moves the bytes.
 
-mod args;
-mod blocks;
+pub(crate) mod args;
 mod commands;
-mod formats;
-mod globs;
-mod input;
 mod loaders;
-mod names;
-mod output;
-mod part;
-mod pump;
-mod quantised;
-mod recipe;
-mod summary;
-mod tensor;
-mod terminal;
-mod values;
+pub(crate) mod names;
+pub(crate) mod summary;
+pub(crate) mod terminal;
 mod warnings;
 
 use std::ffi::OsString;
@@ -26,7 +15,9 @@ use anyhow::Result;
 use clap::FromArgMatches;
 
 use args::{Command, Usage};
-use terminal::{escape, note, print_verbatim};
+use terminal::{note, print_verbatim};
+
+use crate::checkpoint::text::escape;
 
 /// Runs the command and returns its exit status. The first argument is the program's name.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {

@@ -6,14 +6,14 @@ use crate::types::names::{Named, Names, value_named};
 use crate::{Dtype, Endian};
 
 /// Those that a model is computed in.
-pub(super) const MODEL_DTYPES: Names<Dtype> = Dtype::NAMES.split_at(3).0;
-pub(super) const ENDIANS: Names<Endian> = &[(&["big"], Endian::Big), (&["little"], Endian::Little)];
+pub(crate) const MODEL_DTYPES: Names<Dtype> = Dtype::NAMES.split_at(3).0;
+pub(crate) const ENDIANS: Names<Endian> = &[(&["big"], Endian::Big), (&["little"], Endian::Little)];
 
-pub(super) fn torch_name(dtype: Dtype) -> &'static str {
+pub(crate) fn torch_name(dtype: Dtype) -> &'static str {
     dtype.names()[1]
 }
 
-pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
+pub(crate) fn one_of<T: Copy + Send + Sync + 'static>(
     names: Names<T>,
 ) -> impl TypedValueParser<Value = T> {
     let values = names.iter().map(|(names, _)| PossibleValue::new(names[0]).aliases(&names[1..]));

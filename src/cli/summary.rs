@@ -6,36 +6,37 @@ use std::time::Instant;
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
-use super::tensor::Tensor;
-use super::terminal::{note, shorten};
+use crate::checkpoint::tensor::Tensor;
+use crate::checkpoint::text::shorten;
+use crate::cli::terminal::note;
 use crate::{Dtype, Report};
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub(super) struct Losses {
+pub(crate) struct Losses {
     values: u64,
-    pub(super) nan: u64,
-    pub(super) overflowed: u64,
-    pub(super) underflowed: u64,
+    pub(crate) nan: u64,
+    pub(crate) overflowed: u64,
+    pub(crate) underflowed: u64,
     inexact: u64,
     /// Infinities that became NaNs, since the type has none.
     #[serde(skip_serializing_if = "is_zero")]
-    pub(super) infinity_to_nan: u64,
+    pub(crate) infinity_to_nan: u64,
     /// Results that are zero, the underflowed ones included.
     #[serde(skip)]
     zeros: u64,
     #[serde(skip)]
-    pub(super) has_infinite_scale: bool,
+    pub(crate) has_infinite_scale: bool,
     /// A source of 8 bits has its type's largest magnitude.
     #[serde(skip)]
-    pub(super) reaches_largest: bool,
+    pub(crate) reaches_largest: bool,
 }
 
-pub(super) fn is_zero(count: &u64) -> bool {
+pub(crate) fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
 impl Losses {
-    pub(super) fn new([values, zeros, infinity_to_nan]: [u64; 3], report: Report) -> Self {
+    pub(crate) fn new([values, zeros, infinity_to_nan]: [u64; 3], report: Report) -> Self {
         let [nan, overflowed, underflowed, inexact] =
             [report.nan, report.overflowed, report.underflowed, report.inexact]
                 .map(|count| count as u64);
@@ -51,7 +52,7 @@ impl Losses {
         }
     }
 
-    pub(super) fn add(&mut self, other: Self) {
+    pub(crate) fn add(&mut self, other: Self) {
         self.values += other.values;
         self.nan += other.nan;
         self.overflowed += other.overflowed;
@@ -62,7 +63,7 @@ impl Losses {
     }
 
     /// Whether most of the values that were not zero have become zero.
-    pub(super) fn mostly_underflowed(self) -> bool {
+    pub(crate) fn mostly_underflowed(self) -> bool {
         self.underflowed > self.values - self.zeros
     }
 }
@@ -79,29 +80,29 @@ impl fmt::Display for Losses {
 }
 
 #[derive(Serialize)]
-pub(super) struct LossyTensor<'a> {
+pub(crate) struct LossyTensor<'a> {
     file: &'a str,
-    pub(super) name: Option<&'a str>,
+    pub(crate) name: Option<&'a str>,
     from: &'static str,
     #[serde(flatten)]
-    pub(super) losses: Losses,
+    pub(crate) losses: Losses,
 }
 
 #[derive(Serialize)]
-pub(super) struct Quantized<'a> {
-    pub(super) file: &'a str,
-    pub(super) name: &'a str,
-    pub(super) relative_rms_error: f64,
+pub(crate) struct Quantized<'a> {
+    pub(crate) file: &'a str,
+    pub(crate) name: &'a str,
+    pub(crate) relative_rms_error: f64,
 }
 
-pub(super) struct Summary<'a> {
-    pub(super) sizes: Sizes,
-    pub(super) conversions: Conversions<'a>,
-    pub(super) quantized: Vec<Quantized<'a>>,
+pub(crate) struct Summary<'a> {
+    pub(crate) sizes: Sizes,
+    pub(crate) conversions: Conversions<'a>,
+    pub(crate) quantized: Vec<Quantized<'a>>,
 }
 
 impl Summary<'_> {
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let sizes =
             Sizes { input_bytes: 0, output_bytes: 0, seconds: 0.0, started: Instant::now() };
         Self { sizes, conversions: Conversions::default(), quantized: Vec::new() }
@@ -109,20 +110,20 @@ impl Summary<'_> {
 }
 
 #[derive(Serialize)]
-pub(super) struct Sizes {
-    pub(super) input_bytes: u64,
-    pub(super) output_bytes: u64,
+pub(crate) struct Sizes {
+    pub(crate) input_bytes: u64,
+    pub(crate) output_bytes: u64,
     seconds: f64,
     #[serde(skip)]
     started: Instant,
 }
 
 impl Sizes {
-    pub(super) fn stop_clock(&mut self) {
+    pub(crate) fn stop_clock(&mut self) {
         self.seconds = self.started.elapsed().as_secs_f64();
     }
 
-    pub(super) fn print(&self, dry_run: bool) {
+    pub(crate) fn print(&self, dry_run: bool) {
         let (read, written) = (DecimalBytes(self.input_bytes), DecimalBytes(self.output_bytes));
         let speed = DecimalBytes((self.input_bytes as f64 / self.seconds) as u64);
         let wrote = if dry_run { "would write" } else { "wrote" };
@@ -131,18 +132,18 @@ impl Sizes {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Conversions<'a> {
+pub(crate) struct Conversions<'a> {
     #[serde(flatten)]
-    pub(super) total: Losses,
+    pub(crate) total: Losses,
     /// Only those with NaNs, overflows, underflows or lost infinities.
-    pub(super) tensors: Vec<LossyTensor<'a>>,
+    pub(crate) tensors: Vec<LossyTensor<'a>>,
     /// The names of the FP8 tensors that were widened with no scale, and seem to need one.
     #[serde(skip)]
-    pub(super) seemingly_scaled: Vec<&'a str>,
+    pub(crate) seemingly_scaled: Vec<&'a str>,
 }
 
 impl<'a> Conversions<'a> {
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         file: &'a str,
         tensor: &'a Tensor,
@@ -156,7 +157,7 @@ impl<'a> Conversions<'a> {
         }
     }
 
-    pub(super) fn print(&self, to: Dtype, name_files: bool) {
+    pub(crate) fn print(&self, to: Dtype, name_files: bool) {
         let Losses { values, inexact, .. } = self.total;
         note(format_args!("{values} values to {}: {inexact} inexact, {}", to.name(), self.total));
         for LossyTensor { file, name, losses, .. } in &self.tensors {

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use indicatif::DecimalBytes;
 
-use super::formats::{Content, File, Model, steps_in_file};
-use super::input::Inputs;
-use super::quantised::{Quantised, way_to_plain};
-use super::recipe::{Action, Step};
-use super::summary::Conversions;
-use super::terminal::{counted, list, shorten};
+use crate::checkpoint::formats::{Content, File, Model, steps_in_file};
+use crate::checkpoint::input::Inputs;
+use crate::checkpoint::layouts::{Quantised, way_to_plain};
+use crate::checkpoint::text::{counted, list, shorten};
+use crate::checkpoint::write::recipe::{Action, Step};
+use crate::cli::summary::Conversions;
 use crate::{Dtype, Format, Rounding};
 
 /// Metadata that holds a hash of the file's own tensors.
@@ -42,21 +42,21 @@ const OTHER_WEIGHTS: &[&str] = &[
 /// A copied file of this size is worth a word, whatever it holds.
 const LARGE_FILE: u64 = 64_000_000;
 
-pub(super) const CONFIG_STAYS: &str = "because of --keep, the quantization_config and any markers stay as they \
+pub(crate) const CONFIG_STAYS: &str = "because of --keep, the quantization_config and any markers stay as they \
     were; list the dequantised modules in them as not quantised, or a loader may misread those";
 
 /// What values are converted to, and how.
 #[derive(Clone, Copy)]
-pub(super) struct Target {
-    pub(super) to: Dtype,
-    pub(super) strict: bool,
+pub(crate) struct Target {
+    pub(crate) to: Dtype,
+    pub(crate) strict: bool,
     /// `None` where the command has no `--saturate`.
-    pub(super) saturate: Option<bool>,
-    pub(super) rounding: Rounding,
+    pub(crate) saturate: Option<bool>,
+    pub(crate) rounding: Rounding,
 }
 
 /// What the headers can tell about the tensors that `convert` changes, and those that it leaves.
-pub(super) fn about_types(
+pub(crate) fn about_types(
     model: &Model,
     quantised: &Quantised,
     recipe: &[Step<'_>],
@@ -69,7 +69,7 @@ pub(super) fn about_types(
 }
 
 /// What the headers can tell about the files of `output`.
-pub(super) fn about_files(model: &Model, recipe: &[Step<'_>], output: &Path) -> Vec<String> {
+pub(crate) fn about_files(model: &Model, recipe: &[Step<'_>], output: &Path) -> Vec<String> {
     let to = recipe.iter().find_map(Step::target).map(Format::dtype);
     let (mut misnamed, mut hashed) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (index, file) in model.files.iter().enumerate() {
@@ -104,7 +104,7 @@ pub(super) fn about_files(model: &Model, recipe: &[Step<'_>], output: &Path) -> 
     warnings
 }
 
-pub(super) fn emptied_tensors(
+pub(crate) fn emptied_tensors(
     model: &Model,
     summary: &Conversions<'_>,
     target: Target,
@@ -122,7 +122,7 @@ pub(super) fn emptied_tensors(
 
 /// A scale is chosen so that its weight's largest value becomes the type's. A plain cast hardly
 /// ever gives that value.
-pub(super) fn seemingly_scaled(names: &[&str]) -> Option<String> {
+pub(crate) fn seemingly_scaled(names: &[&str]) -> Option<String> {
     (!names.is_empty()).then(|| {
         format!(
             "no scale was found for these, but they reach exactly their type's largest value, as \
@@ -134,7 +134,7 @@ pub(super) fn seemingly_scaled(names: &[&str]) -> Option<String> {
 }
 
 /// What `--strict` refuses.
-pub(super) fn lost_range(model: &Model, summary: &Conversions<'_>, target: Target) -> Vec<String> {
+pub(crate) fn lost_range(model: &Model, summary: &Conversions<'_>, target: Target) -> Vec<String> {
     overflow(model, summary, target)
         .into_iter()
         .chain(lost_infinities(model, summary, target))
@@ -189,7 +189,7 @@ fn range_remedies(model: &Model, target: Target) -> Vec<&'static str> {
     model.has_names().then_some("--keep for those tensors").into_iter().chain([wider]).collect()
 }
 
-pub(super) fn big_endian_bf16(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
+pub(crate) fn big_endian_bf16(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     let Content::Npy(header) = &model.files[0].content else { return None };
     (header.descr_after(recipe[0].action) == ">V2").then(|| {
         "NumPy ignores the byte order of bf16, and will misread this big-endian file; \

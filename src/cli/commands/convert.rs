@@ -4,12 +4,13 @@ use anyhow::Result;
 
 use super::job::Job;
 use crate::Endian;
+use crate::checkpoint::formats::{Model, Quantization};
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::layouts::Quantised;
+use crate::checkpoint::write::recipe;
 use crate::cli::args::{ConvertArgs, Usage};
-use crate::cli::formats::{Model, Quantization};
-use crate::cli::globs::Globs;
-use crate::cli::quantised::Quantised;
+use crate::cli::warnings;
 use crate::cli::warnings::Target;
-use crate::cli::{recipe, warnings};
 
 pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     let job = Job::new(&args.input, &args.output, &args.run, args.strict)?;

@@ -3,15 +3,17 @@
 use anyhow::{Result, bail, ensure};
 
 use super::job::{Dequantized, Job};
+use crate::checkpoint::blocks::comes_in_order;
+use crate::checkpoint::formats::{Model, Quantization};
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::input::{self, is_standard_stream};
+use crate::checkpoint::layouts::{Quantised, Role, find_roles};
+use crate::checkpoint::write::recipe;
+use crate::checkpoint::write::recipe::{Action, Step};
 use crate::cli::args::{DequantizeArgs, InputArgs};
-use crate::cli::blocks::comes_in_order;
-use crate::cli::formats::{Model, Quantization};
-use crate::cli::globs::Globs;
-use crate::cli::input::{self, is_standard_stream};
-use crate::cli::quantised::{Quantised, Role, find_roles};
-use crate::cli::recipe::{Action, Step};
+use crate::cli::loaders;
+use crate::cli::warnings;
 use crate::cli::warnings::Target;
-use crate::cli::{loaders, recipe, warnings};
 use crate::{Endian, Format, Rounding};
 
 pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {

@@ -7,14 +7,16 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use crate::Converter;
+use crate::checkpoint::formats::{FilePlan, Model, check_output_name, is_lone, is_read_back};
+use crate::checkpoint::input::{Inputs, is_standard_stream};
+use crate::checkpoint::text::{counted, shorten};
+use crate::checkpoint::write::output::Output;
+use crate::checkpoint::write::pump;
 use crate::cli::args::{InputArgs, OutputArgs, RunArgs, Usage};
-use crate::cli::formats::{FilePlan, Model, check_output_name, is_lone, is_read_back};
-use crate::cli::input::{Inputs, is_standard_stream};
-use crate::cli::output::Output;
 use crate::cli::summary::{Conversions, Sizes, Summary};
-use crate::cli::terminal::{counted, note, print_json, shorten, warn};
+use crate::cli::terminal::{note, print_json, warn};
+use crate::cli::warnings;
 use crate::cli::warnings::Target;
-use crate::cli::{pump, warnings};
 
 // The serialised names are promised to scripts: never change one.
 

@@ -7,16 +7,18 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use super::job::Job;
+use crate::checkpoint::formats::{Config, ConfigFile, Content, Model, Quantization, is_lone};
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::input::Inputs;
+use crate::checkpoint::layouts::{Quantised, Scheme, way_to_plain};
+use crate::checkpoint::text::{NAMES_IN_A_LIST, counted, list, short_list, shorten};
+use crate::checkpoint::write::recipe::plain_modules;
+use crate::checkpoint::write::recipe::quantize::{Choice, Reason, choose, recipe};
 use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
-use crate::cli::formats::{Config, ConfigFile, Content, Model, Quantization, is_lone};
-use crate::cli::globs::Globs;
-use crate::cli::input::Inputs;
-use crate::cli::quantised::{Quantised, Scheme, way_to_plain};
-use crate::cli::recipe::plain_modules;
-use crate::cli::recipe::quantize::{Choice, Reason, choose, recipe};
+use crate::cli::loaders;
 use crate::cli::summary::Quantized;
-use crate::cli::terminal::{NAMES_IN_A_LIST, counted, list, note, number, short_list, shorten};
-use crate::cli::{loaders, warnings};
+use crate::cli::terminal::{note, number};
+use crate::cli::warnings;
 
 /// How many errors the text shows.
 const SHOWN: usize = 5;

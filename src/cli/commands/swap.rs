@@ -3,11 +3,13 @@
 use anyhow::{Result, ensure};
 
 use crate::Converter;
+use crate::checkpoint::formats::{Model, Quantization, check_output_name, is_folder};
+use crate::checkpoint::write::output::Output;
+use crate::checkpoint::write::pump;
+use crate::checkpoint::write::recipe;
 use crate::cli::args::SwapArgs;
-use crate::cli::formats::{Model, Quantization, check_output_name, is_folder};
-use crate::cli::output::Output;
 use crate::cli::terminal::warn;
-use crate::cli::{pump, recipe, warnings};
+use crate::cli::warnings;
 
 pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     let input = args.input();

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::operand::Operand;
 use crate::Converter;
-use crate::cli::blocks::{Dequantizer, SINGLES};
-use crate::cli::input::{Inputs, block_elements};
-use crate::cli::quantised::Weight;
-use crate::cli::tensor::{ByteRange, Integer, Storage, Tensor};
-use crate::cli::values::{Norm, TILE, integers, widen};
+use crate::checkpoint::blocks::{Dequantizer, SINGLES};
+use crate::checkpoint::input::{Inputs, block_elements};
+use crate::checkpoint::layouts::Weight;
+use crate::checkpoint::tensor::{ByteRange, Integer, Storage, Tensor};
+use crate::checkpoint::values::{Norm, TILE, integers, widen};
 
 /// Infinite, which is `null` in JSON, where a difference has no size. The serialised names are
 /// promised to scripts: never change one.

@@ -7,13 +7,12 @@ mod pairs;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
+use crate::checkpoint::formats::{Content, Model};
+use crate::checkpoint::input::is_standard_stream;
+use crate::checkpoint::tensor::Tensor;
+use crate::checkpoint::text::{counted, shorten};
 use crate::cli::args::{DiffArgs, Usage};
-use crate::cli::formats::{Content, Model};
-use crate::cli::input::is_standard_stream;
-use crate::cli::tensor::Tensor;
-use crate::cli::terminal::{
-    counted, number, print, print_json, print_table, progress, shorten, warn,
-};
+use crate::cli::terminal::{number, print, print_json, print_table, progress, warn};
 use distance::{Distance, Meter};
 use operand::{operands, roles};
 use pairs::Pairs;

@@ -1,10 +1,10 @@
 //! The tensors of a model as they are compared: dequantised, where their layout is known.
 
-use crate::cli::blocks::Block;
-use crate::cli::formats::Model;
-use crate::cli::input::Inputs;
-use crate::cli::quantised::{Quantised, Role, Roles, Weight, find_roles};
-use crate::cli::tensor::Tensor;
+use crate::checkpoint::blocks::Block;
+use crate::checkpoint::formats::Model;
+use crate::checkpoint::input::Inputs;
+use crate::checkpoint::layouts::{Quantised, Role, Roles, Weight, find_roles};
+use crate::checkpoint::tensor::Tensor;
 
 #[derive(Clone, Copy)]
 pub(super) struct Operand<'a> {

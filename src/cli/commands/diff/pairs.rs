@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::operand::Operand;
-use crate::cli::formats::{File, Model};
+use crate::checkpoint::formats::{File, Model};
 
 pub(super) struct Pairs<'a> {
     pub(super) both: Vec<[Operand<'a>; 2]>,

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::cli::blocks::{Dequantizer, SINGLES};
-use crate::cli::input::{Inputs, block_elements};
-use crate::cli::quantised::Weight;
+use crate::checkpoint::blocks::{Dequantizer, SINGLES};
+use crate::checkpoint::input::{Inputs, block_elements};
+use crate::checkpoint::layouts::Weight;
+use crate::checkpoint::tensor::{Storage, Tensor};
+use crate::checkpoint::values::{Norm, TILE, count_infinities, reaches_largest, widen};
 use crate::cli::summary::is_zero;
-use crate::cli::tensor::{Storage, Tensor};
-use crate::cli::values::{Norm, TILE, count_infinities, reaches_largest, widen};
 use crate::types::view::slice_as;
 use crate::{Converter, Dtype, E8M0, Endian, Format};
 

@@ -10,14 +10,13 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
+use crate::checkpoint::formats::Model;
+use crate::checkpoint::input::{self, Inputs};
+use crate::checkpoint::layouts::{Quantised, Role, Roles, find_roles, is_e8m0};
+use crate::checkpoint::tensor::Storage;
+use crate::checkpoint::text::{counted, shorten};
 use crate::cli::args::InspectArgs;
-use crate::cli::formats::Model;
-use crate::cli::input::{self, Inputs};
-use crate::cli::quantised::{Quantised, Role, Roles, find_roles, is_e8m0};
-use crate::cli::tensor::Storage;
-use crate::cli::terminal::{
-    counted, number, print, print_json, print_table, progress, shorten, warn,
-};
+use crate::cli::terminal::{number, print, print_json, print_table, progress, warn};
 use crate::cli::warnings::seemingly_scaled;
 use measure::{InF16, Meter, Values};
 

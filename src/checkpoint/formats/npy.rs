@@ -1,0 +1,189 @@
+//! NumPy's .npy: a magic string, a Python dict that describes one array, and its data.
+//!
+//! npyz's reader multiplies the shape unchecked, so the dict is parsed with the crate that it uses.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use npyz::{Endianness, TypeChar, TypeStr};
+use py_literal::Value;
+use regex::Regex;
+
+use super::signatures::refuse_other_format;
+use super::{npy_type, read_header};
+use crate::checkpoint::input::Input;
+use crate::checkpoint::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
+use crate::checkpoint::write::recipe::{Action, Step};
+use crate::cli::args::InputArgs;
+use crate::types::layout::{Family, Wide};
+use crate::{Dtype, Endian, Format};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+const HEADER_LIMIT: u64 = 1_000_000;
+/// Without its padding. NumPy's 64 dimensions need less than half of this.
+const DICT_LIMIT: usize = 4096;
+
+pub(crate) struct Header {
+    pub(crate) descr: TypeStr,
+    /// The type less its byte order.
+    code: String,
+    pub(crate) fortran_order: bool,
+}
+
+pub(super) fn read(
+    input: &mut Input,
+    args: &InputArgs,
+    tensors: &mut Vec<Tensor>,
+) -> Result<Header> {
+    let start = input.peek()?;
+    let (offset, len) = match start.strip_prefix(MAGIC) {
+        Some(&[1, 0, a, b, ..]) => (10, u16::from_le_bytes([a, b]).into()),
+        Some(&[2 | 3, 0, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d]).into()),
+        Some([] | [_] | [1..=3, 0, ..]) => bail!("truncated: the file ends before its header"),
+        Some([major, minor, ..]) => {
+            bail!("npy version {major}.{minor} is unknown; 1 to 3 are read")
+        }
+        None => {
+            refuse_other_format(&start).context("not a .npy file")?;
+            bail!("this is not a .npy file: it does not start with \\x93NUMPY");
+        }
+    };
+    let text = read_header(input, offset, len, HEADER_LIMIT)?;
+    let (header, shape) = Header::parse(String::from_utf8_lossy(&text).trim())?;
+
+    let item_size = header.descr.num_bytes().context("the type's size overflows")? as u64;
+    let offset = offset + len;
+    let end =
+        count_elements(&shape).and_then(|count| count.checked_mul(item_size)?.checked_add(offset));
+    let end = end.context("the shape overflows")?;
+    input.expect_end(end)?;
+    let bytes = ByteRange { file: 0, offset, len: Some(end - offset) };
+    tensors.push(Tensor { name: None, shape: Some(shape), storage: header.storage(args), bytes });
+    Ok(header)
+}
+
+impl Header {
+    fn parse(text: &str) -> Result<(Self, Box<[u64]>)> {
+        ensure!(
+            !Regex::new(r#"['"]descr['"]\s*:\s*[\[({]"#)?.is_match(text),
+            "this is a structured array; only arrays of plain numbers are supported"
+        );
+        // The parser's time and stack grow quickly with nesting, and a plain array needs none.
+        let simple = text.len() <= DICT_LIMIT && text.matches(['{', '(', '[']).count() <= 3;
+        ensure!(simple, "the header is too long or too deeply nested for a plain array");
+        // Python 2 wrote a long integer as 3L.
+        let text = Regex::new(r"(\d)L\b")?.replace_all(text, "$1");
+        let dict: Value =
+            text.parse().map_err(|_| anyhow!("the header is not a Python literal"))?;
+        let field = |key: &str| {
+            let mut pairs = dict.as_dict().into_iter().flatten();
+            let pair = pairs.rfind(|(name, _)| name.as_string().is_some_and(|name| name == key));
+            pair.map(|(_, value)| value).with_context(|| format!("the header lacks '{key}'"))
+        };
+
+        let descr = field("descr")?.as_string().context("the header's 'descr' is not a string")?;
+        let (descr, code) = npy_type::parse(descr)?;
+        let extent = |value: &Value| value.as_integer().and_then(|n| u64::try_from(n).ok());
+        let shape =
+            field("shape")?.as_tuple().and_then(|extents| extents.iter().map(extent).collect());
+        let fortran_order =
+            field("fortran_order")?.as_boolean().context("'fortran_order' is not True or False")?;
+        Ok((
+            Self { descr, code: code.into(), fortran_order },
+            shape.context("the shape overflows, or is not a tuple of counts")?,
+        ))
+    }
+
+    fn endian(&self) -> Option<Endian> {
+        match self.descr.endianness() {
+            Endianness::Little => Some(Endian::Little),
+            Endianness::Big => Some(Endian::Big),
+            Endianness::Irrelevant => None,
+        }
+    }
+
+    fn storage(&self, args: &InputArgs) -> Storage {
+        let endian = self.endian().or(args.input_endian).unwrap_or(Endian::Little);
+        let float = |dtype| Storage::Float(Format::new(dtype, endian));
+        match (self.descr.type_char(), self.descr.size_field() as usize) {
+            (TypeChar::Float, 2) => float(Dtype::F16),
+            (TypeChar::Float, 4) => float(Dtype::F32),
+            (TypeChar::Float, 8) => float(Dtype::F64),
+            _ if self.code == npy_type::E5M2 => float(Dtype::F8E5M2),
+            (TypeChar::RawData, size @ (1 | 2)) => {
+                let fits = |dtype: &Dtype| dtype.size() == size && *dtype != Dtype::F16;
+                args.from.filter(fits).map_or(Storage::Untyped, float)
+            }
+            (kind @ (TypeChar::Int | TypeChar::Uint), size) => {
+                Storage::Integer(Integer { signed: kind == TypeChar::Int, size, endian })
+            }
+            (TypeChar::Bool, _) => Storage::Opaque("BOOL".into()),
+            _ => Storage::Opaque(self.written_type().into()),
+        }
+    }
+
+    pub(crate) fn written_type(&self) -> String {
+        self.descr_after(Action::Copy)
+    }
+
+    pub(super) fn check_claims(&self, storage: &Storage, args: &InputArgs) -> Result<()> {
+        let (descr, Storage::Float(format)) = (self.written_type(), storage) else { return Ok(()) };
+        if let Some(claimed) = args.from.filter(|&claimed| claimed != format.dtype()) {
+            bail!("--from says {}, but the header says '{descr}'", claimed.name());
+        }
+        ensure!(
+            args.input_endian.is_none_or(|claimed| claimed == format.endian()),
+            "--input-endian contradicts the header's '{descr}'"
+        );
+        Ok(())
+    }
+
+    /// The bytes that a change of byte order reverses at a time.
+    pub(crate) fn swap_width(&self) -> Result<usize> {
+        let (descr, size) = (&self.descr, self.descr.size_field() as usize);
+        Ok(match descr.type_char() {
+            TypeChar::Complex => size / 2,
+            TypeChar::UnicodeStr => 4,
+            TypeChar::ByteStr => 1,
+            // bf16, as ml_dtypes saves it.
+            TypeChar::RawData if size == 2 && self.endian().is_some() => 2,
+            TypeChar::RawData => {
+                bail!("its type '{descr}' is opaque bytes, which have no byte order")
+            }
+            _ => size,
+        })
+    }
+
+    /// The type of the result, as a header spells it.
+    pub(crate) fn descr_after(&self, action: Action<'_>) -> String {
+        let flip = |endian| if endian == Endian::Big { Endian::Little } else { Endian::Big };
+        let (endian, code) = match action {
+            Action::Copy
+            | Action::Dequantize { .. }
+            | Action::Quantize { .. }
+            | Action::Scales(_) => (self.endian(), &*self.code),
+            Action::Swap { .. } => (self.endian().map(flip), &*self.code),
+            Action::Convert { to, .. } => match to.dtype().family() {
+                Family::Wide(Wide::F64) => (Some(to.endian()), "f8"),
+                Family::Wide(Wide::F32) => (Some(to.endian()), "f4"),
+                Family::Wide(Wide::F16) => (Some(to.endian()), "f2"),
+                Family::Wide(Wide::Bf16) => (Some(to.endian()), "V2"),
+                // For E5M2 too: NumPy cannot load the type that ml_dtypes writes for it.
+                Family::Small(_) => (Some(Endian::Little), "V1"),
+            },
+        };
+        format!("{}{code}", npy_type::order_mark(endian))
+    }
+
+    /// In version 1, which every reader knows.
+    pub(super) fn after(&self, step: Step<'_>) -> Result<Vec<u8>> {
+        let descr = self.descr_after(step.action);
+        let fortran_order = if self.fortran_order { "True" } else { "False" };
+        let extents = step.tensor.shape.iter().flatten();
+        let shape = Value::Tuple(extents.map(|&extent| Value::Integer(extent.into())).collect());
+        let dict =
+            format!("{{'descr': '{descr}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}");
+        // With a newline at its end, and the data at a multiple of 64.
+        let width = (10 + dict.len() + 1).next_multiple_of(64) - 11;
+        let text = format!("{dict:width$}\n");
+        Ok([MAGIC, &[1, 0], &u16::try_from(text.len())?.to_le_bytes(), text.as_bytes()].concat())
+    }
+}

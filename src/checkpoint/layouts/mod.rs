@@ -1,0 +1,22 @@
+//! Quantised models: which tensors are quantised, the layouts that are read, and the schemes that
+//! are written.
+
+mod claims;
+mod comfy;
+mod directory;
+mod fields;
+mod modules;
+mod reordered;
+mod roles;
+mod schemes;
+mod search;
+mod stray_scales;
+mod table;
+mod weight;
+
+pub(crate) use modules::{Quantised, split};
+pub(crate) use roles::{Role, Roles};
+pub(crate) use schemes::{SCHEMES, Scheme};
+pub(crate) use search::{find_roles, way_to_plain};
+pub(crate) use table::is_e8m0;
+pub(crate) use weight::Weight;

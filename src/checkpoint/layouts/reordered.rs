@@ -1,0 +1,51 @@
+//! Weights that have the names and the shapes of a known layout, but another order of their nibbles
+//! or their scales. Their tensors do not show it.
+
+use anyhow::{Result, bail};
+
+use super::claims::Claims;
+use super::table::{Kind, Layout, Method};
+use super::weight::{Parts, Weight};
+use crate::checkpoint::formats::{CONFIG_METADATA, Content, Model};
+use crate::checkpoint::tensor::Tensor;
+use crate::checkpoint::text::list;
+
+fn is_modelopt_nvfp4(layout: &Layout) -> bool {
+    layout.method == Method::ModelOpt && layout.global_scale.is_some()
+}
+
+/// Refuses a weight if a config or its file's metadata says that it is reordered.
+pub(super) fn check(model: &Model, claims: &Claims, parts: &Parts<'_>) -> Result<()> {
+    const UNREAD: &str = "which dequantize does not read; take an export of the model without that";
+    let has_config = |tensor: &Tensor| matches!(&model.file_of(tensor).content, Content::Safetensors(header) if header.has_config);
+    let is_packed = !Kind::Fp8.holds(&parts.codes.storage);
+    // A scale for the tensor, or one for each row, is never tiled.
+    let has_blocks = is_packed || matches!(parts.scale.extents(), [.., _, (2..)]);
+    if let Some(key) = claims.swapped_nibbles.as_ref().filter(|_| is_packed) {
+        bail!("{key} in the config says that its nibbles are swapped, {UNREAD}");
+    } else if let Some(key) = claims.tiled_scales.as_ref().filter(|_| has_blocks) {
+        bail!("{key} in the config says that its scales are swizzled into tiles, {UNREAD}");
+    } else if is_modelopt_nvfp4(parts.layout)
+        && (has_config(parts.codes) || has_config(parts.scale))
+    {
+        bail!(
+            "its file's metadata has a {CONFIG_METADATA}, so ModelOpt may have padded this NVFP4 or \
+             swizzled its scales into tiles, {UNREAD}"
+        );
+    }
+    Ok(())
+}
+
+/// Takes the weights whose configs do not say that they hold NVFP4.
+pub(super) fn doubt<'a>(unvouched: impl Iterator<Item = &'a Weight<'a>>) -> Option<String> {
+    let doubtful = unvouched.filter(|weight| is_modelopt_nvfp4(weight.layout));
+    let names = Vec::from_iter(doubtful.map(|weight| weight.codes.name()));
+    (!names.is_empty()).then(|| {
+        format!(
+            "no config vouches for the NVFP4 layout of {}; files with swapped nibbles or tiled \
+             scales look the same and give wrong values, so give the model's whole folder, or check \
+             the result with `lanecast diff`",
+            list(&names)
+        )
+    })
+}

@@ -1,0 +1,39 @@
+//! Every plain float gets one type, unless it is kept.
+
+use anyhow::{Result, bail};
+
+use super::{Action, Step};
+use crate::Format;
+use crate::checkpoint::formats::{Content, Model};
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::layouts::Quantised;
+use crate::checkpoint::tensor::Storage;
+use crate::cli::args::ConvertArgs;
+
+pub(crate) fn recipe<'a>(
+    model: &'a Model,
+    quantised: &Quantised,
+    args: &ConvertArgs,
+    keep: &mut Globs<'_>,
+) -> Result<Vec<Step<'a>>> {
+    let to = Format::new(args.to, args.output_endian);
+    let steps = model.tensors.iter().zip(&quantised.tensors).map(|(tensor, &is_quantised)| {
+        let kept = tensor.name.as_deref().is_some_and(|name| keep.matches(name)) || is_quantised;
+        let file = model.file_of(tensor);
+        let action = match (&tensor.storage, &file.content) {
+            (&Storage::Float(from), _) if !kept && !args.keep_type.contains(&from.dtype()) => {
+                Action::Convert { from, to }
+            }
+            (_, Content::Npy(header)) => {
+                bail!(
+                    "{}: its type '{}' is not f64, f32, f16 or bf16, nor an 8-bit float",
+                    file.name,
+                    header.written_type()
+                )
+            }
+            _ => Action::Copy,
+        };
+        Ok(Step { tensor, action })
+    });
+    steps.collect()
+}

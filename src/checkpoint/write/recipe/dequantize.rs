@@ -1,0 +1,66 @@
+//! Every quantised weight becomes plain floats and loses its scales, unless it is kept.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::{Action, Step};
+use crate::Format;
+use crate::checkpoint::formats::Model;
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::layouts::{Role, Roles, split};
+use crate::checkpoint::tensor::{Storage, Tensor};
+
+/// Turns all that `keep` matches into `Role::Plain`, and returns the folders that stay quantised.
+///
+/// A weight is kept whole if any of its names matches. The leftovers in its folder then stay too,
+/// but for those of the modules that are dequantised.
+pub(crate) fn keep<'a>(
+    model: &'a Model,
+    found: &mut Roles<'a>,
+    keep: &mut Globs<'_>,
+) -> HashSet<&'a Path> {
+    let module_of = |tensor: &'a Tensor| (model.network_of(tensor), split(tensor.name()).0);
+    let kept = Vec::from_iter(found.weights.iter().map(|weight| {
+        let names = weight
+            .tensors()
+            .map(Tensor::name)
+            .chain([weight.result.name(), split(weight.result.name()).0]);
+        names.fold(false, |any, name| any | keep.matches(name))
+    }));
+    let (mut kept_modules, mut plain_modules) = (HashSet::new(), HashSet::new());
+    for (tensor, role) in model.tensors.iter().zip(&mut found.roles) {
+        let is_kept = match *role {
+            Role::Plain => continue,
+            Role::Codes(weight) | Role::Scale(weight) => kept[weight],
+            Role::Bare | Role::Leftover => keep.matches(tensor.name()),
+        };
+        if is_kept {
+            kept_modules.insert(module_of(tensor));
+            *role = Role::Plain;
+        } else if *role != Role::Leftover {
+            plain_modules.insert(module_of(tensor));
+        }
+    }
+    let folders: HashSet<&Path> = kept_modules.iter().map(|&(folder, _)| folder).collect();
+    for (tensor, role) in model.tensors.iter().zip(&mut found.roles) {
+        let module @ (folder, _) = module_of(tensor);
+        let is_needed = kept_modules.contains(&module) || !plain_modules.contains(&module);
+        if *role == Role::Leftover && is_needed && folders.contains(folder) {
+            *role = Role::Plain;
+        }
+    }
+    folders
+}
+
+pub(crate) fn recipe<'a>(model: &'a Model, found: &'a Roles<'a>, to: Format) -> Vec<Step<'a>> {
+    let steps = model.tensors.iter().zip(&found.roles).filter_map(|(tensor, role)| {
+        let action = match (*role, &tensor.storage) {
+            (Role::Scale(_) | Role::Leftover, _) => return None,
+            (Role::Codes(index), _) => Action::Dequantize { weight: &found.weights[index], to },
+            (Role::Bare, &Storage::Float(from)) => Action::Convert { from, to },
+            (Role::Bare | Role::Plain, _) => Action::Copy,
+        };
+        Some(Step { tensor, action })
+    });
+    steps.collect()
+}
