@@ -1,20 +1,15 @@
-//! A model's files, or standard input, read in blocks and watched for changes.
+//! One file, or standard input, watched for changes.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, BufReader, Cursor, IsTerminal, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Cursor, IsTerminal, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::ProgressBar;
 
-use crate::checkpoint::tensor::ByteRange;
+use super::fault::{Advised, Remedy};
 
-/// Small enough that a block and its result stay in the L2 cache between the read and the write.
-const BLOCK_BYTES: usize = 256 << 10;
-
-/// Codes, scales and a global scale can each lie in a shard of their own.
-const OPEN_FILES: usize = 3;
 pub(crate) const OUT_OF_ORDER: &str =
     "its tensors are needed in another order than a stream gives them; save it to a file first";
 
@@ -48,175 +43,230 @@ impl Stamp {
     }
 
     fn check(&self, now: io::Result<Metadata>) -> Result<()> {
-        const CHANGED: &str = "the file changed during the run; try again once nothing writes it";
-        ensure!(Self::of(&now.context(CHANGED)?) == *self, CHANGED);
-        Ok(())
+        let changed = || Advised("the file changed".into(), Remedy::StartAgain);
+        match now {
+            Ok(now) if Self::of(&now) == *self => Ok(()),
+            Ok(_) => bail!(changed()),
+            Err(cause) => Err(cause).context(changed()),
+        }
     }
 }
 
-enum Source {
-    /// `reader` is `None` while it is closed: a folder can have more files than a process may open.
-    File { stamp: Stamp, reader: Option<BufReader<File>> },
-    /// A pipe or a device, which has no length and cannot go back. `end` is what its header claims.
-    Stream { reader: Box<dyn Read>, is_terminal: bool, end: Option<u64> },
+/// A pipe or a device, which has no length and cannot go back.
+struct Stream {
+    reader: Box<dyn Read + Send>,
+    is_terminal: bool,
+    position: u64,
+    /// What its header claims.
+    end: Option<u64>,
 }
 
+enum Origin {
+    File(Stamp),
+    Stream(Mutex<Stream>),
+}
+
+fn locked(stream: &Mutex<Stream>) -> MutexGuard<'_, Stream> {
+    stream.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// It keeps no file open, since a folder can have more files than a process may open.
 pub(crate) struct Input {
     path: PathBuf,
-    source: Source,
-    position: u64,
-}
-
-fn buffered(file: File) -> BufReader<File> {
-    BufReader::with_capacity(64 << 10, file)
-}
-
-fn reopened<'r>(
-    reader: &'r mut Option<BufReader<File>>,
-    path: &Path,
-    stamp: &Stamp,
-    position: &mut u64,
-) -> Result<&'r mut BufReader<File>> {
-    if let Some(reader) = reader {
-        return Ok(reader);
-    }
-    let file = File::open(path).context("cannot open it again")?;
-    stamp.check(file.metadata())?;
-    *position = 0;
-    Ok(reader.insert(buffered(file)))
+    origin: Origin,
 }
 
 impl Input {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        let stream = |is_terminal, reader| Source::Stream { reader, is_terminal, end: None };
-        let source = if is_standard_stream(path) {
-            stream(io::stdin().is_terminal(), Box::new(io::stdin()) as Box<dyn Read>)
+    pub(crate) fn new(path: &Path) -> Result<Self> {
+        let stream = |is_terminal, reader| {
+            Origin::Stream(Mutex::new(Stream { reader, is_terminal, position: 0, end: None }))
+        };
+        let origin = if is_standard_stream(path) {
+            stream(io::stdin().is_terminal(), Box::new(io::stdin()) as Box<dyn Read + Send>)
         } else {
             let file = File::open(path).context("cannot open")?;
             let metadata = file.metadata().context("cannot open")?;
             ensure!(!metadata.is_dir(), "is a folder, where a file is needed");
             if metadata.is_file() {
-                Source::File { stamp: Stamp::of(&metadata), reader: Some(buffered(file)) }
+                Origin::File(Stamp::of(&metadata))
             } else {
-                stream(file.is_terminal(), Box::new(buffered(file)))
+                stream(file.is_terminal(), Box::new(BufReader::with_capacity(64 << 10, file)))
             }
         };
-        Ok(Self { path: path.to_owned(), source, position: 0 })
+        Ok(Self { path: path.to_owned(), origin })
     }
 
+    /// `None` for a stream.
     pub(crate) fn len(&self) -> Option<u64> {
-        match &self.source {
-            Source::File { stamp, .. } => Some(stamp.len),
-            Source::Stream { .. } => None,
+        match &self.origin {
+            Origin::File(stamp) => Some(stamp.len),
+            Origin::Stream(_) => None,
         }
+    }
+
+    /// Of a stream, as many as were read.
+    pub(crate) fn total_bytes(&self) -> u64 {
+        match &self.origin {
+            Origin::File(stamp) => stamp.len,
+            Origin::Stream(stream) => locked(stream).position,
+        }
+    }
+
+    pub(crate) fn open(&self) -> Result<Handle<'_>> {
+        let opened = match &self.origin {
+            Origin::File(stamp) => {
+                // Opening would wait for ever if a named pipe had taken the file's place.
+                stamp.check(fs::metadata(&self.path))?;
+                let file = File::open(&self.path).context("cannot open it again")?;
+                stamp.check(file.metadata())?;
+                Opened::File(file)
+            }
+            Origin::Stream(stream) => Opened::Stream(stream),
+        };
+        Ok(Handle { input: self, opened })
+    }
+
+    /// Fails if a file has changed, or if a stream does not end where its header says.
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        match &self.origin {
+            Origin::File(stamp) => stamp.check(fs::metadata(&self.path)),
+            Origin::Stream(stream) => {
+                let stream = &mut *locked(stream);
+                let Some(end) = stream.end else { return Ok(()) };
+                let rest = io::copy(&mut stream.reader, &mut io::sink());
+                stream.position += rest.context("cannot read")?;
+                check_end(end, stream.position)
+            }
+        }
+    }
+}
+
+enum Opened<'a> {
+    File(File),
+    Stream(&'a Mutex<Stream>),
+}
+
+/// An input that one thread has open.
+pub(crate) struct Handle<'a> {
+    input: &'a Input,
+    opened: Opened<'a>,
+}
+
+impl Handle<'_> {
+    pub(crate) fn len(&self) -> Option<u64> {
+        self.input.len()
     }
 
     /// The first bytes, which stay unread. Nobody is kept waiting at a terminal for them.
-    pub(crate) fn peek(&mut self) -> Result<Vec<u8>> {
-        let mut start = Vec::new();
-        if !matches!(self.source, Source::Stream { is_terminal: true, .. }) {
-            self.read_up_to(0, 1024, &mut start)?;
+    pub(crate) fn peek(&self) -> Result<Vec<u8>> {
+        let Opened::Stream(stream) = self.opened else { return self.read_up_to(0, 1024) };
+        if locked(stream).is_terminal {
+            return Ok(Vec::new());
         }
-        if let Source::Stream { reader, .. } = &mut self.source {
-            let rest = std::mem::replace(reader, Box::new(io::empty()));
-            *reader = Box::new(Cursor::new(start.clone()).chain(rest));
-            self.position = 0;
-        }
+        let start = self.read_up_to(0, 1024)?;
+        let mut stream = locked(stream);
+        let rest = std::mem::replace(&mut stream.reader, Box::new(io::empty()));
+        stream.reader = Box::new(Cursor::new(start.clone()).chain(rest));
+        stream.position = 0;
         Ok(start)
     }
 
-    /// Replaces the content of `block` with `len` bytes from `offset`, or fewer if the input ends.
-    pub(crate) fn read_up_to(&mut self, offset: u64, len: u64, block: &mut Vec<u8>) -> Result<()> {
-        block.clear();
-        match &mut self.source {
-            Source::File { stamp, reader } => {
-                let reader = reopened(reader, &self.path, stamp, &mut self.position)?;
-                // A relative seek keeps what is buffered, which tiny tensors need. Through the
-                // concrete type, a large block is read in one call and not zeroed first.
-                let moved = reader.seek_relative(offset.wrapping_sub(self.position).cast_signed());
-                self.position = offset;
-                moved.and_then(|()| reader.take(len).read_to_end(block))
+    /// `len` bytes from `offset`, or fewer if the input ends.
+    pub(crate) fn read_up_to(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
+        // Memory is taken as the bytes arrive, whatever a header claims.
+        let mut bytes = Vec::with_capacity(len.min(self.len().unwrap_or(0)) as usize);
+        let mut piece = vec![0; len.min(64 << 10) as usize];
+        loop {
+            let done = bytes.len() as u64;
+            let wanted = (len - done).min(piece.len() as u64) as usize;
+            match self.fill(offset + done, &mut piece[..wanted])? {
+                0 => return Ok(bytes),
+                got => bytes.extend(&piece[..got]),
             }
-            Source::Stream { reader, .. } => {
-                let gap = offset.checked_sub(self.position).context(OUT_OF_ORDER)?;
+        }
+    }
+
+    /// The `len` bytes of a header that starts at `offset`, if it is within `limit` and the input.
+    pub(crate) fn read_header(&self, offset: u64, len: u64, limit: u64) -> Result<Vec<u8>> {
+        let megabytes = limit / 1_000_000;
+        ensure!(len <= limit, "the header claims {len} bytes, over the limit of {megabytes} MB");
+        let header = self.read_up_to(offset, len)?;
+        let (end, present) = (offset + len, offset + header.len() as u64);
+        ensure!(
+            present == end,
+            "truncated: the header ends at byte {end}, but there are {present}"
+        );
+        Ok(header)
+    }
+
+    /// Reads from `offset` until `bytes` is full or the input ends, and returns how many it read.
+    pub(crate) fn fill(&self, offset: u64, bytes: &mut [u8]) -> Result<usize> {
+        match &self.opened {
+            Opened::File(file) => fill_by(bytes, |done, rest| read_at(file, offset + done, rest)),
+            Opened::Stream(stream) => {
+                let Stream { reader, position, .. } = &mut *locked(stream);
+                let gap = offset.checked_sub(*position).context(OUT_OF_ORDER)?;
                 io::copy(&mut reader.take(gap), &mut io::sink()).and_then(|skipped| {
-                    self.position += skipped;
-                    reader.take(len).read_to_end(block)
+                    let got = fill_by(bytes, |_, rest| reader.read(rest))?;
+                    *position += skipped + got as u64;
+                    Ok(got)
                 })
             }
         }
-        .context("cannot read")?;
-        self.position += block.len() as u64;
-        Ok(())
+        .context("cannot read")
     }
 
-    /// Reads nothing ahead, since the next read is likely to be somewhere else.
-    fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        let Source::File { stamp, reader } = &mut self.source else { bail!(OUT_OF_ORDER) };
-        let reader = reopened(reader, &self.path, stamp, &mut self.position)?;
-        let read =
-            reader.seek(SeekFrom::Start(offset)).and_then(|_| reader.get_mut().read_exact(bytes));
-        self.position = offset + bytes.len() as u64;
-        // A file that has changed is the likelier cause.
-        read.or_else(|error| self.close().and(Err(error).context("cannot read")))
-    }
-
-    /// Checks that the input ends where its header says. A stream is checked when it is closed.
-    pub(crate) fn expect_end(&mut self, expected: u64) -> Result<()> {
-        match &mut self.source {
-            Source::File { stamp, .. } => return check_end(expected, stamp.len),
-            Source::Stream { end, .. } => *end = Some(expected),
+    /// Checks that the input ends where its header says. `check_whole` does that for a stream.
+    pub(crate) fn expect_end(&self, expected: u64) -> Result<()> {
+        match &self.input.origin {
+            Origin::File(stamp) => return check_end(expected, stamp.len),
+            Origin::Stream(stream) => locked(stream).end = Some(expected),
         }
         Ok(())
     }
 
-    /// Fails unless all that was read belongs to one whole, unchanged input.
-    pub(crate) fn close(&mut self) -> Result<()> {
-        match &mut self.source {
-            Source::File { stamp, reader } => {
-                reader.take().map_or(Ok(()), |_| stamp.check(fs::metadata(&self.path)))
-            }
-            Source::Stream { reader, end: Some(end), .. } => {
-                self.position += io::copy(reader, &mut io::sink()).context("cannot read")?;
-                check_end(*end, self.position)
-            }
-            Source::Stream { end: None, .. } => Ok(()),
+    /// Fails unless the file is as it was when the model was read.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        match self.opened {
+            Opened::File(_) => self.input.check_whole(),
+            Opened::Stream(_) => Ok(()),
         }
     }
 
-    fn next_block(
-        &mut self,
-        rest: &mut ByteRange,
-        width: usize,
-        most: u64,
-        block: &mut Vec<u8>,
-    ) -> Result<()> {
-        let check_whole = |bytes: u64| {
-            ensure!(
-                bytes.is_multiple_of(width as u64),
-                "{bytes} bytes are not a whole number of {width}-byte elements; is it truncated?"
-            );
-            Ok(())
-        };
-        check_whole(rest.len.unwrap_or(0))?;
-        let wanted = rest.len.map_or(most, |len| len.min(most));
-        self.read_up_to(rest.offset, wanted, block)?;
-        let got = block.len() as u64;
-        rest.offset += got;
-        match &mut rest.len {
-            Some(_) if got < wanted => {
-                self.close()?;
-                bail!("it was truncated while being read");
-            }
-            Some(len) => *len -= got,
-            None if got < wanted => {
-                check_whole(rest.offset)?;
-                rest.len = Some(0);
-            }
-            None => {}
-        }
-        Ok(())
+    /// The error for data that ends too soon.
+    pub(crate) fn ended_early(&self) -> anyhow::Error {
+        let likelier = self.input.check_whole().err();
+        likelier.unwrap_or_else(|| anyhow::anyhow!("it was truncated while being read"))
     }
+}
+
+/// `read` takes the number of bytes so far, and the room that is left.
+fn fill_by(
+    bytes: &mut [u8],
+    mut read: impl FnMut(u64, &mut [u8]) -> io::Result<usize>,
+) -> io::Result<usize> {
+    let mut done = 0;
+    while done < bytes.len() {
+        match read(done as u64, &mut bytes[done..]) {
+            Ok(0) => break,
+            Ok(got) => done += got,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(done)
+}
+
+/// On macOS all who open `/dev/fd/N` share one position, so none is used.
+#[cfg(unix)]
+fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+    std::os::unix::fs::FileExt::read_at(file, bytes, offset)
+}
+
+#[cfg(not(unix))]
+fn read_at(mut file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+    io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+    file.read(bytes)
 }
 
 fn check_end(expected: u64, len: u64) -> Result<()> {
@@ -226,80 +276,4 @@ fn check_end(expected: u64, len: u64) -> Result<()> {
     );
     ensure!(expected == len, "{} bytes follow the data that the header describes", len - expected);
     Ok(())
-}
-
-/// How many elements of `width` bytes to read at a time.
-pub(crate) fn block_elements(width: usize) -> usize {
-    (BLOCK_BYTES / width).max(1)
-}
-
-/// The inputs of one model, in the order of its files. Only a few are open.
-pub(crate) struct Inputs {
-    all: Vec<Input>,
-    /// The last to be used comes last.
-    open: Vec<usize>,
-    block: Vec<u8>,
-    pub(crate) progress: ProgressBar,
-}
-
-impl Inputs {
-    /// Only the first may be open.
-    pub(crate) fn new(all: Vec<Input>) -> Self {
-        let block = Vec::with_capacity(BLOCK_BYTES);
-        Self { all, open: vec![0], block, progress: ProgressBar::hidden() }
-    }
-
-    /// Takes up to `count` elements of `width` bytes off the front of `rest`. `None` at its end.
-    pub(crate) fn next_block(
-        &mut self,
-        rest: &mut ByteRange,
-        width: usize,
-        count: usize,
-    ) -> Result<Option<&mut [u8]>> {
-        if rest.len == Some(0) {
-            return Ok(None);
-        }
-        self.make_room_for(rest.file)?;
-        let input = &mut self.all[rest.file];
-        let read = input.next_block(rest, width, (count * width) as u64, &mut self.block);
-        read.with_context(|| name(&input.path))?;
-        self.progress.inc(self.block.len() as u64);
-        Ok(Some(&mut self.block[..]).filter(|block| !block.is_empty()))
-    }
-
-    /// Fills `bytes` from `offset` within `tensor`. A stream cannot do that.
-    pub(crate) fn read_at(
-        &mut self,
-        tensor: ByteRange,
-        offset: u64,
-        bytes: &mut [u8],
-    ) -> Result<()> {
-        self.make_room_for(tensor.file)?;
-        self.progress.inc(bytes.len() as u64);
-        let input = &mut self.all[tensor.file];
-        input.read_at(tensor.offset + offset, bytes).with_context(|| name(&input.path))
-    }
-
-    fn make_room_for(&mut self, file: usize) -> Result<()> {
-        self.open.retain(|&open| open != file);
-        self.open.push(file);
-        self.close_all_but(OPEN_FILES)
-    }
-
-    /// No result counts until this has succeeded.
-    pub(crate) fn close(&mut self) -> Result<()> {
-        self.close_all_but(0)
-    }
-
-    fn close_all_but(&mut self, latest: usize) -> Result<()> {
-        self.open.drain(..self.open.len().saturating_sub(latest)).try_for_each(|file| {
-            let input = &mut self.all[file];
-            input.close().with_context(|| name(&input.path))
-        })
-    }
-
-    /// Of a stream, as many as were read.
-    pub(crate) fn total_bytes(&self) -> u64 {
-        self.all.iter().map(|input| input.len().unwrap_or(input.position)).sum()
-    }
 }

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use crate::checkpoint::text::shorten;
 use crate::{Dtype, Endian, Format};
 
+pub(crate) const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
+
 pub(crate) struct Tensor {
     /// `None` in .npy and raw data.
     pub(crate) name: Option<Box<str>>,
@@ -67,7 +69,7 @@ impl ByteRange {
 #[derive(Clone, PartialEq)]
 pub(crate) enum Storage {
     Float(Format),
-    Integer(Integer),
+    Integer(IntegerType),
     /// A type whose values are never looked at, under its name in the file.
     Opaque(Box<str>),
     /// Bytes whose type only the user knows.
@@ -75,7 +77,7 @@ pub(crate) enum Storage {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Integer {
+pub(crate) struct IntegerType {
     pub(crate) signed: bool,
     /// 1, 2, 4 or 8 bytes.
     pub(crate) size: usize,
@@ -99,8 +101,8 @@ impl Storage {
     /// What messages and JSON call it.
     pub(crate) fn name(&self) -> Cow<'static, str> {
         match self {
-            Self::Float(format) => format.dtype().name().into(),
-            Self::Integer(Integer { signed, size, .. }) => {
+            Self::Float(format) => format.dtype().to_string().into(),
+            Self::Integer(IntegerType { signed, size, .. }) => {
                 format!("{}{}", if *signed { 'i' } else { 'u' }, 8 * size).into()
             }
             Self::Opaque(name) => name.to_ascii_lowercase().into(),

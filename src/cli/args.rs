@@ -4,15 +4,16 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Args, CommandFactory, Parser};
 use clap_complete::Shell;
 use globset::Glob;
 
-use crate::checkpoint::blocks::Block;
+use crate::checkpoint::block::Block;
 use crate::checkpoint::layouts::{SCHEMES, Scheme};
+use crate::checkpoint::model::paths::FileFormat;
 use crate::checkpoint::write::part::Part;
-use crate::cli::names::{ENDIANS, MODEL_DTYPES, one_of};
-use crate::types::names::{Named, Names};
+use crate::cli::names::{DTYPES, ENDIANS, MODEL_DTYPES, NAN_POLICIES, OneOf, ROUNDINGS, named};
 use crate::{Backend, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding};
 
 const EXAMPLES: &str = "Examples:
@@ -100,18 +101,13 @@ impl Command {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum FileFormat {
-    Raw,
-    Npy,
-    Safetensors,
+fn file_format() -> impl TypedValueParser<Value = FileFormat> {
+    named([
+        (PossibleValue::new("raw"), FileFormat::Raw),
+        (PossibleValue::new("npy"), FileFormat::Npy),
+        (PossibleValue::new("safetensors").alias("sft"), FileFormat::Safetensors),
+    ])
 }
-
-const FORMATS: Names<FileFormat> = &[
-    (&["raw"], FileFormat::Raw),
-    (&["npy"], FileFormat::Npy),
-    (&["safetensors", "sft"], FileFormat::Safetensors),
-];
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct InputArgs {
@@ -119,13 +115,13 @@ pub(crate) struct InputArgs {
     #[arg(id = "input", value_name = "IN")]
     pub(crate) path: PathBuf,
     /// The format of IN, whatever its name and its first bytes suggest
-    #[arg(long, value_parser = one_of(FORMATS))]
+    #[arg(long, value_parser = file_format())]
     pub(crate) format: Option<FileFormat>,
     /// The type of raw data, or of a .npy file that holds bf16 or an 8-bit float
-    #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
+    #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES))]
     pub(crate) from: Option<Dtype>,
     /// The byte order of raw data [default: little]
-    #[arg(long, value_name = "ORDER", value_parser = one_of(ENDIANS))]
+    #[arg(long, value_name = "ORDER", value_parser = named(ENDIANS))]
     pub(crate) input_endian: Option<Endian>,
     /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
     #[arg(long, value_name = "GLOB")]
@@ -143,10 +139,16 @@ pub(crate) struct OutputArgs {
     /// Print only warnings and errors
     #[arg(long, short)]
     pub(crate) quiet: bool,
+    /// How many threads do the work [default: as many as the cores and 64 MiB allow]
+    #[arg(long, value_name = "N")]
+    pub(crate) threads: Option<NonZeroUsize>,
 }
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
+    /// Copy a folder's files and subfolders whose path or name matches unchanged; can be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) keep_file: Vec<Glob>,
     /// Give the summary and the warnings, but write nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
@@ -178,13 +180,13 @@ impl RunArgs {
 #[derive(Args)]
 pub(crate) struct ConvertArgs {
     /// The type to convert to
-    #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
+    #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES))]
     pub(crate) to: Dtype,
     /// Leave tensors whose whole name matches as they are, such as '*norm*'; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) keep: Vec<Glob>,
     /// Leave tensors of this type as they are; can be repeated
-    #[arg(long, value_name = "TYPE", value_parser = one_of(Dtype::NAMES))]
+    #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES))]
     pub(crate) keep_type: Vec<Dtype>,
     /// Write nothing if any stored value overflows, or an infinity becomes a NaN
     #[arg(long)]
@@ -196,16 +198,16 @@ pub(crate) struct ConvertArgs {
     #[command(flatten)]
     pub(crate) run: RunArgs,
     /// The byte order to write raw data or a .npy file in
-    #[arg(long, value_name = "ORDER", default_value = "little", value_parser = one_of(ENDIANS))]
+    #[arg(long, value_name = "ORDER", default_value = "little", value_parser = named(ENDIANS))]
     pub(crate) output_endian: Endian,
     /// How to round
-    #[arg(long, default_value = "nearest-even", value_parser = one_of(Rounding::NAMES))]
+    #[arg(long, default_value = "nearest-even", value_parser = OneOf(ROUNDINGS))]
     pub(crate) rounding: Rounding,
     /// When rounding, turn overflows and infinities into the largest finite value
     #[arg(long)]
     pub(crate) saturate: bool,
     /// Which NaNs to write
-    #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = one_of(NanPolicy::NAMES))]
+    #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = OneOf(NAN_POLICIES))]
     nan: NanPolicy,
 }
 
@@ -244,7 +246,7 @@ pub(crate) struct BlockArgs {
 #[derive(Args)]
 pub(crate) struct DequantizeArgs {
     /// The type of the dequantised weights
-    #[arg(long, value_name = "TYPE", default_value = "bf16", value_parser = one_of(MODEL_DTYPES))]
+    #[arg(long, value_name = "TYPE", default_value = "bf16", value_parser = OneOf(MODEL_DTYPES))]
     pub(crate) to: Dtype,
     #[command(flatten)]
     pub(crate) block: BlockArgs,
@@ -265,7 +267,7 @@ pub(crate) struct DequantizeArgs {
 #[derive(Args)]
 pub(crate) struct QuantizeArgs {
     /// FP8 in blocks of 128x128, FP8 by row, or FP4 in blocks of 1x32
-    #[arg(long, value_parser = one_of(SCHEMES))]
+    #[arg(long, value_parser = named(SCHEMES.map(|scheme| (scheme.name, scheme))))]
     pub(crate) scheme: &'static Scheme,
     /// Also quantise the weights whose whole name, or module's, matches; can be repeated
     #[arg(long, value_name = "GLOB")]
@@ -290,7 +292,7 @@ pub(crate) struct SwapArgs {
     #[arg(long, value_name = "N")]
     pub(crate) width: Option<NonZeroUsize>,
     /// The format of IN, whatever its name and its first bytes suggest
-    #[arg(long, value_parser = one_of(FORMATS))]
+    #[arg(long, value_parser = file_format())]
     format: Option<FileFormat>,
     #[command(flatten)]
     pub(crate) output: OutputArgs,
@@ -335,13 +337,13 @@ pub(crate) struct DiffArgs {
     #[arg(long, short)]
     pub(crate) quiet: bool,
     /// The format, whatever the names suggest: one for both, or A's and B's with a comma between
-    #[arg(long, value_delimiter = ',', value_parser = one_of(FORMATS))]
+    #[arg(long, value_delimiter = ',', value_parser = file_format())]
     format: Vec<FileFormat>,
     /// The type of data that does not name its own, likewise
-    #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = one_of(Dtype::NAMES))]
+    #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = OneOf(DTYPES))]
     from: Vec<Dtype>,
     /// The byte order of raw data, likewise [default: little]
-    #[arg(long, value_name = "ORDER", value_delimiter = ',', value_parser = one_of(ENDIANS))]
+    #[arg(long, value_name = "ORDER", value_delimiter = ',', value_parser = named(ENDIANS))]
     input_endian: Vec<Endian>,
     /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
     #[arg(long, value_name = "GLOB")]

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::checkpoint::formats::{Config, Model};
+use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::layouts::{Scheme, split};
+use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::list;
 use crate::checkpoint::write::recipe::quantize::{Choice, Reason, experts_of, is_known_linear};

@@ -1,12 +1,14 @@
-//! The `lanecast` command: formats read and write a model, a recipe maps its tensors, and one pump
-//! moves the bytes.
+//! The `lanecast` command: it reads the arguments, has `checkpoint` do the work, and words the result.
 
-pub(crate) mod args;
+mod advice;
+mod args;
 mod commands;
+mod input;
 mod loaders;
-pub(crate) mod names;
-pub(crate) mod summary;
-pub(crate) mod terminal;
+mod names;
+mod signals;
+mod summary;
+mod terminal;
 mod warnings;
 
 use std::ffi::OsString;
@@ -28,7 +30,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Err(error) => return explain(&error, &args),
     };
     let Err(error) = result else { return 0 };
-    note(format_args!("error: {error:#}"));
+    note(format_args!("error: {}", advice::explain(&error)));
     if error.is::<Usage>() { 2 } else { 1 }
 }
 

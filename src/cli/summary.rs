@@ -1,171 +1,27 @@
-//! What a run read, wrote and lost. The serialised names are promised to scripts: never change one.
-
-use std::fmt;
-use std::time::Instant;
+//! The lines that say what a run read, wrote and lost.
 
 use indicatif::DecimalBytes;
-use serde::Serialize;
 
-use crate::checkpoint::tensor::Tensor;
+use super::terminal::note;
+use crate::Dtype;
 use crate::checkpoint::text::shorten;
-use crate::cli::terminal::note;
-use crate::{Dtype, Report};
+use crate::checkpoint::write::summary::{Conversions, Losses, LossyTensor, Traffic};
 
-#[derive(Clone, Copy, Default, Serialize)]
-pub(crate) struct Losses {
-    values: u64,
-    pub(crate) nan: u64,
-    pub(crate) overflowed: u64,
-    pub(crate) underflowed: u64,
-    inexact: u64,
-    /// Infinities that became NaNs, since the type has none.
-    #[serde(skip_serializing_if = "is_zero")]
-    pub(crate) infinity_to_nan: u64,
-    /// Results that are zero, the underflowed ones included.
-    #[serde(skip)]
-    zeros: u64,
-    #[serde(skip)]
-    pub(crate) has_infinite_scale: bool,
-    /// A source of 8 bits has its type's largest magnitude.
-    #[serde(skip)]
-    pub(crate) reaches_largest: bool,
+pub(super) fn print_traffic(traffic: &Traffic, dry_run: bool) {
+    let (read, written) = (DecimalBytes(traffic.input_bytes), DecimalBytes(traffic.output_bytes));
+    let speed = DecimalBytes((traffic.input_bytes as f64 / traffic.seconds) as u64);
+    let wrote = if dry_run { "would write" } else { "wrote" };
+    note(format_args!("read {read}, {wrote} {written} in {:.2} s ({speed}/s)", traffic.seconds));
 }
 
-pub(crate) fn is_zero(count: &u64) -> bool {
-    *count == 0
-}
-
-impl Losses {
-    pub(crate) fn new([values, zeros, infinity_to_nan]: [u64; 3], report: Report) -> Self {
-        let [nan, overflowed, underflowed, inexact] =
-            [report.nan, report.overflowed, report.underflowed, report.inexact]
-                .map(|count| count as u64);
-        Self {
-            values,
-            nan,
-            overflowed,
-            underflowed,
-            inexact,
-            zeros,
-            infinity_to_nan,
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn add(&mut self, other: Self) {
-        self.values += other.values;
-        self.nan += other.nan;
-        self.overflowed += other.overflowed;
-        self.underflowed += other.underflowed;
-        self.inexact += other.inexact;
-        self.infinity_to_nan += other.infinity_to_nan;
-        self.zeros += other.zeros;
-    }
-
-    /// Whether most of the values that were not zero have become zero.
-    pub(crate) fn mostly_underflowed(self) -> bool {
-        self.underflowed > self.values - self.zeros
-    }
-}
-
-impl fmt::Display for Losses {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { nan, overflowed, underflowed, .. } = self;
-        write!(f, "{nan} NaN, {overflowed} overflowed, {underflowed} underflowed to zero")?;
-        match self.infinity_to_nan {
-            0 => Ok(()),
-            count => write!(f, ", {count} infinite became NaN"),
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub(crate) struct LossyTensor<'a> {
-    file: &'a str,
-    pub(crate) name: Option<&'a str>,
-    from: &'static str,
-    #[serde(flatten)]
-    pub(crate) losses: Losses,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Quantized<'a> {
-    pub(crate) file: &'a str,
-    pub(crate) name: &'a str,
-    pub(crate) relative_rms_error: f64,
-}
-
-pub(crate) struct Summary<'a> {
-    pub(crate) sizes: Sizes,
-    pub(crate) conversions: Conversions<'a>,
-    pub(crate) quantized: Vec<Quantized<'a>>,
-}
-
-impl Summary<'_> {
-    pub(crate) fn start() -> Self {
-        let sizes =
-            Sizes { input_bytes: 0, output_bytes: 0, seconds: 0.0, started: Instant::now() };
-        Self { sizes, conversions: Conversions::default(), quantized: Vec::new() }
-    }
-}
-
-#[derive(Serialize)]
-pub(crate) struct Sizes {
-    pub(crate) input_bytes: u64,
-    pub(crate) output_bytes: u64,
-    seconds: f64,
-    #[serde(skip)]
-    started: Instant,
-}
-
-impl Sizes {
-    pub(crate) fn stop_clock(&mut self) {
-        self.seconds = self.started.elapsed().as_secs_f64();
-    }
-
-    pub(crate) fn print(&self, dry_run: bool) {
-        let (read, written) = (DecimalBytes(self.input_bytes), DecimalBytes(self.output_bytes));
-        let speed = DecimalBytes((self.input_bytes as f64 / self.seconds) as u64);
-        let wrote = if dry_run { "would write" } else { "wrote" };
-        note(format_args!("read {read}, {wrote} {written} in {:.2} s ({speed}/s)", self.seconds));
-    }
-}
-
-#[derive(Default, Serialize)]
-pub(crate) struct Conversions<'a> {
-    #[serde(flatten)]
-    pub(crate) total: Losses,
-    /// Only those with NaNs, overflows, underflows or lost infinities.
-    pub(crate) tensors: Vec<LossyTensor<'a>>,
-    /// The names of the FP8 tensors that were widened with no scale, and seem to need one.
-    #[serde(skip)]
-    pub(crate) seemingly_scaled: Vec<&'a str>,
-}
-
-impl<'a> Conversions<'a> {
-    pub(crate) fn add(
-        &mut self,
-        file: &'a str,
-        tensor: &'a Tensor,
-        from: &'static str,
-        losses: Losses,
-    ) {
-        self.total.add(losses);
-        self.seemingly_scaled.extend(tensor.name.as_deref().filter(|_| losses.reaches_largest));
-        if losses.nan + losses.overflowed + losses.underflowed + losses.infinity_to_nan > 0 {
-            self.tensors.push(LossyTensor { file, name: tensor.name.as_deref(), from, losses });
-        }
-    }
-
-    pub(crate) fn print(&self, to: Dtype, name_files: bool) {
-        let Losses { values, inexact, .. } = self.total;
-        note(format_args!("{values} values to {}: {inexact} inexact, {}", to.name(), self.total));
-        for LossyTensor { file, name, losses, .. } in &self.tensors {
-            match name.map(shorten) {
-                Some(name) if name_files => note(format_args!("  {file}: {name}: {losses}")),
-                Some(name) => note(format_args!("  {name}: {losses}")),
-                None => {}
-            }
+pub(super) fn print_conversions(conversions: &Conversions<'_>, to: Dtype, name_files: bool) {
+    let total @ Losses { values, inexact, .. } = conversions.total;
+    note(format_args!("{values} values to {to}: {inexact} inexact, {total}"));
+    for LossyTensor { file, name, losses, .. } in &conversions.tensors {
+        match name.map(shorten) {
+            Some(name) if name_files => note(format_args!("  {file}: {name}: {losses}")),
+            Some(name) => note(format_args!("  {name}: {losses}")),
+            None => {}
         }
     }
 }

@@ -5,12 +5,14 @@ use std::path::Path;
 
 use indicatif::DecimalBytes;
 
-use crate::checkpoint::formats::{Content, File, Model, steps_in_file};
-use crate::checkpoint::input::Inputs;
-use crate::checkpoint::layouts::{Quantised, way_to_plain};
+use crate::checkpoint::layouts::{Survey, way_to_plain};
+use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::text::{counted, list, shorten};
+use crate::checkpoint::values::special::{can_round, has_infinity};
+use crate::checkpoint::write::headers::npy::descr_after;
+use crate::checkpoint::write::recipe::steps_in_file;
 use crate::checkpoint::write::recipe::{Action, Step};
-use crate::cli::summary::Conversions;
+use crate::checkpoint::write::summary::Conversions;
 use crate::{Dtype, Format, Rounding};
 
 /// Metadata that holds a hash of the file's own tensors.
@@ -56,15 +58,10 @@ pub(crate) struct Target {
 }
 
 /// What the headers can tell about the tensors that `convert` changes, and those that it leaves.
-pub(crate) fn about_types(
-    model: &Model,
-    quantised: &Quantised,
-    recipe: &[Step<'_>],
-    inputs: &mut Inputs,
-) -> Vec<String> {
-    let mut warnings = Vec::from_iter(quantised_tensors(model, quantised, inputs));
+pub(crate) fn about_types(model: &Model, survey: &Survey, recipe: &[Step<'_>]) -> Vec<String> {
+    let mut warnings = Vec::from_iter(quantised_tensors(model, survey));
     warnings.extend(cast_without_scales(model, recipe));
-    warnings.extend(wide_on_purpose(recipe, quantised));
+    warnings.extend(wide_on_purpose(recipe, survey));
     warnings
 }
 
@@ -112,7 +109,7 @@ pub(crate) fn emptied_tensors(
     let emptied = summary.tensors.iter().filter(|tensor| tensor.losses.mostly_underflowed());
     let emptied: Vec<_> = emptied.map(|tensor| tensor.name.unwrap_or("the data")).collect();
     (!emptied.is_empty()).then(|| {
-        let (to, remedies) = (target.to.name(), range_remedies(model, target).join(", or "));
+        let (to, remedies) = (target.to, range_remedies(model, target).join(", or "));
         format!(
             "all or mostly zeros in {to}, which is too coarse for them: {}; consider {remedies}",
             list(&emptied)
@@ -161,13 +158,13 @@ fn overflow(model: &Model, summary: &Conversions<'_>, target: Target) -> Option<
         remedies
             .insert(0, if target.strict { "--saturate without --strict" } else { "--saturate" });
     }
-    let is_nan = !target.to.layout().has_infinity() && target.rounding == Rounding::NearestEven;
+    let is_nan = !has_infinity(target.to) && target.rounding == Rounding::NearestEven;
     let outcome = match (target.saturate == Some(true), is_nan) {
         (true, _) => " and saturated",
         (false, true) => " and became NaN",
         (false, false) => "",
     };
-    let (values, to) = (counted(count, "value"), target.to.name());
+    let (values, to) = (counted(count, "value"), target.to);
     let infinite = summary.tensors.iter().filter(|tensor| tensor.losses.has_infinite_scale);
     let infinite = Vec::from_iter(infinite.filter_map(|tensor| tensor.name));
     if !infinite.is_empty() {
@@ -191,28 +188,28 @@ fn range_remedies(model: &Model, target: Target) -> Vec<&'static str> {
 
 pub(crate) fn big_endian_bf16(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     let Content::Npy(header) = &model.files[0].content else { return None };
-    (header.descr_after(recipe[0].action) == ">V2").then(|| {
+    (descr_after(header, recipe[0].action) == ">V2").then(|| {
         "NumPy ignores the byte order of bf16, and will misread this big-endian file; \
          keep it little-endian for NumPy"
             .into()
     })
 }
 
-fn quantised_tensors(model: &Model, quantised: &Quantised, inputs: &mut Inputs) -> Option<String> {
-    let first = quantised.tensors.iter().position(|&stays| stays)?;
+fn quantised_tensors(model: &Model, survey: &Survey) -> Option<String> {
+    let first = survey.tensors.iter().position(|&stays| stays)?;
     Some(format!(
         "the model is quantised ({}): {} left unchanged, such as {}, and only the rest is converted; \
          for plain floats, {}",
-        shorten(quantised.method.as_deref()?),
-        counted(quantised.count(), "quantised tensor"),
+        shorten(survey.method.as_deref()?),
+        counted(survey.count(), "quantised tensor"),
         model.tensors[first].label(),
-        way_to_plain(model, quantised, inputs),
+        way_to_plain(model, survey),
     ))
 }
 
 fn cast_without_scales(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     let (_, to) = recipe.iter().find_map(changed_from)?;
-    (model.has_names() && to.small().is_some()).then(|| {
+    (model.has_names() && to.size() == 1).then(|| {
         format!(
             "this is a cast to {to} with no scales, which is coarse for small weights, and any config \
              keeps its dtype; `lanecast quantize` scales each block, and loses less"
@@ -236,9 +233,9 @@ fn changed_from(step: &Step<'_>) -> Option<(Dtype, Dtype)> {
 }
 
 /// Whoever saved most of a model in 16 bits or less had a reason for each tensor that has more.
-fn wide_on_purpose(recipe: &[Step<'_>], quantised: &Quantised) -> Vec<String> {
+fn wide_on_purpose(recipe: &[Step<'_>], survey: &Survey) -> Vec<String> {
     let (mut narrow, mut wide) = (0u128, 0u128);
-    for (step, &is_quantised) in recipe.iter().zip(&quantised.tensors) {
+    for (step, &is_quantised) in recipe.iter().zip(&survey.tensors) {
         let count = u128::from(step.tensor.count().unwrap_or(0));
         match step.tensor.storage.dtype().map(Dtype::size) {
             Some(..=2) => narrow += count,
@@ -250,11 +247,10 @@ fn wide_on_purpose(recipe: &[Step<'_>], quantised: &Quantised) -> Vec<String> {
     }
     let warning = |dtype: Dtype| {
         let is_rounded = |step: &&Step<'_>| {
-            changed_from(step).is_some_and(|(from, to)| from == dtype && from.can_round_to(to))
+            changed_from(step).is_some_and(|(from, to)| from == dtype && can_round(from, to))
         };
         let names: Vec<_> =
             recipe.iter().filter(is_rounded).map(|step| step.tensor.name()).collect();
-        let dtype = dtype.name();
         (!names.is_empty()).then(|| {
             format!(
                 "most of the model has 16 bits or less, so these are probably {dtype} on purpose, \
@@ -283,8 +279,10 @@ fn copied_weights(files: &[File]) -> Option<String> {
         OTHER_WEIGHTS.contains(&kind) && name != "training_args.bin" && !name.starts_with("._")
     };
     let mut sizes = BTreeMap::<&Path, u64>::new();
-    for file in files.iter().filter(|file| matches!(file.content, Content::Other(_))) {
-        let len = file.len.unwrap_or(0);
+    for file in
+        files.iter().filter(|file| matches!(file.content, Content::Other(_)) && !file.is_kept)
+    {
+        let len = file.input.len().unwrap_or(0);
         let outermost = file.relative.ancestors().filter(|part| holds_weights(part)).last();
         if let Some(path) = outermost.or((len >= LARGE_FILE).then_some(&file.relative)) {
             *sizes.entry(path).or_default() += len;

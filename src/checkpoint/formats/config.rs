@@ -3,19 +3,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use regex::bytes::Regex;
-use serde_json::Value;
+use anyhow::{Result, anyhow, ensure};
 use serde_json::value::RawValue;
 
-use super::Quantization;
-use super::json::{Document, edited, for_each_member, indent, members_to_cut};
-use crate::Dtype;
-use crate::cli::names::torch_name;
+use super::json::{Document, for_each_member, indent, members_to_cut};
 
 /// How deep in sub-configs, such as `text_config`, a quantisation may lie.
 const NESTING: usize = 16;
-const KEYS: [&str; 2] = ["quantization_config", "compression_config"];
+pub(crate) const KEYS: [&str; 2] = ["quantization_config", "compression_config"];
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum ConfigFile {
@@ -39,12 +34,12 @@ pub(crate) struct QuantizationText {
     pub(crate) path: String,
     /// Strict JSON.
     pub(crate) json: String,
-    span: Range<usize>,
+    pub(crate) span: Range<usize>,
 }
 
 #[derive(Default)]
 pub(crate) struct Config {
-    text: Vec<u8>,
+    pub(crate) text: Vec<u8>,
     pub(crate) file: ConfigFile,
     /// Empty if it names none.
     pub(crate) model_type: String,
@@ -53,17 +48,17 @@ pub(crate) struct Config {
     pub(crate) is_encoder_decoder: bool,
     pub(crate) is_for_diffusers: bool,
     /// Why it cannot be parsed. A dtype that is legible in it is still set.
-    pub(super) fault: Option<String>,
+    pub(crate) fault: Option<String>,
     pub(crate) quant_method: Option<String>,
-    quantizations: Vec<QuantizationText>,
+    pub(crate) quantizations: Vec<QuantizationText>,
     /// Where those stand, with their keys and commas.
-    cuts: Vec<Range<usize>>,
+    pub(crate) cuts: Vec<Range<usize>>,
     /// For a transformers config that has no dtype: the text to replace, and what goes before one.
-    missing_dtype: Option<(Range<usize>, String)>,
+    pub(crate) missing_dtype: Option<(Range<usize>, String)>,
 }
 
 impl Config {
-    pub(super) fn parse(document: Document, file: ConfigFile) -> Self {
+    pub(crate) fn parse(document: Document, file: ConfigFile) -> Self {
         let quant_method = (file == ConfigFile::Sidecar).then(|| "modelopt".into());
         let mut config = Self { file, quant_method, ..Self::default() };
         let fault = config.read(&document).err().map(|cause| format!("{cause:#}"));
@@ -167,67 +162,4 @@ impl Config {
             None => Ok(&self.quantizations),
         }
     }
-
-    /// The new text, or `None` if the file is to go. `dtype` is that of the new weights.
-    pub(super) fn after(
-        &self,
-        dtype: Option<Dtype>,
-        quantization: Quantization<'_>,
-    ) -> Result<Option<Vec<u8>>> {
-        let cuts = || Vec::from_iter(self.cuts.iter().map(|cut| (cut.clone(), "")));
-        match (self.file, quantization) {
-            (ConfigFile::Main, _) => {}
-            (ConfigFile::Sidecar, Quantization::Remove) => return Ok(None),
-            (ConfigFile::Params, Quantization::Remove) => {
-                return Ok(Some(edited(&self.text, cuts())));
-            }
-            (ConfigFile::Sidecar | ConfigFile::Params, _) => return Ok(Some(self.text.clone())),
-        }
-        let keeps = quantization == Quantization::Keep;
-        let (mut edits, added);
-        edits = if keeps { Vec::new() } else { cuts() };
-        if let Some(name) = dtype.map(torch_name) {
-            edits.extend(self.dtypes(!keeps)?.into_iter().map(|span| (span, name)));
-            if let Some((span, key)) = self.missing_dtype.as_ref().filter(|_| keeps) {
-                added = format!("{key}\"{name}\"");
-                edits.push((span.clone(), &added));
-            }
-        }
-        let text = edited(&self.text, edits);
-        match quantization {
-            Quantization::Set(value) => with_quantization(&text, value).map(Some),
-            Quantization::Keep | Quantization::Remove => Ok(Some(text)),
-        }
-    }
-
-    /// The values of `torch_dtype` and its newer name `dtype`, in nested configs too. Those in a
-    /// quantisation describe its tensors, and are left out. So are those that name codes, unless
-    /// the model `loses_its_codes`.
-    fn dtypes(&self, loses_its_codes: bool) -> Result<Vec<Range<usize>>> {
-        let codes = if loses_its_codes { r"|(?:float|fp)[468](?:_\w+)?" } else { "" };
-        let present = Regex::new(&format!(
-            r#""(?:torch_)?dtype"\s*:\s*"(?:torch\.)?(b?float(?:16|32|64){codes})""#
-        ))?;
-        let spans =
-            present.captures_iter(&self.text).filter_map(|found| Some(found.get(1)?.range()));
-        let is_free = |span: &Range<usize>| {
-            let next = self.quantizations.partition_point(|config| config.span.end <= span.start);
-            self.quantizations.get(next).is_none_or(|config| span.start < config.span.start)
-        };
-        Ok(spans.filter(is_free).collect())
-    }
-}
-
-/// As the last member, on lines of its own if the others have theirs.
-fn with_quantization(text: &[u8], value: &Value) -> Result<Vec<u8>> {
-    let members =
-        text.trim_ascii_end().strip_suffix(b"}").context("it is no object")?.trim_ascii_end();
-    let (comma, indent) = (if members.ends_with(b"{") { "" } else { "," }, indent(text));
-    let json = if indent.contains('\n') {
-        format!("{value:#}").replace('\n', &indent)
-    } else {
-        value.to_string()
-    };
-    let member = format!("{comma}{indent}\"{}\": {json}", KEYS[0]);
-    Ok(edited(text, vec![(members.len()..members.len(), &member)]))
 }

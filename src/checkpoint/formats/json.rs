@@ -10,11 +10,11 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::signatures::refuse_other_format;
-use crate::checkpoint::input::Input;
+use crate::checkpoint::input::Handle;
 
 /// Calls `visit` with the key and the value's text of each member of an object, in order and
 /// duplicates included. `what` names the object in errors.
-pub(super) fn for_each_member<'a>(
+pub(crate) fn for_each_member<'a>(
     what: &str,
     object: &'a [u8],
     mut visit: impl FnMut(String, &'a str) -> Result<()>,
@@ -48,20 +48,19 @@ pub(super) fn for_each_member<'a>(
 }
 
 /// A file that Python wrote, to be edited as text so that its layout and its values stay.
-pub(super) struct Document {
-    pub(super) text: Vec<u8>,
+pub(crate) struct Document {
+    pub(crate) text: Vec<u8>,
     /// The same length, without a byte-order mark and with numbers for `NaN` and `Infinity`.
     strict: Vec<u8>,
 }
 
 impl Document {
-    pub(super) const LIMIT: u64 = 100_000_000;
+    pub(crate) const LIMIT: u64 = 100_000_000;
 
-    pub(super) fn read(input: &mut Input) -> Result<Self> {
+    pub(crate) fn read(input: &Handle<'_>) -> Result<Self> {
         let len = input.len().filter(|&len| len <= Self::LIMIT);
         let len = len.ok_or_else(|| anyhow!("it is over the limit of 100 MB"))?;
-        let mut text = Vec::with_capacity(len as usize);
-        input.read_up_to(0, len, &mut text)?;
+        let text = input.read_up_to(0, len)?;
 
         let mut strict = text.clone();
         for token in
@@ -77,7 +76,7 @@ impl Document {
     }
 
     /// As [`for_each_member`], on the whole document.
-    pub(super) fn for_each_member<'a>(
+    pub(crate) fn for_each_member<'a>(
         &'a self,
         visit: impl FnMut(String, &'a str) -> Result<()>,
     ) -> Result<()> {
@@ -89,19 +88,19 @@ impl Document {
         for_each_member("it", &self.strict, visit)
     }
 
-    pub(super) fn strict(&self) -> Result<&str> {
+    pub(crate) fn strict(&self) -> Result<&str> {
         Ok(str::from_utf8(&self.strict)?)
     }
 
     /// Where a value that was visited lies in the text.
-    pub(super) fn span(&self, value: &str) -> Range<usize> {
+    pub(crate) fn span(&self, value: &str) -> Range<usize> {
         let start = value.as_ptr().addr() - self.strict.as_ptr().addr();
         start..start + value.len()
     }
 }
 
 /// `text` with each span replaced. The spans do not overlap.
-pub(super) fn edited(text: &[u8], mut edits: Vec<(Range<usize>, &str)>) -> Vec<u8> {
+pub(crate) fn edited(text: &[u8], mut edits: Vec<(Range<usize>, &str)>) -> Vec<u8> {
     edits.sort_by_key(|(span, _)| span.start);
     let (mut result, mut done) = (Vec::with_capacity(text.len()), 0);
     for (span, replacement) in edits {
@@ -114,13 +113,13 @@ pub(super) fn edited(text: &[u8], mut edits: Vec<(Range<usize>, &str)>) -> Vec<u
 }
 
 /// The white space before an object's first key.
-pub(super) fn indent(object: &[u8]) -> String {
+pub(crate) fn indent(object: &[u8]) -> String {
     let after_brace = object.iter().skip_while(|&&byte| byte != b'{').skip(1);
     after_brace.map(|&byte| char::from(byte)).take_while(char::is_ascii_whitespace).collect()
 }
 
 /// What to cut from an object so that it loses the members whose keys are `unwanted`.
-pub(super) fn members_to_cut(
+pub(crate) fn members_to_cut(
     object: &str,
     unwanted: impl Fn(&str) -> bool,
 ) -> Result<Vec<Range<usize>>> {

@@ -8,15 +8,12 @@ use py_literal::Value;
 use regex::Regex;
 
 use super::signatures::refuse_other_format;
-use super::{npy_type, read_header};
-use crate::checkpoint::input::Input;
-use crate::checkpoint::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
-use crate::checkpoint::write::recipe::{Action, Step};
-use crate::cli::args::InputArgs;
-use crate::types::layout::{Family, Wide};
+use super::{Stated, npy_type};
+use crate::checkpoint::input::Handle;
+use crate::checkpoint::tensor::{ByteRange, IntegerType, Storage, Tensor, count_elements};
 use crate::{Dtype, Endian, Format};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const HEADER_LIMIT: u64 = 1_000_000;
 /// Without its padding. NumPy's 64 dimensions need less than half of this.
 const DICT_LIMIT: usize = 4096;
@@ -24,13 +21,13 @@ const DICT_LIMIT: usize = 4096;
 pub(crate) struct Header {
     pub(crate) descr: TypeStr,
     /// The type less its byte order.
-    code: String,
+    pub(crate) code: String,
     pub(crate) fortran_order: bool,
 }
 
-pub(super) fn read(
-    input: &mut Input,
-    args: &InputArgs,
+pub(crate) fn read(
+    input: &Handle<'_>,
+    stated: Stated,
     tensors: &mut Vec<Tensor>,
 ) -> Result<Header> {
     let start = input.peek()?;
@@ -46,7 +43,7 @@ pub(super) fn read(
             bail!("this is not a .npy file: it does not start with \\x93NUMPY");
         }
     };
-    let text = read_header(input, offset, len, HEADER_LIMIT)?;
+    let text = input.read_header(offset, len, HEADER_LIMIT)?;
     let (header, shape) = Header::parse(String::from_utf8_lossy(&text).trim())?;
 
     let item_size = header.descr.num_bytes().context("the type's size overflows")? as u64;
@@ -56,7 +53,7 @@ pub(super) fn read(
     let end = end.context("the shape overflows")?;
     input.expect_end(end)?;
     let bytes = ByteRange { file: 0, offset, len: Some(end - offset) };
-    tensors.push(Tensor { name: None, shape: Some(shape), storage: header.storage(args), bytes });
+    tensors.push(Tensor { name: None, shape: Some(shape), storage: header.storage(stated), bytes });
     Ok(header)
 }
 
@@ -92,7 +89,7 @@ impl Header {
         ))
     }
 
-    fn endian(&self) -> Option<Endian> {
+    pub(crate) fn endian(&self) -> Option<Endian> {
         match self.descr.endianness() {
             Endianness::Little => Some(Endian::Little),
             Endianness::Big => Some(Endian::Big),
@@ -100,8 +97,8 @@ impl Header {
         }
     }
 
-    fn storage(&self, args: &InputArgs) -> Storage {
-        let endian = self.endian().or(args.input_endian).unwrap_or(Endian::Little);
+    fn storage(&self, stated: Stated) -> Storage {
+        let endian = self.endian().or(stated.endian).unwrap_or(Endian::Little);
         let float = |dtype| Storage::Float(Format::new(dtype, endian));
         match (self.descr.type_char(), self.descr.size_field() as usize) {
             (TypeChar::Float, 2) => float(Dtype::F16),
@@ -110,10 +107,10 @@ impl Header {
             _ if self.code == npy_type::E5M2 => float(Dtype::F8E5M2),
             (TypeChar::RawData, size @ (1 | 2)) => {
                 let fits = |dtype: &Dtype| dtype.size() == size && *dtype != Dtype::F16;
-                args.from.filter(fits).map_or(Storage::Untyped, float)
+                stated.dtype.filter(fits).map_or(Storage::Untyped, float)
             }
             (kind @ (TypeChar::Int | TypeChar::Uint), size) => {
-                Storage::Integer(Integer { signed: kind == TypeChar::Int, size, endian })
+                Storage::Integer(IntegerType { signed: kind == TypeChar::Int, size, endian })
             }
             (TypeChar::Bool, _) => Storage::Opaque("BOOL".into()),
             _ => Storage::Opaque(self.written_type().into()),
@@ -121,19 +118,7 @@ impl Header {
     }
 
     pub(crate) fn written_type(&self) -> String {
-        self.descr_after(Action::Copy)
-    }
-
-    pub(super) fn check_claims(&self, storage: &Storage, args: &InputArgs) -> Result<()> {
-        let (descr, Storage::Float(format)) = (self.written_type(), storage) else { return Ok(()) };
-        if let Some(claimed) = args.from.filter(|&claimed| claimed != format.dtype()) {
-            bail!("--from says {}, but the header says '{descr}'", claimed.name());
-        }
-        ensure!(
-            args.input_endian.is_none_or(|claimed| claimed == format.endian()),
-            "--input-endian contradicts the header's '{descr}'"
-        );
-        Ok(())
+        format!("{}{}", npy_type::order_mark(self.endian()), self.code)
     }
 
     /// The bytes that a change of byte order reverses at a time.
@@ -150,40 +135,5 @@ impl Header {
             }
             _ => size,
         })
-    }
-
-    /// The type of the result, as a header spells it.
-    pub(crate) fn descr_after(&self, action: Action<'_>) -> String {
-        let flip = |endian| if endian == Endian::Big { Endian::Little } else { Endian::Big };
-        let (endian, code) = match action {
-            Action::Copy
-            | Action::Dequantize { .. }
-            | Action::Quantize { .. }
-            | Action::Scales(_) => (self.endian(), &*self.code),
-            Action::Swap { .. } => (self.endian().map(flip), &*self.code),
-            Action::Convert { to, .. } => match to.dtype().family() {
-                Family::Wide(Wide::F64) => (Some(to.endian()), "f8"),
-                Family::Wide(Wide::F32) => (Some(to.endian()), "f4"),
-                Family::Wide(Wide::F16) => (Some(to.endian()), "f2"),
-                Family::Wide(Wide::Bf16) => (Some(to.endian()), "V2"),
-                // For E5M2 too: NumPy cannot load the type that ml_dtypes writes for it.
-                Family::Small(_) => (Some(Endian::Little), "V1"),
-            },
-        };
-        format!("{}{code}", npy_type::order_mark(endian))
-    }
-
-    /// In version 1, which every reader knows.
-    pub(super) fn after(&self, step: Step<'_>) -> Result<Vec<u8>> {
-        let descr = self.descr_after(step.action);
-        let fortran_order = if self.fortran_order { "True" } else { "False" };
-        let extents = step.tensor.shape.iter().flatten();
-        let shape = Value::Tuple(extents.map(|&extent| Value::Integer(extent.into())).collect());
-        let dict =
-            format!("{{'descr': '{descr}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}");
-        // With a newline at its end, and the data at a multiple of 64.
-        let width = (10 + dict.len() + 1).next_multiple_of(64) - 11;
-        let text = format!("{dict:width$}\n");
-        Ok([MAGIC, &[1, 0], &u16::try_from(text.len())?.to_le_bytes(), text.as_bytes()].concat())
     }
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use crate::Endian;
 
 /// What ml_dtypes writes for this type. NumPy has no such code, and neither has npyz.
-pub(super) const E5M2: &str = "f1";
+pub(crate) const E5M2: &str = "f1";
 
 /// A kind and a size, after NumPy's letter and names for them.
 const CODES: &[(&[&str], &str)] = &[
@@ -27,7 +27,7 @@ const CODES: &[(&[&str], &str)] = &[
     (&["Q", "L", "uint64", "ulonglong", "ulong", "uint"], "u8"),
 ];
 
-pub(super) fn order_mark(endian: Option<Endian>) -> char {
+pub(crate) fn order_mark(endian: Option<Endian>) -> char {
     match endian {
         Some(Endian::Little) => '<',
         Some(Endian::Big) => '>',
@@ -36,7 +36,7 @@ pub(super) fn order_mark(endian: Option<Endian>) -> char {
 }
 
 /// The type, and its code without a byte order.
-pub(super) fn parse(descr: &str) -> Result<(TypeStr, &str)> {
+pub(crate) fn parse(descr: &str) -> Result<(TypeStr, &str)> {
     let written = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
     ensure!(
         !written.starts_with('O') && written != "object",

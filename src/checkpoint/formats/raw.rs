@@ -1,20 +1,18 @@
 //! Values with no header.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use super::Stated;
 use super::signatures::recognise;
-use crate::checkpoint::input::Input;
+use crate::checkpoint::input::Handle;
 use crate::checkpoint::tensor::{Storage, Tensor};
-use crate::cli::args::InputArgs;
 use crate::{Endian, Format};
 
-pub(super) fn read(input: &mut Input, args: &InputArgs) -> Result<Tensor> {
-    if args.format.is_none()
-        && let Some(what) = recognise(&input.peek()?)?
-    {
-        bail!("this is {what}. If it is raw data after all, say --format raw");
+pub(crate) fn read(input: &Handle<'_>, stated: Stated, insists: bool) -> Result<Tensor> {
+    if !insists && let Some(error) = recognise(&input.peek()?, true)? {
+        return Err(error);
     }
-    let endian = args.input_endian.unwrap_or(Endian::Little);
+    let endian = stated.endian.unwrap_or(Endian::Little);
     let float = |dtype| Storage::Float(Format::new(dtype, endian));
-    Ok(Tensor::whole(0, input.len(), args.from.map_or(Storage::Untyped, float)))
+    Ok(Tensor::whole(0, input.len(), stated.dtype.map_or(Storage::Untyped, float)))
 }

@@ -4,47 +4,42 @@
 //! it supplies only the types' names and sizes.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
-use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use safetensors::Dtype as Stored;
 use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
-use super::json::{edited, for_each_member, members_to_cut};
-use super::plan::check_names;
+use super::json::for_each_member;
 use super::signatures::refuse_other_format;
-use super::{Quantization, read_header};
-use crate::checkpoint::input::Input;
-use crate::checkpoint::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
-use crate::checkpoint::text::shorten;
-use crate::checkpoint::write::recipe::Step;
+use crate::checkpoint::fault::InTensor;
+use crate::checkpoint::input::Handle;
+use crate::checkpoint::tensor::{ByteRange, IntegerType, Storage, Tensor, count_elements};
 use crate::{Dtype, Endian, Format};
 
-const HEADER_LIMIT: u64 = 100_000_000;
+pub(crate) const HEADER_LIMIT: u64 = 100_000_000;
 /// What a stream may claim to hold, so that no sum of sizes overflows.
 const STREAM_LIMIT: u64 = 1 << 60;
-const METADATA: &str = "__metadata__";
+pub(crate) const METADATA: &str = "__metadata__";
 /// ComfyUI's key in the metadata.
 pub(crate) const QUANTIZATION_METADATA: &str = "_quantization_metadata";
 /// ModelOpt's key in the metadata, which holds a copy of its config.
 pub(crate) const CONFIG_METADATA: &str = "quantization_config";
-const FIELDS: [&str; 3] = ["dtype", "shape", "data_offsets"];
+pub(crate) const FIELDS: [&str; 3] = ["dtype", "shape", "data_offsets"];
 
 #[derive(Default)]
 pub(crate) struct Header {
     /// Its text, and how many tensors stand before it.
-    metadata: Option<(Box<str>, usize)>,
+    pub(crate) metadata: Option<(Box<str>, usize)>,
     /// The metadata has the key `CONFIG_METADATA`.
     pub(crate) has_config: bool,
     /// The whole entry of each tensor that has more than the usual fields.
-    unusual_entries: HashMap<Box<str>, Box<str>>,
+    pub(crate) unusual_entries: HashMap<Box<str>, Box<str>>,
 }
 
 /// Appends the file's tensors to `tensors`.
-pub(super) fn read(input: &mut Input, file: usize, tensors: &mut Vec<Tensor>) -> Result<Header> {
+pub(crate) fn read(input: &Handle<'_>, file: usize, tensors: &mut Vec<Tensor>) -> Result<Header> {
     let start = input.peek()?;
     // A valid length can look like the start of a pickle, so ask only if this is no valid start.
     if start.get(4..8) != Some(&[0; 4])
@@ -54,7 +49,7 @@ pub(super) fn read(input: &mut Input, file: usize, tensors: &mut Vec<Tensor>) ->
     }
     let &length =
         start.first_chunk().context("truncated: the file ends within its first 8 bytes")?;
-    let text = read_header(input, 8, u64::from_le_bytes(length), HEADER_LIMIT)?;
+    let text = input.read_header(8, u64::from_le_bytes(length), HEADER_LIMIT)?;
     let offset = 8 + text.len() as u64;
     let data = ByteRange { file, offset, len: input.len().map(|len| len.saturating_sub(offset)) };
 
@@ -66,7 +61,7 @@ pub(super) fn read(input: &mut Input, file: usize, tensors: &mut Vec<Tensor>) ->
             return Ok(());
         }
         let tensor = header.parse_tensor(&name, entry, data);
-        tensors.push(tensor.with_context(|| format!("tensor \"{}\"", shorten(&name)))?);
+        tensors.push(tensor.with_context(|| InTensor(name))?);
         Ok(())
     })?;
     drop(text);
@@ -146,104 +141,6 @@ impl Header {
         });
         found
     }
-
-    /// The new header, which lists `steps` in their order, and the order of the data. That stays as
-    /// it was, if it can.
-    pub(super) fn plan<'a>(
-        &self,
-        steps: &[Step<'a>],
-        quantization: Quantization<'_>,
-    ) -> Result<(Vec<u8>, Vec<Step<'a>>)> {
-        check_names(steps.iter())?;
-        let mut order: Vec<usize> = (0..steps.len()).collect();
-        order.sort_by_key(|&index| steps[index].tensor.bytes.position());
-        let mut starts = vec![0; steps.len()];
-        if !place(steps, &order, &mut starts) {
-            // The format allows no padding. With the widest types first, none is needed.
-            order.sort_by_cached_key(|&index| Reverse(alignment(&steps[index])));
-            place(steps, &order, &mut starts);
-        }
-
-        let mut header = [&[0; 8][..], b"{"].concat();
-        let mut metadata = self.metadata.as_ref().map(|(text, at)| {
-            let cuts = match quantization {
-                Quantization::Remove => {
-                    let is_stale =
-                        |key: &str| key == QUANTIZATION_METADATA || key == CONFIG_METADATA;
-                    members_to_cut(text, is_stale).unwrap_or_default()
-                }
-                Quantization::Keep | Quantization::Set(_) => Vec::new(),
-            };
-            (edited(text.as_bytes(), cuts.into_iter().map(|cut| (cut, "")).collect()), *at)
-        });
-        for (index, (step, start)) in steps.iter().zip(starts).enumerate() {
-            write_metadata(&mut header, metadata.take_if(|(_, at)| *at == index));
-            let written = self.write_entry(&mut header, step, start);
-            written.with_context(|| step.tensor.quoted())?;
-        }
-        write_metadata(&mut header, metadata);
-        header.pop_if(|last| *last == b',');
-        header.push(b'}');
-        header.resize(header.len().next_multiple_of(8), b' ');
-        let len = header.len() as u64 - 8;
-        ensure!(
-            len <= HEADER_LIMIT,
-            "the new header would have {len} bytes, which no reader accepts"
-        );
-        header[..8].copy_from_slice(&len.to_le_bytes());
-        Ok((header, order.into_iter().map(|index| steps[index]).collect()))
-    }
-
-    fn write_entry(&self, header: &mut Vec<u8>, step: &Step<'_>, start: u64) -> Result<()> {
-        let name = step.result().name();
-        serde_json::to_writer(&mut *header, name)?;
-        header.extend(b":{\"dtype\":");
-        serde_json::to_writer(&mut *header, &stored_name(&step.storage()))?;
-        header.extend(b",\"shape\":");
-        serde_json::to_writer(&mut *header, &step.result().shape)?;
-        write!(header, ",\"data_offsets\":[{start},{}]", start + step.output_len())?;
-        if let Some(entry) = self.unusual_entries.get(name) {
-            for_each_member("it", entry.as_bytes(), |key, value| {
-                if !FIELDS.contains(&&*key) {
-                    write!(header, ",{}:", serde_json::to_string(&key)?)?;
-                    let mut value = serde_json::Deserializer::from_str(value);
-                    serde_transcode::transcode(
-                        &mut value,
-                        &mut serde_json::Serializer::new(&mut *header),
-                    )?;
-                }
-                Ok(())
-            })?;
-        }
-        header.extend(b"},");
-        Ok(())
-    }
-}
-
-fn write_metadata(header: &mut Vec<u8>, metadata: Option<(Vec<u8>, usize)>) {
-    if let Some((text, _)) = metadata {
-        header.extend([b"\"", METADATA.as_bytes(), b"\":", &text, b","].concat());
-    }
-}
-
-/// Gives the results consecutive offsets in `order`, and returns whether each is then aligned.
-fn place(steps: &[Step<'_>], order: &[usize], starts: &mut [u64]) -> bool {
-    let (mut end, mut aligned) = (0u64, true);
-    for &index in order {
-        starts[index] = end;
-        aligned &= end.is_multiple_of(alignment(&steps[index]));
-        end += steps[index].output_len();
-    }
-    aligned
-}
-
-fn alignment(step: &Step<'_>) -> u64 {
-    let inferred = || step.output_len().checked_div(step.tensor.count()?);
-    let bytes = match step.storage() {
-        Storage::Opaque(name) => element_bits(&name).map(|bits| bits / 8).or_else(inferred),
-        number => Some(number.width() as u64),
-    };
-    1 << bytes.unwrap_or(0).max(1).trailing_zeros().min(3)
 }
 
 fn stored_type(name: &str) -> Option<Stored> {
@@ -251,49 +148,48 @@ fn stored_type(name: &str) -> Option<Stored> {
 }
 
 /// `None` for a type that is newer than the safetensors crate. Its bytes are only copied.
-fn element_bits(name: &str) -> Option<u64> {
+pub(crate) fn element_bits(name: &str) -> Option<u64> {
     stored_type(name).map(|stored| stored.bitsize() as u64)
 }
 
-fn storage(name: String) -> Storage {
+const FLOATS: [(&str, Dtype); 8] = [
+    ("F64", Dtype::F64),
+    ("F32", Dtype::F32),
+    ("F16", Dtype::F16),
+    ("BF16", Dtype::Bf16),
+    ("F8_E4M3", Dtype::F8E4M3),
+    ("F8_E5M2", Dtype::F8E5M2),
+    ("F8_E4M3FNUZ", Dtype::F8E4M3Fnuz),
+    ("F8_E5M2FNUZ", Dtype::F8E5M2Fnuz),
+];
+const INTEGERS: [(&str, bool, usize); 8] = [
+    ("I8", true, 1),
+    ("I16", true, 2),
+    ("I32", true, 4),
+    ("I64", true, 8),
+    ("U8", false, 1),
+    ("U16", false, 2),
+    ("U32", false, 4),
+    ("U64", false, 8),
+];
+
+/// The types whose values can be decoded, under their names in a header.
+fn numbers() -> impl Iterator<Item = (&'static str, Storage)> {
     let endian = Endian::Little;
-    let float = |dtype| Storage::Float(Format::new(dtype, endian));
-    let integer = |signed, stored: Stored| {
-        Storage::Integer(Integer { signed, size: stored.bitsize() / 8, endian })
-    };
-    match stored_type(&name) {
-        Some(Stored::F64) => float(Dtype::F64),
-        Some(Stored::F32) => float(Dtype::F32),
-        Some(Stored::F16) => float(Dtype::F16),
-        Some(Stored::BF16) => float(Dtype::Bf16),
-        Some(Stored::F8_E4M3) => float(Dtype::F8E4M3),
-        Some(Stored::F8_E5M2) => float(Dtype::F8E5M2),
-        Some(Stored::F8_E4M3FNUZ) => float(Dtype::F8E4M3Fnuz),
-        Some(Stored::F8_E5M2FNUZ) => float(Dtype::F8E5M2Fnuz),
-        Some(stored @ (Stored::I8 | Stored::I16 | Stored::I32 | Stored::I64)) => {
-            integer(true, stored)
-        }
-        Some(stored @ (Stored::U8 | Stored::U16 | Stored::U32 | Stored::U64)) => {
-            integer(false, stored)
-        }
-        _ => Storage::Opaque(name.into()),
-    }
+    let floats = FLOATS.map(|(name, dtype)| (name, Storage::Float(Format::new(dtype, endian))));
+    let integers = INTEGERS
+        .map(|(name, signed, size)| (name, Storage::Integer(IntegerType { signed, size, endian })));
+    floats.into_iter().chain(integers)
 }
 
-fn stored_name(storage: &Storage) -> Cow<'_, str> {
+fn storage(name: String) -> Storage {
+    let number = numbers().find(|(known, _)| *known == name);
+    number.map_or_else(|| Storage::Opaque(name.into()), |(_, storage)| storage)
+}
+
+pub(crate) fn stored_name(storage: &Storage) -> &str {
     match storage {
-        Storage::Float(format) => Cow::from(match format.dtype() {
-            Dtype::F64 => "F64",
-            Dtype::F32 => "F32",
-            Dtype::F16 => "F16",
-            Dtype::Bf16 => "BF16",
-            Dtype::F8E4M3 => "F8_E4M3",
-            Dtype::F8E5M2 => "F8_E5M2",
-            Dtype::F8E4M3Fnuz => "F8_E4M3FNUZ",
-            Dtype::F8E5M2Fnuz => "F8_E5M2FNUZ",
-        }),
-        Storage::Integer(_) => storage.name().to_uppercase().into(),
-        Storage::Opaque(name) => Cow::from(&**name),
-        Storage::Untyped => "U8".into(),
+        Storage::Opaque(name) => name,
+        _ => numbers().find(|(_, number)| number == storage).map_or("U8", |(name, _)| name),
     }
 }

@@ -3,6 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use regex::bytes::RegexSetBuilder;
 
+use crate::checkpoint::fault::{Advised, Remedy};
+
+const NPY: &str = "a .npy file";
+const SAFETENSORS: &str = "a safetensors file";
+
 /// A pattern for the start of a file, and what the file then is. The first match counts. Each fixes
 /// 32 bits or more, so that raw values do not match by chance.
 const SIGNATURES: &[(&str, &str)] = &[
@@ -10,10 +15,10 @@ const SIGNATURES: &[(&str, &str)] = &[
         r"version https://git-lfs",
         "a Git LFS pointer, not the data; fetch the file with `git lfs pull`",
     ),
-    (r"\x93NUMPY", "a .npy file; say --format npy"),
+    (r"\x93NUMPY", NPY),
     (
         r#"(?:[^\x00\x01]..|.[^\x00].|..[^\x00])[\x00-\x05]\x00{4}\s*\{\s*(?:"[^\x00-\x1F]{6}|\}\s*$)"#,
-        "a safetensors file; say --format safetensors",
+        SAFETENSORS,
     ),
     (
         r"PK\x03\x04.{0,256}data\.pkl|\x80\x02\x8A\x0A\x6C\xFC\x9C\x46",
@@ -50,18 +55,24 @@ const SIGNATURES: &[(&str, &str)] = &[
     (r"BZh\d1AY&SY", "a bzip2 file; unpack it first"),
 ];
 
-/// What a file with this start is, and what to do about it.
-pub(super) fn recognise(start: &[u8]) -> Result<Option<&'static str>> {
+/// An error that says what a file with this start is, and what to do about it.
+pub(super) fn recognise(start: &[u8], as_raw: bool) -> Result<Option<anyhow::Error>> {
     let patterns = SIGNATURES.iter().map(|(pattern, _)| format!("^(?:{pattern})"));
     let set = RegexSetBuilder::new(patterns).unicode(false).dot_matches_new_line(true).build()?;
-    Ok(set.matches(start).iter().next().map(|index| SIGNATURES[index].1))
+    Ok(set.matches(start).iter().next().map(|index| {
+        let what = SIGNATURES[index].1;
+        let format =
+            [(NPY, "npy"), (SAFETENSORS, "safetensors")].iter().find(|(it, _)| *it == what);
+        let format = format.map(|&(_, name)| name);
+        Advised(format!("this is {what}"), Remedy::OtherFormat { format, as_raw }).into()
+    }))
 }
 
 /// Names what a file is instead, if it can. For a start that is already known to be wrong.
 pub(super) fn refuse_other_format(start: &[u8]) -> Result<()> {
     ensure!(!start.is_empty(), "the file is empty");
-    match (recognise(start)?, start) {
-        (Some(what), _) => bail!("this is {what}"),
+    match (recognise(start, false)?, start) {
+        (Some(error), _) => Err(error),
         (None, [0x80, 2..=5, ..]) => bail!("this seems to be a Python pickle, which is not read"),
         (None, _) => Ok(()),
     }

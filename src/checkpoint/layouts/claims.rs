@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::fields::Fields;
 use super::table::Method;
 use crate::Code;
-use crate::checkpoint::blocks::Block;
-use crate::checkpoint::formats::{Config, ConfigFile, QuantizationText};
+use crate::checkpoint::block::Block;
+use crate::checkpoint::formats::config::{Config, ConfigFile, QuantizationText};
 
 const METHODS: [(&str, Method); 4] = [
     ("fp8", Method::Fp8),
@@ -88,7 +88,7 @@ fn family(code: Code) -> Option<usize> {
     match code {
         Code::F8E4M3 | Code::F8E5M2 | Code::F8E4M3Fnuz | Code::F8E5M2Fnuz => Some(0),
         Code::F4x2 => Some(1),
-        Code::I8 | Code::U8 | Code::U4x2 | Code::Table { .. } => None,
+        _ => None,
     }
 }
 

@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::fields::check_known;
-use super::split;
-use crate::checkpoint::formats::QUANTIZATION_METADATA;
-use crate::checkpoint::input::Inputs;
+use super::survey::split;
+use super::table::COMFY_MARKER;
+use crate::checkpoint::fault::InTensor;
+use crate::checkpoint::formats::safetensors::QUANTIZATION_METADATA;
+use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::Tensor;
-use crate::checkpoint::text::shorten;
 
 /// Its `nvfp4` and `mxfp8` have ModelOpt's names, with swapped nibbles and shuffled scales.
 const FORMATS: &[&str] = &["float8_e4m3fn", "float8_e5m2"];
@@ -34,7 +35,7 @@ enum Layer {
 pub(super) struct Listed(HashSet<String>);
 
 pub(super) fn is_marker(tensor: &Tensor) -> bool {
-    matches!(split(tensor.name()).1, "scaled_fp8" | "comfy_quant")
+    matches!(split(tensor.name()).1, "scaled_fp8" | COMFY_MARKER)
 }
 
 impl Listed {
@@ -42,7 +43,7 @@ impl Listed {
     pub(super) fn read(
         metadata: Option<&str>,
         tensors: &[Tensor],
-        inputs: &mut Inputs,
+        reader: &mut Reader<'_>,
     ) -> Result<Option<Self>> {
         let parse = |text| {
             anyhow::Ok(serde_json::from_str::<Metadata>(&serde_json::from_str::<String>(text)?)?)
@@ -50,14 +51,14 @@ impl Listed {
         let parsed = metadata.map(parse).transpose().context(QUANTIZATION_METADATA)?;
         let mut layers = Vec::from_iter(parsed.into_iter().flat_map(|metadata| metadata.layers));
         for tensor in tensors {
-            if let (module, "comfy_quant") = split(tensor.name()) {
-                let layer = read_marker(tensor, inputs);
-                layers.push((module.into(), layer.with_context(|| tensor.quoted())?));
+            if let (module, COMFY_MARKER) = split(tensor.name()) {
+                let layer = read_marker(tensor, reader);
+                layers.push((module.into(), layer.with_context(|| InTensor::from(tensor))?));
             }
         }
         for (module, Layer::Format(format) | Layer::Described { format }) in &layers {
             check_known("ComfyUI format", format, FORMATS)
-                .with_context(|| format!("tensor \"{}.weight\"", shorten(module)))?;
+                .with_context(|| InTensor(format!("{module}.weight")))?;
         }
         let is_marked = metadata.is_some() || tensors.iter().any(is_marker);
         Ok(is_marked.then(|| Self(layers.into_iter().map(|(module, _)| module).collect())))
@@ -69,10 +70,10 @@ impl Listed {
     }
 }
 
-fn read_marker(tensor: &Tensor, inputs: &mut Inputs) -> Result<Layer> {
+fn read_marker(tensor: &Tensor, reader: &mut Reader<'_>) -> Result<Layer> {
     let len = tensor.bytes.len.unwrap_or(0);
     ensure!(len <= MARKER_LIMIT, "it has {len} bytes, over the limit of {MARKER_LIMIT}");
     let mut json = vec![0; len as usize];
-    inputs.read_at(tensor.bytes, 0, &mut json)?;
+    reader.read_at(tensor.bytes, 0, &mut json)?;
     serde_json::from_slice(&json).context("it names no format")
 }

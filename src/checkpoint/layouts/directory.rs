@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::checkpoint::formats::Model;
+use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::shorten;
 
@@ -61,11 +62,8 @@ impl<'a> Directory<'a> {
             |index: &&usize| copies.binary_search_by_key(&file_of(index), file_of).is_err();
         let mut free = candidates.iter().filter(is_free).copied();
         let found = free.next();
-        ensure!(
-            free.next().is_none(),
-            "several files hold \"{}\"; --exclude those of other models",
-            shorten(name)
-        );
+        let several = || format!("several files hold \"{}\"", shorten(name));
+        ensure!(free.next().is_none(), Advised(several(), Remedy::ExcludeOtherModels));
         shared.insert([copies[0], first], found);
         Ok(found)
     }

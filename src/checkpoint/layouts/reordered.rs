@@ -4,9 +4,10 @@
 use anyhow::{Result, bail};
 
 use super::claims::Claims;
-use super::table::{Kind, Layout, Method};
+use super::table::{Layout, Method, StorageSet};
 use super::weight::{Parts, Weight};
-use crate::checkpoint::formats::{CONFIG_METADATA, Content, Model};
+use crate::checkpoint::formats::safetensors::CONFIG_METADATA;
+use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::list;
 
@@ -18,7 +19,7 @@ fn is_modelopt_nvfp4(layout: &Layout) -> bool {
 pub(super) fn check(model: &Model, claims: &Claims, parts: &Parts<'_>) -> Result<()> {
     const UNREAD: &str = "which dequantize does not read; take an export of the model without that";
     let has_config = |tensor: &Tensor| matches!(&model.file_of(tensor).content, Content::Safetensors(header) if header.has_config);
-    let is_packed = !Kind::Fp8.holds(&parts.codes.storage);
+    let is_packed = !StorageSet::Fp8.holds(&parts.codes.storage);
     // A scale for the tensor, or one for each row, is never tiled.
     let has_blocks = is_packed || matches!(parts.scale.extents(), [.., _, (2..)]);
     if let Some(key) = claims.swapped_nibbles.as_ref().filter(|_| is_packed) {
@@ -37,9 +38,12 @@ pub(super) fn check(model: &Model, claims: &Claims, parts: &Parts<'_>) -> Result
 }
 
 /// Takes the weights whose configs do not say that they hold NVFP4.
-pub(super) fn doubt<'a>(unvouched: impl Iterator<Item = &'a Weight<'a>>) -> Option<String> {
+pub(super) fn doubt<'a>(
+    model: &Model,
+    unvouched: impl Iterator<Item = &'a Weight>,
+) -> Option<String> {
     let doubtful = unvouched.filter(|weight| is_modelopt_nvfp4(weight.layout));
-    let names = Vec::from_iter(doubtful.map(|weight| weight.codes.name()));
+    let names = Vec::from_iter(doubtful.map(|weight| model.tensors[weight.codes].name()));
     (!names.is_empty()).then(|| {
         format!(
             "no config vouches for the NVFP4 layout of {}; files with swapped nibbles or tiled \

@@ -1,13 +1,16 @@
-//! What each tensor of a model is to `dequantize`.
+//! What each tensor of a model is to one who reads it as plain floats.
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, anyhow, ensure};
+
 use super::comfy::is_marker;
-use super::modules::split;
+use super::survey::split;
 use super::table::BARE;
 use super::weight::Weight;
-use crate::checkpoint::blocks::Block;
-use crate::checkpoint::formats::{Content, Model};
+use crate::checkpoint::block::Block;
+use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::{counted, list};
 
@@ -21,20 +24,76 @@ pub(crate) enum Role {
     Bare,
     /// It means something only while the model is quantised.
     Leftover,
+    /// With an index into the refusals.
+    Refused(usize),
 }
 
-pub(crate) struct Roles<'a> {
+/// When a module that cannot be read is refused.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Refuse {
+    AtOnce,
+    WhenRead,
+}
+
+/// Why a module cannot be read.
+pub(crate) struct Refusal {
+    /// The index of the tensor that its message names.
+    pub(crate) tensor: usize,
+    /// What that tensor would have become, if it is the codes of a known layout.
+    pub(crate) result: Option<Box<str>>,
+    cause: String,
+    remedy: Option<Remedy>,
+}
+
+impl Refusal {
+    pub(super) fn new(tensor: usize, result: Option<Box<str>>, error: anyhow::Error) -> Self {
+        let (cause, remedy) = match error.downcast() {
+            Ok(Advised(cause, remedy)) => (cause, Some(remedy)),
+            Err(error) => (format!("{error:#}"), None),
+        };
+        Self { tensor, result, cause, remedy }
+    }
+
+    pub(crate) fn error(&self, model: &Model) -> anyhow::Error {
+        let cause = self.cause.clone();
+        let error = match self.remedy {
+            Some(remedy) => Advised(cause, remedy).into(),
+            None => anyhow!(cause),
+        };
+        model.blame(&model.tensors[self.tensor], error)
+    }
+}
+
+pub(crate) struct Roles {
     /// In the order of the model's tensors.
     pub(crate) roles: Vec<Role>,
-    pub(crate) weights: Vec<Weight<'a>>,
+    pub(crate) weights: Vec<Weight>,
     /// Warnings of what may make the weights' values wrong.
     pub(crate) doubts: Vec<String>,
+    pub(crate) refusals: Vec<Refusal>,
+    /// The tensors that are refused for another's sake, each with an index into the refusals.
+    pub(super) doubted: BTreeMap<usize, usize>,
 }
 
-impl Roles<'_> {
+impl Roles {
     pub(crate) fn all_plain(model: &Model) -> Self {
-        let (weights, doubts) = Default::default();
-        Self { roles: vec![Role::Plain; model.tensors.len()], weights, doubts }
+        let (weights, doubts, refusals, doubted) = Default::default();
+        Self { roles: vec![Role::Plain; model.tensors.len()], weights, doubts, refusals, doubted }
+    }
+
+    /// Why the tensor with this index cannot be read, if it cannot.
+    pub(crate) fn refusal_of(&self, tensor: usize) -> Option<&Refusal> {
+        match self.roles[tensor] {
+            Role::Refused(refusal) => Some(&self.refusals[refusal]),
+            _ => Some(&self.refusals[*self.doubted.get(&tensor)?]),
+        }
+    }
+
+    /// Returns the role of the tensors that it concerns.
+    pub(super) fn refuse(&mut self, model: &Model, when: Refuse, refusal: Refusal) -> Result<Role> {
+        ensure!(when == Refuse::WhenRead, refusal.error(model));
+        self.refusals.push(refusal);
+        Ok(Role::Refused(self.refusals.len() - 1))
     }
 
     pub(crate) fn with_role<'m>(
@@ -64,18 +123,18 @@ impl Roles<'_> {
         (!names.is_empty()).then(|| {
             format!(
                 "these are dropped as scales of activations or of the cache, but have more than one \
-                 value: {}; if the plain model needs them, --keep them",
+                 value: {}",
                 list(&names)
             )
         })
     }
 
-    /// A warning if `--block` was given and no weight has such blocks.
-    pub(crate) fn ignored_block(&self, given: Option<Block>) -> Option<String> {
+    /// A warning if a block was given with `option` and no weight has such blocks.
+    pub(crate) fn ignored_block(&self, option: &str, given: Option<Block>) -> Option<String> {
         let block =
             given.filter(|&block| self.weights.iter().all(|weight| weight.block != block))?;
         Some(format!(
-            "--block is ignored: it asks for {block}, but every weight here has blocks that its \
+            "{option} is ignored: it asks for {block}, but every weight here has blocks that its \
              layout fixes, or no scales"
         ))
     }
@@ -90,7 +149,7 @@ impl Roles<'_> {
                     format!("{}, {block}", layout.name)
                 }
                 Role::Bare => BARE.into(),
-                Role::Plain | Role::Scale(_) | Role::Leftover => continue,
+                Role::Plain | Role::Scale(_) | Role::Leftover | Role::Refused(_) => continue,
             };
             *counts.entry(name).or_default() += 1;
         }

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::table::{COMPRESSED_FP8, COMPRESSED_MXFP4, DEEPSEEK_V3, Layout, MX, Method};
-use crate::checkpoint::blocks::Block;
-use crate::checkpoint::tensor::{ByteRange, Integer, Storage, Tensor, count_elements};
-use crate::types::names::Names;
+use crate::checkpoint::block::Block;
+use crate::checkpoint::tensor::{ByteRange, IntegerType, Storage, Tensor, count_elements};
 use crate::{BlockEncoding, Code, Dtype, Endian, Format, ScaleType};
 
 pub(crate) struct Scheme {
@@ -27,8 +26,7 @@ enum Scales {
     PowerOfTwo,
 }
 
-pub(crate) const SCHEMES: Names<&Scheme> =
-    &[(&[FP8_BLOCK.name], &FP8_BLOCK), (&[FP8_ROW.name], &FP8_ROW), (&[MXFP4.name], &MXFP4)];
+pub(crate) const SCHEMES: [&Scheme; 3] = [&FP8_BLOCK, &FP8_ROW, &MXFP4];
 
 static FP8_BLOCK: Scheme = Scheme {
     name: "fp8-block",
@@ -79,7 +77,8 @@ fn compressed_tensors(format: &str, weights: Value, activations: Value, left: &[
         "config_groups": {"group_0": group}, "kv_cache_scheme": null, "ignore": left})
 }
 
-const BYTES: Storage = Storage::Integer(Integer { signed: false, size: 1, endian: Endian::Little });
+const BYTES: Storage =
+    Storage::Integer(IntegerType { signed: false, size: 1, endian: Endian::Little });
 
 const fn floats(dtype: Dtype) -> Storage {
     Storage::Float(Format::new(dtype, Endian::Little))
@@ -109,7 +108,7 @@ impl Scheme {
         let in_a_byte = self.code.values_in_a_byte() as u64;
         let scale_storage = match self.scale_type(from) {
             ScaleType::Float(format) => Storage::Float(format),
-            ScaleType::E8M0 => BYTES,
+            _ => BYTES,
         };
         let scale_shape = self.block.scale_shape(&shape).unwrap_or_default();
         [

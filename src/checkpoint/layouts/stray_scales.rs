@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::directory::Directory;
-use super::modules::{OTHER_SCALES, is_bias, is_scale_name, is_unrelated_scale, split};
-use super::roles::{Role, Roles};
-use super::table::Kind;
-use crate::checkpoint::formats::{Content, Model};
+use super::roles::{Refusal, Refuse, Role, Roles};
+use super::survey::{is_bias, is_scale_name, is_unrelated_scale, scales_no_weight, split};
+use super::table::StorageSet;
+use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::shorten;
 
@@ -18,18 +18,19 @@ const EXTRA_WORDS: usize = 8;
 /// The most tensors of one module that are looked at.
 const TENSORS_IN_A_MODULE: usize = 64;
 
-/// Weights, under their own names and under those of their modules.
+/// Weights, as indexes into the model's tensors, under their own names and under those of their modules.
 #[derive(Default)]
-struct Owners<'a>(HashMap<(&'a Path, &'a str), Vec<&'a Tensor>>);
+struct Owners<'a>(HashMap<(&'a Path, &'a str), Vec<usize>>);
 
 impl<'a> Owners<'a> {
-    fn of(model: &'a Model, found: &Roles<'_>, is_wanted: fn(Role) -> bool) -> Self {
+    fn of(model: &'a Model, found: &Roles, is_wanted: fn(Role) -> bool) -> Self {
         let mut owners = Self::default();
-        let weights = model.tensors.iter().zip(&found.roles).filter(|(_, role)| is_wanted(**role));
-        for (weight, _) in weights {
+        let weights =
+            model.tensors.iter().enumerate().filter(|&(at, _)| is_wanted(found.roles[at]));
+        for (index, weight) in weights {
             for name in [weight.name(), split(weight.name()).0] {
                 let all = owners.0.entry((model.network_of(weight), name)).or_default();
-                all.extend(Some(weight).filter(|_| all.len() < TENSORS_IN_A_MODULE));
+                all.extend(Some(index).filter(|_| all.len() < TENSORS_IN_A_MODULE));
             }
         }
         owners
@@ -40,8 +41,8 @@ impl<'a> Owners<'a> {
         &self,
         network: &Path,
         name: &str,
-        fitting: impl Fn(&Tensor) -> bool,
-    ) -> Option<&'a Tensor> {
+        fitting: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
         let marks = || name.match_indices(|c: char| !c.is_alphanumeric());
         let starts = [0].into_iter().chain(marks().map(|(at, mark)| at + mark.len()));
         let ends = || [name.len()].into_iter().chain(marks().rev().map(|(at, _)| at));
@@ -50,29 +51,35 @@ impl<'a> Owners<'a> {
             .flat_map(|start| ends().take(1 + EXTRA_WORDS).map(move |end| start..end));
         let owners = spans.filter(|span| !span.is_empty());
         let owners = owners.filter_map(|span| self.0.get(&(network, &name[span])));
-        owners.flatten().copied().find(|weight| fitting(weight))
+        owners.flatten().copied().find(|&weight| fitting(weight))
     }
 }
 
 /// Refuses FP8 that seems to have a scale after all, and an index that names a scale which is lost.
-pub(super) fn check(model: &Model, directory: &Directory<'_>, found: &Roles<'_>) -> Result<()> {
+pub(super) fn check(
+    model: &Model,
+    directory: &Directory<'_>,
+    when: Refuse,
+    found: &mut Roles,
+) -> Result<()> {
     let bare = Owners::of(model, found, |role| role == Role::Bare);
     check_indexes(model, directory, found, &bare)?;
     let plain = found.with_role(model, Role::Plain);
-    let mut floats = Vec::from_iter(plain.filter(|tensor| Kind::Wide.holds(&tensor.storage)));
+    let mut floats = Vec::from_iter(plain.filter(|tensor| StorageSet::Wide.holds(&tensor.storage)));
     // The message should name the likeliest.
     floats.sort_by_key(|tensor| !is_scale_name(tensor.name()));
     for scale in floats.into_iter().take_while(|_| !bare.0.is_empty()) {
-        let fits = |weight: &Tensor| {
+        let fits = |weight: usize| {
+            let weight = &model.tensors[weight];
             could_scale(scale, weight) && !is_a_parameter(model, directory, scale, weight)
         };
         if let Some(weight) = bare.named_in(model.network_of(scale), scale.name(), fits) {
-            bail!(
-                "{}: {} could be its scale, but no layout that dequantize reads has that name; \
+            let cause = anyhow!(
+                "{} could be its scale, but no layout that dequantize reads has that name; \
                  if it multiplies the weight, rename the two to MODULE.weight and MODULE.weight_scale",
-                model.describe(weight),
                 scale.quoted(),
             );
+            found.roles[weight] = found.refuse(model, when, Refusal::new(weight, None, cause))?;
         }
     }
     Ok(())
@@ -81,7 +88,7 @@ pub(super) fn check(model: &Model, directory: &Directory<'_>, found: &Roles<'_>)
 fn check_indexes(
     model: &Model,
     directory: &Directory<'_>,
-    found: &Roles<'_>,
+    found: &Roles,
     bare: &Owners<'_>,
 ) -> Result<()> {
     let with_bare: HashSet<&Path> = bare.0.keys().map(|&(network, _)| network).collect();
@@ -96,20 +103,19 @@ fn check_indexes(
             let scaled = scaled
                 .get_or_insert_with(|| Owners::of(model, found, |role| matches!(role, Role::Codes(_))));
             let is_of = |owners: &Owners<'_>| owners.named_in(network, name, |_| true).is_some();
-            let is_of_activations = OTHER_SCALES.iter().any(|names| names.contains(&leaf));
+            let is_of_activations = scales_no_weight(leaf);
             let is_lost = match is_scale_name(name) {
                 true => with_bare.contains(network) || is_of(scaled) && !is_of_activations,
                 false => leaf != "weight" && is_of(bare),
             };
             if is_lost {
                 bail!(
-                    "{}: it names \"{}\", which could be a scale, but no shard holds that; fetch the model again",
-                    file.name,
+                    "it names \"{}\", which could be a scale, but no shard holds that; fetch the model again",
                     shorten(name)
                 );
             }
             Ok(())
-        })?;
+        }).with_context(|| file.context())?;
     }
     Ok(())
 }

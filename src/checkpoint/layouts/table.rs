@@ -1,7 +1,10 @@
-//! The layouts that `dequantize` reads.
+//! The layouts that are read, with all the parts that a weight has in each.
 
-use crate::checkpoint::blocks::Block;
-use crate::checkpoint::tensor::{Integer, Storage};
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use crate::checkpoint::block::Block;
+use crate::checkpoint::tensor::{IntegerType, Storage};
 use crate::{Code, Dtype, GlobalScale};
 
 /// Who saved a model, as its config or its markers say.
@@ -16,7 +19,7 @@ pub(super) enum Method {
 
 /// A set of stored types.
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum StorageSet {
     Fp8,
     E4M3,
     /// A float of 16 bits or more.
@@ -29,11 +32,11 @@ pub(super) enum Kind {
 
 /// What a layout's codes are.
 #[derive(Clone, Copy)]
-pub(super) enum Codes {
+pub(super) enum CodeStorage {
     /// Floats of the 8-bit type that their tensor has.
     Fp8,
-    /// Bytes of that kind, which hold these codes.
-    Packed(Kind, Code),
+    /// Bytes of that type, which hold these codes.
+    Packed(StorageSet, Code),
 }
 
 /// What a weight's global scale does to the scale of each block.
@@ -43,9 +46,13 @@ pub(crate) type Combine = fn(f32) -> GlobalScale;
 pub(crate) struct Layout {
     pub(crate) name: &'static str,
     pub(super) method: Method,
-    pub(super) codes: (&'static str, Codes),
-    pub(super) scale: (&'static [&'static str], &'static [Kind]),
+    pub(super) codes: (&'static str, CodeStorage),
+    pub(super) scale: (&'static [&'static str], &'static [StorageSet]),
     pub(super) global_scale: Option<(&'static str, Combine)>,
+    /// The scales of activations, which a plain model has no use for.
+    input_scales: &'static [&'static str],
+    /// A tensor that describes the weight in place of a config.
+    marker: Option<&'static str>,
     /// `None` where the config decides.
     pub(super) block: Option<Block>,
     pub(super) result: &'static str,
@@ -54,23 +61,26 @@ pub(crate) struct Layout {
 }
 
 pub(super) const BARE: &str = "FP8 with no scales";
+pub(super) const COMFY_MARKER: &str = "comfy_quant";
 pub(super) const MX: Block = Block::of(1, 32);
 const NV: Block = Block::of(1, 16);
 
 const FP8: Layout = Layout {
     name: "DeepSeek V3 FP8",
     method: Method::Fp8,
-    codes: ("weight", Codes::Fp8),
-    scale: (&["weight_scale"], &[Kind::Wide]),
+    codes: ("weight", CodeStorage::Fp8),
+    scale: (&["weight_scale"], &[StorageSet::Wide]),
     global_scale: None,
+    input_scales: &["input_scale", "activation_scale"],
+    marker: None,
     block: None,
     result: "weight",
     is_transposed: false,
 };
 pub(super) const DEEPSEEK_V3: Layout = Layout {
     // Fused experts have any name. Despite its own, this scale multiplies.
-    codes: ("", Codes::Fp8),
-    scale: (&["_scale_inv"], &[Kind::Wide, Kind::E8M0]),
+    codes: ("", CodeStorage::Fp8),
+    scale: (&["_scale_inv"], &[StorageSet::Wide, StorageSet::E8M0]),
     result: "",
     ..FP8
 };
@@ -78,8 +88,8 @@ pub(super) const COMPRESSED_FP8: Layout =
     Layout { name: "compressed-tensors FP8", method: Method::CompressedTensors, ..FP8 };
 pub(super) const COMPRESSED_MXFP4: Layout = Layout {
     name: "compressed-tensors MXFP4",
-    codes: ("weight_packed", Codes::Packed(Kind::U8, Code::F4x2)),
-    scale: (&["weight_scale"], &[Kind::U8, Kind::E8M0]),
+    codes: ("weight_packed", CodeStorage::Packed(StorageSet::U8, Code::F4x2)),
+    scale: (&["weight_scale"], &[StorageSet::U8, StorageSet::E8M0]),
     block: Some(MX),
     ..COMPRESSED_FP8
 };
@@ -89,11 +99,15 @@ pub(super) const LAYOUTS: &[Layout] = &[
     DEEPSEEK_V3,
     COMPRESSED_FP8,
     FP8,
-    Layout { name: "DeepSeek V4 FP8", scale: (&["scale"], &[Kind::E8M0, Kind::Wide]), ..FP8 },
+    Layout {
+        name: "DeepSeek V4 FP8",
+        scale: (&["scale"], &[StorageSet::E8M0, StorageSet::Wide]),
+        ..FP8
+    },
     Layout {
         name: "DeepSeek V4 FP4",
-        codes: ("weight", Codes::Packed(Kind::I8, Code::F4x2)),
-        scale: (&["scale", "weight_scale_inv"], &[Kind::E8M0]),
+        codes: ("weight", CodeStorage::Packed(StorageSet::I8, Code::F4x2)),
+        scale: (&["scale", "weight_scale_inv"], &[StorageSet::E8M0]),
         block: Some(MX),
         ..FP8
     },
@@ -101,8 +115,9 @@ pub(super) const LAYOUTS: &[Layout] = &[
     COMPRESSED_MXFP4,
     Layout {
         name: "compressed-tensors NVFP4",
-        scale: (&["weight_scale"], &[Kind::E4M3]),
+        scale: (&["weight_scale"], &[StorageSet::E4M3]),
         global_scale: Some(("weight_global_scale", GlobalScale::Divide)),
+        input_scales: &["input_global_scale"],
         block: Some(NV),
         ..COMPRESSED_MXFP4
     },
@@ -110,8 +125,8 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout {
         name: "ModelOpt NVFP4",
         method: Method::ModelOpt,
-        codes: ("weight", Codes::Packed(Kind::U8, Code::F4x2)),
-        scale: (&["weight_scale"], &[Kind::E4M3]),
+        codes: ("weight", CodeStorage::Packed(StorageSet::U8, Code::F4x2)),
+        scale: (&["weight_scale"], &[StorageSet::E4M3]),
         global_scale: Some(("weight_scale_2", GlobalScale::Multiply)),
         block: Some(NV),
         ..FP8
@@ -119,8 +134,8 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout {
         name: "gpt-oss MXFP4",
         method: Method::Mxfp4,
-        codes: ("_blocks", Codes::Packed(Kind::U8, Code::F4x2)),
-        scale: (&["_scales"], &[Kind::U8, Kind::E8M0]),
+        codes: ("_blocks", CodeStorage::Packed(StorageSet::U8, Code::F4x2)),
+        scale: (&["_scales"], &[StorageSet::U8, StorageSet::E8M0]),
         result: "",
         is_transposed: true,
         ..COMPRESSED_MXFP4
@@ -128,23 +143,46 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout {
         name: "ComfyUI FP8",
         method: Method::ComfyUi,
-        scale: (&["weight_scale", "scale_weight"], &[Kind::Wide]),
+        scale: (&["weight_scale", "scale_weight"], &[StorageSet::Wide]),
+        input_scales: &["input_scale", "scale_input"],
+        marker: Some(COMFY_MARKER),
         block: Some(Block::TENSOR),
         ..FP8
     },
 ];
 
+/// What the layouts call the parts of a weight, as the last word of a name.
+pub(super) struct PartNames {
+    pub(super) codes: BTreeSet<&'static str>,
+    /// What stands only beside a quantised weight. A plain `scale` can be anything.
+    pub(super) companions: BTreeSet<&'static str>,
+    pub(super) input_scales: BTreeSet<&'static str>,
+}
+
+pub(super) static PART_NAMES: LazyLock<PartNames> = LazyLock::new(|| {
+    let codes = LAYOUTS.iter().map(|layout| layout.codes.0);
+    let companions = LAYOUTS.iter().flat_map(|layout| {
+        let scales = layout.scale.0.iter().copied().filter(|ending| ending.contains("weight"));
+        scales.chain(layout.global_scale.map(|(name, _)| name)).chain(layout.marker)
+    });
+    PartNames {
+        codes: codes.filter(|ending| ending.starts_with(char::is_alphabetic)).collect(),
+        companions: companions.collect(),
+        input_scales: LAYOUTS.iter().flat_map(|layout| layout.input_scales).copied().collect(),
+    }
+});
+
 pub(crate) fn is_e8m0(storage: &Storage) -> bool {
     matches!(storage, Storage::Opaque(name) if &**name == "F8_E8M0")
 }
 
-impl Kind {
+impl StorageSet {
     pub(super) fn holds(self, storage: &Storage) -> bool {
-        let is_byte = |wanted| matches!(*storage, Storage::Integer(Integer { size: 1, signed, .. }) if signed == wanted);
+        let is_byte = |wanted| matches!(*storage, Storage::Integer(IntegerType { size: 1, signed, .. }) if signed == wanted);
         match self {
-            Self::Fp8 => storage.dtype().is_some_and(|dtype| dtype.small().is_some()),
+            Self::Fp8 => storage.dtype().is_some_and(|dtype| dtype.size() == 1),
             Self::E4M3 => storage.dtype() == Some(Dtype::F8E4M3),
-            Self::Wide => storage.dtype().is_some_and(|dtype| dtype.small().is_none()),
+            Self::Wide => storage.dtype().is_some_and(|dtype| dtype.size() > 1),
             Self::E8M0 => is_e8m0(storage),
             Self::U8 => is_byte(false),
             Self::I8 => is_byte(true),
@@ -156,8 +194,8 @@ impl Layout {
     /// `None` if its codes cannot be stored so.
     pub(super) fn code(&self, storage: &Storage) -> Option<Code> {
         match self.codes.1 {
-            Codes::Fp8 => Code::from_dtype(storage.dtype()?),
-            Codes::Packed(kind, code) => kind.holds(storage).then_some(code),
+            CodeStorage::Fp8 => Code::from_dtype(storage.dtype()?),
+            CodeStorage::Packed(kind, code) => kind.holds(storage).then_some(code),
         }
     }
 

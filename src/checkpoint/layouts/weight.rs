@@ -2,22 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::claims::Claims;
-use super::table::{Combine, Kind, Layout};
-use crate::checkpoint::blocks::{Block, Fit, SINGLES};
+use super::table::{Combine, Layout, StorageSet};
+use crate::checkpoint::block::{Block, Fit};
+use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::tensor::SINGLES;
 use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::checkpoint::text::shorten;
 use crate::{BlockEncoding, Code, Format, ScaleType};
 
-pub(crate) struct Weight<'a> {
+/// Its parts are indexes into the model's tensors.
+pub(crate) struct Weight {
     pub(crate) layout: &'static Layout,
     pub(crate) block: Block,
-    pub(crate) codes: &'a Tensor,
+    pub(crate) codes: usize,
     pub(crate) code: Code,
-    pub(crate) scale: &'a Tensor,
-    pub(crate) global_scale: Option<(&'a Tensor, Format, Combine)>,
+    pub(crate) scale: usize,
+    pub(crate) global_scale: Option<(usize, Format, Combine)>,
     /// Without the global scale, which has not been read.
     pub(crate) encoding: BlockEncoding,
     /// The stack of matrices that the values make in the order of their codes.
@@ -34,23 +37,25 @@ pub(super) struct Parts<'a> {
     pub(super) stem: &'a str,
     pub(super) codes: &'a Tensor,
     pub(super) scale: &'a Tensor,
-    pub(super) global_scale: Option<(&'a Tensor, Combine)>,
+    pub(super) global_scale: Option<(&'a Tensor, usize, Combine)>,
+    /// Those of the codes and of the scale.
+    pub(super) indexes: [usize; 2],
 }
 
 fn shown(shape: &[u64]) -> String {
     shorten(&format!("{shape:?}")).into()
 }
 
-impl<'a> Parts<'a> {
-    /// `given` is `--block`.
-    pub(super) fn check(self, claims: &Claims, given: Option<Block>) -> Result<Weight<'a>> {
-        let Self { layout, stem, codes, scale, global_scale } = self;
+impl Parts<'_> {
+    /// `given` is the block that the user names.
+    pub(super) fn check(self, claims: &Claims, given: Option<Block>) -> Result<Weight> {
+        let Self { layout, stem, codes, scale, global_scale, indexes } = self;
         let code = layout.code(&codes.storage).context("it holds no codes")?;
-        let global_scale = global_scale.map(|(tensor, combine)| match tensor.storage {
+        let global_scale = global_scale.map(|(tensor, index, combine)| match tensor.storage {
             Storage::Float(format)
-                if Kind::Wide.holds(&tensor.storage) && tensor.count() == Some(1) =>
+                if StorageSet::Wide.holds(&tensor.storage) && tensor.count() == Some(1) =>
             {
-                Ok((tensor, format, combine))
+                Ok((index, format, combine))
             }
             _ => bail!("its global scale \"{}\" is not one float", tensor.label()),
         });
@@ -78,9 +83,9 @@ impl<'a> Parts<'a> {
         Ok(Weight {
             layout,
             block,
-            codes,
+            codes: indexes[0],
             code,
-            scale,
+            scale: indexes[1],
             global_scale,
             encoding,
             shape: fit.shape,
@@ -113,8 +118,9 @@ impl<'a> Parts<'a> {
         let (name, scale_shape) = (self.layout.name, self.scale.extents());
         let blocks = match (self.layout.block.or(given), claimed) {
             (Some(block), Some(claimed)) if !claimed.contains(&block) => {
-                let source = if self.layout.block.is_some() { name } else { "--block" };
-                bail!("{source} means {block}, which the config does not allow");
+                let cause = format!("{block}, which the config does not allow");
+                ensure!(self.layout.block.is_some(), Advised(cause, Remedy::DropBlock));
+                bail!("{name} means {cause}");
             }
             (Some(block), _) => vec![block],
             (None, Some(claimed)) => claimed.iter().copied().collect(),
@@ -130,26 +136,34 @@ impl<'a> Parts<'a> {
                     shown(&block.scale_shape(shape).unwrap_or_default())
                 ),
                 (_, Some(_)) => "that fits no group in the config".into(),
-                (_, None) => format!(
-                    "no config gives the blocks of this {name}; say which, such as --block 128x128"
-                ),
+                (_, None) => format!("no config gives the blocks of this {name}"),
             };
-            bail!(
+            let cause = format!(
                 "its values have the shape {} and its scale \"{}\" has {}, but {expected}",
                 shown(shape),
                 self.scale.label(),
                 shown(scale_shape)
             );
+            ensure!(blocks.len() < 2 || claimed.is_some(), Advised(cause, Remedy::GiveBlock));
+            bail!(cause);
         };
         if let Some((other, _)) = fitting.find(|&(_, other)| other != fit) {
-            bail!("the config allows both {block} and {other}; say which with --block");
+            bail!(Advised(
+                format!("the config allows both {block} and {other}"),
+                Remedy::ChooseBlock
+            ));
         }
         Ok((block, fit))
     }
 }
 
-impl<'a> Weight<'a> {
-    pub(crate) fn tensors(&self) -> impl Iterator<Item = &'a Tensor> {
-        [self.codes, self.scale].into_iter().chain(self.global_scale.map(|(tensor, ..)| tensor))
+impl Weight {
+    /// How many values it has.
+    pub(crate) fn count(&self) -> u64 {
+        self.result.count().unwrap_or(0)
+    }
+
+    pub(crate) fn parts(&self) -> impl Iterator<Item = usize> + Clone {
+        [self.codes, self.scale].into_iter().chain(self.global_scale.map(|(index, ..)| index))
     }
 }

@@ -1,7 +1,11 @@
 //! Writes a model: a recipe maps its tensors, a plan lays out the files, and one pump moves the
 //! bytes.
 
+pub(crate) mod headers;
 pub(crate) mod output;
 pub(crate) mod part;
+pub(crate) mod plan;
 pub(crate) mod pump;
+mod quantizer;
 pub(crate) mod recipe;
+pub(crate) mod summary;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::str::FromStr;
 
-use crate::checkpoint::formats::FilePlan;
+use crate::checkpoint::write::plan::FilePlan;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Part {

@@ -3,20 +3,21 @@
 use anyhow::Result;
 
 use super::job::Job;
-use crate::Endian;
-use crate::checkpoint::formats::{Model, Quantization};
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::layouts::Quantised;
+use crate::checkpoint::layouts::Survey;
 use crate::checkpoint::write::recipe;
+use crate::checkpoint::write::recipe::Quantization;
 use crate::cli::args::{ConvertArgs, Usage};
+use crate::cli::input::{check_claims, check_typed, read_model};
 use crate::cli::warnings;
 use crate::cli::warnings::Target;
+use crate::{Endian, Format};
 
 pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     let job = Job::new(&args.input, &args.output, &args.run, args.strict)?;
-    let (model, mut inputs) = Model::read(&args.input)?;
-    model.check_claims(&args.input)?;
-    model.check_typed()?;
+    let model = read_model(&args.input, &args.run.keep_file)?;
+    check_claims(&model, &args.input)?;
+    check_typed(&model)?;
     Usage::refuse([
         (
             model.has_names() && args.output_endian == Endian::Big,
@@ -28,13 +29,14 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
         ),
     ])?;
 
-    let quantised = Quantised::find(&model);
+    let survey = Survey::find(&model);
     let mut keep = Globs::new("--keep", &args.keep)?;
-    let recipe = recipe::convert::recipe(&model, &quantised, args, &mut keep)?;
+    let to = Format::new(args.to, args.output_endian);
+    let recipe = recipe::convert::recipe(&model, &survey, to, &args.keep_type, &mut keep)?;
     let plan = model.plan(&recipe, |_| Quantization::Keep)?;
     let mut warnings = keep.unmatched("tensor", &model.tensors);
     warnings.extend(model.all_warnings());
-    warnings.extend(warnings::about_types(&model, &quantised, &recipe, &mut inputs));
+    warnings.extend(warnings::about_types(&model, &survey, &recipe));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
 
     let target = Target {
@@ -43,6 +45,5 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
         saturate: Some(args.saturate),
         rounding: args.rounding,
     };
-    job.run(&model, plan, inputs, args.converter(), warnings)?
-        .finish_conversion(&model, target, None)
+    job.run(&model, plan, args.converter(), warnings)?.finish_conversion(&model, target, None)
 }

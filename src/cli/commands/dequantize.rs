@@ -3,14 +3,15 @@
 use anyhow::{Result, bail, ensure};
 
 use super::job::{Dequantized, Job};
-use crate::checkpoint::blocks::comes_in_order;
-use crate::checkpoint::formats::{Model, Quantization};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{self, is_standard_stream};
-use crate::checkpoint::layouts::{Quantised, Role, find_roles};
+use crate::checkpoint::layouts::{Refuse, Role, Survey, find_roles};
+use crate::checkpoint::load::comes_in_order;
 use crate::checkpoint::write::recipe;
+use crate::checkpoint::write::recipe::Quantization;
 use crate::checkpoint::write::recipe::{Action, Step};
 use crate::cli::args::{DequantizeArgs, InputArgs};
+use crate::cli::input::read_model;
 use crate::cli::loaders;
 use crate::cli::warnings;
 use crate::cli::warnings::Target;
@@ -19,8 +20,8 @@ use crate::{Endian, Format, Rounding};
 pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     let input = InputArgs::from(&args.input);
     let job = Job::new(&input, &args.output, &args.run, args.strict)?;
-    let (model, mut inputs) = Model::read(&input)?;
-    let mut found = find_roles(&model, &Quantised::find(&model), &mut inputs, args.block.block)?;
+    let model = read_model(&input, &args.run.keep_file)?;
+    let mut found = find_roles(&model, &Survey::find(&model), args.block.block, Refuse::AtOnce)?;
     let name = input::name(&input.path);
     let is_quantised = found.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare));
     ensure!(is_quantised, "{name}: nothing to dequantise: no tensor is quantised");
@@ -46,12 +47,16 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         if still_quantised.contains(folder) { Quantization::Keep } else { Quantization::Remove }
     })?;
     let mut warnings = keep.unmatched("quantised tensor", &model.tensors);
-    warnings.extend(found.ignored_block(args.block.block));
+    warnings.extend(found.ignored_block("--block", args.block.block));
     warnings.extend(model.all_warnings());
     warnings.extend((!still_quantised.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
     warnings.extend(found.doubts.iter().cloned());
     warnings.extend(found.doubtful_bare(&model));
-    warnings.extend(found.doubtful_leftovers(&model));
+    warnings.extend(
+        found
+            .doubtful_leftovers(&model)
+            .map(|doubt| doubt + "; if the plain model needs them, --keep them"),
+    );
     warnings.extend(loaders::unfused_experts(&model, &recipe));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
 
@@ -61,7 +66,7 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         saturate: None,
         rounding: Rounding::NearestEven,
     };
-    let written = job.run(&model, plan, inputs, args.run.converter(), warnings)?;
+    let written = job.run(&model, plan, args.run.converter(), warnings)?;
     written.finish_conversion(
         &model,
         target,

@@ -7,27 +7,32 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use crate::Converter;
-use crate::checkpoint::formats::{FilePlan, Model, check_output_name, is_lone, is_read_back};
-use crate::checkpoint::input::{Inputs, is_standard_stream};
+use crate::checkpoint::input::is_standard_stream;
+use crate::checkpoint::model::Model;
+use crate::checkpoint::model::paths::is_lone;
 use crate::checkpoint::text::{counted, shorten};
-use crate::checkpoint::write::output::Output;
-use crate::checkpoint::write::pump;
+use crate::checkpoint::write::output::{Destination, Output};
+use crate::checkpoint::write::plan::FilePlan;
+use crate::checkpoint::write::pump::{Pump, input_bytes};
+use crate::checkpoint::write::summary::{Conversions, Summary, Traffic};
 use crate::cli::args::{InputArgs, OutputArgs, RunArgs, Usage};
-use crate::cli::summary::{Conversions, Sizes, Summary};
-use crate::cli::terminal::{note, print_json, warn};
+use crate::cli::input::{check_output_name, is_read_back};
+use crate::cli::signals::SIGNALS;
+use crate::cli::summary::{print_conversions, print_traffic};
+use crate::cli::terminal::{note, print_json, progress, warn};
 use crate::cli::warnings;
 use crate::cli::warnings::Target;
 
 // The serialised names are promised to scripts: never change one.
 
 #[derive(Serialize)]
-struct Json<'a, T> {
+struct RunJson<'a, T> {
     input: Cow<'a, str>,
     output: Cow<'a, str>,
     backend: &'a str,
     written: bool,
     #[serde(flatten)]
-    sizes: &'a Sizes,
+    traffic: &'a Traffic,
     #[serde(flatten)]
     details: T,
     warnings: &'a [String],
@@ -35,7 +40,7 @@ struct Json<'a, T> {
 
 #[derive(Serialize)]
 struct Converted<'a> {
-    to: &'a str,
+    to: String,
     #[serde(flatten)]
     dequantized: Option<Dequantized<'a>>,
     #[serde(flatten)]
@@ -58,6 +63,28 @@ impl Dequantized<'_> {
             note(format_args!("dropped {}: {}", shorten(kind), counted(count, "tensor")));
         }
     }
+}
+
+pub(super) fn start_output<'a>(
+    args: &'a OutputArgs,
+    model: &Model,
+    dry_run: bool,
+) -> Result<Output<'a>> {
+    let destination = Destination { path: &args.path, replace: args.force, signals: SIGNALS };
+    Output::start(destination, model.folders.as_deref(), dry_run)
+}
+
+/// Carries out the plan under a progress bar.
+pub(super) fn pump<'a>(
+    model: &'a Model,
+    plan: &[FilePlan<'a>],
+    output: &Output<'_>,
+    converter: Converter,
+    args: &OutputArgs,
+) -> Result<Summary<'a>> {
+    let bar = progress(input_bytes(plan), args.quiet)?;
+    Pump { converter, threads: args.threads, progress: &|bytes| bar.inc(bytes) }
+        .run(model, plan, output)
 }
 
 #[derive(Clone, Copy)]
@@ -107,7 +134,6 @@ impl<'a> Job<'a> {
         self,
         model: &'a Model,
         mut plan: Vec<FilePlan<'a>>,
-        inputs: Inputs,
         converter: Converter,
         warnings: Vec<String>,
     ) -> Result<Written<'a>> {
@@ -115,9 +141,9 @@ impl<'a> Job<'a> {
         if let Some(part) = self.args.part {
             part.select(&mut plan);
         }
-        let output = Output::start(self.output, model.folders.as_deref(), self.args.dry_run)?;
+        let output = start_output(self.output, model, self.args.dry_run)?;
         warn(&warnings);
-        let summary = pump::run(model, &plan, inputs, &output, converter, self.output.quiet)?;
+        let summary = pump(model, &plan, &output, converter, self.output)?;
         Ok(Written { job: self, output: Some(output), summary, warnings })
     }
 }
@@ -125,9 +151,9 @@ impl<'a> Job<'a> {
 impl Written<'_> {
     pub(super) fn commit(&mut self) -> Result<()> {
         self.output.take().map_or(Ok(()), Output::commit)?;
-        self.summary.sizes.stop_clock();
+        self.summary.traffic.stop_clock();
         if !self.job.output.quiet {
-            self.summary.sizes.print(self.job.args.dry_run);
+            print_traffic(&self.summary.traffic, self.job.args.dry_run);
         }
         Ok(())
     }
@@ -135,12 +161,12 @@ impl Written<'_> {
     /// If it was asked for.
     pub(super) fn print_json(&self, details: impl Serialize) -> Result<()> {
         let Job { input, output, args } = self.job;
-        let json = Json {
+        let json = RunJson {
             input: input.path.to_string_lossy(),
             output: output.path.to_string_lossy(),
             backend: args.backend().name(),
             written: self.output.is_none() && !args.dry_run,
-            sizes: &self.summary.sizes,
+            traffic: &self.summary.traffic,
             details,
             warnings: &self.warnings,
         };
@@ -158,14 +184,14 @@ impl Written<'_> {
         let is_refused = target.strict && !lost_range.is_empty();
         let refusal = is_refused.then(|| std::mem::take(&mut lost_range).join(". "));
         if is_refused {
-            self.summary.sizes.stop_clock();
+            self.summary.traffic.stop_clock();
         } else {
             self.commit()?;
         }
         let conversions = &self.summary.conversions;
         if is_refused || !self.job.output.quiet {
             dequantized.iter().for_each(Dequantized::print);
-            conversions.print(target.to, model.folders.is_some());
+            print_conversions(conversions, target.to, model.folders.is_some());
         }
         let printed = self.warnings.len();
         self.warnings.extend(warnings::seemingly_scaled(&conversions.seemingly_scaled));
@@ -173,7 +199,7 @@ impl Written<'_> {
             warnings::emptied_tensors(model, conversions, target).into_iter().chain(lost_range),
         );
         warn(&self.warnings[printed..]);
-        self.print_json(Converted { to: target.to.name(), dequantized, conversions })?;
+        self.print_json(Converted { to: target.to.to_string(), dequantized, conversions })?;
         match refusal {
             Some(advice) => bail!("nothing was written, because of --strict: {advice}"),
             None => Ok(()),

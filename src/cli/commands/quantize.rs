@@ -7,16 +7,19 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use super::job::Job;
-use crate::checkpoint::formats::{Config, ConfigFile, Content, Model, Quantization, is_lone};
+use crate::checkpoint::formats::config::{Config, ConfigFile};
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::input::Inputs;
-use crate::checkpoint::layouts::{Quantised, Scheme, way_to_plain};
+use crate::checkpoint::layouts::{Scheme, Survey, way_to_plain};
+use crate::checkpoint::model::paths::is_lone;
+use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::text::{NAMES_IN_A_LIST, counted, list, short_list, shorten};
+use crate::checkpoint::write::recipe::Quantization;
 use crate::checkpoint::write::recipe::plain_modules;
 use crate::checkpoint::write::recipe::quantize::{Choice, Reason, choose, recipe};
+use crate::checkpoint::write::summary::QuantizedTensor;
 use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
+use crate::cli::input::read_model;
 use crate::cli::loaders;
-use crate::cli::summary::Quantized;
 use crate::cli::terminal::{note, number};
 use crate::cli::warnings;
 
@@ -26,9 +29,9 @@ const SHOWN: usize = 5;
 // The serialised names are promised to scripts: never change one.
 
 #[derive(Serialize)]
-struct Json<'a> {
+struct QuantizeJson<'a> {
     scheme: &'a str,
-    quantized: &'a [Quantized<'a>],
+    quantized: &'a [QuantizedTensor<'a>],
     left: &'a [Left<'a>],
     notes: &'a [String],
 }
@@ -47,8 +50,8 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         "IN must be a model folder: a loader needs the scheme in its config.json",
     )])?;
     let job = Job::new(&input, &args.output, &args.run, false)?;
-    let (model, mut inputs) = Model::read(&input)?;
-    let config = plain_config(&model, &mut inputs, &input.path)?;
+    let model = read_model(&input, &args.run.keep_file)?;
+    let config = plain_config(&model, &input.path)?;
 
     let mut include = Globs::new("--include", &args.include)?.with_modules();
     let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
@@ -75,7 +78,7 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
     warnings.extend(model.all_warnings());
     warnings.extend(loaders::warnings(&model, config, &choices, scheme));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
-    let mut written = job.run(&model, plan, inputs, args.run.converter(), warnings)?;
+    let mut written = job.run(&model, plan, args.run.converter(), warnings)?;
     written.commit()?;
 
     let mut quantized = std::mem::take(&mut written.summary.quantized);
@@ -85,12 +88,12 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         note(format_args!("{} to {}: {names}", counted(quantized.len(), "weight"), scheme.name));
         explain(&left, scheme, NAMES_IN_A_LIST).chain(remedies).for_each(note);
         note("the worst relative RMS errors:");
-        for Quantized { name, relative_rms_error, .. } in quantized.iter().take(SHOWN) {
+        for QuantizedTensor { name, relative_rms_error, .. } in quantized.iter().take(SHOWN) {
             note(format_args!("  {}  {}", number(*relative_rms_error), shorten(name)));
         }
         notes.iter().for_each(|text| note(format_args!("note: {text}")));
     }
-    written.print_json(Json {
+    written.print_json(QuantizeJson {
         scheme: scheme.name,
         quantized: &quantized,
         left: &left,
@@ -99,12 +102,12 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
 }
 
 /// The model's config, if that can be edited and neither it nor a tensor is quantised.
-fn plain_config<'a>(model: &'a Model, inputs: &mut Inputs, path: &Path) -> Result<&'a Config> {
+fn plain_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
     const ALREADY: &str = "the model is quantised already";
-    let quantised = Quantised::find(model);
-    if let Some(tensor) = quantised.first_in(model, Path::new("")) {
-        let method = shorten(quantised.method.as_deref().unwrap_or_default());
-        let way = way_to_plain(model, &quantised, inputs);
+    let survey = Survey::find(model);
+    if let Some(tensor) = survey.first_in(model, Path::new("")) {
+        let method = shorten(survey.method.as_deref().unwrap_or_default());
+        let way = way_to_plain(model, &survey);
         bail!("{}: {ALREADY} ({method}); to get plain floats first, {way}", model.describe(tensor));
     }
     for file in model.files.iter().filter(|file| file.network() == Path::new("")) {

@@ -1,13 +1,17 @@
 //! `lanecast swap`.
 
-use anyhow::{Result, ensure};
+use std::num::NonZeroUsize;
 
+use anyhow::{Context, Result, bail, ensure};
+
+use super::job::{pump, start_output};
 use crate::Converter;
-use crate::checkpoint::formats::{Model, Quantization, check_output_name, is_folder};
-use crate::checkpoint::write::output::Output;
-use crate::checkpoint::write::pump;
-use crate::checkpoint::write::recipe;
-use crate::cli::args::SwapArgs;
+use crate::checkpoint::model::Content;
+use crate::checkpoint::model::paths::is_folder;
+use crate::checkpoint::write::recipe::{Action, Quantization, Step};
+use crate::cli::args::{SwapArgs, Usage};
+use crate::cli::input::{check_output_name, read_model};
+use crate::cli::summary::print_traffic;
 use crate::cli::terminal::warn;
 use crate::cli::warnings;
 
@@ -18,19 +22,41 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
         "{}: is a folder, where a file is needed",
         input.path.display()
     );
-    let (model, inputs) = Model::read(&input)?;
-    let recipe = recipe::swap::recipe(&model, args.width)?;
+    let model = read_model(&input, &[])?;
+    let file = &model.files[0];
+    let width = width(&file.content, args.width.map(NonZeroUsize::get)).context(file.context())?;
+    let recipe = Vec::from_iter(
+        model.tensors.iter().map(|tensor| Step { tensor, action: Action::Swap { width } }),
+    );
     let plan = model.plan(&recipe, |_| Quantization::Keep)?;
     check_output_name(&input, &args.output.path)?;
 
-    let output = Output::start(&args.output, None, false)?;
+    let output = start_output(&args.output, &model, false)?;
     warn(warnings::big_endian_bf16(&model, &recipe).as_slice());
-    let mut summary =
-        pump::run(&model, &plan, inputs, &output, Converter::new(), args.output.quiet)?;
+    let mut summary = pump(&model, &plan, &output, Converter::new(), &args.output)?;
     output.commit()?;
-    summary.sizes.stop_clock();
+    summary.traffic.stop_clock();
     if !args.output.quiet {
-        summary.sizes.print(false);
+        print_traffic(&summary.traffic, false);
     }
     Ok(())
+}
+
+fn width(content: &Content, claimed: Option<usize>) -> Result<usize> {
+    match (content, claimed) {
+        (Content::Npy(header), _) => {
+            let (descr, width) = (&header.descr, header.swap_width()?);
+            if let Some(claimed) = claimed.filter(|&claimed| claimed != width) {
+                bail!(
+                    "--width says {claimed}, but the header's '{descr}' is swapped in groups of {width}"
+                );
+            }
+            Ok(width)
+        }
+        (Content::Raw, Some(width)) => Ok(width),
+        (Content::Raw, None) => {
+            bail!(Usage("raw data needs --width, the bytes in each element".into()))
+        }
+        _ => bail!("safetensors is always little-endian, so no reader could use a swapped file"),
+    }
 }

@@ -2,13 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 
+use crate::checkpoint::memory::bytes_of;
+use crate::cli::names::{DTYPES, NAN_POLICIES, ROUNDINGS};
 use crate::cli::terminal::{print, progress};
-use crate::types::layout::{Family, Wide};
-use crate::types::names::Named;
-use crate::types::view;
 use crate::{
-    Backend, BlockEncoding, Code, Converter, Dtype, Endian, Format, NanPolicy, Overflow, Piece,
-    Quantized, Report, Rounding, ScaleRule, ScaleType,
+    Backend, BlockEncoding, Code, Converter, Dtype, Endian, Format, Overflow, Piece, Quantized,
+    Report, ScaleRule, ScaleType,
 };
 
 /// Runs `work`, which fills a buffer, on every backend, and compares each with the scalar one.
@@ -31,12 +30,17 @@ pub(super) fn compare_backends(
     Ok(())
 }
 
+fn widest_first() -> impl Iterator<Item = Dtype> {
+    let wide = [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::Bf16];
+    wide.into_iter().chain(DTYPES.iter().copied().filter(|dtype| dtype.size() == 1))
+}
+
 /// Values in native order: every first 16 bits, each followed by bits at and around every tie.
 fn boundaries(dtype: Dtype) -> Vec<u8> {
-    let ties: &[u64] = match dtype.family() {
-        Family::Wide(Wide::F64) => &[0, 1 << 28, 3 << 28, 1 << 41, 3 << 41, 1 << 44, 3 << 44],
-        Family::Wide(Wide::F32) => &[0, 1 << 12, 3 << 12, 1 << 15],
-        Family::Wide(Wide::F16 | Wide::Bf16) | Family::Small(_) => &[0],
+    let ties: &[u64] = match dtype {
+        Dtype::F64 => &[0, 1 << 28, 3 << 28, 1 << 41, 3 << 41, 1 << 44, 3 << 44],
+        Dtype::F32 => &[0, 1 << 12, 3 << 12, 1 << 15],
+        _ => &[0],
     };
     let rest_bits = 8 * dtype.size().saturating_sub(2);
     let rests = ties.iter().flat_map(|tie| [tie.wrapping_sub(1), *tie, tie + 1]);
@@ -69,7 +73,7 @@ fn verify_source(from: Dtype) -> Result<()> {
             .with_backend(Backend::SCALAR)
             .swap_raw_in_place(&mut big_endian, from.size())?;
     }
-    for to in Dtype::ALL {
+    for to in widest_first() {
         let what = &format!("{from} to {to}");
         // Slices short enough for the cache take another path than long ones.
         let mut parts = native.chunks(4099 * from.size()).chain([&*native]);
@@ -82,11 +86,11 @@ fn verify_source(from: Dtype) -> Result<()> {
                 .convert_bytes_transposed(&native, from, dst, to, [203, 301], [301, 203])
                 .map(|()| Report::default())
         })?;
-        for (i, &(_, nan)) in NanPolicy::NAMES.iter().enumerate() {
+        for (i, &nan) in NAN_POLICIES.iter().enumerate() {
             let overflow = if i % 3 == 1 { Overflow::Saturate } else { Overflow::Ieee };
             let converter = Converter::new()
                 .with_nan(nan)
-                .with_rounding(Rounding::NAMES[i % 4].1)
+                .with_rounding(ROUNDINGS[i % ROUNDINGS.len()])
                 .with_overflow(overflow);
             let (from, to) = (Format::new(from, Endian::Big), Format::new(to, Endian::Little));
             compare_backends(what, count * to.dtype().size(), |backend, dst| {
@@ -101,7 +105,7 @@ fn verify_source(from: Dtype) -> Result<()> {
 /// Every bf16, in blocks of neighbours, to codes and back.
 fn verify_blocks(what: &str, encoding: BlockEncoding, scale: ScaleType) -> Result<()> {
     let (values, bf16) = (Vec::from_iter(0..=u16::MAX), Format::new(Dtype::Bf16, Endian::NATIVE));
-    let (values, piece) = (view::slice_as::<u16, u8>(&values), Piece::new(encoding, &[256, 256])?);
+    let (values, piece) = (bytes_of(&values), Piece::new(encoding, &[256, 256])?);
     compare_backends(what, values.len(), |backend, dst| {
         let converter = Converter::new().with_backend(backend);
         let mut codes = vec![0; piece.codes().end as usize];
@@ -144,9 +148,9 @@ fn verify_every_f32() -> Result<()> {
     let bar = progress(Some(4 << 32), false)?;
     for high in 0..1u32 << 16 {
         let values: Vec<f32> = (0..1 << 16).map(|low| f32::from_bits(high << 16 | low)).collect();
-        for to in Dtype::ALL.into_iter().filter(|to| to.size() < 4) {
+        for to in widest_first().filter(|to| to.size() < 4) {
             let what = format!("f32 to {to} from {high:04X}0000 on");
-            verify_default(&what, view::slice_as(&values), Dtype::F32, to)?;
+            verify_default(&what, bytes_of(&values), Dtype::F32, to)?;
         }
         bar.inc(4 << 16);
     }
@@ -155,7 +159,7 @@ fn verify_every_f32() -> Result<()> {
 }
 
 pub(crate) fn run(exhaustive: bool) -> Result<()> {
-    Dtype::ALL.into_iter().try_for_each(verify_source)?;
+    widest_first().try_for_each(verify_source)?;
     let singles = ScaleType::Float(Format::new(Dtype::F32, Endian::NATIVE));
     for (what, code, scale, block, rule) in [
         ("FP8", Code::F8E4M3, singles, [2, 128], ScaleRule::Ocp),

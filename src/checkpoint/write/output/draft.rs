@@ -8,8 +8,15 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use tempfile::{Builder, TempDir, TempPath};
 
-use super::signals;
-use crate::checkpoint::formats::DRAFT;
+use crate::checkpoint::model::paths::DRAFT;
+
+/// How to learn of the signals that end the process.
+#[derive(Clone, Copy)]
+pub(crate) struct Signals {
+    /// It is called once, with what a signal is to run.
+    pub(crate) watch: fn(fn()) -> io::Result<()>,
+    pub(crate) arrived: fn() -> bool,
+}
 
 enum Temporary {
     File(TempPath),
@@ -51,8 +58,8 @@ impl Drop for Draft {
 }
 
 impl Draft {
-    pub(super) fn file(parent: &Path) -> io::Result<(Self, File)> {
-        let mut drafts = watched_drafts()?;
+    pub(super) fn file(parent: &Path, signals: Signals) -> io::Result<(Self, File)> {
+        let mut drafts = watched_drafts(signals)?;
         // `File::create_new` takes its permissions from the umask; a temporary file's are private.
         let (file, temporary) =
             builder().make_in(parent, |path| File::create_new(path))?.into_parts();
@@ -61,8 +68,8 @@ impl Draft {
         Ok((draft, file))
     }
 
-    pub(super) fn folder(parent: &Path) -> io::Result<Self> {
-        let mut drafts = watched_drafts()?;
+    pub(super) fn folder(parent: &Path, signals: Signals) -> io::Result<Self> {
+        let mut drafts = watched_drafts(signals)?;
         let temporary = builder().tempdir_in(parent)?;
         let draft = Self(temporary.path().to_owned());
         drafts
@@ -82,10 +89,10 @@ impl Draft {
         create(&path)
     }
 
-    pub(super) fn rename(&self, to: &Path, replace: bool) -> io::Result<()> {
+    pub(super) fn rename(&self, to: &Path, replace: bool, signals: Signals) -> io::Result<()> {
         let mut drafts = drafts();
         // Ctrl-C also ends whatever feeds a pipe, which looks like the end of the input.
-        if signals::arrived() {
+        if (signals.arrived)() {
             remove_all_and_exit(drafts);
         }
         match drafts.remove(&self.0).ok_or(io::ErrorKind::NotFound)? {
@@ -106,10 +113,10 @@ impl Draft {
     }
 }
 
-fn watched_drafts() -> io::Result<MutexGuard<'static, Drafts>> {
+fn watched_drafts(signals: Signals) -> io::Result<MutexGuard<'static, Drafts>> {
     static WATCH: Once = Once::new();
     let mut watching = Ok(());
-    WATCH.call_once(|| watching = signals::watch(|| remove_all_and_exit(drafts())));
+    WATCH.call_once(|| watching = (signals.watch)(|| remove_all_and_exit(drafts())));
     watching.map(|()| drafts())
 }
 

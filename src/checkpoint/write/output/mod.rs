@@ -1,8 +1,7 @@
 //! An OUT that appears whole or not at all: written beside its place, synced, and renamed.
 
-mod disk;
 mod draft;
-mod signals;
+mod file;
 mod writer;
 
 use std::fs::{self, File};
@@ -11,24 +10,34 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::checkpoint::formats::parent;
 use crate::checkpoint::input::is_standard_stream;
-use crate::cli::args::OutputArgs;
-use disk::Disk;
+use crate::checkpoint::model::paths::parent;
 use draft::Draft;
-use writer::Sink;
+pub(crate) use draft::Signals;
+use file::Medium;
+pub(crate) use file::OutputFile;
 pub(crate) use writer::Writer;
 
-fn file_writer(file: io::Result<File>, shown: &Path) -> Result<Writer> {
+#[derive(Clone, Copy)]
+pub(crate) struct Destination<'a> {
+    pub(crate) path: &'a Path,
+    /// It may exist already.
+    pub(crate) replace: bool,
+    pub(crate) signals: Signals,
+}
+
+fn on_disk(file: io::Result<File>, shown: &Path) -> Result<OutputFile> {
     let failure = cannot_write(shown);
-    Ok(Writer::new(Sink::File(file.and_then(Disk::new).context(failure.clone())?), failure))
+    let medium = Medium::Disk(file.context(failure.clone())?, Default::default());
+    Ok(OutputFile { medium, failure })
 }
 
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-enum Target {
+/// Where the bytes go until the output is whole.
+enum Stage {
     /// A dry run.
     Nowhere,
     StandardOutput,
@@ -39,81 +48,91 @@ enum Target {
 
 /// Dropping it before `commit` deletes all that was written.
 pub(crate) struct Output<'a> {
-    args: &'a OutputArgs,
-    target: Target,
+    destination: Destination<'a>,
+    stage: Stage,
 }
 
 impl<'a> Output<'a> {
     /// `folders` are those inside OUT, parents first, or `None` if OUT is a file. A dry run refuses
     /// what the real one would.
     pub(crate) fn start(
-        args: &'a OutputArgs,
+        destination: Destination<'a>,
         folders: Option<&[PathBuf]>,
         dry_run: bool,
     ) -> Result<Self> {
-        let path = &args.path;
+        let path = destination.path;
         if !is_standard_stream(path) {
-            check_place(args, folders.is_some())?;
+            check_place(destination, folders.is_some())?;
         }
-        let target = match folders {
-            _ if is_standard_stream(path) => Target::StandardOutput,
+        let stage = match folders {
+            _ if is_standard_stream(path) => Stage::StandardOutput,
             None => {
-                let (draft, file) = Draft::file(parent(path)).context(cannot_write(path))?;
-                Target::File(draft, file)
+                let (draft, file) =
+                    Draft::file(parent(path), destination.signals).context(cannot_write(path))?;
+                Stage::File(draft, file)
             }
             Some(folders) => {
-                let draft = Draft::folder(parent(path)).context(cannot_write(path))?;
+                let draft =
+                    Draft::folder(parent(path), destination.signals).context(cannot_write(path))?;
                 for folder in folders {
                     let made = draft.create_inside(folder, |path| fs::create_dir(path));
                     made.context(cannot_write(&path.join(folder)))?;
                 }
-                Target::Folder(draft, folders.to_vec())
+                Stage::Folder(draft, folders.to_vec())
             }
         };
         // Only making the draft shows that it can be made.
-        Ok(Self { args, target: if dry_run { Target::Nowhere } else { target } })
+        Ok(Self { destination, stage: if dry_run { Stage::Nowhere } else { stage } })
     }
 
     pub(crate) fn is_dry_run(&self) -> bool {
-        matches!(self.target, Target::Nowhere)
+        matches!(self.stage, Stage::Nowhere)
+    }
+
+    /// It takes its bytes only from the first to the last.
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.stage, Stage::StandardOutput)
     }
 
     /// `relative` matters only in a folder.
-    pub(crate) fn writer(&self, relative: &Path) -> Result<Writer> {
-        match &self.target {
-            Target::Nowhere => Ok(Writer::new(Sink::Nowhere, String::new())),
-            Target::StandardOutput => {
-                Ok(Writer::new(Sink::StandardOutput, "cannot write standard output".into()))
-            }
-            Target::File(_, file) => file_writer(file.try_clone(), &self.args.path),
-            Target::Folder(draft, _) => {
+    pub(crate) fn create(&self, relative: &Path) -> Result<OutputFile> {
+        match &self.stage {
+            Stage::Nowhere => Ok(OutputFile { medium: Medium::Nowhere, failure: String::new() }),
+            Stage::StandardOutput => Ok(OutputFile {
+                medium: Medium::StandardOutput(Default::default()),
+                failure: "cannot write standard output".into(),
+            }),
+            Stage::File(_, file) => on_disk(file.try_clone(), self.destination.path),
+            Stage::Folder(draft, _) => {
                 let file = draft.create_inside(relative, |path| File::create_new(path));
-                file_writer(file, &self.args.path.join(relative))
+                on_disk(file, &self.destination.path.join(relative))
             }
         }
     }
 
-    /// Every `Writer` must have finished.
+    /// Every `OutputFile` must have finished.
     pub(crate) fn commit(self) -> Result<()> {
-        let path = &self.args.path;
-        let draft = match self.target {
-            Target::Nowhere | Target::StandardOutput => return Ok(()),
-            Target::File(draft, _) => draft,
-            Target::Folder(draft, folders) => {
+        let path = self.destination.path;
+        let draft = match self.stage {
+            Stage::Nowhere | Stage::StandardOutput => return Ok(()),
+            Stage::File(draft, _) => draft,
+            Stage::Folder(draft, folders) => {
                 folders.iter().for_each(|folder| sync_folder(&draft.path().join(folder)));
                 sync_folder(draft.path());
                 draft
             }
         };
-        draft.rename(path, self.args.force).context(cannot_write(path))?;
+        draft
+            .rename(path, self.destination.replace, self.destination.signals)
+            .context(cannot_write(path))?;
         sync_folder(parent(path));
         Ok(())
     }
 }
 
 /// Refuses now whatever would make the final rename fail, or destroy something.
-fn check_place(args: &OutputArgs, is_folder: bool) -> Result<()> {
-    let (path, shown) = (&args.path, args.path.display());
+fn check_place(destination: Destination<'_>, is_folder: bool) -> Result<()> {
+    let (path, shown) = (destination.path, destination.path.display());
     // Without a trailing slash, which would follow a link.
     let present = match path.components().as_path().symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound && parent(path).is_dir() => None,
@@ -143,7 +162,10 @@ fn check_place(args: &OutputArgs, is_folder: bool) -> Result<()> {
         !is_mount_point(path),
         "{shown} is a mount point, which cannot be replaced; name a path within it"
     );
-    ensure!(args.force || present.is_none(), "{shown} already exists; use --force to replace it");
+    ensure!(
+        destination.replace || present.is_none(),
+        "{shown} already exists; use --force to replace it"
+    );
     Ok(())
 }
 

@@ -1,32 +1,23 @@
-//! The bytes of one output file, or of standard output, gathered into chunks.
+//! One thread's bytes for an output file, gathered into chunks.
 
-use std::io::{self, ErrorKind, Write};
+use anyhow::Result;
 
-use anyhow::{Context, Result};
-
-use super::disk::Disk;
+use super::file::{Medium, OutputFile};
 
 /// Chunks end at multiples of this, which lets the system cache them in large pages.
 const CHUNK_BYTES: u64 = 512 << 10;
 
-pub(super) enum Sink {
-    /// A dry run.
-    Nowhere,
-    StandardOutput,
-    File(Disk),
-}
-
-pub(crate) struct Writer {
-    sink: Sink,
-    /// The bytes before `position` that the sink has not had yet.
-    chunk: Vec<u8>,
+pub(crate) struct Writer<'a> {
+    file: &'a OutputFile,
+    /// The bytes before `position` that the file has not had yet.
+    chunk: &'a mut Vec<u8>,
     position: u64,
-    failure: String,
 }
 
-impl Writer {
-    pub(super) fn new(sink: Sink, failure: String) -> Self {
-        Self { sink, chunk: Vec::new(), position: 0, failure }
+impl<'a> Writer<'a> {
+    pub(crate) fn new(file: &'a OutputFile, chunk: &'a mut Vec<u8>) -> Self {
+        chunk.clear();
+        Self { file, chunk, position: 0 }
     }
 
     pub(crate) fn position(&self) -> u64 {
@@ -37,7 +28,7 @@ impl Writer {
         while !bytes.is_empty() {
             let room = (CHUNK_BYTES - self.position % CHUNK_BYTES) as usize;
             let (now, later) = bytes.split_at(room.min(bytes.len()));
-            if !matches!(self.sink, Sink::Nowhere) {
+            if !matches!(self.file.medium, Medium::Nowhere) {
                 self.chunk.extend_from_slice(now);
             }
             (bytes, self.position) = (later, self.position + now.len() as u64);
@@ -50,41 +41,17 @@ impl Writer {
 
     pub(crate) fn seek(&mut self, position: u64) -> Result<()> {
         if position != self.position {
-            if let Sink::StandardOutput = self.sink {
-                return Err(io::Error::from(ErrorKind::NotSeekable)).context(self.failure.clone());
-            }
             self.flush()?;
             self.position = position;
         }
         Ok(())
     }
 
-    /// Leaves the position as it is.
-    pub(crate) fn write_elsewhere(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
-        let back = self.position;
-        self.seek(position).and_then(|()| self.write(bytes)).and_then(|()| self.seek(back))
-    }
-
-    pub(crate) fn finish(mut self) -> Result<()> {
-        self.flush()?;
-        match self.sink {
-            Sink::Nowhere => Ok(()),
-            Sink::StandardOutput => io::stdout().flush(),
-            Sink::File(disk) => disk.finish(),
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        if !self.chunk.is_empty() {
+            self.file.write_at(self.position - self.chunk.len() as u64, self.chunk)?;
+            self.chunk.clear();
         }
-        .context(self.failure)
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let Self { sink, chunk, position, failure } = self;
-        let flushed = match sink {
-            Sink::File(disk) if !chunk.is_empty() => {
-                disk.store(*position - chunk.len() as u64, chunk)
-            }
-            Sink::StandardOutput => io::stdout().write_all(chunk),
-            Sink::File(_) | Sink::Nowhere => Ok(()),
-        };
-        chunk.clear();
-        flushed.with_context(|| failure.clone())
+        Ok(())
     }
 }

@@ -3,25 +3,26 @@
 use anyhow::{Result, bail};
 
 use super::{Action, Step};
-use crate::Format;
-use crate::checkpoint::formats::{Content, Model};
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::layouts::Quantised;
+use crate::checkpoint::layouts::Survey;
+use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Storage;
-use crate::cli::args::ConvertArgs;
+use crate::{Dtype, Format};
 
 pub(crate) fn recipe<'a>(
     model: &'a Model,
-    quantised: &Quantised,
-    args: &ConvertArgs,
+    survey: &Survey,
+    to: Format,
+    keep_types: &[Dtype],
     keep: &mut Globs<'_>,
 ) -> Result<Vec<Step<'a>>> {
-    let to = Format::new(args.to, args.output_endian);
-    let steps = model.tensors.iter().zip(&quantised.tensors).map(|(tensor, &is_quantised)| {
+    let steps = model.tensors.iter().zip(&survey.tensors).map(|(tensor, &is_quantised)| {
         let kept = tensor.name.as_deref().is_some_and(|name| keep.matches(name)) || is_quantised;
         let file = model.file_of(tensor);
         let action = match (&tensor.storage, &file.content) {
-            (&Storage::Float(from), _) if !kept && !args.keep_type.contains(&from.dtype()) => {
+            (&Storage::Float(from), _)
+                if !kept && !file.is_kept && !keep_types.contains(&from.dtype()) =>
+            {
                 Action::Convert { from, to }
             }
             (_, Content::Npy(header)) => {

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::{Action, Step};
 use crate::Format;
-use crate::checkpoint::formats::Model;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::layouts::{Role, Roles, split};
+use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{Storage, Tensor};
 
 /// Turns all that `keep` matches into `Role::Plain`, and returns the folders that stay quantised.
@@ -16,23 +16,25 @@ use crate::checkpoint::tensor::{Storage, Tensor};
 /// but for those of the modules that are dequantised.
 pub(crate) fn keep<'a>(
     model: &'a Model,
-    found: &mut Roles<'a>,
+    found: &mut Roles,
     keep: &mut Globs<'_>,
 ) -> HashSet<&'a Path> {
     let module_of = |tensor: &'a Tensor| (model.network_of(tensor), split(tensor.name()).0);
     let kept = Vec::from_iter(found.weights.iter().map(|weight| {
-        let names = weight
-            .tensors()
-            .map(Tensor::name)
-            .chain([weight.result.name(), split(weight.result.name()).0]);
-        names.fold(false, |any, name| any | keep.matches(name))
+        let parts = weight.parts().map(|part| &model.tensors[part]);
+        let is_in_kept_file = parts.clone().any(|part| model.file_of(part).is_kept);
+        let names =
+            parts.map(Tensor::name).chain([weight.result.name(), split(weight.result.name()).0]);
+        names.fold(is_in_kept_file, |any, name| any | keep.matches(name))
     }));
     let (mut kept_modules, mut plain_modules) = (HashSet::new(), HashSet::new());
     for (tensor, role) in model.tensors.iter().zip(&mut found.roles) {
         let is_kept = match *role {
-            Role::Plain => continue,
+            Role::Plain | Role::Refused(_) => continue,
             Role::Codes(weight) | Role::Scale(weight) => kept[weight],
-            Role::Bare | Role::Leftover => keep.matches(tensor.name()),
+            Role::Bare | Role::Leftover => {
+                keep.matches(tensor.name()) || model.file_of(tensor).is_kept
+            }
         };
         if is_kept {
             kept_modules.insert(module_of(tensor));
@@ -52,13 +54,13 @@ pub(crate) fn keep<'a>(
     folders
 }
 
-pub(crate) fn recipe<'a>(model: &'a Model, found: &'a Roles<'a>, to: Format) -> Vec<Step<'a>> {
+pub(crate) fn recipe<'a>(model: &'a Model, found: &'a Roles, to: Format) -> Vec<Step<'a>> {
     let steps = model.tensors.iter().zip(&found.roles).filter_map(|(tensor, role)| {
         let action = match (*role, &tensor.storage) {
             (Role::Scale(_) | Role::Leftover, _) => return None,
             (Role::Codes(index), _) => Action::Dequantize { weight: &found.weights[index], to },
             (Role::Bare, &Storage::Float(from)) => Action::Convert { from, to },
-            (Role::Bare | Role::Plain, _) => Action::Copy,
+            (Role::Bare | Role::Plain | Role::Refused(_), _) => Action::Copy,
         };
         Some(Step { tensor, action })
     });

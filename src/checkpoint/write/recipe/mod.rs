@@ -4,7 +4,11 @@ pub(crate) mod convert;
 pub(crate) mod dequantize;
 pub(crate) mod plain_modules;
 pub(crate) mod quantize;
-pub(crate) mod swap;
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
 
 use crate::Format;
 use crate::checkpoint::layouts::{Scheme, Weight};
@@ -29,16 +33,16 @@ pub(crate) enum Action<'a> {
         width: usize,
     },
     Dequantize {
-        weight: &'a Weight<'a>,
+        weight: &'a Weight,
         to: Format,
     },
-    /// It writes the result of the tensor's `Scales` step too.
+    /// A weight has two such steps: for its codes, and for its scales.
     Quantize {
         from: Format,
         scheme: &'a Scheme,
-        codes: &'a Tensor,
+        result: &'a Tensor,
+        is_scales: bool,
     },
-    Scales(&'a Tensor),
 }
 
 impl<'a> Step<'a> {
@@ -47,7 +51,7 @@ impl<'a> Step<'a> {
         match self.action {
             Action::Copy | Action::Convert { .. } | Action::Swap { .. } => self.tensor,
             Action::Dequantize { weight, .. } => &weight.result,
-            Action::Quantize { codes: result, .. } | Action::Scales(result) => result,
+            Action::Quantize { result, .. } => result,
         }
     }
 
@@ -74,4 +78,37 @@ impl<'a> Step<'a> {
         };
         count.saturating_mul(self.target().map_or(1, |to| to.dtype().size() as u64))
     }
+}
+
+/// What becomes of all that a folder's configs and metadata say of its quantisation.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Quantization<'a> {
+    Keep,
+    Remove,
+    Set(&'a Value),
+}
+
+pub(crate) fn steps_in_file<'r, 'a>(recipe: &'r [Step<'a>], file: usize) -> &'r [Step<'a>] {
+    let start_of = |file| recipe.partition_point(|step| step.tensor.bytes.file < file);
+    &recipe[start_of(file)..start_of(file + 1)]
+}
+
+/// Refuses a result that has the name of another tensor's.
+pub(crate) fn check_names<'a>(steps: impl Iterator<Item = &'a Step<'a>> + Clone) -> Result<()> {
+    let renamed = steps.clone().filter(|step| step.result().name() != step.tensor.name());
+    let sources: HashMap<&str, &Tensor> =
+        renamed.map(|step| (step.result().name(), step.tensor)).collect();
+    for step in steps {
+        if let Some(other) =
+            sources.get(step.result().name()).filter(|other| other.name() != step.tensor.name())
+        {
+            bail!(
+                "{} and {} would both become \"{}\"",
+                other.quoted(),
+                step.tensor.quoted(),
+                step.result().label()
+            );
+        }
+    }
+    Ok(())
 }

@@ -4,8 +4,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::quantize::{Choice, experts_of};
-use crate::checkpoint::formats::{Config, Model};
+use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::layouts::{Scheme, split};
+use crate::checkpoint::model::Model;
 
 /// A tied head has no tensor. Most are called `lm_head`; the others are told by one of their model's.
 const TIED_HEADS: &[(&str, &str)] = &[

@@ -10,9 +10,10 @@ use serde::Serialize;
 
 use super::{Action, Step};
 use crate::Format;
-use crate::checkpoint::formats::{Config, Content, File, Model};
+use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::layouts::{Scheme, split};
+use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::tensor::{Storage, Tensor};
 
 const LINEAR_LAYERS: &[&str] = &[
@@ -137,7 +138,8 @@ pub(crate) fn choose(
         let matches = |globs: &mut Globs<'_>| {
             globs.matches(tensor.name()) | (leaf == "weight" && globs.matches(module))
         };
-        let (is_included, is_kept) = (matches(include), matches(keep));
+        let (is_included, is_kept) =
+            (matches(include), matches(keep) || model.file_of(tensor).is_kept);
         Choice::Leave(match (tensor.extents(), &tensor.storage) {
             ([] | [_], _) if !is_included => return Choice::Pass,
             _ if model.network_of(tensor) != Path::new("") => Reason::InSubfolder,
@@ -212,8 +214,8 @@ pub(crate) fn recipe<'a>(
     let steps = model.tensors.iter().zip(choices).flat_map(|(tensor, choice)| {
         let actions = match choice {
             &Choice::Quantize(from, ref results) => [
-                Some(Action::Quantize { from, scheme, codes: &results[0] }),
-                Some(Action::Scales(&results[1])),
+                Some(Action::Quantize { from, scheme, result: &results[0], is_scales: false }),
+                Some(Action::Quantize { from, scheme, result: &results[1], is_scales: true }),
             ],
             Choice::Leave(_) | Choice::Pass => [Some(Action::Copy), None],
         };

@@ -1,0 +1,109 @@
+//! The values of a quantised weight, read piece by piece, so that none has to fit in memory.
+
+mod dequantize;
+mod transpose;
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::layouts::Weight;
+use super::ranges::PIECE;
+use super::reader::Reader;
+use crate::Piece;
+pub(crate) use dequantize::{Dequantizer, Visit};
+use transpose::{TileBuffers, TilePlace};
+
+/// The order in which the values of a transposed weight may come.
+#[derive(Clone, Copy)]
+pub(crate) enum Order {
+    /// From the first to the last, if `comes_in_order` says so. It takes more memory.
+    Rising,
+    Any,
+}
+
+impl Order {
+    fn tile_rows(self) -> u64 {
+        match self {
+            Self::Rising => 64 << 10,
+            Self::Any => 16 << 10,
+        }
+    }
+}
+
+pub(crate) fn comes_in_order(weight: &Weight) -> bool {
+    weight.transposed.is_none_or(|[rows, _]| rows <= Order::Rising.tile_rows())
+}
+
+/// Some of a weight's result that is made in one go, by any thread.
+pub(crate) enum Portion {
+    Values(Range<u64>),
+    Tile(TilePlace),
+}
+
+pub(crate) type Portions = Box<dyn Iterator<Item = Portion> + Send>;
+
+impl Portion {
+    /// Portions that hold the `wanted` values, and few others.
+    pub(crate) fn covering(weight: &Weight, wanted: Range<u64>, order: Order) -> Result<Portions> {
+        if wanted.is_empty() {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        if let Some(shape) = weight.transposed {
+            return Ok(Box::new(
+                TilePlace::covering(shape, wanted, order.tile_rows()).map(Self::Tile),
+            ));
+        }
+        Self::as_stored(weight, wanted)
+    }
+
+    /// Likewise for values that are counted as their codes lie, and are not transposed.
+    pub(crate) fn as_stored(weight: &Weight, wanted: Range<u64>) -> Result<Portions> {
+        let in_a_byte = weight.code.values_in_a_byte() as u64;
+        let bytes = wanted.start / in_a_byte * in_a_byte..wanted.end.next_multiple_of(in_a_byte);
+        let pieces = Piece::new(weight.encoding, &weight.shape)?.part(bytes)?.cut(PIECE);
+        Ok(Box::new(pieces.map(|piece| Self::Values(piece.values()))))
+    }
+
+    /// How many values it has.
+    pub(crate) fn count(&self) -> u64 {
+        match self {
+            Self::Values(values) => values.end - values.start,
+            Self::Tile(place) => place.count(),
+        }
+    }
+
+    pub(crate) fn visit(
+        &self,
+        dequantizer: &mut Dequantizer<'_>,
+        reader: &mut Reader<'_>,
+        buffers: &mut Buffers,
+        visit: Visit<'_>,
+    ) -> Result<()> {
+        match self {
+            Self::Values(range) => {
+                dequantizer.read(reader, range.clone(), &mut buffers.values)?;
+                visit(range.start, &buffers.values)
+            }
+            Self::Tile(place) => buffers.tile.visit(place, dequantizer, reader, visit),
+        }
+    }
+}
+
+/// What a thread keeps from one portion to the next.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    values: Vec<u8>,
+    tile: TileBuffers,
+}
+
+/// Hands the values of all `portions` to `visit`, on this thread.
+pub(crate) fn visit_all(
+    mut portions: Portions,
+    dequantizer: &mut Dequantizer<'_>,
+    reader: &mut Reader<'_>,
+    visit: Visit<'_>,
+) -> Result<()> {
+    let mut buffers = Buffers::default();
+    portions.try_for_each(|portion| portion.visit(dequantizer, reader, &mut buffers, visit))
+}

@@ -1,0 +1,63 @@
+//! Which tensor of one model is which of another.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::compared::Compared;
+use crate::checkpoint::model::{File, Model};
+
+pub(crate) struct Pairs<'a> {
+    pub(crate) both: Vec<[Compared<'a>; 2]>,
+    pub(crate) only_in_a: Vec<Compared<'a>>,
+    pub(crate) only_in_b: Vec<Compared<'a>>,
+}
+
+impl<'a> Pairs<'a> {
+    /// Tensors pair up by name within each subfolder. Where a name stands twice there, as in
+    /// `model.safetensors` and `model.fp16.safetensors`, the files' names decide.
+    pub(crate) fn find([a, b]: [&'a Model; 2], mut left: [Vec<Compared<'a>>; 2]) -> Self {
+        let mut both = Vec::new();
+        let tiebreaks: [fn(&File) -> String; 3] =
+            [|_| String::new(), file_name, without_shard_number];
+        for tiebreak in tiebreaks {
+            let tiebreaks = [a, b].map(|model| Vec::from_iter(model.files.iter().map(tiebreak)));
+            let key = |side: usize, Compared { tensor, .. }: Compared<'a>| {
+                let folder: &Path = [a, b][side].network_of(tensor);
+                (folder, &*tiebreaks[side][tensor.bytes.file], tensor.name.as_deref())
+            };
+            // How many tensors of each side have a key, and the last of B's.
+            let mut found = HashMap::<_, ([u32; 2], Compared<'a>)>::new();
+            for (side, tensors) in left.iter().enumerate() {
+                for &tensor in tensors {
+                    let (counts, last) = found.entry(key(side, tensor)).or_insert(([0; 2], tensor));
+                    counts[side] += 1;
+                    *last = tensor;
+                }
+            }
+            for (side, tensors) in left.iter_mut().enumerate() {
+                tensors.retain(|&tensor| {
+                    let (counts, in_b) = found[&key(side, tensor)];
+                    if side == 0 && counts == [1, 1] {
+                        both.push([tensor, in_b]);
+                    }
+                    counts != [1, 1]
+                });
+            }
+        }
+        let [only_in_a, only_in_b] =
+            left.map(|left| left.into_iter().filter(|compared| !compared.is_leftover).collect());
+        Self { both, only_in_a, only_in_b }
+    }
+}
+
+fn file_name(file: &File) -> String {
+    file.relative.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// `model-00001-of-00002.safetensors` gives `model.safetensors`.
+fn without_shard_number(file: &File) -> String {
+    let name = file_name(file);
+    let Some((head, tail)) = name.split_once("-of-") else { return name };
+    let head = head.trim_end_matches(char::is_numeric).trim_end_matches('-');
+    [head, tail.trim_start_matches(char::is_numeric)].concat()
+}

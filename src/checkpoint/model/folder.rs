@@ -1,0 +1,143 @@
+//! A model folder: safetensors shards, their indexes, config.json, and anything else.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::listing::{Listing, Scope};
+use super::paths::{FileKind, folder_of, kind_of, lies_in_match};
+use super::{Content, File, Model};
+use crate::checkpoint::fault::InFile;
+use crate::checkpoint::formats::config::{Config, ConfigFile};
+use crate::checkpoint::formats::index::Index;
+use crate::checkpoint::formats::json::Document;
+use crate::checkpoint::formats::safetensors;
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::input::Input;
+use crate::checkpoint::tensor::{Storage, Tensor};
+
+impl Model {
+    /// Reads and checks every header, but for the networks whose shards `keep` all matches. Their
+    /// files are only bytes, so they may have any content.
+    pub(crate) fn read_folder(
+        root: &Path,
+        scope: Scope,
+        exclude: &mut Globs<'_>,
+        keep: &mut Globs<'_>,
+    ) -> Result<Self> {
+        let listing = Listing::new(root, scope, exclude)?;
+        let files = &listing.files;
+        check_has_shards(files).with_context(|| InFile(root.display().to_string()))?;
+        let kept = Vec::from_iter(files.iter().map(|file| lies_in_match(file, false, keep)));
+        let changing = kept.contains(&true).then(|| listing.changing_folders(root, &kept));
+        let kinds = Vec::from_iter(files.iter().map(|file| match &changing {
+            Some(folders) if !folders.contains(folder_of(file)) => FileKind::Other,
+            _ => kind_of(file),
+        }));
+        let shards = (0..files.len()).filter(|&index| kinds[index] == FileKind::Shard);
+        let shards: HashMap<&Path, usize> = shards.map(|index| (&*files[index], index)).collect();
+
+        let mut model = Self::default();
+        for ((file, &kind), &is_kept) in files.iter().zip(&kinds).zip(&kept) {
+            let path = root.join(file);
+            let read = model.read_member(&path, file, kind, &shards);
+            let file = read.with_context(|| InFile(path.display().to_string()))?;
+            model.files.push(File { is_kept, ..file });
+        }
+        join_networks(&mut model.files);
+        let networks: HashSet<PathBuf> =
+            shards.values().map(|&shard| model.files[shard].network.clone()).collect();
+        for (file, &kind) in model.files.iter_mut().zip(&kinds) {
+            if let FileKind::Config(kind) = kind
+                && networks.contains(&file.network)
+            {
+                read_config(file, kind, &mut model.warnings).with_context(|| file.context())?;
+            }
+        }
+        Ok(Self { folders: Some(listing.folders), ..model })
+    }
+
+    /// The next of the model's files. A config is left for later.
+    fn read_member(
+        &mut self,
+        path: &Path,
+        relative: &Path,
+        kind: FileKind,
+        shards: &HashMap<&Path, usize>,
+    ) -> Result<File> {
+        let input = Input::new(path)?;
+        let (index, name) = (self.files.len(), path.display().to_string());
+        let (folder, handle) = (folder_of(relative), input.open()?);
+        let other = Content::Other(Tensor::whole(index, input.len(), Storage::Untyped));
+        let content = match kind {
+            FileKind::Shard => {
+                Content::Safetensors(safetensors::read(&handle, index, &mut self.tensors)?)
+            }
+            FileKind::Index => {
+                match Index::parse(Document::read(&handle)?)?.resolve(folder, shards)? {
+                    Some(index) => Content::Index(index),
+                    None => {
+                        self.warnings.push(format!(
+                        "{name}: none of the shards that it names is there, so it is left as it is; \
+                         delete it if it is stale"
+                    ));
+                        other
+                    }
+                }
+            }
+            FileKind::Config(_) | FileKind::Pickle | FileKind::Other => other,
+        };
+        handle.check_unchanged()?;
+        let (relative, network) = (relative.to_owned(), folder.to_owned());
+        Ok(File { name, relative, network, input, content, is_kept: false })
+    }
+}
+
+fn check_has_shards(files: &[PathBuf]) -> Result<()> {
+    let find = |kind| files.iter().find(|file| kind_of(file) == kind);
+    if find(FileKind::Shard).is_none() {
+        let hint = find(FileKind::Pickle)
+            .map(|file| format!("; {} is probably a pickle, which is not read", file.display()));
+        bail!("the folder has no .safetensors file{}", hint.unwrap_or_default());
+    }
+    Ok(())
+}
+
+/// A subfolder belongs to the network of the outermost index that names a shard in it.
+fn join_networks(files: &mut [File]) {
+    let mut indexes = Vec::from_iter(files.iter().filter_map(|file| match &file.content {
+        Content::Index(index) => Some((&file.network, index)),
+        _ => None,
+    }));
+    indexes.sort_by_key(|(folder, _)| folder.components().count());
+    let mut joined = HashMap::<PathBuf, PathBuf>::new();
+    for (folder, index) in indexes {
+        let network = joined.get(folder).unwrap_or(folder).clone();
+        for &shard in &index.shards {
+            joined.entry(files[shard].network.clone()).or_insert_with(|| network.clone());
+        }
+    }
+    for file in files {
+        if let Some(network) = joined.get(&file.network) {
+            file.network.clone_from(network);
+        }
+    }
+}
+
+fn read_config(file: &mut File, kind: ConfigFile, warnings: &mut Vec<String>) -> Result<()> {
+    // Many programs have a `params.json`, and it matters only if it says that the model is quantised.
+    let is_params = kind == ConfigFile::Params;
+    if is_params && file.input.len() > Some(Document::LIMIT) {
+        return Ok(());
+    }
+    let config = Config::parse(Document::read(&file.input.open()?)?, kind);
+    if let (ConfigFile::Main, Some(cause)) = (kind, &config.fault) {
+        let name = &file.name;
+        warnings.push(format!("{name} cannot be read, so check the dtype in it yourself: {cause}"));
+    }
+    if !is_params || config.mentions_quantization() {
+        file.content = Content::Config(config);
+    }
+    file.input.check_whole()
+}

@@ -1,0 +1,112 @@
+//! Which of a folder's files belong to its model.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use walkdir::WalkDir;
+
+use super::paths::{FileKind, folder_of, is_draft, is_matched, kind_of};
+use crate::checkpoint::formats::index::Index;
+use crate::checkpoint::formats::json::Document;
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::input::Input;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    /// Every file, as a copy of the folder needs.
+    Everything,
+    /// What a loader reads: the weights and configs at the top, and in the subfolders that an index
+    /// there names.
+    TopNetwork,
+}
+
+/// Paths relative to the model's folder. Parents come first.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub(super) folders: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub(super) fn new(root: &Path, scope: Scope, exclude: &mut Globs<'_>) -> Result<Self> {
+        if scope == Scope::Everything {
+            return Self::walk(root, exclude, |_, _| true);
+        }
+        let top = Self::walk(root, exclude, |path, is_folder| {
+            !is_folder && kind_of(path) == FileKind::Index
+        })?;
+        let mut named = HashSet::from([PathBuf::new()]);
+        named.extend(top.indexed_folders(root).flatten());
+        let on_the_way: HashSet<&Path> = named.iter().flat_map(|path| path.ancestors()).collect();
+        Self::walk(root, exclude, |path, is_folder| match is_folder {
+            true => on_the_way.contains(path),
+            false => named.contains(folder_of(path)) && kind_of(path) != FileKind::Other,
+        })
+    }
+
+    /// `is_wanted` takes a path, and whether it is a folder.
+    fn walk(
+        root: &Path,
+        exclude: &mut Globs<'_>,
+        is_wanted: impl Fn(&Path, bool) -> bool,
+    ) -> Result<Self> {
+        let mut listing = Self::default();
+        let mut walk =
+            WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+        while let Some(entry) = walk.next() {
+            let path = entry
+                .as_ref()
+                .map_or_else(|error| error.path().unwrap_or(root), |entry| entry.path());
+            let relative = path.strip_prefix(root)?.to_owned();
+            let is_folder = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
+            let is_left_out = is_matched(&relative, is_folder, exclude)
+                || is_draft(&relative)
+                || !is_wanted(&relative, is_folder);
+            if path != root && is_left_out {
+                if is_folder {
+                    walk.skip_current_dir();
+                }
+                continue;
+            }
+            // Its message includes its cause.
+            let entry = entry.map_err(|error| {
+                let kind = error.io_error().map_or(io::ErrorKind::Other, io::Error::kind);
+                io::Error::new(kind, error.to_string())
+            })?;
+            if is_folder {
+                listing.folders.push(relative);
+            } else if entry.file_type().is_file() {
+                listing.files.push(relative);
+            } else {
+                bail!("{} is neither a file nor a folder", entry.path().display());
+            }
+        }
+        Ok(listing)
+    }
+
+    /// For each index, its folder and those of its shards. One that cannot be read names none, and
+    /// gets its error when the model is read.
+    fn indexed_folders(&self, root: &Path) -> impl Iterator<Item = HashSet<PathBuf>> {
+        let indexes = self.files.iter().filter(|file| kind_of(file) == FileKind::Index);
+        indexes.filter_map(|file| {
+            let input = Input::new(&root.join(file)).ok()?;
+            let index = Index::parse(Document::read(&input.open().ok()?).ok()?).ok()?;
+            let paths = index.paths_from(folder_of(file)).chain([file.clone()]);
+            Some(paths.map(|path| folder_of(&path).to_owned()).collect())
+        })
+    }
+
+    /// The folders of the networks that have a shard which is not `kept`.
+    pub(super) fn changing_folders(&self, root: &Path, kept: &[bool]) -> HashSet<PathBuf> {
+        let files = self.files.iter().zip(kept);
+        let changing = files.filter(|&(file, kept)| !kept && kind_of(file) == FileKind::Shard);
+        let mut folders = HashSet::from_iter(changing.map(|(file, _)| folder_of(file).to_owned()));
+        let mut groups = Vec::from_iter(self.indexed_folders(root));
+        while let Some(at) = groups.iter().position(|group| !group.is_disjoint(&folders)) {
+            folders.extend(groups.swap_remove(at));
+        }
+        folders
+    }
+}

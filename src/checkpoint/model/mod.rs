@@ -1,0 +1,162 @@
+//! A model: its files, and the tensors that their headers list.
+
+mod folder;
+mod listing;
+pub(crate) mod paths;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::fault::{InFile, InTensor};
+use super::formats::config::{Config, ConfigFile};
+#[cfg(feature = "cli")]
+use super::formats::{Stated, npy, raw};
+use super::formats::{index, safetensors};
+use super::input::{self, Handle, Input};
+use super::tensor::Tensor;
+pub(crate) use listing::Scope;
+
+/// A lone file or a folder, and the tensors in it.
+#[derive(Default)]
+pub(crate) struct Model {
+    pub(crate) files: Vec<File>,
+    /// The subfolders, parents first, or `None` for a lone file.
+    pub(crate) folders: Option<Vec<PathBuf>>,
+    /// By file, and then in the order of its header.
+    pub(crate) tensors: Vec<Tensor>,
+    /// What was odd about the files.
+    pub(crate) warnings: Vec<String>,
+    /// A warning for each pattern that has matched no file.
+    pub(crate) unmatched: Vec<String>,
+}
+
+pub(crate) struct File {
+    /// What messages and JSON call it.
+    pub(crate) name: String,
+    /// Within the folder. Empty for a lone file.
+    pub(crate) relative: PathBuf,
+    /// The folder whose config describes it. Files with the same one belong to one network.
+    network: PathBuf,
+    pub(crate) input: Input,
+    pub(crate) content: Content,
+    /// The user wants it copied unchanged.
+    pub(crate) is_kept: bool,
+}
+
+/// What a file is, and all that is needed beside its tensors to write it again.
+pub(crate) enum Content {
+    Safetensors(safetensors::Header),
+    #[cfg(feature = "cli")]
+    Npy(npy::Header),
+    #[cfg(feature = "cli")]
+    Raw,
+    Index(index::Index),
+    Config(Config),
+    /// Any other file in a folder. Its bytes are no tensor of the model.
+    Other(Tensor),
+}
+
+impl File {
+    /// The folder that it lies in, or that of an index above which names a shard beside it.
+    pub(crate) fn network(&self) -> &Path {
+        &self.network
+    }
+
+    pub(crate) fn context(&self) -> InFile {
+        InFile(self.name.clone())
+    }
+}
+
+impl Model {
+    /// A lone file that `parse` knows.
+    fn read_lone(
+        path: &Path,
+        parse: impl FnOnce(&Handle<'_>, &mut Vec<Tensor>) -> Result<Content>,
+    ) -> Result<Self> {
+        let (name, mut tensors) = (input::name(path), Vec::new());
+        let context = || InFile(name.clone());
+        let input = Input::new(path).with_context(context)?;
+        let content = input.open().and_then(|handle| parse(&handle, &mut tensors));
+        let content = content.with_context(context)?;
+        let (relative, network) = Default::default();
+        let file = File { name, relative, network, input, content, is_kept: false };
+        Ok(Self { files: vec![file], tensors, ..Self::default() })
+    }
+
+    pub(crate) fn read_safetensors(path: &Path) -> Result<Self> {
+        Self::read_lone(path, |input, tensors| {
+            safetensors::read(input, 0, tensors).map(Content::Safetensors)
+        })
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn read_npy(path: &Path, stated: Stated) -> Result<Self> {
+        Self::read_lone(path, |input, tensors| npy::read(input, stated, tensors).map(Content::Npy))
+    }
+
+    /// Unless the user `insists`, a file that starts like a known format is refused.
+    #[cfg(feature = "cli")]
+    pub(crate) fn read_raw(path: &Path, stated: Stated, insists: bool) -> Result<Self> {
+        Self::read_lone(path, |input, tensors| {
+            tensors.push(raw::read(input, stated, insists)?);
+            Ok(Content::Raw)
+        })
+    }
+
+    /// No result counts until this has succeeded, even one that needed only a lone file's header.
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        let lone = self.files.first().filter(|_| self.folders.is_none());
+        lone.map_or(Ok(()), |file| file.input.check_whole().with_context(|| file.context()))
+    }
+
+    /// Its `warnings`, after those about patterns.
+    pub(crate) fn all_warnings(&self) -> impl Iterator<Item = String> {
+        self.unmatched.iter().chain(&self.warnings).cloned()
+    }
+
+    pub(crate) fn has_names(&self) -> bool {
+        self.tensors.first().is_none_or(|tensor| tensor.name.is_some())
+    }
+
+    pub(crate) fn file_of(&self, tensor: &Tensor) -> &File {
+        &self.files[tensor.bytes.file]
+    }
+
+    /// The bytes in all files. `None` for a stream.
+    pub(crate) fn len(&self) -> Option<u64> {
+        self.files.iter().map(|file| file.input.len()).sum()
+    }
+
+    /// Likewise, but a stream counts with all that was read of it.
+    pub(crate) fn bytes_seen(&self) -> u64 {
+        self.files.iter().map(|file| file.input.total_bytes()).sum()
+    }
+
+    pub(crate) fn tensors_in(&self, file: usize) -> &[Tensor] {
+        let start_of = |file| self.tensors.partition_point(|tensor| tensor.bytes.file < file);
+        &self.tensors[start_of(file)..start_of(file + 1)]
+    }
+
+    pub(crate) fn network_of(&self, tensor: &Tensor) -> &Path {
+        self.file_of(tensor).network()
+    }
+
+    /// Each `config.json` that lies beside weights.
+    pub(crate) fn configs(&self) -> impl Iterator<Item = (&File, &Config)> {
+        self.files.iter().filter_map(|file| match &file.content {
+            Content::Config(config) if config.file == ConfigFile::Main => Some((file, config)),
+            _ => None,
+        })
+    }
+
+    /// What a message about the tensor starts with.
+    pub(crate) fn describe(&self, tensor: &Tensor) -> String {
+        format!("{}: {}", self.file_of(tensor).name, tensor.quoted())
+    }
+
+    /// Starts the message of `error` likewise.
+    pub(crate) fn blame(&self, tensor: &Tensor, error: anyhow::Error) -> anyhow::Error {
+        error.context(InTensor::from(tensor)).context(self.file_of(tensor).context())
+    }
+}

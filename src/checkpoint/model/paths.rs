@@ -1,0 +1,91 @@
+//! What a path promises: its format, and its place.
+
+use std::path::Path;
+
+use crate::checkpoint::formats::config::ConfigFile;
+use crate::checkpoint::globs::Globs;
+use crate::checkpoint::input::is_standard_stream;
+
+/// How the name of an unfinished output starts and ends.
+pub(crate) const DRAFT: [&str; 2] = [".lanecast-", ".tmp"];
+
+pub(super) fn is_draft(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(DRAFT[0]) && name.ends_with(DRAFT[1])
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(crate) fn is_folder(path: &Path) -> bool {
+    path.is_dir() && !is_standard_stream(path)
+}
+
+/// A file or a stream. What is missing is neither this nor a folder, and gets its own error.
+pub(crate) fn is_lone(path: &Path) -> bool {
+    is_standard_stream(path) || path.exists() && !path.is_dir()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum FileFormat {
+    Raw,
+    Npy,
+    Safetensors,
+}
+
+pub(crate) fn by_extension(path: &Path) -> FileFormat {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("safetensors" | "sft") => FileFormat::Safetensors,
+        Some("npy") => FileFormat::Npy,
+        _ => FileFormat::Raw,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FileKind {
+    Shard,
+    Index,
+    Config(ConfigFile),
+    Pickle,
+    Other,
+}
+
+pub(super) fn kind_of(path: &Path) -> FileKind {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    match name.as_str() {
+        // macOS puts such a file of attributes beside each real one.
+        _ if name.starts_with("._") => FileKind::Other,
+        _ if by_extension(path) == FileFormat::Safetensors => FileKind::Shard,
+        _ if name.contains(".safetensors.index.") && name.ends_with(".json") => FileKind::Index,
+        "config.json" => FileKind::Config(ConfigFile::Main),
+        "hf_quant_config.json" => FileKind::Config(ConfigFile::Sidecar),
+        "params.json" => FileKind::Config(ConfigFile::Params),
+        _ if [".bin", ".pt", ".pth", ".ckpt"].iter().any(|end| name.ends_with(end)) => {
+            FileKind::Pickle
+        }
+        _ => FileKind::Other,
+    }
+}
+
+/// Tries each way to write it: by path or by name, after `./`, and a folder before `/`.
+pub(super) fn is_matched(relative: &Path, is_folder: bool, patterns: &mut Globs<'_>) -> bool {
+    let (path, name) = (relative.to_string_lossy(), relative.file_name().unwrap_or_default());
+    let mut matched = false;
+    for spelling in [&*path, &format!("./{path}"), &name.to_string_lossy()] {
+        matched |= patterns.matches(spelling);
+        matched |= is_folder && patterns.matches(&format!("{spelling}/"));
+    }
+    matched
+}
+
+/// Whether a pattern matches it, or a folder that it lies in.
+pub(crate) fn lies_in_match(relative: &Path, is_folder: bool, patterns: &mut Globs<'_>) -> bool {
+    let paths = relative.ancestors().filter(|path| *path != Path::new(""));
+    paths.fold(false, |any, path| any | is_matched(path, is_folder || path != relative, patterns))
+}
+
+/// The folder of a relative path, which is empty at the top.
+pub(crate) fn folder_of(relative: &Path) -> &Path {
+    relative.parent().unwrap_or(Path::new(""))
+}

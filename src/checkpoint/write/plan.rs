@@ -1,0 +1,91 @@
+//! The files that a recipe calls for.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::headers::{config, index, npy, safetensors};
+use super::recipe::{Action, Quantization, Step, steps_in_file};
+use crate::Dtype;
+use crate::checkpoint::model::{Content, File, Model};
+
+/// One file of the output: a header, and then each step's result.
+pub(crate) struct FilePlan<'a> {
+    /// Within the folder. Empty for a lone file.
+    pub(crate) relative: PathBuf,
+    /// The bytes of input that it stands for. `None` for a stream.
+    pub(crate) input_len: Option<u64>,
+    pub(crate) header: Vec<u8>,
+    pub(crate) steps: Vec<Step<'a>>,
+}
+
+impl<'a> FilePlan<'a> {
+    /// Each step, and the bytes of the file that it fills.
+    pub(crate) fn placed(&self) -> impl Iterator<Item = (&Step<'a>, Range<u64>)> {
+        self.steps.iter().scan(self.header.len() as u64, |end, step| {
+            let start = std::mem::replace(end, end.saturating_add(step.output_len()));
+            Some((step, start..*end))
+        })
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.placed().last().map_or(self.header.len() as u64, |(_, place)| place.end)
+    }
+}
+
+impl Model {
+    /// The output's files, in the order of the model's. `quantization` takes a folder.
+    pub(crate) fn plan<'a, 'q>(
+        &'a self,
+        recipe: &[Step<'a>],
+        quantization: impl Fn(&Path) -> Quantization<'q>,
+    ) -> Result<Vec<FilePlan<'a>>> {
+        let steps_of = |file: usize| steps_in_file(recipe, file);
+        let converted = |(index, file): (_, &'a File)| {
+            Some((file.network(), steps_of(index).iter().find_map(config_dtype)?))
+        };
+        let dtypes: HashMap<&Path, Dtype> =
+            self.files.iter().enumerate().filter_map(converted).collect();
+        let plan = |index, file: &'a File| {
+            let (steps, quantization) = (steps_of(index), quantization(file.network()));
+            let (header, steps) = match &file.content {
+                Content::Safetensors(header) => {
+                    safetensors::plan(self, header.metadata.as_ref(), steps, quantization)?
+                }
+                Content::Npy(header) => (npy::after(header, steps[0])?, steps.to_vec()),
+                Content::Raw => (Vec::new(), steps.to_vec()),
+                Content::Index(index) => {
+                    let tensors = index.shards.iter().flat_map(|&shard| self.tensors_in(shard));
+                    let steps = index.shards.iter().flat_map(|&shard| steps_of(shard));
+                    (index::after(index, tensors, steps)?, Vec::new())
+                }
+                Content::Config(config) => {
+                    let text =
+                        config::after(config, dtypes.get(file.network()).copied(), quantization)?;
+                    let Some(text) = text else { return Ok(None) };
+                    (text, Vec::new())
+                }
+                Content::Other(tensor) => (Vec::new(), vec![Step { tensor, action: Action::Copy }]),
+            };
+            anyhow::Ok(Some(FilePlan {
+                relative: file.relative.clone(),
+                input_len: file.input.len(),
+                header,
+                steps,
+            }))
+        };
+        let plans = self
+            .files
+            .iter()
+            .enumerate()
+            .map(|(index, file)| plan(index, file).with_context(|| file.name.clone()));
+        plans.filter_map(Result::transpose).collect()
+    }
+}
+
+/// A config never names an 8-bit type, since no model can be computed in one.
+fn config_dtype(step: &Step<'_>) -> Option<Dtype> {
+    Some(step.target()?.dtype()).filter(|dtype| dtype.size() > 1)
+}

@@ -1,0 +1,157 @@
+//! Carries out a plan on several threads, in constant memory.
+
+mod tasks;
+mod threads;
+mod worker;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::{iter, mem, thread};
+
+use anyhow::Result;
+
+use super::output::{Output, OutputFile};
+use super::plan::FilePlan;
+use super::recipe::Action;
+use super::summary::{Losses, QuantizedTensor, Summary};
+use crate::Converter;
+use crate::checkpoint::load::Order;
+use crate::checkpoint::model::Model;
+use crate::checkpoint::reader::{Progress, Reader};
+use tasks::Task;
+use worker::{Finding, Worker};
+
+/// About how many bytes a thread moves before it takes more work.
+const BATCH_BYTES: u64 = 4 << 20;
+/// What the threads may take of a run's 64 MiB. The rest is for the program and the headers.
+const MIB_FOR_THREADS: usize = 36;
+/// More gain nothing, and each has some files open.
+const MOST_THREADS: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pump<'a> {
+    pub(crate) converter: Converter,
+    /// `None` for as many as the cores and the memory allow.
+    pub(crate) threads: Option<NonZeroUsize>,
+    pub(crate) progress: Progress<'a>,
+}
+
+/// Consecutive tasks of one file. Whoever has the file last finishes it.
+struct Batch<'p, 'a> {
+    file: Arc<OutputFile>,
+    /// Empty in all but the first.
+    header: &'p [u8],
+    tasks: Vec<Task<'a>>,
+}
+
+/// The bytes of input that a plan stands for. `None` for a stream.
+pub(crate) fn input_bytes(plan: &[FilePlan<'_>]) -> Option<u64> {
+    plan.iter().map(|file| file.input_len).sum()
+}
+
+impl Pump<'_> {
+    /// Nothing is in place until `output` is committed.
+    pub(crate) fn run<'a>(
+        self,
+        model: &'a Model,
+        plan: &[FilePlan<'a>],
+        output: &Output<'_>,
+    ) -> Result<Summary<'a>> {
+        let mut tally =
+            Tally { model, summary: Summary::start(), losses: Losses::default(), sums: [0.0; 2] };
+        tally.summary.traffic.output_bytes = plan.iter().map(FilePlan::len).sum();
+        let new_worker = || {
+            let reader = Reader::new(model).with_progress(self.progress);
+            let mut worker = Worker::new(reader, self.converter);
+            move |Batch { file, header, tasks }: Batch<'_, 'a>| {
+                let findings = worker.run(&file, header, tasks)?;
+                Arc::into_inner(file).map_or(Ok(()), OutputFile::finish).map(|()| findings)
+            }
+        };
+        let batches = plan.iter().flat_map(|file| batches(file, output));
+        let is_streamed = output.is_stream() || model.len().is_none();
+        let threads = if is_streamed { 1 } else { self.threads_for(plan) };
+        threads::in_order(threads, batches, new_worker, |findings: Vec<Finding<'a>>| {
+            findings.into_iter().for_each(|finding| tally.add(finding));
+        })?;
+        model.check_whole()?;
+        tally.summary.traffic.input_bytes = input_bytes(plan).unwrap_or_else(|| model.bytes_seen());
+        Ok(tally.summary)
+    }
+
+    fn threads_for(self, plan: &[FilePlan<'_>]) -> usize {
+        let holds_blocks = plan.iter().flat_map(|file| &file.steps).any(|step| match step.action {
+            Action::Dequantize { weight, .. } => weight.transposed.is_some(),
+            action => matches!(action, Action::Quantize { .. }),
+        });
+        let affordable = MIB_FOR_THREADS / if holds_blocks { 12 } else { 3 };
+        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let threads = self.threads.map_or(cores.min(affordable), NonZeroUsize::get);
+        let batches = input_bytes(plan).unwrap_or(0) / (BATCH_BYTES / 8) + plan.len() as u64;
+        threads.min(batches.min(MOST_THREADS as u64) as usize)
+    }
+}
+
+/// The file is created when the first is taken.
+fn batches<'p, 'a>(
+    plan: &'p FilePlan<'a>,
+    output: &Output<'_>,
+) -> impl Iterator<Item = Result<Batch<'p, 'a>>> + Send + use<'p, 'a> {
+    let order = if output.is_stream() { Order::Rising } else { Order::Any };
+    let mut tasks = tasks::of_file(plan, order, output.is_dry_run()).peekable();
+    let (mut file, mut header) = (Some(output.create(&plan.relative).map(Arc::new)), &*plan.header);
+    iter::from_fn(move || {
+        Some(file.take()?.and_then(|created| {
+            let (mut batch, mut cost) = (Vec::new(), 0);
+            while cost < BATCH_BYTES
+                && let Some(task) = tasks.next().transpose()?
+            {
+                cost += task.cost();
+                batch.push(task);
+            }
+            file = tasks.peek().map(|_| Ok(Arc::clone(&created)));
+            Ok(Batch { file: created, header: mem::take(&mut header), tasks: batch })
+        }))
+    })
+}
+
+/// Adds up the findings, which come in the order of the plan.
+struct Tally<'a> {
+    model: &'a Model,
+    summary: Summary<'a>,
+    /// Of the current step.
+    losses: Losses,
+    sums: [f64; 2],
+}
+
+impl<'a> Tally<'a> {
+    fn add(&mut self, finding: Finding<'a>) {
+        let Summary { traffic, conversions, quantized } = &mut self.summary;
+        match finding {
+            Finding::Losses(losses) => self.losses.add(losses),
+            Finding::Squares([squares, errors]) => {
+                self.sums = [self.sums[0] + squares, self.sums[1] + errors]
+            }
+            Finding::Reached(end) => traffic.output_bytes = traffic.output_bytes.max(end),
+            Finding::End(step) => {
+                let (losses, [squares, errors]) =
+                    (mem::take(&mut self.losses), mem::take(&mut self.sums));
+                let (file, name) = (&*self.model.file_of(step.tensor).name, step.tensor.name());
+                match step.action {
+                    Action::Convert { .. } => {
+                        conversions.add(file, step.result(), step.tensor.storage.name(), losses)
+                    }
+                    Action::Dequantize { weight, .. } => {
+                        conversions.add(file, step.result(), weight.code.name().into(), losses)
+                    }
+                    Action::Quantize { is_scales: false, .. } => {
+                        let relative_rms_error =
+                            if errors == 0.0 { 0.0 } else { (errors / squares).sqrt() };
+                        quantized.push(QuantizedTensor { file, name, relative_rms_error });
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Cuts the work on a file into tasks, which depend on the plan alone.
+
+use std::collections::HashMap;
+use std::iter::{empty, once};
+
+use anyhow::Result;
+
+use crate::checkpoint::layouts::Weight;
+use crate::checkpoint::load::{Order, Portion};
+use crate::checkpoint::ranges::{PIECE, cut};
+use crate::checkpoint::reader::chunk_elements;
+use crate::checkpoint::tensor::ByteRange;
+use crate::checkpoint::write::plan::FilePlan;
+use crate::checkpoint::write::quantizer::Original;
+use crate::checkpoint::write::recipe::{Action, Step};
+use crate::{Format, Piece};
+
+/// The most chunks in one task.
+const CHUNKS: usize = 4;
+/// What a task costs beside its bytes.
+const OVERHEAD: u64 = 4 << 10;
+
+/// Positions are in the output file.
+pub(super) enum Work<'a> {
+    /// Elements of `width` bytes are copied, swapped or converted.
+    Elements { bytes: ByteRange, width: usize, at: u64 },
+    /// `start` is where the weight's first value goes.
+    Dequantize { weight: &'a Weight, to: Format, portion: Portion, start: u64 },
+    /// `starts` are where the first code and the first scale go, if they go into this file.
+    Quantize { original: Original<'a>, blocks: Box<Piece>, starts: [Option<u64>; 2] },
+    /// The step has no more tasks.
+    End,
+}
+
+pub(super) struct Task<'a> {
+    pub(super) step: Step<'a>,
+    pub(super) work: Work<'a>,
+}
+
+impl Task<'_> {
+    /// About as many bytes as it moves.
+    pub(super) fn cost(&self) -> u64 {
+        OVERHEAD
+            + match &self.work {
+                Work::Elements { bytes, .. } => bytes.len.unwrap_or(0),
+                Work::Dequantize { portion, .. } => 2 * portion.count(),
+                Work::Quantize { blocks, .. } => 2 * (blocks.values().end - blocks.values().start),
+                Work::End => 0,
+            }
+    }
+}
+
+type Works<'a> = Box<dyn Iterator<Item = Work<'a>> + Send + 'a>;
+
+pub(super) fn of_file<'p, 'a>(
+    plan: &'p FilePlan<'a>,
+    order: Order,
+    is_dry_run: bool,
+) -> impl Iterator<Item = Result<Task<'a>>> + Send + 'p {
+    // For each weight that is quantised, where its codes and its scales start.
+    let mut starts = HashMap::<&str, [Option<u64>; 2]>::new();
+    for (step, place) in plan.placed() {
+        if let Action::Quantize { is_scales, .. } = step.action {
+            starts.entry(step.tensor.name()).or_default()[usize::from(is_scales)] =
+                Some(place.start);
+        }
+    }
+    plan.placed().flat_map(move |(&step, place)| {
+        let works = match step.action {
+            Action::Copy if is_dry_run && step.tensor.bytes.len.is_some() => {
+                Ok(Box::new(empty()) as Works<'a>)
+            }
+            Action::Copy => Ok(elements(step, [1, 1], place.start)),
+            Action::Swap { width } => Ok(elements(step, [width; 2], place.start)),
+            Action::Convert { from, to } => {
+                Ok(elements(step, [from, to].map(|format| format.dtype().size()), place.start))
+            }
+            Action::Dequantize { weight, to } => portions(weight, to, order, place.start),
+            Action::Quantize { from, scheme, is_scales, .. } => {
+                let original = Original {
+                    tensor: step.tensor,
+                    format: from,
+                    encoding: scheme.encoding(from),
+                    scale_size: scheme.scale_type(from).size(),
+                };
+                match starts[step.tensor.name()] {
+                    // They are written with the codes.
+                    [Some(_), _] if is_scales => Ok(Box::new(empty()) as Works<'a>),
+                    starts => runs_of_blocks(original, starts),
+                }
+            }
+        };
+        let (works, error) = match works {
+            Ok(works) => (Some(works.chain(once(Work::End))), None),
+            Err(error) => (None, Some(Err(error))),
+        };
+        works.into_iter().flatten().map(move |work| Ok(Task { step, work })).chain(error)
+    })
+}
+
+/// An element has `width` bytes in the input, and `new_width` in the output.
+fn elements(step: Step<'_>, [width, new_width]: [usize; 2], start: u64) -> Works<'_> {
+    let whole = step.tensor.bytes;
+    // The reader refuses what is no whole number of elements, and must see all of it to say so.
+    let Some(len) = whole.len.filter(|len| len.is_multiple_of(width as u64)) else {
+        return Box::new(once(Work::Elements { bytes: whole, width, at: start }));
+    };
+    let counts = cut(0..len / width as u64, (CHUNKS * chunk_elements(width)) as u64);
+    Box::new(counts.map(move |part| {
+        let (offset, len) = (part.start * width as u64, (part.end - part.start) * width as u64);
+        let bytes = ByteRange { offset: whole.offset + offset, len: Some(len), ..whole };
+        Work::Elements { bytes, width, at: start + part.start * new_width as u64 }
+    }))
+}
+
+fn portions(weight: &Weight, to: Format, order: Order, start: u64) -> Result<Works<'_>> {
+    let portions = Portion::covering(weight, 0..weight.result.count().unwrap_or(0), order)?;
+    Ok(Box::new(portions.map(move |portion| Work::Dequantize { weight, to, portion, start })))
+}
+
+fn runs_of_blocks(original: Original<'_>, starts: [Option<u64>; 2]) -> Result<Works<'_>> {
+    let runs = Piece::new(original.encoding, original.tensor.extents())?.cut_between_blocks(PIECE);
+    Ok(Box::new(runs.map(move |blocks| Work::Quantize { original, blocks: blocks.into(), starts })))
+}
