@@ -36,11 +36,12 @@
 //! | `serde` | | its traits, which store the bits, and `serde_number` |
 //! | `num-traits` | | its traits for [`F16`] and [`Bf16`], `Float` among them |
 //! | `rayon` | | `Converter::with_parallel`; implies `std` |
-//! | `cli` | | the `lanecast` command; implies `std` |
+//! | `checkpoint` | | the module `checkpoint`, which reads models; implies `std` |
+//! | `cli` | | the `lanecast` command; implies `checkpoint` |
 //! | `full` | | all of these but `force-scalar` |
 //!
 //! With `default-features = false` the crate is `no_std`, scalar, and has no dependency.
-#![cfg_attr(not(feature = "cli"), no_std)]
+#![cfg_attr(not(feature = "checkpoint"), no_std)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(not(feature = "std"), allow(rustdoc::broken_intra_doc_links))]
 
@@ -51,8 +52,8 @@ extern crate std;
 
 #[cfg(vector)]
 mod arch;
-#[cfg(feature = "cli")]
-mod checkpoint;
+#[cfg(feature = "checkpoint")]
+pub mod checkpoint;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

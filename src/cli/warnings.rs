@@ -117,19 +117,6 @@ pub(crate) fn emptied_tensors(
     })
 }
 
-/// A scale is chosen so that its weight's largest value becomes the type's. A plain cast hardly
-/// ever gives that value.
-pub(crate) fn seemingly_scaled(names: &[&str]) -> Option<String> {
-    (!names.is_empty()).then(|| {
-        format!(
-            "no scale was found for these, but they reach exactly their type's largest value, as \
-             scaled weights do: {}; the values are probably wrong, so look for the scales in the \
-             model's other files",
-            list(names)
-        )
-    })
-}
-
 /// What `--strict` refuses.
 pub(crate) fn lost_range(model: &Model, summary: &Conversions<'_>, target: Target) -> Vec<String> {
     overflow(model, summary, target)

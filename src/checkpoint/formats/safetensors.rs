@@ -141,6 +141,21 @@ impl Header {
         });
         found
     }
+
+    /// All of `__metadata__`. A value that is no string, as the format demands, stays JSON.
+    pub(crate) fn metadata_as_text(&self) -> Vec<(String, String)> {
+        let (mut members, text) = (Vec::new(), self.metadata.as_ref().map_or("", |(text, _)| text));
+        _ = for_each_member(METADATA, text.as_bytes(), |key, value| {
+            members.push((key, serde_json::from_str(value).unwrap_or_else(|_| value.to_owned())));
+            Ok(())
+        });
+        members
+    }
+}
+
+/// Whether a key of the metadata is out of date once the model is plain.
+pub(crate) fn describes_quantization(key: &str) -> bool {
+    key == QUANTIZATION_METADATA || key == CONFIG_METADATA
 }
 
 fn stored_type(name: &str) -> Option<Stored> {

@@ -15,7 +15,7 @@ mod survey;
 mod table;
 mod weight;
 
-pub(crate) use roles::{Refuse, Role, Roles};
+pub(crate) use roles::{Refuse, Role, Roles, seemingly_scaled};
 pub(crate) use schemes::{SCHEMES, Scheme};
 pub(crate) use search::{find_roles, way_to_plain};
 pub(crate) use survey::{Survey, split};

@@ -173,3 +173,16 @@ impl Roles {
         })
     }
 }
+
+/// A scale is chosen so that its weight's largest value becomes the type's. A plain cast hardly
+/// ever gives that value.
+pub(crate) fn seemingly_scaled(names: &[&str]) -> Option<String> {
+    (!names.is_empty()).then(|| {
+        format!(
+            "no scale was found for these, but they reach exactly their type's largest value, as \
+             scaled weights do: {}; the values are probably wrong, so look for the scales in the \
+             model's other files",
+            list(names)
+        )
+    })
+}

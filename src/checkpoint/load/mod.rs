@@ -8,9 +8,9 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::layouts::Weight;
-use super::ranges::PIECE;
+use super::ranges::{PIECE, within};
 use super::reader::Reader;
-use crate::Piece;
+use crate::{Converter, Format, Piece};
 pub(crate) use dequantize::{Dequantizer, Visit};
 use transpose::{TileBuffers, TilePlace};
 
@@ -46,10 +46,7 @@ pub(crate) type Portions = Box<dyn Iterator<Item = Portion> + Send>;
 impl Portion {
     /// Portions that hold the `wanted` values, and few others.
     pub(crate) fn covering(weight: &Weight, wanted: Range<u64>, order: Order) -> Result<Portions> {
-        if wanted.is_empty() {
-            return Ok(Box::new(std::iter::empty()));
-        }
-        if let Some(shape) = weight.transposed {
+        if let Some(shape) = weight.transposed.filter(|_| !wanted.is_empty()) {
             return Ok(Box::new(
                 TilePlace::covering(shape, wanted, order.tile_rows()).map(Self::Tile),
             ));
@@ -59,6 +56,9 @@ impl Portion {
 
     /// Likewise for values that are counted as their codes lie, and are not transposed.
     pub(crate) fn as_stored(weight: &Weight, wanted: Range<u64>) -> Result<Portions> {
+        if wanted.is_empty() {
+            return Ok(Box::new(std::iter::empty()));
+        }
         let in_a_byte = weight.code.values_in_a_byte() as u64;
         let bytes = wanted.start / in_a_byte * in_a_byte..wanted.end.next_multiple_of(in_a_byte);
         let pieces = Piece::new(weight.encoding, &weight.shape)?.part(bytes)?.cut(PIECE);
@@ -106,4 +106,40 @@ pub(crate) fn visit_all(
 ) -> Result<()> {
     let mut buffers = Buffers::default();
     portions.try_for_each(|portion| portion.visit(dequantizer, reader, &mut buffers, visit))
+}
+
+/// Fills `dst`, which has just room for them, with the `wanted` values of a weight's result.
+pub(crate) fn fill_with_weight(
+    weight: &Weight,
+    wanted: Range<u64>,
+    reader: &mut Reader<'_>,
+    dst: &mut [u8],
+    to: Format,
+) -> Result<()> {
+    let mut dequantizer = Dequantizer::new(weight, to, Converter::new(), reader)?;
+    let (in_a_byte, width) = (weight.code.values_in_a_byte() as u64, to.dtype().size());
+    // Values that come from whole bytes in their stored order need no buffer on the way.
+    let start = wanted.start.next_multiple_of(in_a_byte).min(wanted.end);
+    let end = if weight.transposed.is_some() { start } else { wanted.end / in_a_byte * in_a_byte };
+    let direct = start..end.max(start);
+    if !direct.is_empty() {
+        dequantizer.fill(
+            reader,
+            direct.clone(),
+            &mut dst[within(direct.clone(), &wanted, width)],
+        )?;
+    }
+    for rest in [wanted.start..direct.start, direct.end..wanted.end] {
+        let portions = Portion::covering(weight, rest.clone(), Order::Any)?;
+        visit_all(portions, &mut dequantizer, reader, &mut |first, values| {
+            let given = first..first + (values.len() / width) as u64;
+            let used = given.start.max(rest.start)..given.end.min(rest.end);
+            if !used.is_empty() {
+                dst[within(used.clone(), &wanted, width)]
+                    .copy_from_slice(&values[within(used, &given, width)]);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }

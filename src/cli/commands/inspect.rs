@@ -9,7 +9,9 @@ use indicatif::DecimalBytes;
 use serde::Serialize;
 
 use crate::checkpoint::input::{self};
-use crate::checkpoint::layouts::{Refuse, Role, Roles, Survey, find_roles, is_e8m0};
+use crate::checkpoint::layouts::{
+    Refuse, Role, Roles, Survey, find_roles, is_e8m0, seemingly_scaled,
+};
 use crate::checkpoint::measure::statistics::{InF16, Inspector, Statistics};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::reader::Reader;
@@ -19,7 +21,6 @@ use crate::cli::advice::explain;
 use crate::cli::args::InspectArgs;
 use crate::cli::input::{check_claims, check_typed, read_model};
 use crate::cli::terminal::{number, print, print_json, print_table, progress, warn};
-use crate::cli::warnings::seemingly_scaled;
 
 // The serialised names are promised to scripts: never change one.
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::Converter;
 use crate::checkpoint::input::is_standard_stream;
+use crate::checkpoint::layouts::seemingly_scaled;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::model::paths::is_lone;
 use crate::checkpoint::text::{counted, shorten};
@@ -194,7 +195,7 @@ impl Written<'_> {
             print_conversions(conversions, target.to, model.folders.is_some());
         }
         let printed = self.warnings.len();
-        self.warnings.extend(warnings::seemingly_scaled(&conversions.seemingly_scaled));
+        self.warnings.extend(seemingly_scaled(&conversions.seemingly_scaled));
         self.warnings.extend(
             warnings::emptied_tensors(model, conversions, target).into_iter().chain(lost_range),
         );

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::checkpoint::formats::json::{edited, for_each_member, members_to_cut};
 use crate::checkpoint::formats::safetensors::{
-    CONFIG_METADATA, FIELDS, HEADER_LIMIT, METADATA, QUANTIZATION_METADATA, element_bits,
-    stored_name,
+    FIELDS, HEADER_LIMIT, METADATA, describes_quantization, element_bits, stored_name,
 };
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Storage;
@@ -36,8 +35,7 @@ pub(crate) fn plan<'a>(
     let mut metadata = metadata.map(|(text, at)| {
         let cuts = match quantization {
             Quantization::Remove => {
-                let is_stale = |key: &str| key == QUANTIZATION_METADATA || key == CONFIG_METADATA;
-                members_to_cut(text, is_stale).unwrap_or_default()
+                members_to_cut(text, describes_quantization).unwrap_or_default()
             }
             Quantization::Keep | Quantization::Set(_) => Vec::new(),
         };

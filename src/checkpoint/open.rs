@@ -1,0 +1,187 @@
+//! Opening a model, and finding its tensors.
+
+use std::collections::BTreeMap;
+use std::path::{self, Path};
+use std::sync::OnceLock;
+use std::{fmt, fs};
+
+use anyhow::{Context, anyhow, ensure};
+use globset::Glob;
+
+use super::block::Block;
+use super::catalog::{Catalog, check_stored_names};
+use super::error::ReadError;
+use super::error::ReadErrorKind::{BadArgument, Damaged, NoSuchTensor, Refused};
+use super::fault::{InFile, InTensor};
+use super::formats::safetensors::describes_quantization;
+use super::globs::Globs;
+use super::layouts::{Refuse, Role, Survey, find_roles, split};
+use super::model::{Content, Model, Scope};
+use super::tensor_view::{Contents, TensorView};
+use super::text::escape;
+
+/// An open safetensors file or model folder. Threads can share it.
+///
+/// It holds the headers, and no file stays open between reads. Reading a file that has changed
+/// since the model was opened is an error.
+pub struct Checkpoint {
+    name: InFile,
+    contents: Contents,
+    catalog: Catalog,
+    metadata: BTreeMap<String, String>,
+    warnings: Vec<String>,
+}
+
+/// How to open a [`Checkpoint`].
+///
+/// ```no_run
+/// use lanecast::checkpoint::Checkpoint;
+///
+/// let model = Checkpoint::options().exclude("consolidated*").block(128, 128).open("model")?;
+/// # Ok::<(), lanecast::checkpoint::ReadError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    exclude: Vec<String>,
+    block: Option<[u64; 2]>,
+}
+
+impl OpenOptions {
+    /// Leaves out a folder's files and subfolders whose path or name matches a glob. Each call adds
+    /// one.
+    #[must_use]
+    pub fn exclude(mut self, glob: impl Into<String>) -> Self {
+        self.exclude.push(glob.into());
+        self
+    }
+
+    /// Gives the rows and the columns that share a scale, where no config says so.
+    #[must_use]
+    pub fn block(self, rows: usize, columns: usize) -> Self {
+        Self { block: Some([rows as u64, columns as u64]), ..self }
+    }
+
+    /// Like [`Checkpoint::open`].
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Checkpoint, ReadError> {
+        let bad_argument = |cause| ReadError::new(BadArgument, cause);
+        if self.block.is_some_and(|block| block.contains(&0)) {
+            return Err(bad_argument(anyhow!("a block needs at least one row and one column")));
+        }
+        let globs = self.exclude.iter().map(|glob| Glob::new(glob)).collect::<Result<Vec<_>, _>>();
+        let globs = globs.map_err(|cause| bad_argument(cause.into()))?;
+        let exclude = Globs::new("the option `exclude`", &globs).map_err(bad_argument)?;
+        let name = InFile(path.as_ref().display().to_string());
+        let model = read_model(path.as_ref(), &name, exclude);
+        let model = model.map_err(|cause| ReadError::new(Damaged, cause))?;
+        let checkpoint = Checkpoint::new(name, model, self.block.map(Block));
+        checkpoint.map_err(|cause| ReadError::new(Refused, cause))
+    }
+}
+
+fn read_model(path: &Path, name: &InFile, mut exclude: Globs<'_>) -> anyhow::Result<Model> {
+    // The files are opened again for each read, and the working directory may change before that.
+    let found = path::absolute(path).and_then(|path| Ok((fs::metadata(&path)?, path)));
+    let (metadata, path) = found.context("cannot open").with_context(|| name.clone())?;
+    let model = if metadata.is_dir() {
+        Model::read_folder(&path, Scope::TopNetwork, &mut exclude, &mut Globs::new("", &[])?)?
+    } else {
+        ensure!(
+            metadata.is_file(),
+            anyhow!("is neither a file nor a folder").context(name.clone())
+        );
+        Model::read_safetensors(&path)?
+    };
+    model.check_whole()?;
+    Ok(Model { unmatched: exclude.unmatched("file", &[]), ..model })
+}
+
+impl Checkpoint {
+    /// Reads the headers and configs of a safetensors file or a model folder.
+    ///
+    /// A subfolder counts only if an index at the top names a shard in it. What is wrong with the
+    /// whole model is an error here, such as an unknown method of quantisation or a name that
+    /// occurs twice. What is wrong with one module is an error when that module is read.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
+        Self::options().open(path)
+    }
+
+    /// The default options, to change before opening.
+    pub fn options() -> OpenOptions {
+        OpenOptions::default()
+    }
+
+    fn new(name: InFile, model: Model, block: Option<Block>) -> anyhow::Result<Self> {
+        check_stored_names(&model)?;
+        let found = find_roles(&model, &Survey::find(&model), block, Refuse::WhenRead)?;
+        let mut warnings = Vec::from_iter(model.all_warnings());
+        let ignored_block = found.ignored_block("the option `block`", block);
+        warnings.extend(ignored_block.filter(|_| found.refusals.is_empty()));
+        warnings.extend(found.doubts.iter().cloned());
+        warnings.extend(found.doubtful_bare(&model));
+        warnings.extend(found.doubtful_leftovers(&model));
+
+        let is_plain = found.roles.iter().all(|&role| role == Role::Plain);
+        let mut metadata = BTreeMap::new();
+        for file in model.files.iter().rev() {
+            if let Content::Safetensors(header) = &file.content {
+                metadata.extend(header.metadata_as_text());
+            }
+        }
+        metadata.retain(|key: &String, _| is_plain || !describes_quantization(key));
+        let catalog = Catalog::new(&model, &found)?;
+        let contents = Contents { model, found, seemingly_scaled: OnceLock::new() };
+        Ok(Self { name, contents, catalog, metadata, warnings })
+    }
+
+    /// The reasons to doubt the values, as sentences.
+    ///
+    /// Nearly all are known once the model is open. One more is added at the end if an 8-bit tensor
+    /// is read that has no scale but looks as if it needed one.
+    pub fn warnings(&self) -> Vec<String> {
+        let warnings = self.warnings.iter().chain(self.contents.seemingly_scaled.get());
+        warnings.map(|warning| escape(warning)).collect()
+    }
+
+    /// The `__metadata__` of all files, without what describes their quantisation. Where files
+    /// disagree about a key, the first one counts.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.metadata
+    }
+
+    /// Every tensor, in the order of the data, which is the fastest to read them in.
+    pub fn tensors(&self) -> impl ExactSizeIterator<Item = TensorView<'_>> + Clone {
+        self.catalog.entries.iter().map(|entry| TensorView::new(&self.contents, entry))
+    }
+
+    /// The tensor of this name.
+    pub fn tensor(&self, name: &str) -> Result<TensorView<'_>, ReadError> {
+        let entry = self.catalog.find(name).ok_or_else(|| self.explain_absence(name))?;
+        Ok(TensorView::new(&self.contents, entry))
+    }
+
+    fn explain_absence(&self, name: &str) -> ReadError {
+        let Contents { model, found, .. } = &self.contents;
+        // A module in a layout that we do not know has its weight under some other name.
+        let (module, leaf) = split(name);
+        let mut refusals = found.refusals.iter().filter(|_| leaf == "weight");
+        if let Some(refusal) =
+            refusals.find(|it| split(model.tensors[it.tensor].name()).0 == module)
+        {
+            return ReadError::new(Refused, refusal.error(model));
+        }
+        let cause = if model.tensors.iter().any(|tensor| tensor.name() == name) {
+            "it belongs to the quantisation, so the plain model has no such tensor"
+        } else {
+            "the model has no such tensor"
+        };
+        let cause = anyhow!(cause).context(InTensor(name.into())).context(self.name.clone());
+        ReadError::new(NoSuchTensor, cause)
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Checkpoint");
+        fields.field("path", &self.name.0).field("tensors", &self.tensors().len()).finish()
+    }
+}
