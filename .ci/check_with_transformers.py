@@ -42,6 +42,8 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "ragged experts": ("mixtral", {"num_local_experts": 2, "intermediate_size": 200}),
     "fused experts": ("gpt_oss", {"num_local_experts": 3, "num_experts_per_tok": 2}),
 }
+# One shard, several, and some that part codes from their scales.
+SHARDS = ("5GB", "200KB", "10KB")
 Tensors = dict[str, Tensor]
 
 
@@ -325,6 +327,7 @@ def main() -> None:
     for scheme in ("fp8-block", "fp8-row", "mxfp4"):
         checks += [(ours, name, scheme, "bf16") for name in MODELS if name != "ragged experts"]
         checks += [(ours, "dense", scheme, to) for to in ("f16", "f32")]
+        checks += [(ours, "experts", scheme, "bf16", "--max-shard-size", size) for size in SHARDS]
         checks += [(ours_with_other_names, kind, scheme) for kind in ("llava", "whisper", "t5")]
     # Under mxfp4, transformers cannot load experts that were left, and quantize warns of them.
     for scheme in ("fp8-block", "fp8-row"):

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from typing_extensions import Buffer, Self
 
 __all__ = [
+    "OpenModel",
     "Report",
     "__version__",
     "backends",
@@ -44,6 +45,22 @@ _Rounding: TypeAlias = Literal["nearest-even", "toward-zero", "toward-positive",
 _Nan: TypeAlias = Literal["propagate", "canonical", "paddle", "onnx-runtime", "eigen", "cuda"]
 _ScaleRule: TypeAlias = Literal["ocp", "max", "round-up", "search"]
 _Code: TypeAlias = Literal["f4x2", "u4x2", "u8"] | Sequence[float] | _Array | _TensorLike
+
+@final
+class OpenModel:
+    def __new__(
+        cls,
+        path: str,
+        dtype: _Dtype | None,
+        exclude: Sequence[str],
+        block: Sequence[int] | None,
+        threads: int,
+    ) -> Self: ...
+    def names(self) -> list[str]: ...
+    def metadata(self) -> dict[str, str]: ...
+    def warnings(self) -> list[str]: ...
+    def describe(self, name: str) -> tuple[str, list[int]]: ...
+    def read(self, name: str, offset: int, len: int) -> NDArray[np.uint8]: ...
 
 @final
 class Report:

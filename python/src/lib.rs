@@ -2,6 +2,7 @@
 
 mod array;
 mod blocks;
+mod checkpoint;
 mod dtypes;
 mod elements;
 mod elementwise;
@@ -35,6 +36,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::blocks::{dequantize, quantize};
+    #[pymodule_export]
+    use crate::checkpoint::OpenModel;
     #[pymodule_export]
     use crate::elementwise::{Report, convert, convert_with_report, swap_bytes};
     #[pymodule_export]

@@ -10,7 +10,7 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 /// Below this many bytes moved, other threads of Python would gain less than the wait for them costs.
-const DETACH_FROM: usize = 1 << 20;
+pub(crate) const DETACH_FROM: usize = 1 << 20;
 /// The fewest bytes moved that are worth starting a thread for.
 const LEAST_SHARE: usize = 1 << 20;
 /// Milliseconds between two looks at the signals. Each may wait 5 ms for the GIL.

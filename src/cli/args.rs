@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::fmt;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, TypedValueParser};
@@ -149,6 +149,9 @@ pub(crate) struct RunArgs {
     /// Copy a folder's files and subfolders whose path or name matches unchanged; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) keep_file: Vec<Glob>,
+    /// Cut or join a folder's weights into shards of at most this size, such as 5GB or 500MiB
+    #[arg(long, value_name = "SIZE", value_parser = shard_size)]
+    pub(crate) max_shard_size: Option<NonZeroU64>,
     /// Give the summary and the warnings, but write nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
@@ -161,6 +164,11 @@ pub(crate) struct RunArgs {
     /// Use this backend instead of the best one; `lanecast info` lists them
     #[arg(long, value_name = "NAME", value_parser = backend)]
     backend: Option<Backend>,
+}
+
+fn shard_size(text: &str) -> Result<NonZeroU64, &'static str> {
+    let bytes = parse_size::parse_size(text).ok().and_then(NonZeroU64::new);
+    bytes.ok_or("it must be a size above 0, such as 5GB or 500MiB")
 }
 
 fn backend(name: &str) -> Result<Backend, Error> {

@@ -52,7 +52,7 @@ pub(super) fn check_claims(model: &Model, args: &InputArgs) -> Result<()> {
     }
 }
 
-fn check_npy_claims(header: &npy::Header, storage: &Storage, args: &InputArgs) -> Result<()> {
+fn check_npy_claims(header: &npy::NpyHeader, storage: &Storage, args: &InputArgs) -> Result<()> {
     let (descr, Storage::Float(format)) = (header.written_type(), storage) else { return Ok(()) };
     if let Some(claimed) = args.from.filter(|&claimed| claimed != format.dtype()) {
         bail!("--from says {claimed}, but the header says '{descr}'");
@@ -71,11 +71,11 @@ pub(super) fn check_typed(model: &Model) -> Result<()> {
     };
     let File { name, content, .. } = &model.files[0];
     match content {
-        Content::Npy(npy::Header { descr, .. }) if descr.size_field() == 1 => bail!(
+        Content::Npy(npy::NpyHeader { descr, .. }) if descr.size_field() == 1 => bail!(
             "{name}: its type '{descr}' is any one byte; if it is an 8-bit float, say which, \
              such as --from f8e4m3"
         ),
-        Content::Npy(npy::Header { descr, .. }) => {
+        Content::Npy(npy::NpyHeader { descr, .. }) => {
             bail!("{name}: its type '{descr}' is any two bytes; if they are bf16, say --from bf16")
         }
         _ => bail!(Usage(format!("{name}: raw data needs --from, the type of its values"))),

@@ -266,8 +266,7 @@ fn copied_weights(files: &[File]) -> Option<String> {
         OTHER_WEIGHTS.contains(&kind) && name != "training_args.bin" && !name.starts_with("._")
     };
     let mut sizes = BTreeMap::<&Path, u64>::new();
-    for file in
-        files.iter().filter(|file| matches!(file.content, Content::Other(_)) && !file.is_kept)
+    for file in files.iter().filter(|file| matches!(file.content, Content::Other) && !file.is_kept)
     {
         let len = file.input.len().unwrap_or(0);
         let outermost = file.relative.ancestors().filter(|part| holds_weights(part)).last();

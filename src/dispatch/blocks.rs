@@ -235,7 +235,7 @@ fn make_in<L: Simd, D: Encoding>(
 }
 
 #[cfg(hand_written)]
-fn read_in<L: Simd, R: look_up::Reader>(
+fn read_in<L: Simd, R: look_up::CodeReader>(
     lanes: L,
     kernel: R,
     reading: Reading,

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
@@ -92,6 +93,20 @@ impl Scratch {
     }
 
     /// `arguments` are split at spaces.
+    pub(crate) fn remove(&self, folder: &str) {
+        fs::remove_dir_all(self.path(folder)).unwrap();
+    }
+
+    /// Every file under a folder, by its path within it.
+    pub(crate) fn files_in(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let entries = walkdir::WalkDir::new(self.path(folder)).into_iter().map(Result::unwrap);
+        let files = entries.filter(|entry| entry.file_type().is_file()).map(|entry| {
+            let name = entry.path().strip_prefix(self.path(folder)).unwrap();
+            (name.display().to_string(), fs::read(entry.path()).unwrap())
+        });
+        files.collect()
+    }
+
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.args(arguments.split(' ')).current_dir(&self.0).stdin(Stdio::null());

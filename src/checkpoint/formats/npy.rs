@@ -18,7 +18,7 @@ const HEADER_LIMIT: u64 = 1_000_000;
 /// Without its padding. NumPy's 64 dimensions need less than half of this.
 const DICT_LIMIT: usize = 4096;
 
-pub(crate) struct Header {
+pub(crate) struct NpyHeader {
     pub(crate) descr: TypeStr,
     /// The type less its byte order.
     pub(crate) code: String,
@@ -29,7 +29,7 @@ pub(crate) fn read(
     input: &Handle<'_>,
     stated: Stated,
     tensors: &mut Vec<Tensor>,
-) -> Result<Header> {
+) -> Result<NpyHeader> {
     let start = input.peek()?;
     let (offset, len) = match start.strip_prefix(MAGIC) {
         Some(&[1, 0, a, b, ..]) => (10, u16::from_le_bytes([a, b]).into()),
@@ -44,7 +44,7 @@ pub(crate) fn read(
         }
     };
     let text = input.read_header(offset, len, HEADER_LIMIT)?;
-    let (header, shape) = Header::parse(String::from_utf8_lossy(&text).trim())?;
+    let (header, shape) = NpyHeader::parse(String::from_utf8_lossy(&text).trim())?;
 
     let item_size = header.descr.num_bytes().context("the type's size overflows")? as u64;
     let offset = offset + len;
@@ -57,7 +57,7 @@ pub(crate) fn read(
     Ok(header)
 }
 
-impl Header {
+impl NpyHeader {
     fn parse(text: &str) -> Result<(Self, Box<[u64]>)> {
         ensure!(
             !Regex::new(r#"['"]descr['"]\s*:\s*[\[({]"#)?.is_match(text),

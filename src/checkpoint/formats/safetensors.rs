@@ -29,7 +29,7 @@ pub(crate) const CONFIG_METADATA: &str = "quantization_config";
 pub(crate) const FIELDS: [&str; 3] = ["dtype", "shape", "data_offsets"];
 
 #[derive(Default)]
-pub(crate) struct Header {
+pub(crate) struct ShardHeader {
     /// Its text, and how many tensors stand before it.
     pub(crate) metadata: Option<(Box<str>, usize)>,
     /// The metadata has the key `CONFIG_METADATA`.
@@ -39,7 +39,11 @@ pub(crate) struct Header {
 }
 
 /// Appends the file's tensors to `tensors`.
-pub(crate) fn read(input: &Handle<'_>, file: usize, tensors: &mut Vec<Tensor>) -> Result<Header> {
+pub(crate) fn read(
+    input: &Handle<'_>,
+    file: usize,
+    tensors: &mut Vec<Tensor>,
+) -> Result<ShardHeader> {
     let start = input.peek()?;
     // A valid length can look like the start of a pickle, so ask only if this is no valid start.
     if start.get(4..8) != Some(&[0; 4])
@@ -53,7 +57,7 @@ pub(crate) fn read(input: &Handle<'_>, file: usize, tensors: &mut Vec<Tensor>) -
     let offset = 8 + text.len() as u64;
     let data = ByteRange { file, offset, len: input.len().map(|len| len.saturating_sub(offset)) };
 
-    let (mut header, first) = (Header::default(), tensors.len());
+    let (mut header, first) = (ShardHeader::default(), tensors.len());
     for_each_member("the header", &text, |name, entry| {
         if name == METADATA {
             let earlier = header.metadata.replace((entry.into(), tensors.len() - first));
@@ -90,7 +94,7 @@ fn check_back_to_back(tensors: &[Tensor], data_start: u64) -> Result<u64> {
     Ok(end)
 }
 
-impl Header {
+impl ShardHeader {
     fn parse_tensor(&mut self, name: &str, entry: &str, data: ByteRange) -> Result<Tensor> {
         let (mut fields, mut unusual) = ([None; 3], false);
         for_each_member("it", entry.as_bytes(), |key, value| {

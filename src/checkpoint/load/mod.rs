@@ -77,7 +77,7 @@ impl Portion {
         &self,
         dequantizer: &mut Dequantizer<'_>,
         reader: &mut Reader<'_>,
-        buffers: &mut Buffers,
+        buffers: &mut PortionBuffers,
         visit: Visit<'_>,
     ) -> Result<()> {
         match self {
@@ -92,7 +92,7 @@ impl Portion {
 
 /// What a thread keeps from one portion to the next.
 #[derive(Default)]
-pub(crate) struct Buffers {
+pub(crate) struct PortionBuffers {
     values: Vec<u8>,
     tile: TileBuffers,
 }
@@ -104,7 +104,7 @@ pub(crate) fn visit_all(
     reader: &mut Reader<'_>,
     visit: Visit<'_>,
 ) -> Result<()> {
-    let mut buffers = Buffers::default();
+    let mut buffers = PortionBuffers::default();
     portions.try_for_each(|portion| portion.visit(dequantizer, reader, &mut buffers, visit))
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::compared::Compared;
+use crate::checkpoint::model::paths::without_shard_number;
 use crate::checkpoint::model::{File, Model};
 
 pub(crate) struct Pairs<'a> {
@@ -18,7 +19,7 @@ impl<'a> Pairs<'a> {
     pub(crate) fn find([a, b]: [&'a Model; 2], mut left: [Vec<Compared<'a>>; 2]) -> Self {
         let mut both = Vec::new();
         let tiebreaks: [fn(&File) -> String; 3] =
-            [|_| String::new(), file_name, without_shard_number];
+            [|_| String::new(), file_name, |file| without_shard_number(&file_name(file)).0];
         for tiebreak in tiebreaks {
             let tiebreaks = [a, b].map(|model| Vec::from_iter(model.files.iter().map(tiebreak)));
             let key = |side: usize, Compared { tensor, .. }: Compared<'a>| {
@@ -52,12 +53,4 @@ impl<'a> Pairs<'a> {
 
 fn file_name(file: &File) -> String {
     file.relative.file_name().unwrap_or_default().to_string_lossy().into()
-}
-
-/// `model-00001-of-00002.safetensors` gives `model.safetensors`.
-fn without_shard_number(file: &File) -> String {
-    let name = file_name(file);
-    let Some((head, tail)) = name.split_once("-of-") else { return name };
-    let head = head.trim_end_matches(char::is_numeric).trim_end_matches('-');
-    [head, tail.trim_start_matches(char::is_numeric)].concat()
 }

@@ -69,7 +69,7 @@ impl Model {
         let input = Input::new(path)?;
         let (index, name) = (self.files.len(), path.display().to_string());
         let (folder, handle) = (folder_of(relative), input.open()?);
-        let other = Content::Other(Tensor::whole(index, input.len(), Storage::Untyped));
+        let whole = Tensor::whole(index, input.len(), Storage::Untyped);
         let content = match kind {
             FileKind::Shard => {
                 Content::Safetensors(safetensors::read(&handle, index, &mut self.tensors)?)
@@ -82,15 +82,15 @@ impl Model {
                         "{name}: none of the shards that it names is there, so it is left as it is; \
                          delete it if it is stale"
                     ));
-                        other
+                        Content::Other
                     }
                 }
             }
-            FileKind::Config(_) | FileKind::Pickle | FileKind::Other => other,
+            FileKind::Config(_) | FileKind::Pickle | FileKind::Other => Content::Other,
         };
         handle.check_unchanged()?;
         let (relative, network) = (relative.to_owned(), folder.to_owned());
-        Ok(File { name, relative, network, input, content, is_kept: false })
+        Ok(File { name, relative, network, input, content, whole, is_kept: false })
     }
 }
 

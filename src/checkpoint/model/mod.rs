@@ -14,7 +14,7 @@ use super::formats::config::{Config, ConfigFile};
 use super::formats::{Stated, npy, raw};
 use super::formats::{index, safetensors};
 use super::input::{self, Handle, Input};
-use super::tensor::Tensor;
+use super::tensor::{Storage, Tensor};
 pub(crate) use listing::Scope;
 
 /// A lone file or a folder, and the tensors in it.
@@ -40,21 +40,23 @@ pub(crate) struct File {
     network: PathBuf,
     pub(crate) input: Input,
     pub(crate) content: Content,
+    /// All its bytes, for a step that copies them.
+    pub(crate) whole: Tensor,
     /// The user wants it copied unchanged.
     pub(crate) is_kept: bool,
 }
 
 /// What a file is, and all that is needed beside its tensors to write it again.
 pub(crate) enum Content {
-    Safetensors(safetensors::Header),
+    Safetensors(safetensors::ShardHeader),
     #[cfg(feature = "cli")]
-    Npy(npy::Header),
+    Npy(npy::NpyHeader),
     #[cfg(feature = "cli")]
     Raw,
     Index(index::Index),
     Config(Config),
     /// Any other file in a folder. Its bytes are no tensor of the model.
-    Other(Tensor),
+    Other,
 }
 
 impl File {
@@ -80,7 +82,8 @@ impl Model {
         let content = input.open().and_then(|handle| parse(&handle, &mut tensors));
         let content = content.with_context(context)?;
         let (relative, network) = Default::default();
-        let file = File { name, relative, network, input, content, is_kept: false };
+        let whole = Tensor::whole(0, input.len(), Storage::Untyped);
+        let file = File { name, relative, network, input, content, whole, is_kept: false };
         Ok(Self { files: vec![file], tensors, ..Self::default() })
     }
 

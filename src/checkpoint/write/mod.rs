@@ -8,4 +8,6 @@ pub(crate) mod plan;
 pub(crate) mod pump;
 mod quantizer;
 pub(crate) mod recipe;
+pub(crate) mod reshard;
+mod shard_sets;
 pub(crate) mod summary;

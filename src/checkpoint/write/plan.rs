@@ -4,12 +4,16 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::headers::{config, index, npy, safetensors};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
 use crate::Dtype;
 use crate::checkpoint::model::{Content, File, Model};
+use crate::checkpoint::tensor::Tensor;
+
+pub(super) const MUST_CHANGE: &str =
+    "--keep-file names it, but unchanged it would misdescribe the new weights";
 
 /// One file of the output: a header, and then each step's result.
 pub(crate) struct FilePlan<'a> {
@@ -50,7 +54,13 @@ impl Model {
             self.files.iter().enumerate().filter_map(converted).collect();
         let plan = |index, file: &'a File| {
             let (steps, quantization) = (steps_of(index), quantization(file.network()));
+            let copy = || (Vec::new(), vec![Step { tensor: &file.whole, action: Action::Copy }]);
             let (header, steps) = match &file.content {
+                Content::Other => copy(),
+                _ if file.is_kept => {
+                    ensure!(!self.must_change(file, recipe, quantization)?, MUST_CHANGE);
+                    copy()
+                }
                 Content::Safetensors(header) => {
                     safetensors::plan(self, header.metadata.as_ref(), steps, quantization)?
                 }
@@ -67,7 +77,6 @@ impl Model {
                     let Some(text) = text else { return Ok(None) };
                     (text, Vec::new())
                 }
-                Content::Other(tensor) => (Vec::new(), vec![Step { tensor, action: Action::Copy }]),
             };
             anyhow::Ok(Some(FilePlan {
                 relative: file.relative.clone(),
@@ -80,8 +89,27 @@ impl Model {
             .files
             .iter()
             .enumerate()
-            .map(|(index, file)| plan(index, file).with_context(|| file.name.clone()));
+            .map(|(index, file)| plan(index, file).with_context(|| file.context()));
         plans.filter_map(Result::transpose).collect()
+    }
+
+    /// Whether a loader would be misled by a copy of the file. An old dtype or size does no harm.
+    fn must_change(
+        &self,
+        file: &File,
+        recipe: &[Step<'_>],
+        quantization: Quantization<'_>,
+    ) -> Result<bool> {
+        Ok(match &file.content {
+            Content::Config(old) => {
+                config::after(old, None, quantization)?.as_ref() != Some(&old.text)
+            }
+            Content::Index(index) => index.shards.iter().any(|&shard| {
+                let names = steps_in_file(recipe, shard).iter().map(|step| step.result().name());
+                names.ne(self.tensors_in(shard).iter().map(Tensor::name))
+            }),
+            _ => false,
+        })
     }
 }
 

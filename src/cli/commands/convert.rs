@@ -33,7 +33,6 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     let mut keep = Globs::new("--keep", &args.keep)?;
     let to = Format::new(args.to, args.output_endian);
     let recipe = recipe::convert::recipe(&model, &survey, to, &args.keep_type, &mut keep)?;
-    let plan = model.plan(&recipe, |_| Quantization::Keep)?;
     let mut warnings = keep.unmatched("tensor", &model.tensors);
     warnings.extend(model.all_warnings());
     warnings.extend(warnings::about_types(&model, &survey, &recipe));
@@ -45,5 +44,6 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
         saturate: Some(args.saturate),
         rounding: args.rounding,
     };
-    job.run(&model, plan, args.converter(), warnings)?.finish_conversion(&model, target, None)
+    job.run(&model, &recipe, |_| Quantization::Keep, args.converter(), warnings)?
+        .finish_conversion(&model, target, None)
 }

@@ -1,5 +1,7 @@
 //! `lanecast dequantize`.
 
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
 
 use super::job::{Dequantized, Job};
@@ -43,9 +45,9 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
             model.describe(step.tensor)
         );
     }
-    let plan = model.plan(&recipe, |folder| {
+    let quantization = |folder: &Path| {
         if still_quantised.contains(folder) { Quantization::Keep } else { Quantization::Remove }
-    })?;
+    };
     let mut warnings = keep.unmatched("quantised tensor", &model.tensors);
     warnings.extend(found.ignored_block("--block", args.block.block));
     warnings.extend(model.all_warnings());
@@ -66,7 +68,7 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         saturate: None,
         rounding: Rounding::NearestEven,
     };
-    let written = job.run(&model, plan, args.run.converter(), warnings)?;
+    let written = job.run(&model, &recipe, quantization, args.run.converter(), warnings)?;
     written.finish_conversion(
         &model,
         target,

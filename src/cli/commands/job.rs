@@ -1,7 +1,8 @@
-//! What `convert`, `dequantize` and `quantize` do with a plan.
+//! What `convert`, `dequantize` and `quantize` do with a recipe.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -15,6 +16,8 @@ use crate::checkpoint::text::{counted, shorten};
 use crate::checkpoint::write::output::{Destination, Output};
 use crate::checkpoint::write::plan::FilePlan;
 use crate::checkpoint::write::pump::{Pump, input_bytes};
+use crate::checkpoint::write::recipe::{Quantization, Step};
+use crate::checkpoint::write::reshard::reshard;
 use crate::checkpoint::write::summary::{Conversions, Summary, Traffic};
 use crate::cli::args::{InputArgs, OutputArgs, RunArgs, Usage};
 use crate::cli::input::{check_output_name, is_read_back};
@@ -122,6 +125,10 @@ impl<'a> Job<'a> {
                 "--part shares the files of a folder, but IN is not one",
             ),
             (
+                is_lone(&input.path) && args.max_shard_size.is_some(),
+                "--max-shard-size writes the shards of a folder, but IN is not one; put the file in a folder",
+            ),
+            (
                 args.part.is_some() && is_read_back(input, &output.path)?,
                 "OUT lies inside IN, where the other parts would count it as input and some files \
                  would be in no part; put the parts elsewhere, or --exclude them all",
@@ -131,13 +138,18 @@ impl<'a> Job<'a> {
     }
 
     /// Gives the warnings once nothing is left to refuse.
-    pub(super) fn run(
+    pub(super) fn run<'q>(
         self,
         model: &'a Model,
-        mut plan: Vec<FilePlan<'a>>,
+        recipe: &[Step<'a>],
+        quantization: impl Fn(&Path) -> Quantization<'q>,
         converter: Converter,
-        warnings: Vec<String>,
+        mut warnings: Vec<String>,
     ) -> Result<Written<'a>> {
+        let mut plan = model.plan(recipe, &quantization)?;
+        if let Some(limit) = self.args.max_shard_size {
+            warnings.extend(reshard(model, recipe, quantization, limit, &mut plan)?);
+        }
         check_output_name(self.input, &self.output.path)?;
         if let Some(part) = self.args.part {
             part.select(&mut plan);

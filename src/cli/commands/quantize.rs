@@ -70,15 +70,15 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
     }
 
     let recipe = recipe(&model, &choices, scheme);
-    let quantization = (scheme.config)(&plain_modules::list(&model, config, &choices, scheme));
-    let plan = model.plan(&recipe, |network| {
-        if network == Path::new("") { Quantization::Set(&quantization) } else { Quantization::Keep }
-    })?;
+    let described = (scheme.config)(&plain_modules::list(&model, config, &choices, scheme));
+    let quantization = |network: &Path| {
+        if network == Path::new("") { Quantization::Set(&described) } else { Quantization::Keep }
+    };
     let notes = Vec::from_iter(loaders::note(&model, config, &choices, scheme));
     warnings.extend(model.all_warnings());
     warnings.extend(loaders::warnings(&model, config, &choices, scheme));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
-    let mut written = job.run(&model, plan, args.run.converter(), warnings)?;
+    let mut written = job.run(&model, &recipe, quantization, args.run.converter(), warnings)?;
     written.commit()?;
 
     let mut quantized = std::mem::take(&mut written.summary.quantized);

@@ -72,7 +72,7 @@ pub(crate) fn make<L: Simd, D: Encoding>(
 
 /// What a pass over codes looks up, and what it makes of the entries. An `index` counts the tile's
 /// values, and each call takes as many of them as a vector has bytes.
-pub(crate) trait Reader {
+pub(crate) trait CodeReader {
     /// The size of a result.
     const BYTES: usize;
     /// It interleaves the entries once more, so it is best given them in the order for that.
@@ -100,7 +100,7 @@ pub(crate) trait Reader {
 
 /// Takes all the whole vectors of `codes`, and returns how many bytes those are.
 #[inline(always)]
-pub(crate) fn walk<L: Simd, R: Reader>(
+pub(crate) fn walk<L: Simd, R: CodeReader>(
     lanes: L,
     reading: Reading,
     reader: &mut R,
@@ -160,7 +160,7 @@ pub(crate) struct LookUp<'a> {
     pub(crate) streaming: Option<&'a Streaming>,
 }
 
-impl Reader for LookUp<'_> {
+impl CodeReader for LookUp<'_> {
     const BYTES: usize = 2;
     const WIDENS: bool = false;
 

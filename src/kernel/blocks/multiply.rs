@@ -3,7 +3,7 @@
 
 use core::marker::PhantomData;
 
-use super::look_up::Reader;
+use super::look_up::CodeReader;
 use super::results::Factors;
 use crate::arch::{Simd, Two};
 use crate::kernel::driver::slices::{Streaming, store};
@@ -72,7 +72,7 @@ fn narrowed<L: Simd, D: Encoding>(lanes: L, [a, b]: Two<L>) -> L::Vector {
     (even >> 16 | odd & HIGH_HALF).raw
 }
 
-impl<D: Encoding> Reader for Multiply<'_, D> {
+impl<D: Encoding> CodeReader for Multiply<'_, D> {
     const BYTES: usize = D::BYTES;
     const WIDENS: bool = !D::DTYPE.is(Dtype::Bf16);
 

@@ -1,5 +1,6 @@
 //! An index after the steps in its shards.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
 
@@ -17,7 +18,48 @@ pub(crate) fn after<'a>(
     steps: impl Iterator<Item = &'a Step<'a>> + Clone,
 ) -> Result<Vec<u8>> {
     check_names(steps.clone())?;
-    let bytes = steps.clone().map(Step::output_len).sum::<u64>().to_string();
+    let bytes = steps.clone().map(Step::output_len).sum();
+    with_weight_map(index, bytes, |text| write_weight_map(index, text, tensors, steps))
+}
+
+/// The index of new shards, each with its file's name. All else in the `old` one stays.
+pub(crate) fn of_shards(
+    old: Option<&Index>,
+    shards: &[(String, Vec<Step<'_>>)],
+) -> Result<Vec<u8>> {
+    let steps = shards.iter().flat_map(|(file, steps)| steps.iter().map(move |step| (step, file)));
+    let bytes: u64 = steps.clone().map(|(step, _)| step.output_len()).sum();
+    let files = BTreeMap::from_iter(steps.map(|(step, file)| (step.result().name(), file)));
+    let write_map = |text: &mut Vec<u8>| {
+        text.push(b'{');
+        for (name, file) in files {
+            write!(
+                text,
+                "\n    {}: {},",
+                serde_json::to_string(name)?,
+                serde_json::to_string(file)?
+            )?;
+        }
+        text.pop_if(|last| *last == b',');
+        Ok(text.write_all(b"\n  }")?)
+    };
+    if let Some(old) = old {
+        return with_weight_map(old, bytes, write_map);
+    }
+    let mut text = Vec::new();
+    write!(text, "{{\n  \"metadata\": {{\n    \"total_size\": {bytes}\n  }},\n  \"weight_map\": ")?;
+    write_map(&mut text)?;
+    text.extend(b"\n}\n");
+    Ok(text)
+}
+
+/// `bytes` is the new total size.
+fn with_weight_map(
+    index: &Index,
+    bytes: u64,
+    write_map: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<Vec<u8>> {
+    let bytes = bytes.to_string();
     // An index can have many MB, so its new text is built in one piece.
     let with_total = |part: Range<usize>| {
         let spans = index.total_size.iter().filter(|span| part.contains(&span.start));
@@ -25,7 +67,7 @@ pub(crate) fn after<'a>(
         edited(&index.text[part.clone()], edits.collect())
     };
     let mut text = with_total(0..index.weight_map.start);
-    write_weight_map(index, &mut text, tensors, steps)?;
+    write_map(&mut text)?;
     text.extend(with_total(index.weight_map.end..index.text.len()));
     Ok(text)
 }

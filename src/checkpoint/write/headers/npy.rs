@@ -3,13 +3,13 @@
 use anyhow::Result;
 use py_literal::Value;
 
-use crate::checkpoint::formats::npy::{Header, MAGIC};
+use crate::checkpoint::formats::npy::{MAGIC, NpyHeader};
 use crate::checkpoint::formats::npy_type;
 use crate::checkpoint::write::recipe::{Action, Step};
 use crate::{Dtype, Endian};
 
 /// The type of the result, as a header spells it.
-pub(crate) fn descr_after(header: &Header, action: Action<'_>) -> String {
+pub(crate) fn descr_after(header: &NpyHeader, action: Action<'_>) -> String {
     let flip = |endian| if endian == Endian::Big { Endian::Little } else { Endian::Big };
     let (endian, code) = match action {
         Action::Copy | Action::Dequantize { .. } | Action::Quantize { .. } => {
@@ -29,7 +29,7 @@ pub(crate) fn descr_after(header: &Header, action: Action<'_>) -> String {
 }
 
 /// In version 1, which every reader knows.
-pub(crate) fn after(header: &Header, step: Step<'_>) -> Result<Vec<u8>> {
+pub(crate) fn after(header: &NpyHeader, step: Step<'_>) -> Result<Vec<u8>> {
     let descr = descr_after(header, step.action);
     let fortran_order = if header.fortran_order { "True" } else { "False" };
     let extents = step.tensor.shape.iter().flatten();

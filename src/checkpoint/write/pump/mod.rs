@@ -57,9 +57,13 @@ impl Pump<'_> {
         plan: &[FilePlan<'a>],
         output: &Output<'_>,
     ) -> Result<Summary<'a>> {
-        let mut tally =
-            Tally { model, summary: Summary::start(), losses: Losses::default(), sums: [0.0; 2] };
-        tally.summary.traffic.output_bytes = plan.iter().map(FilePlan::len).sum();
+        let mut collector = Collector {
+            model,
+            summary: Summary::start(),
+            losses: Losses::default(),
+            sums: [0.0; 2],
+        };
+        collector.summary.traffic.output_bytes = plan.iter().map(FilePlan::len).sum();
         let new_worker = || {
             let reader = Reader::new(model).with_progress(self.progress);
             let mut worker = Worker::new(reader, self.converter);
@@ -72,11 +76,12 @@ impl Pump<'_> {
         let is_streamed = output.is_stream() || model.len().is_none();
         let threads = if is_streamed { 1 } else { self.threads_for(plan) };
         threads::in_order(threads, batches, new_worker, |findings: Vec<Finding<'a>>| {
-            findings.into_iter().for_each(|finding| tally.add(finding));
+            findings.into_iter().for_each(|finding| collector.add(finding));
         })?;
         model.check_whole()?;
-        tally.summary.traffic.input_bytes = input_bytes(plan).unwrap_or_else(|| model.bytes_seen());
-        Ok(tally.summary)
+        collector.summary.traffic.input_bytes =
+            input_bytes(plan).unwrap_or_else(|| model.bytes_seen());
+        Ok(collector.summary)
     }
 
     fn threads_for(self, plan: &[FilePlan<'_>]) -> usize {
@@ -116,7 +121,7 @@ fn batches<'p, 'a>(
 }
 
 /// Adds up the findings, which come in the order of the plan.
-struct Tally<'a> {
+struct Collector<'a> {
     model: &'a Model,
     summary: Summary<'a>,
     /// Of the current step.
@@ -124,7 +129,7 @@ struct Tally<'a> {
     sums: [f64; 2],
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Collector<'a> {
     fn add(&mut self, finding: Finding<'a>) {
         let Summary { traffic, conversions, quantized } = &mut self.summary;
         match finding {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::tasks::{Task, Work};
-use crate::checkpoint::load::{Buffers, Dequantizer};
+use crate::checkpoint::load::{Dequantizer, PortionBuffers};
 use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::values::special::{
     can_round, count_infinities, count_zeros, infinity_after, reaches_largest,
@@ -28,7 +28,7 @@ pub(super) struct Worker<'m> {
     reader: Reader<'m>,
     converter: Converter,
     quantizer: Quantizer,
-    buffers: Buffers,
+    buffers: PortionBuffers,
     converted: Vec<u8>,
     /// For the writer of results, and for that of scales.
     chunks: [Vec<u8>; 2],

@@ -1,0 +1,203 @@
+"""Reading models, with the interface of safetensors."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from ._gather import gather, is_basic
+from ._native import OpenModel
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from ._native import _Dtype
+
+_Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+_FRAMEWORKS = {"numpy": "numpy", "np": "numpy", "torch": "torch", "pt": "torch", "pytorch": "torch"}
+# By its name in safetensors: a type's name in PyTorch, NumPy and ml_dtypes, and its size.
+_TYPES = {
+    "BOOL": ("bool", 1),
+    **{f"I{8 * size}": (f"int{8 * size}", size) for size in (1, 2, 4, 8)},
+    **{f"U{8 * size}": (f"uint{8 * size}", size) for size in (1, 2, 4, 8)},
+    **{f"F{8 * size}": (f"float{8 * size}", size) for size in (2, 4, 8)},
+    "BF16": ("bfloat16", 2),
+    "C64": ("complex64", 8),
+    "F8_E4M3": ("float8_e4m3fn", 1),
+    "F8_E5M2": ("float8_e5m2", 1),
+    "F8_E4M3FNUZ": ("float8_e4m3fnuz", 1),
+    "F8_E5M2FNUZ": ("float8_e5m2fnuz", 1),
+    "F8_E8M0": ("float8_e8m0fnu", 1),
+}
+
+
+class DamagedFileError(OSError, ValueError):
+    """A file is truncated, or not in the format that it should have."""
+
+
+class safe_open:
+    """Opens a safetensors file or a model folder, and gives its tensors as plain floats.
+
+    It stands in for `safetensors.safe_open`. A quantised weight has its plain name and shape, and
+    comes as bf16 with its scales applied. Every other tensor comes as it is stored.
+
+    framework: "numpy" or "torch", or "np" or "pt".
+    device: only "cpu".
+    dtype: a float type for every float tensor. Each value is rounded once.
+    exclude: globs for files and subfolders to leave out, such as a second copy of the model.
+    block: the rows and the columns that share a scale, where no config says so.
+    threads: how many threads share the reading of a large tensor.
+
+    A missing name raises KeyError, a file that cannot be read OSError, and a layout that is unknown
+    or ambiguous ValueError. A doubtful layout gives a UserWarning.
+    """
+
+    def __init__(
+        self,
+        filename: _Path,
+        framework: str = "numpy",
+        device: object = "cpu",
+        *,
+        dtype: _Dtype | None = None,
+        exclude: str | Iterable[str] = (),
+        block: Sequence[int] | None = None,
+        threads: int = 1,
+    ) -> None:
+        self._open(filename, framework, device, dtype, exclude, block, threads)
+        self._warn()
+
+    def _open(
+        self,
+        filename: _Path,
+        framework: str,
+        device: object,
+        dtype: _Dtype | None,
+        exclude: str | Iterable[str],
+        block: Sequence[int] | None,
+        threads: int,
+    ) -> None:
+        if framework not in _FRAMEWORKS:
+            raise ValueError(f"framework is {framework!r}; it must be 'numpy' or 'torch'")
+        if device is not None and str(device) not in ("cpu", "cpu:0"):
+            raise ValueError(f"device is {device!r}; read on the CPU, and then move the tensors")
+        self._library = importlib.import_module(_FRAMEWORKS[framework])
+        globs = [exclude] if isinstance(exclude, str) else list(exclude)
+        self._model = OpenModel(os.fsdecode(filename), dtype, globs, block, threads)
+        self._warned = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """No file stays open between reads, so there is nothing to close."""
+
+    def keys(self) -> list[str]:
+        """The names of the tensors, sorted."""
+        return sorted(self._model.names())
+
+    def offset_keys(self) -> list[str]:
+        """The names in the order of the data, which is the fastest to read them in."""
+        return self._model.names()
+
+    def metadata(self) -> dict[str, str] | None:
+        """The metadata of all files, without what describes their quantisation."""
+        return self._model.metadata() or None
+
+    def get_tensor(self, name: str) -> Any:
+        """Reads a whole tensor."""
+        tensor = TensorSlice(self, name)._read_whole()
+        self._warn()
+        return tensor
+
+    def get_tensors(self) -> dict[str, Any]:
+        """Reads every tensor."""
+        tensors = self._read_all()
+        self._warn()
+        return tensors
+
+    def get_slice(self, name: str) -> TensorSlice:
+        """A tensor that is read only when it is indexed, and only as far as the index needs."""
+        return TensorSlice(self, name)
+
+    def _read_all(self) -> dict[str, Any]:
+        # A refusal should not wait until the rest of the model has been read.
+        tensors = {name: TensorSlice(self, name) for name in self._model.names()}
+        return {name: tensor._read_whole() for name, tensor in tensors.items()}
+
+    def _warn(self) -> None:
+        """Gives each new warning, in the name of the line that called this function's caller."""
+        for text in self._model.warnings()[self._warned :]:
+            self._warned += 1
+            warnings.warn(text, stacklevel=3)
+
+
+class TensorSlice:
+    """A tensor on disk. Index it as you would an array to read a part of it."""
+
+    def __init__(self, file: safe_open, name: str) -> None:
+        self._file, self._name = file, name
+        self._dtype, self._shape = file._model.describe(name)
+
+    def get_shape(self) -> list[int]:
+        """The shape of the whole tensor."""
+        return list(self._shape)
+
+    def get_dtype(self) -> str:
+        """The type that it is read in, as safetensors names it."""
+        return self._dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = key if isinstance(key, tuple) else (key,)
+        if all(map(is_basic, keys)):
+            tensor = self._typed(gather(self._read, self._word(), self._shape, keys))
+        else:
+            tensor = self._read_whole()[key]
+        self._file._warn()
+        return tensor
+
+    def _read_whole(self) -> Any:
+        return self._typed(self._read(0, prod(self._shape)).reshape(self._shape))
+
+    def _word(self) -> np.dtype[Any]:
+        """A type that NumPy and PyTorch both have, and that can carry this tensor's values."""
+        if self._dtype not in _TYPES:
+            raise ValueError(f"tensor {self._name!r}: its type {self._dtype!r} cannot be read")
+        return np.dtype("c8" if self._dtype == "C64" else f"i{_TYPES[self._dtype][1]}")
+
+    def _read(self, first: int, count: int) -> NDArray[Any]:
+        word = self._word()
+        stored = self._file._model.read(self._name, first * word.itemsize, count * word.itemsize)
+        return stored.view(word.newbyteorder("<")).astype(word, copy=False)
+
+    def _typed(self, words: NDArray[Any]) -> Any:
+        name, library = _TYPES[self._dtype][0], self._file._library
+        if library is np:
+            return words.view(getattr(ml_dtypes, name, name))
+        return library.from_numpy(words).view(getattr(library, name))
+
+
+def load(
+    filename: _Path,
+    framework: str = "numpy",
+    device: object = "cpu",
+    *,
+    dtype: _Dtype | None = None,
+    exclude: str | Iterable[str] = (),
+    block: Sequence[int] | None = None,
+    threads: int = 1,
+) -> dict[str, Any]:
+    """Reads every tensor of a safetensors file or a model folder. See `safe_open`."""
+    file = safe_open.__new__(safe_open)
+    file._open(filename, framework, device, dtype, exclude, block, threads)
+    tensors = file._read_all()
+    file._warn()
+    return tensors

@@ -1,0 +1,135 @@
+//! The reading behind `safe_open`. `_checkpoint.py` gives the bytes their type and their shape.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use lanecast::checkpoint::{Checkpoint, OpenOptions, ReadError, ReadErrorKind, TensorView};
+use lanecast::{Dtype, Endian, Format, Report};
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::exceptions::{PyKeyError, PyMemoryError, PyOSError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::kinds::{FLOATS, Kind, Library};
+use crate::{dtypes, options, running};
+
+/// The most bytes that are read between two looks at the signals.
+const LONGEST_READ: usize = 64 << 20;
+/// The shares of threads start at multiples of this, so they split no value.
+const PAGE: usize = 4096;
+
+pyo3::import_exception!(lanecast._checkpoint, DamagedFileError);
+
+fn raise(error: ReadError) -> PyErr {
+    let message = error.to_string();
+    match (error.kind(), error.io_error()) {
+        (ReadErrorKind::Io, Some(cause)) => io::Error::new(cause.kind(), message).into(),
+        (ReadErrorKind::Changed, _) => PyOSError::new_err(message),
+        (ReadErrorKind::Damaged, _) => DamagedFileError::new_err(message),
+        (ReadErrorKind::NoSuchTensor, _) => PyKeyError::new_err(message),
+        (ReadErrorKind::TooLarge, _) => PyMemoryError::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}
+
+/// An open model.
+#[pyclass(frozen, module = "lanecast._native")]
+pub(crate) struct OpenModel {
+    checkpoint: Checkpoint,
+    /// What every float becomes.
+    to: Option<Dtype>,
+    threads: usize,
+}
+
+impl OpenModel {
+    /// Also returns the type that it is converted to.
+    fn find(&self, name: &str) -> PyResult<(TensorView<'_>, Option<Dtype>)> {
+        let tensor = self.checkpoint.tensor(name).map_err(raise)?;
+        Ok((tensor, self.to.filter(|_| tensor.dtype().parse::<Dtype>().is_ok())))
+    }
+}
+
+#[pymethods]
+impl OpenModel {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        dtype: Option<&Bound<'_, PyAny>>,
+        exclude: Vec<String>,
+        block: Option<[i64; 2]>,
+        #[pyo3(from_py_with = options::threads)] threads: usize,
+    ) -> PyResult<Self> {
+        let float = |kind, endian| match kind {
+            Kind::Float(dtype) if endian == Endian::NATIVE || dtype.size() == 1 => Some(dtype),
+            _ => None,
+        };
+        let to = dtype.map(|dtype| dtypes::parse(("dtype", dtype), FLOATS, float)).transpose()?;
+        let mut options = exclude.into_iter().fold(Checkpoint::options(), OpenOptions::exclude);
+        if let Some([rows, columns]) = block.map(|block| block.map(|extent| extent.max(0) as usize))
+        {
+            options = options.block(rows, columns);
+        }
+        Ok(Self { checkpoint: py.detach(|| options.open(path)).map_err(raise)?, to, threads })
+    }
+
+    /// In the order of the data.
+    fn names(&self) -> Vec<&str> {
+        self.checkpoint.tensors().map(|tensor| tensor.name()).collect()
+    }
+
+    fn metadata(&self) -> &BTreeMap<String, String> {
+        self.checkpoint.metadata()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.checkpoint.warnings()
+    }
+
+    /// The type that a tensor is read in, as safetensors names it, and its shape.
+    fn describe(&self, name: &str) -> PyResult<(String, &[usize])> {
+        let (tensor, to) = self.find(name)?;
+        // A refused tensor has no plain type or shape to give.
+        tensor.read_bytes(0, &mut []).map_err(raise)?;
+        let converted = to.map(|to| to.to_string().to_uppercase().replace("F8", "F8_"));
+        Ok((converted.unwrap_or_else(|| tensor.dtype().into()), tensor.shape()))
+    }
+
+    /// Some of a tensor's bytes in that type, little-endian.
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        offset: u64,
+        len: usize,
+    ) -> PyResult<Bound<'py, PyArray1<u8>>> {
+        let (tensor, to) = self.find(name)?;
+        let numpy = Library::numpy(py)?.module.bind(py);
+        let result = numpy.call_method1("zeros", (len, "u1"))?.cast_into::<PyArray1<u8>>()?;
+        let mut borrowed = result.try_readwrite()?;
+        let step = len.div_ceil(self.threads).next_multiple_of(PAGE).clamp(PAGE, LONGEST_READ);
+        let parts = Vec::from_iter(borrowed.as_slice_mut()?.chunks_mut(step).map(Mutex::new));
+        // Even a short read can wait for the disk, so it counts as long enough to release the GIL.
+        let bytes = len.max(running::DETACH_FROM);
+        running::run(py, [parts.len(), bytes, self.threads], |share, watch| {
+            for index in share {
+                watch.check()?;
+                let part = &mut parts[index].lock().unwrap_or_else(PoisonError::into_inner);
+                let offset = offset.saturating_add((index * step) as u64);
+                let read = match to {
+                    Some(to) => tensor.read_values(
+                        offset / to.size() as u64,
+                        part,
+                        Format::new(to, Endian::Little),
+                    ),
+                    None => tensor.read_bytes(offset, part),
+                };
+                read.map_err(raise)?;
+            }
+            Ok(Report::default())
+        })?;
+        drop(borrowed);
+        Ok(result)
+    }
+}

@@ -1,0 +1,151 @@
+//! Cuts and joins the shards of a plan, so that none has more than a given size.
+
+use std::collections::{BTreeSet, HashSet};
+use std::num::NonZeroU64;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::headers::{index, safetensors};
+use super::plan::{FilePlan, MUST_CHANGE};
+use super::recipe::{Action, Quantization, Step, steps_in_file};
+use super::shard_sets::{SetName, ShardSet, find_sets};
+use crate::checkpoint::model::{Content, Model};
+use crate::checkpoint::text::list;
+
+/// `limit` counts the bytes of tensors, as in transformers. Returns warnings.
+pub(crate) fn reshard<'a, 'q>(
+    model: &'a Model,
+    recipe: &[Step<'a>],
+    quantization: impl Fn(&Path) -> Quantization<'q>,
+    limit: NonZeroU64,
+    plan: &mut Vec<FilePlan<'a>>,
+) -> Result<Vec<String>> {
+    let (mut warnings, mut left) = (Vec::new(), Vec::new());
+    for set in find_sets(model)? {
+        let files = set.files().map(|file| &model.files[file]);
+        if set.shards.iter().all(|&shard| model.files[shard].is_kept) {
+            continue;
+        } else if let Some(kept) = files.clone().find(|file| file.is_kept) {
+            bail!("{}: {MUST_CHANGE}, since --max-shard-size cuts its set anew", kept.name);
+        }
+        let first = &model.files[set.shards[0]];
+        let steps = set.shards.iter().flat_map(|&shard| steps_in_file(recipe, shard));
+        let steps = Vec::from_iter(steps.copied());
+        let Some(name) = &set.name else {
+            let is_large = steps.iter().map(Step::output_len).sum::<u64>() > limit.get();
+            left.extend((is_large || set.shards.len() > 1).then_some(&first.name));
+            continue;
+        };
+        let metadata = merged_metadata(model, &set, &mut warnings);
+        let new = plan_set(
+            model,
+            &set,
+            name,
+            cut(steps, limit.get()),
+            metadata,
+            quantization(first.network()),
+        );
+        let old: HashSet<&Path> = files.map(|file| &*file.relative).collect();
+        let at = plan.iter().position(|file| old.contains(&*file.relative)).unwrap_or(plan.len());
+        plan.retain(|file| !old.contains(&*file.relative));
+        plan.splice(at..at, new.with_context(|| first.context())?);
+    }
+    let mut paths = HashSet::new();
+    if let Some(twice) = plan.iter().find(|file| !paths.insert(&file.relative)) {
+        let path = twice.relative.display();
+        bail!("--max-shard-size would give two files the name {path}; --exclude the stale ones");
+    }
+    warnings.extend((!left.is_empty()).then(|| {
+        format!(
+            "--max-shard-size leaves these as they are, since no loader would find shards of them: {}",
+            list(&left)
+        )
+    }));
+    Ok(warnings)
+}
+
+/// Fills each shard in turn, in the order of the data. There is always at least one.
+fn cut(mut steps: Vec<Step<'_>>, limit: u64) -> Vec<Vec<Step<'_>>> {
+    steps.sort_by_key(|step| step.tensor.bytes.position());
+    let size = |steps: &[Step<'_>]| steps.iter().map(Step::output_len).fold(0, u64::saturating_add);
+    // A weight's codes and scales are made in one pass if they share a file.
+    let results = steps.chunk_by(|a, b| std::ptr::eq(a.tensor, b.tensor));
+    let groups = results.flat_map(|all| all.chunks(if size(all) > limit { 1 } else { all.len() }));
+    let (mut shards, mut shard, mut filled) = (Vec::new(), Vec::new(), 0u64);
+    for group in groups {
+        if !shard.is_empty() && filled.saturating_add(size(group)) > limit {
+            shards.push(std::mem::take(&mut shard));
+            filled = 0;
+        }
+        shard.extend_from_slice(group);
+        filled = filled.saturating_add(size(group));
+    }
+    shards.push(shard);
+    shards
+}
+
+fn plan_set<'a>(
+    model: &Model,
+    set: &ShardSet,
+    name: &SetName,
+    shards: Vec<Vec<Step<'a>>>,
+    metadata: Option<Box<str>>,
+    quantization: Quantization<'_>,
+) -> Result<Vec<FilePlan<'a>>> {
+    let mut names = HashSet::new();
+    for step in shards.iter().flatten() {
+        ensure!(names.insert(step.result().name()), "its set has {} twice", step.result().quoted());
+    }
+    let count = shards.len();
+    let shards = Vec::from_iter((1..).map(|number| name.shard(number, count)).zip(shards));
+    let (metadata, mut plans) = (metadata.map(|text| (text, 0)), Vec::new());
+    let mut unclaimed: u64 = set.files().filter_map(|file| model.files[file].input.len()).sum();
+    for (file, steps) in &shards {
+        let (header, steps) = safetensors::plan(model, metadata.as_ref(), steps, quantization)?;
+        let sources = steps
+            .iter()
+            .filter(|step| !matches!(step.action, Action::Quantize { is_scales: true, .. }));
+        let input_len: u64 = sources.filter_map(|step| step.tensor.bytes.len).sum();
+        unclaimed -= input_len;
+        plans.push(FilePlan {
+            relative: name.folder.join(file),
+            input_len: Some(input_len),
+            header,
+            steps,
+        });
+    }
+    // The old headers and the dropped scales were read too.
+    plans[0].input_len = plans[0].input_len.map(|len| len + unclaimed);
+    if count > 1 {
+        let old = set.index.and_then(|file| match &model.files[file].content {
+            Content::Index(index) => Some(index),
+            _ => None,
+        });
+        let (relative, header) = (name.folder.join(name.index()), index::of_shards(old, &shards)?);
+        plans.push(FilePlan { relative, input_len: Some(0), header, steps: Vec::new() });
+    }
+    Ok(plans)
+}
+
+/// Every key of every shard. Where they disagree, the first counts.
+fn merged_metadata(model: &Model, set: &ShardSet, warnings: &mut Vec<String>) -> Option<Box<str>> {
+    let (mut merged, mut disputed, mut has_any) = (serde_json::Map::new(), BTreeSet::new(), false);
+    for &shard in &set.shards {
+        let Content::Safetensors(header) = &model.files[shard].content else { continue };
+        has_any |= header.metadata.is_some();
+        for (key, value) in header.metadata_as_text() {
+            if *merged.entry(&key).or_insert_with(|| value.clone().into()) != value {
+                disputed.insert(key);
+            }
+        }
+    }
+    warnings.extend((!disputed.is_empty()).then(|| {
+        format!(
+            "{}: the other shards have other values for some metadata, and only the first are kept: {}",
+            model.files[set.shards[0]].name,
+            list(&Vec::from_iter(disputed))
+        )
+    }));
+    has_any.then(|| serde_json::Value::Object(merged).to_string().into())
+}
