@@ -23,7 +23,9 @@ def read_crate(root: Path) -> dict[Module, str]:
     for file in root.rglob("*.rs"):
         parts = file.relative_to(root).with_suffix("").parts
         module = parts[:-1] if parts[-1] in ("mod", "lib") else parts
-        code[module] = re.sub(r"""'"'|r#".*?"#|"(?:[^"\\]|\\.)*"|//[^\n]*""", "", file.read_text(), flags=re.S)
+        code[module] = re.sub(
+            r"""'"'|r#".*?"#|"(?:[^"\\]|\\.)*"|//[^\n]*""", "", file.read_text(), flags=re.DOTALL
+        )
     return code
 
 
@@ -48,7 +50,9 @@ class Crate:
     def __init__(self, root: Path) -> None:
         self.code = read_crate(root)
         self.imports = {
-            module: [path for tree in re.findall(r"\buse ([^;]+);", code) for path in paths_in(tree)]
+            module: [
+                path for tree in re.findall(r"\buse ([^;]+);", code) for path in paths_in(tree)
+            ]
             for module, code in self.code.items()
         }
 
@@ -69,14 +73,20 @@ class Crate:
         return module
 
     def cycles(self) -> Iterator[list[Module]]:
-        graphs: defaultdict[Module, defaultdict[Module, set[Module]]] = defaultdict(lambda: defaultdict(set))
+        graphs: defaultdict[Module, defaultdict[Module, set[Module]]] = defaultdict(
+            lambda: defaultdict(set)
+        )
         for module, code in self.code.items():
             code = re.sub(r"\bpub(\([^)]*\))? use [^;]+;", "", code)
-            trees = re.findall(r"\buse ([^;]+);", code) + re.findall(r"\b(?:crate|super)(?:::\w+)+(?!\w|::)", code)
+            trees = re.findall(r"\buse ([^;]+);", code) + re.findall(
+                r"\b(?:crate|super)(?:::\w+)+(?!\w|::)", code
+            )
             for other in (self.home(module, path) for tree in trees for path in paths_in(tree)):
                 for depth, (ours, theirs) in enumerate(zip(module, other or (), strict=False)):
                     if ours != theirs:
-                        graphs[module[:depth]][(*module[:depth], ours)].add((*module[:depth], theirs))
+                        graphs[module[:depth]][(*module[:depth], ours)].add(
+                            (*module[:depth], theirs)
+                        )
                         break
         for graph in graphs.values():
             try:
@@ -86,7 +96,11 @@ class Crate:
 
     def type_names(self) -> Iterator[str]:
         for code in self.code.values():
-            yield from set(re.findall(r"^(?:pub\S* )?(?:unsafe )?(?:struct|enum|trait) (\w+)", code, re.M))
+            yield from set(
+                re.findall(
+                    r"^(?:pub\S* )?(?:unsafe )?(?:struct|enum|trait) (\w+)", code, re.MULTILINE
+                )
+            )
 
 
 def main() -> None:
@@ -94,7 +108,9 @@ def main() -> None:
     for root in sys.argv[1:]:
         crate = Crate(Path(root))
         for cycle in crate.cycles():
-            faults.append(f"{root}: a cycle: " + " -> ".join("::".join(module) or "crate" for module in cycle))
+            faults.append(
+                f"{root}: a cycle: " + " -> ".join("::".join(module) or "crate" for module in cycle)
+            )
         names = list(crate.type_names())
         repeated = {name for name in names if names.count(name) > 1} - SHARED_NAMES
         faults += [f"{root}: several types are called {name}" for name in sorted(repeated)]

@@ -46,7 +46,7 @@ impl OpenModel {
     /// Also returns the type that it is converted to.
     fn find(&self, name: &str) -> PyResult<(TensorView<'_>, Option<Dtype>)> {
         let tensor = self.checkpoint.tensor(name).map_err(raise)?;
-        Ok((tensor, self.to.filter(|_| tensor.dtype().parse::<Dtype>().is_ok())))
+        Ok((tensor, self.to.filter(|_| tensor.float_type().is_some())))
     }
 }
 

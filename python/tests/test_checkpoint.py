@@ -247,7 +247,8 @@ def test_options_reach_the_reader(tmp_path, monkeypatch):
 
 def test_warnings_come_once_and_name_the_caller(tmp_path):
     folder = save(tmp_path, {"m.weight": torch.tensor([[448.0]]).to(torch.float8_e4m3fn)})
-    with pytest.warns(UserWarning) as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
         file = safe_open(folder, exclude=["none"])
         assert len(caught) == 1
         file.get_tensor("m.weight")

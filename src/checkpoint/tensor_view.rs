@@ -62,7 +62,12 @@ impl<'a> TensorView<'a> {
 
     /// Its type as safetensors names it, such as `"F32"` or `"I64"`. A quantised tensor has `"BF16"`.
     pub fn dtype(&self) -> &'a str {
-        if self.is_quantised() { "BF16" } else { stored_name(&self.stored().storage) }
+        if self.is_quantized() { "BF16" } else { stored_name(&self.stored().storage) }
+    }
+
+    /// That type, if it is one of this crate's floats. Only such a tensor can be read as floats.
+    pub fn float_type(&self) -> Option<Dtype> {
+        if self.is_quantized() { Some(DEQUANTIZED.dtype()) } else { self.stored().storage.dtype() }
     }
 
     /// All its values.
@@ -133,7 +138,7 @@ impl<'a> TensorView<'a> {
     /// Fills `dst` with some of those bytes, from `offset` on. In a quantised tensor they must be
     /// whole values.
     pub fn read_bytes(&self, offset: u64, dst: &mut [u8]) -> Result<(), ReadError> {
-        if self.is_quantised() {
+        if self.is_quantized() {
             return self.read_values(self.whole_values(offset, DEQUANTIZED)?, dst, DEQUANTIZED);
         }
         self.check_layout()?;
@@ -149,7 +154,7 @@ impl<'a> TensorView<'a> {
         self.contents.found.roles[self.entry.stored]
     }
 
-    fn is_quantised(&self) -> bool {
+    fn is_quantized(&self) -> bool {
         matches!(self.role(), Role::Codes(_) | Role::Bare)
     }
 
@@ -158,8 +163,8 @@ impl<'a> TensorView<'a> {
     }
 
     fn byte_len(&self) -> u64 {
-        let dequantised = self.count().saturating_mul(DEQUANTIZED.dtype().size() as u64);
-        self.stored().bytes.len.filter(|_| !self.is_quantised()).unwrap_or(dequantised)
+        let dequantized = self.count().saturating_mul(DEQUANTIZED.dtype().size() as u64);
+        self.stored().bytes.len.filter(|_| !self.is_quantized()).unwrap_or(dequantized)
     }
 
     fn error(&self, kind: ReadErrorKind, cause: impl fmt::Display) -> ReadError {
@@ -174,7 +179,7 @@ impl<'a> TensorView<'a> {
 
     fn check_floats(&self) -> Result<(), ReadError> {
         self.check_layout()?;
-        if self.is_quantised() || self.stored().storage.dtype().is_some() {
+        if self.float_type().is_some() {
             return Ok(());
         }
         Err(self.error(WrongType, format!("its type {} can only be read as bytes", self.dtype())))

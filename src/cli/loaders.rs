@@ -44,8 +44,8 @@ pub(crate) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<Stri
         let rest = experts_of(tensor).map_or("", |experts| &tensor.name()[experts.len() + 1..]);
         rest.starts_with(char::is_numeric) && networks.contains(model.network_of(tensor))
     };
-    let dequantised = recipe.iter().filter(|step| !matches!(step.action, Action::Copy));
-    let names = Vec::from_iter(dequantised.map(Step::result).filter(is_unfused).map(Tensor::name));
+    let dequantized = recipe.iter().filter(|step| !matches!(step.action, Action::Copy));
+    let names = Vec::from_iter(dequantized.map(Step::result).filter(is_unfused).map(Tensor::name));
     (!names.is_empty()).then(|| {
         format!(
             "transformers wants this model's experts fused into one tensor for each layer, and would \

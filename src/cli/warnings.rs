@@ -59,7 +59,7 @@ pub(crate) struct Target {
 
 /// What the headers can tell about the tensors that `convert` changes, and those that it leaves.
 pub(crate) fn about_types(model: &Model, survey: &Survey, recipe: &[Step<'_>]) -> Vec<String> {
-    let mut warnings = Vec::from_iter(quantised_tensors(model, survey));
+    let mut warnings = Vec::from_iter(quantized_tensors(model, survey));
     warnings.extend(cast_without_scales(model, recipe));
     warnings.extend(wide_on_purpose(recipe, survey));
     warnings
@@ -182,7 +182,7 @@ pub(crate) fn big_endian_bf16(model: &Model, recipe: &[Step<'_>]) -> Option<Stri
     })
 }
 
-fn quantised_tensors(model: &Model, survey: &Survey) -> Option<String> {
+fn quantized_tensors(model: &Model, survey: &Survey) -> Option<String> {
     let first = survey.tensors.iter().position(|&stays| stays)?;
     Some(format!(
         "the model is quantised ({}): {} left unchanged, such as {}, and only the rest is converted; \
@@ -222,13 +222,13 @@ fn changed_from(step: &Step<'_>) -> Option<(Dtype, Dtype)> {
 /// Whoever saved most of a model in 16 bits or less had a reason for each tensor that has more.
 fn wide_on_purpose(recipe: &[Step<'_>], survey: &Survey) -> Vec<String> {
     let (mut narrow, mut wide) = (0u128, 0u128);
-    for (step, &is_quantised) in recipe.iter().zip(&survey.tensors) {
+    for (step, &is_quantized) in recipe.iter().zip(&survey.tensors) {
         let count = u128::from(step.tensor.count().unwrap_or(0));
         match step.tensor.storage.dtype().map(Dtype::size) {
             Some(..=2) => narrow += count,
-            Some(_) if !is_quantised => wide += count,
+            Some(_) if !is_quantized => wide += count,
             // Packed codes count as the bytes that they take.
-            None if is_quantised => narrow += u128::from(step.output_len()),
+            None if is_quantized => narrow += u128::from(step.output_len()),
             _ => {}
         }
     }

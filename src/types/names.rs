@@ -17,7 +17,7 @@ pub(crate) trait Named: Copy + 'static {
 }
 
 /// In any letter case.
-pub(crate) fn value_named<T: Copy>(names: Names<T>, wanted: &str) -> Option<T> {
+fn value_named<T: Copy>(names: Names<T>, wanted: &str) -> Option<T> {
     let is_wanted = |name: &&str| name.eq_ignore_ascii_case(wanted);
     names.iter().find(|(names, _)| names.iter().any(is_wanted)).map(|&(_, value)| value)
 }

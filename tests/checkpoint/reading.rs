@@ -28,6 +28,7 @@ fn every_layout_is_listed_and_read_as_the_plain_model() {
 
         let (singles, halves) = (case.result("F32"), case.result("F16"));
         let tensor = model.tensor(&singles.name).unwrap();
+        assert_eq!(tensor.float_type(), Some(Dtype::Bf16));
         assert_eq!(bits(&tensor.to_vec().unwrap()), bits(&singles.values()));
         let read = tensor.to_vec::<F16>().unwrap();
         assert_eq!(Vec::from_iter(read.iter().flat_map(|x| x.to_le_bytes())), halves.bytes);
@@ -112,6 +113,17 @@ fn plain_tensors_keep_their_bytes_or_are_rounded_once() {
     let mut ids = [0; 2];
     tensor("ids").read_bytes(3, &mut ids).unwrap();
     assert_eq!(ids, tensors[1].bytes[3..]);
+}
+
+#[test]
+fn an_unknown_type_is_no_float_even_if_its_name_is_one_of_ours() {
+    for name in ["f8_E4M3", "half"] {
+        let scratch = folder(&Value::Null, &[Stored::new("x", name, &[2], vec![1, 2])]);
+        let model = Checkpoint::open(scratch.path("in")).unwrap();
+        let tensor = model.tensor("x").unwrap();
+        assert_eq!((tensor.dtype(), tensor.float_type()), (name, None));
+        assert_eq!(tensor.to_bytes().unwrap(), [1, 2]);
+    }
 }
 
 #[test]

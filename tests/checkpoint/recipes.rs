@@ -65,9 +65,9 @@ fn dequantize_takes_or_keeps_each_weight_whole() {
     ] {
         let model = read(&scratch, keep_files);
         let mut found = find_roles(&model, &Survey::find(&model), None, Refuse::AtOnce).unwrap();
-        let still_quantised = recipe::dequantize::keep(&model, &mut found, &mut globs(keep));
+        let still_quantized = recipe::dequantize::keep(&model, &mut found, &mut globs(keep));
         assert_eq!(results(&recipe::dequantize::recipe(&model, &found, HALVES)), expected);
-        assert_eq!(still_quantised.is_empty(), expected != partly);
+        assert_eq!(still_quantized.is_empty(), expected != partly);
     }
 }
 

@@ -19,7 +19,7 @@ const FILES: [&str; 7] = [
     "params.json",
     "sub/config.json",
 ];
-const MOST_BYTES: u64 = 1 << 16;
+const MOST_BYTES: u64 = 1 << 12;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
@@ -84,7 +84,7 @@ fn check(tensor: TensorView<'_>) {
         Ok(bytes) => bytes,
         Err(error) => return assert_eq!(error.kind(), ReadErrorKind::Refused, "{error}"),
     };
-    let Ok(dtype) = tensor.dtype().parse::<Dtype>() else { return };
+    let Some(dtype) = tensor.float_type() else { return };
     let values = tensor.to_vec::<f32>().unwrap();
     assert_eq!(values.len() * dtype.size(), bytes.len());
     let (first, whole) =

@@ -342,9 +342,9 @@ impl<'a, 'q> Search<'a, 'q> {
         let (module, leaf) = split(stray.name());
         let start = &stray.name()[..stray.name().len() - leaf.len()];
         let is_sibling = |&(other, tensor): &(usize, &Tensor)| {
-            let is_quantised = attached[other] || is_small_float(&tensor.storage);
+            let is_quantized = attached[other] || is_small_float(&tensor.storage);
             other != index
-                && is_quantised
+                && is_quantized
                 && (!module.is_empty() || split(tensor.name()).0.is_empty())
         };
         let siblings = self.starting_with(stray, start).filter(is_sibling);

@@ -46,7 +46,7 @@ struct Module {
 }
 
 impl Module {
-    fn is_quantised(&self) -> bool {
+    fn is_quantized(&self) -> bool {
         self.coded_weight || self.companion || self.other_codes && self.scale && !self.plain_weight
     }
 }
@@ -64,15 +64,15 @@ impl Survey {
             Content::Config(config) => Some((file.network(), config.quant_method.as_deref()?)),
             _ => None,
         });
-        let quantised = modules.iter().filter(|(_, module)| module.is_quantised());
-        let folders: HashSet<&Path> = quantised
+        let quantized = modules.iter().filter(|(_, module)| module.is_quantized());
+        let folders: HashSet<&Path> = quantized
             .map(|(key, _)| key.0)
             .chain(configured.clone().map(|(folder, _)| folder))
             .collect();
 
         let in_modules = Vec::from_iter(model.tensors.iter().map(|tensor| {
             let folder = model.network_of(tensor);
-            folders.contains(folder) && in_quantised_module(&modules, folder, tensor)
+            folders.contains(folder) && in_quantized_module(&modules, folder, tensor)
         }));
         let must_stay = |(tensor, &in_module): (&Tensor, _)| {
             in_module
@@ -183,18 +183,18 @@ pub(super) fn is_matrix(tensor: &Tensor) -> bool {
 }
 
 /// A tensor belongs to the nearest module above it that has a weight.
-fn in_quantised_module<'a>(modules: &Modules<'a>, folder: &'a Path, tensor: &'a Tensor) -> bool {
+fn in_quantized_module<'a>(modules: &Modules<'a>, folder: &'a Path, tensor: &'a Tensor) -> bool {
     let (parent, leaf) = split(tensor.name());
     let above = |&name: &&'a str| (!name.is_empty()).then(|| split(name).0);
     let nearest = std::iter::successors(Some(parent), above)
         .take(DEPTH)
         .filter_map(|name| modules.get(&(folder, name)))
-        .find(|module| module.plain_weight || module.is_quantised());
+        .find(|module| module.plain_weight || module.is_quantized());
     nearest.is_some_and(|module| {
         // A folder can hold a plain copy of a model beside the quantised one.
         let is_plain_copy =
             leaf == "weight" && module.coded_weight && StorageSet::Wide.holds(&tensor.storage);
-        module.is_quantised() && !is_bias(leaf) && !is_plain_copy
+        module.is_quantized() && !is_bias(leaf) && !is_plain_copy
     })
 }
 

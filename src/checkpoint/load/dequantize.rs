@@ -73,7 +73,7 @@ impl<'a> Dequantizer<'a> {
         self.fill(reader, range, values)
     }
 
-    /// Likewise for any number of codes, whose values `values` has just room for.
+    /// Fills `values`, which has just room for those of `range`, from any number of codes.
     pub(crate) fn fill(
         &mut self,
         reader: &mut Reader<'_>,

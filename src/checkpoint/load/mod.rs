@@ -12,7 +12,7 @@ use super::ranges::{PIECE, within};
 use super::reader::Reader;
 use crate::{Converter, Format, Piece};
 pub(crate) use dequantize::{Dequantizer, Visit};
-use transpose::{TileBuffers, TilePlace};
+use transpose::{PanelBuffers, PanelPlace};
 
 /// The order in which the values of a transposed weight may come.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub(crate) enum Order {
 }
 
 impl Order {
-    fn tile_rows(self) -> u64 {
+    fn panel_rows(self) -> u64 {
         match self {
             Self::Rising => 64 << 10,
             Self::Any => 16 << 10,
@@ -32,13 +32,13 @@ impl Order {
 }
 
 pub(crate) fn comes_in_order(weight: &Weight) -> bool {
-    weight.transposed.is_none_or(|[rows, _]| rows <= Order::Rising.tile_rows())
+    weight.transposed.is_none_or(|[rows, _]| rows <= Order::Rising.panel_rows())
 }
 
 /// Some of a weight's result that is made in one go, by any thread.
 pub(crate) enum Portion {
     Values(Range<u64>),
-    Tile(TilePlace),
+    Panel(PanelPlace),
 }
 
 pub(crate) type Portions = Box<dyn Iterator<Item = Portion> + Send>;
@@ -48,13 +48,13 @@ impl Portion {
     pub(crate) fn covering(weight: &Weight, wanted: Range<u64>, order: Order) -> Result<Portions> {
         if let Some(shape) = weight.transposed.filter(|_| !wanted.is_empty()) {
             return Ok(Box::new(
-                TilePlace::covering(shape, wanted, order.tile_rows()).map(Self::Tile),
+                PanelPlace::covering(shape, wanted, order.panel_rows()).map(Self::Panel),
             ));
         }
         Self::as_stored(weight, wanted)
     }
 
-    /// Likewise for values that are counted as their codes lie, and are not transposed.
+    /// Portions for `wanted` values that are counted as their codes lie, and are not transposed.
     pub(crate) fn as_stored(weight: &Weight, wanted: Range<u64>) -> Result<Portions> {
         if wanted.is_empty() {
             return Ok(Box::new(std::iter::empty()));
@@ -69,7 +69,7 @@ impl Portion {
     pub(crate) fn count(&self) -> u64 {
         match self {
             Self::Values(values) => values.end - values.start,
-            Self::Tile(place) => place.count(),
+            Self::Panel(place) => place.count(),
         }
     }
 
@@ -85,7 +85,7 @@ impl Portion {
                 dequantizer.read(reader, range.clone(), &mut buffers.values)?;
                 visit(range.start, &buffers.values)
             }
-            Self::Tile(place) => buffers.tile.visit(place, dequantizer, reader, visit),
+            Self::Panel(place) => buffers.panel.visit(place, dequantizer, reader, visit),
         }
     }
 }
@@ -94,7 +94,7 @@ impl Portion {
 #[derive(Default)]
 pub(crate) struct PortionBuffers {
     values: Vec<u8>,
-    tile: TileBuffers,
+    panel: PanelBuffers,
 }
 
 /// Hands the values of all `portions` to `visit`, on this thread.

@@ -1,7 +1,7 @@
 //! MXFP4 matrices whose result is transposed.
 //!
-//! A tile of codes is held in memory. Each of its strips, one block wide, gives 32 rows of the
-//! result, or their parts where the tile has only some of the matrix's rows.
+//! A panel of codes is held in memory. Each of its strips, one block wide, gives 32 rows of the
+//! result, or their parts where the panel has only some of the matrix's rows.
 
 use std::ops::Range;
 
@@ -15,15 +15,15 @@ use crate::checkpoint::tensor::ByteRange;
 
 /// The values in a block.
 const WIDTH: usize = 32;
-/// The most blocks in a tile, which then takes 8.5 MiB, and in one of its rows.
-const TILE_BLOCKS: u64 = 512 << 10;
-const TILE_COLUMNS: u64 = 1 << 10;
+/// The most blocks in a panel, which then takes 8.5 MiB, and in one of its rows.
+const PANEL_BLOCKS: u64 = 512 << 10;
+const PANEL_COLUMNS: u64 = 1 << 10;
 /// Rows that are read at a time, and rows of a strip that are dequantised at a time.
-const GROUP: usize = 64;
-const BATCH: usize = 256;
+const ROWS_READ: usize = 64;
+const ROWS_DEQUANTIZED: usize = 256;
 
-/// Where a tile lies, in blocks.
-pub(crate) struct TilePlace {
+/// Where a panel lies, in blocks.
+pub(crate) struct PanelPlace {
     /// The rows of each stored matrix, and the blocks in one.
     shape: [u64; 2],
     matrix: u64,
@@ -31,21 +31,21 @@ pub(crate) struct TilePlace {
     columns: Range<u64>,
 }
 
-impl TilePlace {
-    /// The tiles of the strips that hold the `wanted` values of the result, of which there are some.
+impl PanelPlace {
+    /// The panels of the strips that hold the `wanted` values of the result, of which there are some.
     pub(super) fn covering(
         shape @ [rows, blocks]: [u64; 2],
         wanted: Range<u64>,
-        tile_rows: u64,
+        panel_rows: u64,
     ) -> impl Iterator<Item = Self> {
         let strip = rows * WIDTH as u64;
         let strips = wanted.start / strip..wanted.end.div_ceil(strip);
-        let width = (TILE_BLOCKS / rows.min(tile_rows)).min(TILE_COLUMNS);
+        let width = (PANEL_BLOCKS / rows.min(panel_rows)).min(PANEL_COLUMNS);
         (strips.start / blocks..strips.end.div_ceil(blocks)).flat_map(move |matrix| {
             let first = matrix * blocks;
             let columns = strips.start.saturating_sub(first)..blocks.min(strips.end - first);
             cut(columns, width).flat_map(move |columns| {
-                cut(0..rows, tile_rows).map(move |rows| Self {
+                cut(0..rows, panel_rows).map(move |rows| Self {
                     shape,
                     matrix,
                     rows,
@@ -59,19 +59,19 @@ impl TilePlace {
         (len(&self.rows) * len(&self.columns) * WIDTH) as u64
     }
 
-    /// Each block has `N` bytes in `tensor`. In `tile`, those of a strip lie together.
+    /// Each block has `N` bytes in `tensor`. In `panel`, those of a strip lie together.
     fn read<const N: usize>(
         &self,
         reader: &mut Reader<'_>,
         tensor: ByteRange,
-        tile: &mut Vec<[u8; N]>,
+        panel: &mut Vec<[u8; N]>,
     ) -> Result<()> {
         let (rows, columns, mut group) = (len(&self.rows), len(&self.columns), Vec::new());
         let [height, stride] = self.shape;
         let corner = (self.matrix * height + self.rows.start) * stride + self.columns.start;
-        tile.resize(rows * columns, [0; N]);
-        for first in (0..rows).step_by(GROUP) {
-            group.resize(GROUP.min(rows - first) * columns, [0; N]);
+        panel.resize(rows * columns, [0; N]);
+        for first in (0..rows).step_by(ROWS_READ) {
+            group.resize(ROWS_READ.min(rows - first) * columns, [0; N]);
             let together = if columns as u64 == stride { group.len() } else { columns };
             for (row, blocks) in (first as u64..).zip(group.chunks_mut(together)) {
                 reader.read_at(
@@ -80,7 +80,7 @@ impl TilePlace {
                     blocks.as_flattened_mut(),
                 )?;
             }
-            for (column, strip) in tile.chunks_exact_mut(rows).enumerate() {
+            for (column, strip) in panel.chunks_exact_mut(rows).enumerate() {
                 let blocks = group.chunks_exact(columns).map(|row| row[column]);
                 strip[first..].iter_mut().zip(blocks).for_each(|(slot, block)| *slot = block);
             }
@@ -90,17 +90,17 @@ impl TilePlace {
 }
 
 #[derive(Default)]
-pub(super) struct TileBuffers {
+pub(super) struct PanelBuffers {
     codes: Vec<[u8; WIDTH / 2]>,
     scales: Vec<[u8; 1]>,
     batch: Vec<u8>,
     strip: Vec<u8>,
 }
 
-impl TileBuffers {
+impl PanelBuffers {
     pub(super) fn visit(
         &mut self,
-        place: &TilePlace,
+        place: &PanelPlace,
         dequantizer: &mut Dequantizer<'_>,
         reader: &mut Reader<'_>,
         visit: Visit<'_>,
@@ -126,9 +126,10 @@ impl TileBuffers {
     ) -> Result<()> {
         let (to, size) = (dequantizer.to, dequantizer.to.dtype().size());
         self.strip.resize(WIDTH * blocks.len() * size, 0);
-        let batches =
-            self.codes[blocks.clone()].chunks(BATCH).zip(self.scales[blocks.clone()].chunks(BATCH));
-        for (first, (codes, scales)) in (0..).step_by(BATCH).zip(batches) {
+        let runs = self.codes[blocks.clone()]
+            .chunks(ROWS_DEQUANTIZED)
+            .zip(self.scales[blocks.clone()].chunks(ROWS_DEQUANTIZED));
+        for (first, (codes, scales)) in (0..).step_by(ROWS_DEQUANTIZED).zip(runs) {
             self.batch.resize(codes.len() * WIDTH * size, 0);
             let piece = Piece::new(dequantizer.encoding, &[codes.len() as u64, WIDTH as u64])?;
             let stored = [codes.as_flattened(), scales.as_flattened()];

@@ -12,7 +12,7 @@ use crate::checkpoint::load::{Dequantizer, Order, Portion, visit_all};
 use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::tensor::{ByteRange, IntegerType, SINGLES, Storage, Tensor};
 use crate::checkpoint::values::norms::Norm;
-use crate::checkpoint::values::widen::{BATCH, integers, widen};
+use crate::checkpoint::values::widen::{WIDENED, integers, widen};
 
 /// Infinite, which is `null` in JSON, where a difference has no size. The serialised names are
 /// promised to scripts: never change one.
@@ -33,17 +33,17 @@ pub(crate) struct Comparer<'m> {
 struct Sums {
     size: Norm,
     error: Norm,
-    batches: [[f64; BATCH]; 2],
+    doubles: [[f64; WIDENED]; 2],
 }
 
 impl Sums {
     /// Takes as many numbers of A as of B.
     fn add(&mut self, [(chunk_a, a), (chunk_b, b)]: [(&[u8], &Storage); 2]) -> Result<()> {
-        let [batch_a, batch_b] = &mut self.batches;
-        for parts in chunk_a.chunks(BATCH * a.width()).zip(chunk_b.chunks(BATCH * b.width())) {
-            let values = widen(parts.0, a, batch_a)?;
+        let [doubles_a, doubles_b] = &mut self.doubles;
+        for parts in chunk_a.chunks(WIDENED * a.width()).zip(chunk_b.chunks(WIDENED * b.width())) {
+            let values = widen(parts.0, a, doubles_a)?;
             self.size.add(values);
-            subtract(values, widen(parts.1, b, batch_b)?);
+            subtract(values, widen(parts.1, b, doubles_b)?);
             // An f64 cannot tell all 64-bit integers apart, so what it has rounded off is added.
             for (bytes, storage, sign) in [(parts.0, a, 1.0), (parts.1, b, -1.0)] {
                 if let &Storage::Integer(integer @ IntegerType { size: 8, .. }) = storage {
@@ -72,7 +72,7 @@ fn is_opaque(tensor: &Tensor) -> bool {
 impl<'m> Comparer<'m> {
     pub(crate) fn new(readers: [Reader<'m>; 2]) -> Self {
         let (size, error) = Default::default();
-        Self { readers, sums: Sums { size, error, batches: [[0.0; BATCH]; 2] } }
+        Self { readers, sums: Sums { size, error, doubles: [[0.0; WIDENED]; 2] } }
     }
 
     /// `None` if one has more values than the other.

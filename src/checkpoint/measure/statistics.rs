@@ -10,7 +10,7 @@ use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::tensor::{SINGLES, Storage, Tensor};
 use crate::checkpoint::values::norms::Norm;
 use crate::checkpoint::values::special::{count_infinities, reaches_largest};
-use crate::checkpoint::values::widen::{BATCH, widen};
+use crate::checkpoint::values::widen::{WIDENED, widen};
 use crate::checkpoint::write::summary::is_zero;
 use crate::{Converter, Dtype, E8M0, Endian, Format};
 
@@ -35,14 +35,14 @@ pub(crate) struct InF16 {
 }
 
 pub(crate) struct Inspector {
-    batch: [f64; BATCH],
+    doubles: [f64; WIDENED],
     halves: Vec<u8>,
     found: (Statistics, InF16),
 }
 
 impl Inspector {
     pub(crate) fn new() -> Self {
-        Self { batch: [0.0; BATCH], halves: Vec::new(), found: Default::default() }
+        Self { doubles: [0.0; WIDENED], halves: Vec::new(), found: Default::default() }
     }
 
     /// Also returns the bytes read.
@@ -96,8 +96,8 @@ impl Inspector {
         in_f16.f16_overflowed += report.overflowed as u64;
         in_f16.f16_underflowed += report.underflowed as u64;
         let mut norm = Norm::default();
-        for part in chunk.chunks(BATCH * width) {
-            norm.add(widen(part, &Storage::Float(format), &mut self.batch)?);
+        for part in chunk.chunks(WIDENED * width) {
+            norm.add(widen(part, &Storage::Float(format), &mut self.doubles)?);
         }
         values.max_abs = values.max_abs.max(norm.largest);
         values.reaches_largest |= reaches_largest(chunk, format);

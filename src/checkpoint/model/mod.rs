@@ -131,7 +131,7 @@ impl Model {
         self.files.iter().map(|file| file.input.len()).sum()
     }
 
-    /// Likewise, but a stream counts with all that was read of it.
+    /// The bytes in all files, where a stream counts with all that was read of it.
     pub(crate) fn bytes_seen(&self) -> u64 {
         self.files.iter().map(|file| file.input.total_bytes()).sum()
     }
@@ -158,7 +158,7 @@ impl Model {
         format!("{}: {}", self.file_of(tensor).name, tensor.quoted())
     }
 
-    /// Starts the message of `error` likewise.
+    /// Starts the message of `error` with the tensor and its file.
     pub(crate) fn blame(&self, tensor: &Tensor, error: anyhow::Error) -> anyhow::Error {
         error.context(InTensor::from(tensor)).context(self.file_of(tensor).context())
     }

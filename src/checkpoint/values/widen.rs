@@ -7,32 +7,40 @@ use crate::checkpoint::tensor::{IntegerType, Storage};
 use crate::{Converter, Dtype, Endian, Format};
 
 /// Values that are widened at a time, few enough for the L1 cache.
-pub(crate) const BATCH: usize = 1024;
+pub(crate) const WIDENED: usize = 1024;
 
-/// The numbers in `bytes`, at the front of `batch`. Only an integer beyond 2^53 is rounded.
+/// The numbers in `bytes`, at the front of `doubles`. Only an integer beyond 2^53 is rounded.
 pub(crate) fn widen<'t>(
     bytes: &[u8],
     storage: &Storage,
-    batch: &'t mut [f64; BATCH],
+    doubles: &'t mut [f64; WIDENED],
 ) -> Result<&'t mut [f64]> {
-    fn fill<const N: usize>(batch: &mut [f64], bytes: &[u8], integer: IntegerType) {
-        for (slot, value) in batch.iter_mut().zip(integers::<N>(bytes, integer)) {
+    fn fill<const N: usize>(doubles: &mut [f64], bytes: &[u8], integer: IntegerType) {
+        for (slot, value) in doubles.iter_mut().zip(integers::<N>(bytes, integer)) {
             *slot = if N < 8 || integer.signed { value as i64 as f64 } else { value as u64 as f64 };
         }
     }
-    let batch = &mut batch[..bytes.len() / storage.width()];
+    let doubles = &mut doubles[..bytes.len() / storage.width()];
     match *storage {
         Storage::Float(format) => {
-            let doubles = Format::new(Dtype::F64, Endian::NATIVE);
-            Converter::new().convert_bytes(bytes, format, bytes_of_mut(batch), doubles)?;
+            let to = Format::new(Dtype::F64, Endian::NATIVE);
+            Converter::new().convert_bytes(bytes, format, bytes_of_mut(doubles), to)?;
         }
-        Storage::Integer(integer @ IntegerType { size: 1, .. }) => fill::<1>(batch, bytes, integer),
-        Storage::Integer(integer @ IntegerType { size: 2, .. }) => fill::<2>(batch, bytes, integer),
-        Storage::Integer(integer @ IntegerType { size: 4, .. }) => fill::<4>(batch, bytes, integer),
-        Storage::Integer(integer @ IntegerType { size: 8, .. }) => fill::<8>(batch, bytes, integer),
+        Storage::Integer(integer @ IntegerType { size: 1, .. }) => {
+            fill::<1>(doubles, bytes, integer)
+        }
+        Storage::Integer(integer @ IntegerType { size: 2, .. }) => {
+            fill::<2>(doubles, bytes, integer)
+        }
+        Storage::Integer(integer @ IntegerType { size: 4, .. }) => {
+            fill::<4>(doubles, bytes, integer)
+        }
+        Storage::Integer(integer @ IntegerType { size: 8, .. }) => {
+            fill::<8>(doubles, bytes, integer)
+        }
         _ => bail!("values of {} cannot be read", storage.name()),
     }
-    Ok(batch)
+    Ok(doubles)
 }
 
 /// `N` is the integer's size.

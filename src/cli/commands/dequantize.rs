@@ -25,10 +25,10 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     let model = read_model(&input, &args.run.keep_file)?;
     let mut found = find_roles(&model, &Survey::find(&model), args.block.block, Refuse::AtOnce)?;
     let name = input::name(&input.path);
-    let is_quantised = found.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare));
-    ensure!(is_quantised, "{name}: nothing to dequantise: no tensor is quantised");
+    let is_quantized = found.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare));
+    ensure!(is_quantized, "{name}: nothing to dequantise: no tensor is quantised");
     let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
-    let still_quantised = recipe::dequantize::keep(&model, &mut found, &mut keep);
+    let still_quantized = recipe::dequantize::keep(&model, &mut found, &mut keep);
     let layouts = found.layouts();
     ensure!(
         !layouts.is_empty(),
@@ -46,12 +46,12 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         );
     }
     let quantization = |folder: &Path| {
-        if still_quantised.contains(folder) { Quantization::Keep } else { Quantization::Remove }
+        if still_quantized.contains(folder) { Quantization::Keep } else { Quantization::Remove }
     };
     let mut warnings = keep.unmatched("quantised tensor", &model.tensors);
     warnings.extend(found.ignored_block("--block", args.block.block));
     warnings.extend(model.all_warnings());
-    warnings.extend((!still_quantised.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
+    warnings.extend((!still_quantized.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
     warnings.extend(found.doubts.iter().cloned());
     warnings.extend(found.doubtful_bare(&model));
     warnings.extend(

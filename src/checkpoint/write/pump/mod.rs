@@ -22,7 +22,7 @@ use tasks::Task;
 use worker::{Finding, Worker};
 
 /// About how many bytes a thread moves before it takes more work.
-const BATCH_BYTES: u64 = 4 << 20;
+const LOAD_BYTES: u64 = 4 << 20;
 /// What the threads may take of a run's 64 MiB. The rest is for the program and the headers.
 const MIB_FOR_THREADS: usize = 36;
 /// More gain nothing, and each has some files open.
@@ -37,7 +37,7 @@ pub(crate) struct Pump<'a> {
 }
 
 /// Consecutive tasks of one file. Whoever has the file last finishes it.
-struct Batch<'p, 'a> {
+struct Load<'p, 'a> {
     file: Arc<OutputFile>,
     /// Empty in all but the first.
     header: &'p [u8],
@@ -67,15 +67,15 @@ impl Pump<'_> {
         let new_worker = || {
             let reader = Reader::new(model).with_progress(self.progress);
             let mut worker = Worker::new(reader, self.converter);
-            move |Batch { file, header, tasks }: Batch<'_, 'a>| {
+            move |Load { file, header, tasks }: Load<'_, 'a>| {
                 let findings = worker.run(&file, header, tasks)?;
                 Arc::into_inner(file).map_or(Ok(()), OutputFile::finish).map(|()| findings)
             }
         };
-        let batches = plan.iter().flat_map(|file| batches(file, output));
+        let loads = plan.iter().flat_map(|file| loads(file, output));
         let is_streamed = output.is_stream() || model.len().is_none();
         let threads = if is_streamed { 1 } else { self.threads_for(plan) };
-        threads::in_order(threads, batches, new_worker, |findings: Vec<Finding<'a>>| {
+        threads::in_order(threads, loads, new_worker, |findings: Vec<Finding<'a>>| {
             findings.into_iter().for_each(|finding| collector.add(finding));
         })?;
         model.check_whole()?;
@@ -92,30 +92,30 @@ impl Pump<'_> {
         let affordable = MIB_FOR_THREADS / if holds_blocks { 12 } else { 3 };
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = self.threads.map_or(cores.min(affordable), NonZeroUsize::get);
-        let batches = input_bytes(plan).unwrap_or(0) / (BATCH_BYTES / 8) + plan.len() as u64;
-        threads.min(batches.min(MOST_THREADS as u64) as usize)
+        let loads = input_bytes(plan).unwrap_or(0) / (LOAD_BYTES / 8) + plan.len() as u64;
+        threads.min(loads.min(MOST_THREADS as u64) as usize)
     }
 }
 
 /// The file is created when the first is taken.
-fn batches<'p, 'a>(
+fn loads<'p, 'a>(
     plan: &'p FilePlan<'a>,
     output: &Output<'_>,
-) -> impl Iterator<Item = Result<Batch<'p, 'a>>> + Send + use<'p, 'a> {
+) -> impl Iterator<Item = Result<Load<'p, 'a>>> + Send + use<'p, 'a> {
     let order = if output.is_stream() { Order::Rising } else { Order::Any };
     let mut tasks = tasks::of_file(plan, order, output.is_dry_run()).peekable();
     let (mut file, mut header) = (Some(output.create(&plan.relative).map(Arc::new)), &*plan.header);
     iter::from_fn(move || {
         Some(file.take()?.and_then(|created| {
-            let (mut batch, mut cost) = (Vec::new(), 0);
-            while cost < BATCH_BYTES
+            let (mut taken, mut cost) = (Vec::new(), 0);
+            while cost < LOAD_BYTES
                 && let Some(task) = tasks.next().transpose()?
             {
                 cost += task.cost();
-                batch.push(task);
+                taken.push(task);
             }
             file = tasks.peek().map(|_| Ok(Arc::clone(&created)));
-            Ok(Batch { file: created, header: mem::take(&mut header), tasks: batch })
+            Ok(Load { file: created, header: mem::take(&mut header), tasks: taken })
         }))
     })
 }

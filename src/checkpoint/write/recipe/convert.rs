@@ -16,8 +16,8 @@ pub(crate) fn recipe<'a>(
     keep_types: &[Dtype],
     keep: &mut Globs<'_>,
 ) -> Result<Vec<Step<'a>>> {
-    let steps = model.tensors.iter().zip(&survey.tensors).map(|(tensor, &is_quantised)| {
-        let kept = tensor.name.as_deref().is_some_and(|name| keep.matches(name)) || is_quantised;
+    let steps = model.tensors.iter().zip(&survey.tensors).map(|(tensor, &is_quantized)| {
+        let kept = tensor.name.as_deref().is_some_and(|name| keep.matches(name)) || is_quantized;
         let file = model.file_of(tensor);
         let action = match (&tensor.storage, &file.content) {
             (&Storage::Float(from), _)

@@ -22,7 +22,7 @@ pub(crate) fn list(
     choices: &[Choice],
     scheme: &Scheme,
 ) -> Vec<String> {
-    let (mut plain, mut experts, mut quantised) =
+    let (mut plain, mut experts, mut quantized) =
         (BTreeSet::from(["lm_head"]), BTreeSet::new(), BTreeSet::new());
     for (tensor, choice) in model.tensors.iter().zip(choices) {
         let (module, leaf) = split(tensor.name());
@@ -31,18 +31,18 @@ pub(crate) fn list(
             TIED_HEADS.iter().filter(|(_, sign)| *sign == tensor.name()).map(|(head, _)| head),
         );
         if choice.is_quantize() {
-            quantised.extend([module].into_iter().chain(experts_of(tensor)));
+            quantized.extend([module].into_iter().chain(experts_of(tensor)));
         } else if choice.is_left() {
             experts.extend(experts_of(tensor));
             plain.extend(Some(module).filter(|module| is_linear && !module.is_empty()));
         }
     }
     plain.extend(&experts);
-    plain.retain(|module| !quantised.contains(module));
+    plain.retain(|module| !quantized.contains(module));
 
     // Loaders rename the start of some modules, but not in compressed-tensors' list. So a pattern
     // gives a module by its shortest ending that no quantised one has.
-    let taken: HashSet<&str> = quantised.iter().flat_map(|module| endings(module)).collect();
+    let taken: HashSet<&str> = quantized.iter().flat_map(|module| endings(module)).collect();
     let pattern = |module, rest| {
         let ending = endings(module).find(|ending| !taken.contains(ending))?;
         Some(format!(r"re:(.*\.)?{}{rest}", regex::escape(ending)))
