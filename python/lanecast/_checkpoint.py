@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from math import prod
@@ -72,19 +73,6 @@ class safe_open:
         block: Sequence[int] | None = None,
         threads: int = 1,
     ) -> None:
-        self._open(filename, framework, device, dtype, exclude, block, threads)
-        self._warn()
-
-    def _open(
-        self,
-        filename: _Path,
-        framework: str,
-        device: object,
-        dtype: _Dtype | None,
-        exclude: str | Iterable[str],
-        block: Sequence[int] | None,
-        threads: int,
-    ) -> None:
         if framework not in _FRAMEWORKS:
             raise ValueError(f"framework is {framework!r}; it must be 'numpy' or 'torch'")
         if device is not None and str(device) not in ("cpu", "cpu:0"):
@@ -93,6 +81,7 @@ class safe_open:
         globs = [exclude] if isinstance(exclude, str) else list(exclude)
         self._model = OpenModel(os.fsdecode(filename), dtype, globs, block, threads)
         self._warned = 0
+        self._warn()
 
     def __enter__(self) -> Self:
         return self
@@ -114,30 +103,26 @@ class safe_open:
 
     def get_tensor(self, name: str) -> Any:
         """Reads a whole tensor."""
-        tensor = TensorSlice(self, name)._read_whole()
-        self._warn()
-        return tensor
+        return self.get_slice(name)[...]
 
     def get_tensors(self) -> dict[str, Any]:
         """Reads every tensor."""
-        tensors = self._read_all()
-        self._warn()
-        return tensors
+        # A refusal should not wait until the rest of the model has been read.
+        slices = {name: self.get_slice(name) for name in self.offset_keys()}
+        return {name: tensor[...] for name, tensor in slices.items()}
 
     def get_slice(self, name: str) -> TensorSlice:
         """A tensor that is read only when it is indexed, and only as far as the index needs."""
         return TensorSlice(self, name)
 
-    def _read_all(self) -> dict[str, Any]:
-        # A refusal should not wait until the rest of the model has been read.
-        tensors = {name: TensorSlice(self, name) for name in self._model.names()}
-        return {name: tensor._read_whole() for name, tensor in tensors.items()}
-
     def _warn(self) -> None:
-        """Gives each new warning, in the name of the line that called this function's caller."""
+        """Gives each new warning, in the name of the line that has called into this module."""
         for text in self._model.warnings()[self._warned :]:
             self._warned += 1
-            warnings.warn(text, stacklevel=3)
+            level = 1
+            while sys._getframe(level - 1).f_globals is globals():
+                level += 1
+            warnings.warn(text, stacklevel=level)
 
 
 class TensorSlice:
@@ -157,15 +142,14 @@ class TensorSlice:
 
     def __getitem__(self, key: Any) -> Any:
         keys = key if isinstance(key, tuple) else (key,)
-        if all(map(is_basic, keys)):
-            tensor = self._typed(gather(self._read, self._word(), self._shape, keys))
+        if not all(map(is_basic, keys)):
+            return self[...][key]
+        if key is Ellipsis:
+            words = self._read(0, prod(self._shape)).reshape(self._shape)
         else:
-            tensor = self._read_whole()[key]
+            words = gather(self._read, self._word(), self._shape, keys)
         self._file._warn()
-        return tensor
-
-    def _read_whole(self) -> Any:
-        return self._typed(self._read(0, prod(self._shape)).reshape(self._shape))
+        return self._typed(words)
 
     def _word(self) -> np.dtype[Any]:
         """A type that NumPy and PyTorch both have, and that can carry this tensor's values."""
@@ -196,8 +180,6 @@ def load(
     threads: int = 1,
 ) -> dict[str, Any]:
     """Reads every tensor of a safetensors file or a model folder. See `safe_open`."""
-    file = safe_open.__new__(safe_open)
-    file._open(filename, framework, device, dtype, exclude, block, threads)
-    tensors = file._read_all()
-    file._warn()
-    return tensors
+    return safe_open(
+        filename, framework, device, dtype=dtype, exclude=exclude, block=block, threads=threads
+    ).get_tensors()

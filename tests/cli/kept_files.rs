@@ -11,7 +11,7 @@ fn a_kept_subfolder_is_copied_whatever_it_holds() {
     for (command, config, list) in [
         ("convert --to f16", Value::Null, "m.weight:F32:4x8"),
         ("dequantize", fp8([4, 8]), WEIGHT),
-        ("quantize --scheme fp8-row --include m", Value::Null, "m.weight:F32:4x8"),
+        ("quantize --scheme fp8-row", Value::Null, "o_proj.weight:F32:4x8"),
     ] {
         let scratch = folder(&config, &parse(list));
         let config = json!({"dtype": "float32", "quantization_config": {"quant_method": "gptq"}});
