@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import ml_dtypes
 import numpy as np
@@ -57,6 +57,7 @@ class safe_open:
     exclude: globs for files and subfolders to leave out, such as a second copy of the model.
     block: the rows and the columns that share a scale, where no config says so.
     threads: how many threads share the reading of a large tensor.
+    backend: safetensors' own option, which has no effect here, since files are never mapped.
 
     A missing name raises KeyError, a file that cannot be read OSError, and a layout that is unknown
     or ambiguous ValueError. A doubtful layout gives a UserWarning.
@@ -72,7 +73,10 @@ class safe_open:
         exclude: str | Iterable[str] = (),
         block: Sequence[int] | None = None,
         threads: int = 1,
+        backend: Literal["mmap", "pread"] = "pread",
     ) -> None:
+        if backend not in ("mmap", "pread"):
+            raise ValueError(f"backend is {backend!r}; it must be safetensors' 'mmap' or 'pread'")
         if framework not in _FRAMEWORKS:
             raise ValueError(f"framework is {framework!r}; it must be 'numpy' or 'torch'")
         if device is not None and str(device) not in ("cpu", "cpu:0"):
@@ -99,7 +103,7 @@ class safe_open:
 
     def metadata(self) -> dict[str, str] | None:
         """The metadata of all files, without what describes their quantisation."""
-        return self._model.metadata() or None
+        return self._model.metadata()
 
     def get_tensor(self, name: str) -> Any:
         """Reads a whole tensor."""

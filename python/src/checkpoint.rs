@@ -79,7 +79,7 @@ impl OpenModel {
         self.checkpoint.tensors().map(|tensor| tensor.name()).collect()
     }
 
-    fn metadata(&self) -> &BTreeMap<String, String> {
+    fn metadata(&self) -> Option<&BTreeMap<String, String>> {
         self.checkpoint.metadata()
     }
 

@@ -76,7 +76,7 @@ def test_a_plain_file_is_read_as_safetensors_reads_it(tmp_path):
     }
     tensors |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(2, 0), "é\n": torch.ones(1)}
     path = save(tmp_path, tensors) / "model.safetensors"
-    with safe_open(path, framework="pt") as ours, safetensors.safe_open(path, "pt") as theirs:
+    with safe_open(path, "pt", backend="mmap") as ours, safetensors.safe_open(path, "pt") as theirs:
         for method in ("keys", "offset_keys", "metadata"):
             assert getattr(ours, method)() == getattr(theirs, method)()
         for name, tensor in ours.get_tensors().items():
@@ -90,6 +90,12 @@ def test_a_plain_file_is_read_as_safetensors_reads_it(tmp_path):
         assert str(array.dtype) == str(tensors[name].dtype).removeprefix("torch.")
         assert array.tolist() == tensors[name].tolist()
         assert array.flags.writeable and array.flags.aligned
+
+
+@pytest.mark.parametrize("metadata", [None, {}])
+def test_no_metadata_is_not_empty_metadata(tmp_path, metadata):
+    save_file({"x": torch.ones(1)}, tmp_path / "x.safetensors", metadata)
+    assert safe_open(tmp_path).metadata() == metadata
 
 
 @pytest.mark.parametrize("to", [None, "bf16", "f16", "f32"])
@@ -225,6 +231,7 @@ def test_errors_have_the_usual_classes(tmp_path):
         ("block", (0, 4)),
         ("block", (-1, 4)),
         ("threads", 0),
+        ("backend", "avx2"),
     ],
 )
 def test_a_bad_argument_is_refused(tmp_path, name, value):

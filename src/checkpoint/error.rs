@@ -14,7 +14,7 @@ pub enum ReadErrorKind {
     Io,
     /// A file was changed, replaced or removed after the model was opened.
     Changed,
-    /// A file is truncated, missing from its folder, or not in the format that it should have.
+    /// A file is truncated, missing though an index names it, or not in the format that it should have.
     Damaged,
     /// The files are sound, but their layout is unknown or ambiguous, so any values would be a guess.
     Refused,

@@ -74,7 +74,7 @@ impl fmt::Display for Advised {
         f.write_str(&self.0)?;
         f.write_str(match self.1 {
             Remedy::StartAgain => " while it was open; open it again once nothing writes it",
-            Remedy::GiveBlock => "; say which with the option `block`, such as 128 by 128",
+            Remedy::GiveBlock => "; open the folder with its config, or say which with the option `block`, such as 128 by 128",
             Remedy::ChooseBlock => "; say which with the option `block`",
             Remedy::ExcludeCopy => {
                 "; if this file is a second copy of the model, name it in the option `exclude`"

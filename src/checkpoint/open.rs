@@ -28,7 +28,7 @@ pub struct Checkpoint {
     name: InFile,
     contents: Contents,
     catalog: Catalog,
-    metadata: BTreeMap<String, String>,
+    metadata: Option<BTreeMap<String, String>>,
     warnings: Vec<String>,
 }
 
@@ -114,6 +114,10 @@ impl Checkpoint {
         check_stored_names(&model)?;
         let found = find_roles(&model, &Survey::find(&model), block, Refuse::WhenRead)?;
         let mut warnings = Vec::from_iter(model.all_warnings());
+        let incomplete = model.first_of_incomplete_set().filter(|_| model.folders.is_some());
+        warnings.extend(incomplete.map(|file| {
+            format!("{}: some shards of its set are missing, and so are their tensors", file.name)
+        }));
         let ignored_block = found.ignored_block("the option `block`", block);
         warnings.extend(ignored_block.filter(|_| found.refusals.is_empty()));
         warnings.extend(found.doubts.iter().cloned());
@@ -121,13 +125,15 @@ impl Checkpoint {
         warnings.extend(found.doubtful_leftovers(&model));
 
         let is_plain = found.roles.iter().all(|&role| role == Role::Plain);
-        let mut metadata = BTreeMap::new();
+        let mut metadata = None::<BTreeMap<_, _>>;
         for file in model.files.iter().rev() {
-            if let Content::Safetensors(header) = &file.content {
-                metadata.extend(header.metadata_as_text());
+            if let Content::Safetensors(header) = &file.content
+                && let Some(members) = header.metadata_as_text()
+            {
+                let is_current = |(key, _): &(String, _)| is_plain || !describes_quantization(key);
+                metadata.get_or_insert_default().extend(members.into_iter().filter(is_current));
             }
         }
-        metadata.retain(|key: &String, _| is_plain || !describes_quantization(key));
         let catalog = Catalog::new(&model, &found)?;
         let contents = Contents { model, found, seemingly_scaled: OnceLock::new() };
         Ok(Self { name, contents, catalog, metadata, warnings })
@@ -143,9 +149,9 @@ impl Checkpoint {
     }
 
     /// The `__metadata__` of all files, without what describes their quantisation. Where files
-    /// disagree about a key, the first one counts.
-    pub fn metadata(&self) -> &BTreeMap<String, String> {
-        &self.metadata
+    /// disagree about a key, the first one counts. It is `None` if no file has any.
+    pub fn metadata(&self) -> Option<&BTreeMap<String, String>> {
+        self.metadata.as_ref()
     }
 
     /// Every tensor, in the order of the data, which is the fastest to read them in.

@@ -28,6 +28,16 @@ fn a_subfolder_counts_only_if_the_index_names_it() {
 }
 
 #[test]
+fn a_missing_shard_that_no_index_names_is_a_warning() {
+    let scratch = Scratch::with("in/model-1-of-2.safetensors", file(&parse("a:F32:1")));
+    let warnings = |path| Checkpoint::open(scratch.path(path)).unwrap().warnings();
+    assert!(warnings("in")[0].contains("some shards of its set are missing"));
+    assert_eq!(warnings("in/model-1-of-2.safetensors"), [""; 0]);
+    scratch.write("in/model-2-of-2.safetensors", file(&parse("b:F32:1")));
+    assert_eq!(warnings("in"), [""; 0]);
+}
+
+#[test]
 fn a_name_that_occurs_twice_is_refused_until_one_copy_is_excluded() {
     let scratch = Scratch::with("in/model.safetensors", file(&parse("a:F32:1")));
     scratch.write("in/model.fp16.safetensors", file(&parse("a:F16:1")));

@@ -57,13 +57,9 @@ fn dequantize_takes_or_keeps_each_weight_whole() {
     let scratch = folder(&fp8([4, 8]), &parse(list));
     scratch.write("in/z.safetensors", file(&parse("b.weight_scale_inv:F32:1x1")));
     let partly = "a.weight:f16 b.weight:f8e4m3 b.weight_scale_inv:f32";
-    for (keep, keep_files, expected) in [
-        ("", "", "a.weight:f16 b.weight:f16"),
-        ("b", "", partly),
-        ("b.*_inv", "", partly),
-        ("", "z.*", partly),
-    ] {
-        let model = read(&scratch, keep_files);
+    for (keep, expected) in [("", "a.weight:f16 b.weight:f16"), ("b", partly), ("b.*_inv", partly)]
+    {
+        let model = read(&scratch, "");
         let mut found = find_roles(&model, &Survey::find(&model), None, Refuse::AtOnce).unwrap();
         let still_quantized = recipe::dequantize::keep(&model, &mut found, &mut globs(keep));
         assert_eq!(results(&recipe::dequantize::recipe(&model, &found, HALVES)), expected);
@@ -128,7 +124,10 @@ fn shards_get_the_names_that_loaders_look_for() {
             "model-1-of-2.st model-2-of-2.st model.st.index.json",
             0,
         ),
-        ("tuned-v1.5.st", "model.st", 0),
+        ("config.json tuned-v1.5.st", "config.json model.st", 0),
+        ("pytorch_lora_weights.st", "pytorch_lora_weights.st", 0),
+        ("a-1-of-2.st a-2-of-2.st", "model-1-of-2.st model-2-of-2.st model.st.index.json", 0),
+        ("model.st-1-of-1.st", "model.st", 0),
         ("adapter_model.st", "adapter_model.st", 0),
         ("consolidated.st model-1-of-1.st", "consolidated.st model.st", 0),
         ("a-1-of-2.st a-2-of-2.st b.st", "a-1-of-2.st a-2-of-2.st b.st", 1),
@@ -145,7 +144,7 @@ fn shards_get_the_names_that_loaders_look_for() {
     }
     for (files, cause) in [
         ("model-1-of-3.st model-2-of-3.st", "some shards of its set are missing"),
-        ("model-1-of-1.st model.st", "two files the name model.safetensors"),
+        ("model-1-of-1.st model.st", "two sets with one name"),
         (
             "model-1-of-2.st model-2-of-2.st model.st.index.json",
             "two files the name model.safetensors.index",

@@ -31,18 +31,27 @@ fn a_kept_subfolder_is_copied_whatever_it_holds() {
 }
 
 #[test]
-fn a_kept_shard_keeps_its_bytes_and_the_config_that_it_needs() {
+fn a_kept_shard_keeps_its_bytes_unless_it_has_a_part_of_a_quantised_weight() {
     let scratch = folder(&fp8([4, 8]), &parse(WEIGHT));
-    scratch.write("in/extra.safetensors", file(&parse(&WEIGHT.replace("m.", "n."))));
+    scratch.write("in/extra.safetensors", file(&parse("norm:F32:3")));
     let run = scratch.succeeds("dequantize in out --keep-file extra.* --keep-file none");
-    let [unmatched, config_stays] = run.warnings()[..] else { panic!("{}", run.stderr) };
-    assert!(unmatched.ends_with("--keep-file 'none' matches no file"));
-    assert!(config_stays.contains("the quantization_config and any markers stay"));
+    run.assert_warned(&["--keep-file 'none' matches no file"]);
     assert_eq!(scratch.read("out/extra.safetensors"), scratch.read("in/extra.safetensors"));
     assert_eq!(tensors(&scratch.read("out/model.safetensors"))["m.weight"].dtype, "BF16");
-    assert!(
-        String::from_utf8_lossy(&scratch.read("out/config.json")).contains("quantization_config")
-    );
+
+    scratch.write("in/extra.safetensors", file(&parse(&WEIGHT.replace("m.", "n."))));
+    scratch.fails("dequantize in no --keep-file extra.*", 1, "only partly dequantised");
+    scratch.fails("dequantize in no --keep-file *.safetensors", 1, "outside the kept files");
+    scratch.fails("quantize in no --scheme mxfp4 --keep-file *.safetensors", 1, "all its shards");
+}
+
+#[test]
+fn fp8_with_no_scale_can_stay_in_a_kept_file() {
+    let scratch = folder(&Value::Null, &parse("a.weight:F8_E4M3:2x2"));
+    scratch.write("in/t5.safetensors", file(&parse("b.weight:F8_E4M3:2x2")));
+    scratch.succeeds("dequantize in out --keep-file t5.*").assert_no_warning();
+    assert_eq!(scratch.read("out/t5.safetensors"), scratch.read("in/t5.safetensors"));
+    assert_eq!(tensors(&scratch.read("out/model.safetensors"))["a.weight"].dtype, "BF16");
 }
 
 #[test]

@@ -138,3 +138,35 @@ fn what_cannot_be_cut_is_refused() {
         assert!(run.status == Some(2) && run.stderr.contains("such as 5GB"), "{}", run.stderr);
     }
 }
+
+#[test]
+fn no_set_takes_the_place_of_another() {
+    let scratch = Scratch::with("in/x.safetensors", file(&parse("a:F32:4 b:F32:4")));
+    scratch
+        .write(&format!("in/{INDEX}"), json!({"weight_map": {"a": "x.safetensors"}}).to_string());
+    scratch.write("in/model.safetensors", file(&parse("c:F32:1")));
+    for size in ["8", "5GB"] {
+        scratch.fails(
+            &format!("convert in out --to f16 --max-shard-size {size}"),
+            1,
+            "two sets with one name",
+        );
+    }
+    scratch.fails(
+        "convert in out --to f16 --max-shard-size 5GB --keep-file model.safetensors",
+        1,
+        "two files",
+    );
+}
+
+#[test]
+fn a_file_that_the_config_names_keeps_its_name() {
+    let scratch = Scratch::with("in/weights.safetensors", file(&parse("a:F32:4 b:F32:4")));
+    scratch.write(
+        "in/config.json",
+        json!({"transformers_weights": "weights.safetensors"}).to_string(),
+    );
+    let run = scratch.succeeds("convert in out --to f16 --max-shard-size 8");
+    run.assert_warned(&["leaves these as they are", "weights.safetensors"]);
+    assert!(scratch.files_in("out").keys().eq(scratch.files_in("in").keys()));
+}

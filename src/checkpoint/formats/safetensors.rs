@@ -146,14 +146,14 @@ impl ShardHeader {
         found
     }
 
-    /// All of `__metadata__`. A value that is no string, as the format demands, stays JSON.
-    pub(crate) fn metadata_as_text(&self) -> Vec<(String, String)> {
-        let (mut members, text) = (Vec::new(), self.metadata.as_ref().map_or("", |(text, _)| text));
-        _ = for_each_member(METADATA, text.as_bytes(), |key, value| {
+    /// All of `__metadata__`, if that is an object. The format demands strings, and any other value stays JSON.
+    pub(crate) fn metadata_as_text(&self) -> Option<Vec<(String, String)>> {
+        let mut members = Vec::new();
+        let read = for_each_member(METADATA, self.metadata.as_ref()?.0.as_bytes(), |key, value| {
             members.push((key, serde_json::from_str(value).unwrap_or_else(|_| value.to_owned())));
             Ok(())
         });
-        members
+        read.is_ok().then_some(members)
     }
 }
 

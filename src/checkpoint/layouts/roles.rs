@@ -1,7 +1,6 @@
 //! What each tensor of a model is to one who reads it as plain floats.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -11,8 +10,7 @@ use super::table::BARE;
 use super::weight::Weight;
 use crate::checkpoint::block::Block;
 use crate::checkpoint::fault::{Advised, Remedy};
-use crate::checkpoint::model::paths::without_shard_number;
-use crate::checkpoint::model::{Content, File, Model};
+use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::{counted, list};
 
@@ -162,12 +160,8 @@ impl Roles {
     /// shard but has no index.
     pub(crate) fn doubtful_bare(&self, model: &Model) -> Option<String> {
         let has_index = model.files.iter().any(|file| matches!(file.content, Content::Index(_)));
-        let is_numbered = |file: &File| {
-            let name = Path::new(&file.name).file_name().unwrap_or_default();
-            without_shard_number(&name.to_string_lossy()).1.is_some()
-        };
         let is_odd = self.roles.iter().any(|role| !matches!(role, Role::Plain | Role::Bare))
-            || !has_index && model.files.iter().any(is_numbered);
+            || !has_index && model.files.iter().any(|file| file.without_shard_number().1.is_some());
         let names = Vec::from_iter(self.with_role(model, Role::Bare).map(Tensor::name));
         (is_odd && !names.is_empty()).then(|| {
             format!(

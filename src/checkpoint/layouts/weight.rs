@@ -163,7 +163,7 @@ impl Weight {
         self.result.count().unwrap_or(0)
     }
 
-    pub(crate) fn parts(&self) -> impl Iterator<Item = usize> + Clone {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = usize> {
         [self.codes, self.scale].into_iter().chain(self.global_scale.map(|(index, ..)| index))
     }
 }

@@ -69,6 +69,8 @@ impl PanelPlace {
         let (rows, columns, mut group) = (len(&self.rows), len(&self.columns), Vec::new());
         let [height, stride] = self.shape;
         let corner = (self.matrix * height + self.rows.start) * stride + self.columns.start;
+        // Growing it later would copy it, and take twice the memory meanwhile.
+        panel.reserve_exact(PANEL_BLOCKS as usize - panel.len());
         panel.resize(rows * columns, [0; N]);
         for first in (0..rows).step_by(ROWS_READ) {
             group.resize(ROWS_READ.min(rows - first) * columns, [0; N]);
@@ -93,7 +95,7 @@ impl PanelPlace {
 pub(super) struct PanelBuffers {
     codes: Vec<[u8; WIDTH / 2]>,
     scales: Vec<[u8; 1]>,
-    batch: Vec<u8>,
+    run: Vec<u8>,
     strip: Vec<u8>,
 }
 
@@ -130,20 +132,15 @@ impl PanelBuffers {
             .chunks(ROWS_DEQUANTIZED)
             .zip(self.scales[blocks.clone()].chunks(ROWS_DEQUANTIZED));
         for (first, (codes, scales)) in (0..).step_by(ROWS_DEQUANTIZED).zip(runs) {
-            self.batch.resize(codes.len() * WIDTH * size, 0);
+            self.run.resize(codes.len() * WIDTH * size, 0);
             let piece = Piece::new(dequantizer.encoding, &[codes.len() as u64, WIDTH as u64])?;
             let stored = [codes.as_flattened(), scales.as_flattened()];
-            dequantizer.dequantize(&piece, stored, &mut self.batch)?;
+            dequantizer.dequantize(&piece, stored, &mut self.run)?;
             let (dst, shape, strides) =
                 (&mut self.strip[first * size..], [codes.len(), WIDTH], [WIDTH, blocks.len()]);
-            dequantizer.converter.convert_bytes_transposed(
-                &self.batch,
-                to,
-                dst,
-                to,
-                shape,
-                strides,
-            )?;
+            dequantizer
+                .converter
+                .convert_bytes_transposed(&self.run, to, dst, to, shape, strides)?;
         }
         Ok(())
     }

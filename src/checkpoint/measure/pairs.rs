@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::compared::Compared;
-use crate::checkpoint::model::paths::without_shard_number;
 use crate::checkpoint::model::{File, Model};
 
 pub(crate) struct Pairs<'a> {
@@ -18,8 +17,11 @@ impl<'a> Pairs<'a> {
     /// `model.safetensors` and `model.fp16.safetensors`, the files' names decide.
     pub(crate) fn find([a, b]: [&'a Model; 2], mut left: [Vec<Compared<'a>>; 2]) -> Self {
         let mut both = Vec::new();
-        let tiebreaks: [fn(&File) -> String; 3] =
-            [|_| String::new(), file_name, |file| without_shard_number(&file_name(file)).0];
+        let tiebreaks: [fn(&File) -> String; 3] = [
+            |_| String::new(),
+            |file| file.own_name().into(),
+            |file| file.without_shard_number().0,
+        ];
         for tiebreak in tiebreaks {
             let tiebreaks = [a, b].map(|model| Vec::from_iter(model.files.iter().map(tiebreak)));
             let key = |side: usize, Compared { tensor, .. }: Compared<'a>| {
@@ -49,8 +51,4 @@ impl<'a> Pairs<'a> {
             left.map(|left| left.into_iter().filter(|compared| !compared.is_leftover).collect());
         Self { both, only_in_a, only_in_b }
     }
-}
-
-fn file_name(file: &File) -> String {
-    file.relative.file_name().unwrap_or_default().to_string_lossy().into()
 }

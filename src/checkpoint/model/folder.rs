@@ -28,7 +28,7 @@ impl Model {
     ) -> Result<Self> {
         let listing = Listing::new(root, scope, exclude)?;
         let files = &listing.files;
-        check_has_shards(files).with_context(|| InFile(root.display().to_string()))?;
+        check_has_shards(files, scope).with_context(|| InFile(root.display().to_string()))?;
         let kept = Vec::from_iter(files.iter().map(|file| lies_in_match(file, false, keep)));
         let changing = kept.contains(&true).then(|| listing.changing_folders(root, &kept));
         let kinds = Vec::from_iter(files.iter().map(|file| match &changing {
@@ -94,12 +94,17 @@ impl Model {
     }
 }
 
-fn check_has_shards(files: &[PathBuf]) -> Result<()> {
+fn check_has_shards(files: &[PathBuf], scope: Scope) -> Result<()> {
     let find = |kind| files.iter().find(|file| kind_of(file) == kind);
     if find(FileKind::Shard).is_none() {
         let hint = find(FileKind::Pickle)
             .map(|file| format!("; {} is probably a pickle, which is not read", file.display()));
-        bail!("the folder has no .safetensors file{}", hint.unwrap_or_default());
+        let place = if scope == Scope::TopNetwork {
+            " at its top, and a subfolder must be opened by itself"
+        } else {
+            ""
+        };
+        bail!("the folder has no .safetensors file{place}{}", hint.unwrap_or_default());
     }
     Ok(())
 }

@@ -4,6 +4,8 @@ mod folder;
 mod listing;
 pub(crate) mod paths;
 
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -63,6 +65,22 @@ impl File {
     /// The folder that it lies in, or that of an index above which names a shard beside it.
     pub(crate) fn network(&self) -> &Path {
         &self.network
+    }
+
+    /// The last part of its path.
+    pub(crate) fn own_name(&self) -> Cow<'_, str> {
+        Path::new(&self.name).file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    /// `model-00001-of-00002.safetensors` gives `model.safetensors`, and 2.
+    pub(crate) fn without_shard_number(&self) -> (String, Option<usize>) {
+        let name = self.own_name();
+        let numbered = name.rsplit_once("-of-").and_then(|(head, tail)| {
+            let stem = head.trim_end_matches(char::is_numeric).trim_end_matches('-');
+            let end = tail.trim_start_matches(char::is_numeric);
+            Some(([stem, end].concat(), Some(tail[..tail.len() - end.len()].parse().ok()?)))
+        });
+        numbered.unwrap_or_else(|| (name.into(), None))
     }
 
     pub(crate) fn context(&self) -> InFile {
@@ -143,6 +161,26 @@ impl Model {
 
     pub(crate) fn network_of(&self, tensor: &Tensor) -> &Path {
         self.file_of(tensor).network()
+    }
+
+    /// A shard that no index names, and whose own name counts more shards than its folder has.
+    pub(crate) fn first_of_incomplete_set(&self) -> Option<&File> {
+        let mut indexed = HashSet::<usize>::new();
+        for file in &self.files {
+            if let Content::Index(index) = &file.content {
+                indexed.extend(&index.shards);
+            }
+        }
+        let mut sets = BTreeMap::new();
+        for (at, file) in self.files.iter().enumerate() {
+            if let (Content::Safetensors(_), (name, Some(count))) =
+                (&file.content, file.without_shard_number())
+                && !indexed.contains(&at)
+            {
+                sets.entry((file.relative.parent(), name, count)).or_insert((file, 0)).1 += 1;
+            }
+        }
+        sets.into_iter().find(|((.., count), (_, found))| found < count).map(|(_, (file, _))| file)
     }
 
     /// Each `config.json` that lies beside weights.

@@ -89,14 +89,3 @@ pub(crate) fn lies_in_match(relative: &Path, is_folder: bool, patterns: &mut Glo
 pub(crate) fn folder_of(relative: &Path) -> &Path {
     relative.parent().unwrap_or(Path::new(""))
 }
-
-/// `model-00001-of-00002.safetensors` gives `model.safetensors`, and 2.
-pub(crate) fn without_shard_number(name: &str) -> (String, Option<usize>) {
-    let Some((head, tail)) = name.rsplit_once("-of-") else { return (name.into(), None) };
-    let (stem, end) =
-        (head.trim_end_matches(char::is_numeric), tail.trim_start_matches(char::is_numeric));
-    match tail[..tail.len() - end.len()].parse() {
-        Ok(count) => ([stem.trim_end_matches('-'), end].concat(), Some(count)),
-        Err(_) => (name.into(), None),
-    }
-}

@@ -1,6 +1,6 @@
 //! Cuts and joins the shards of a plan, so that none has more than a given size.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::num::NonZeroU64;
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::headers::{index, safetensors};
 use super::plan::{FilePlan, MUST_CHANGE};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
-use super::shard_sets::{SetName, ShardSet, find_sets};
+use super::shard_sets::{Naming, SetName, ShardSet, find_sets};
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::text::list;
 
@@ -22,6 +22,8 @@ pub(crate) fn reshard<'a, 'q>(
     plan: &mut Vec<FilePlan<'a>>,
 ) -> Result<Vec<String>> {
     let (mut warnings, mut left) = (Vec::new(), Vec::new());
+    // What takes the place of each old file. The first of a set gives way to all the new ones.
+    let (mut replacements, mut names) = (HashMap::<&Path, Vec<_>>::new(), BTreeMap::new());
     for set in find_sets(model)? {
         let files = set.files().map(|file| &model.files[file]);
         if set.shards.iter().all(|&shard| model.files[shard].is_kept) {
@@ -32,11 +34,21 @@ pub(crate) fn reshard<'a, 'q>(
         let first = &model.files[set.shards[0]];
         let steps = set.shards.iter().flat_map(|&shard| steps_in_file(recipe, shard));
         let steps = Vec::from_iter(steps.copied());
-        let Some(name) = &set.name else {
-            let is_large = steps.iter().map(Step::output_len).sum::<u64>() > limit.get();
-            left.extend((is_large || set.shards.len() > 1).then_some(&first.name));
-            continue;
+        let fits = set.shards.len() == 1 && size(&steps) <= limit.get();
+        let name = match &set.naming {
+            Naming::Always(name) => name,
+            Naming::IfCut(name) if !fits => name,
+            Naming::IfCut(_) | Naming::Never => {
+                left.extend((!fits).then_some(&first.name));
+                continue;
+            }
         };
+        if let Some(other) = names.insert(name.clone(), &first.name) {
+            bail!(
+                "{other} and {} belong to two sets with one name; --exclude the stale one",
+                first.name
+            );
+        }
         let metadata = merged_metadata(model, &set, &mut warnings);
         let new = plan_set(
             model,
@@ -46,10 +58,14 @@ pub(crate) fn reshard<'a, 'q>(
             metadata,
             quantization(first.network()),
         );
-        let old: HashSet<&Path> = files.map(|file| &*file.relative).collect();
-        let at = plan.iter().position(|file| old.contains(&*file.relative)).unwrap_or(plan.len());
-        plan.retain(|file| !old.contains(&*file.relative));
-        plan.splice(at..at, new.with_context(|| first.context())?);
+        replacements.extend(files.map(|file| (&*file.relative, Vec::new())));
+        replacements.insert(&first.relative, new.with_context(|| first.context())?);
+    }
+    for old in std::mem::take(plan) {
+        match replacements.remove(&*old.relative) {
+            Some(new) => plan.extend(new),
+            None => plan.push(old),
+        }
     }
     let mut paths = HashSet::new();
     if let Some(twice) = plan.iter().find(|file| !paths.insert(&file.relative)) {
@@ -65,10 +81,13 @@ pub(crate) fn reshard<'a, 'q>(
     Ok(warnings)
 }
 
+fn size(steps: &[Step<'_>]) -> u64 {
+    steps.iter().map(Step::output_len).fold(0, u64::saturating_add)
+}
+
 /// Fills each shard in turn, in the order of the data. There is always at least one.
 fn cut(mut steps: Vec<Step<'_>>, limit: u64) -> Vec<Vec<Step<'_>>> {
     steps.sort_by_key(|step| step.tensor.bytes.position());
-    let size = |steps: &[Step<'_>]| steps.iter().map(Step::output_len).fold(0, u64::saturating_add);
     // A weight's codes and scales are made in one pass if they share a file.
     let results = steps.chunk_by(|a, b| std::ptr::eq(a.tensor, b.tensor));
     let groups = results.flat_map(|all| all.chunks(if size(all) > limit { 1 } else { all.len() }));
@@ -134,7 +153,7 @@ fn merged_metadata(model: &Model, set: &ShardSet, warnings: &mut Vec<String>) ->
     for &shard in &set.shards {
         let Content::Safetensors(header) = &model.files[shard].content else { continue };
         has_any |= header.metadata.is_some();
-        for (key, value) in header.metadata_as_text() {
+        for (key, value) in header.metadata_as_text().into_iter().flatten() {
             if *merged.entry(&key).or_insert_with(|| value.clone().into()) != value {
                 disputed.insert(key);
             }

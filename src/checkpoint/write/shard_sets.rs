@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use crate::checkpoint::model::paths::{folder_of, without_shard_number};
+use crate::checkpoint::formats::config::Config;
+use crate::checkpoint::model::paths::folder_of;
 use crate::checkpoint::model::{Content, File, Model};
 
 /// What transformers and diffusers look for.
@@ -23,19 +24,19 @@ pub(super) struct SetName {
 }
 
 impl SetName {
-    /// Also returns how many shards the name says there are.
-    fn of(file: &File) -> (Self, Option<usize>) {
-        let name = file.relative.file_name().unwrap_or_default().to_string_lossy();
-        let (name, count) = without_shard_number(&name);
+    fn of(file: &File) -> Self {
+        let name = file.without_shard_number().0;
         let name = match name.split_once(".safetensors.index") {
             Some((stem, rest)) => [stem, rest.trim_end_matches(".json")].concat(),
             None => name.rsplit_once('.').map_or(&*name, |(name, _)| name).to_owned(),
         };
+        // Some models have `model.safetensors-00001-of-00002.safetensors`.
+        let name = name.trim_end_matches(".safetensors");
         let is_known = |stem: &str| USUAL_STEMS.contains(&stem) || FIXED_STEMS.contains(&stem);
         let dot = name.find('.').filter(|&dot| is_known(&name[..dot]));
         let (stem, variant) = name.split_at(dot.unwrap_or(name.len()));
         let folder = folder_of(&file.relative).to_owned();
-        (Self { folder, stem: stem.into(), variant: variant.into() }, count)
+        Self { folder, stem: stem.into(), variant: variant.into() }
     }
 
     /// `number` counts from 1.
@@ -50,16 +51,20 @@ impl SetName {
     pub(super) fn index(&self) -> String {
         format!("{}.safetensors.index{}.json", self.stem, self.variant)
     }
+}
 
-    fn is_usual(&self) -> bool {
-        USUAL_STEMS.contains(&&*self.stem)
-    }
+/// Whether a set gets new files, and what they are called.
+pub(super) enum Naming {
+    Always(SetName),
+    /// Some loader may know a lone file by its old name, so it keeps that if it can.
+    IfCut(SetName),
+    /// No loader would find them.
+    Never,
 }
 
 /// Its files are indexes into the model's.
 pub(super) struct ShardSet {
-    /// What its new files are called. `None` if no loader would find them.
-    pub(super) name: Option<SetName>,
+    pub(super) naming: Naming,
     pub(super) index: Option<usize>,
     /// There is at least one.
     pub(super) shards: Vec<usize>,
@@ -86,41 +91,48 @@ pub(super) fn find_sets(model: &Model) -> Result<Vec<ShardSet>> {
             }
         }
         let shards = Vec::from_iter(index.shards.iter().copied());
-        let set = ShardSet { name: Some(SetName::of(file).0), index: Some(at), shards };
-        sets.extend(Some(set).filter(|set| !set.shards.is_empty()));
+        sets.extend((!shards.is_empty()).then(|| (SetName::of(file), Some(at), shards)));
+    }
+    // Under a new name, some of a model would pass for all of it.
+    if let Some(file) = model.first_of_incomplete_set() {
+        bail!("{}: some shards of its set are missing, so it cannot be cut or joined", file.name);
     }
     let mut unindexed = BTreeMap::<_, Vec<usize>>::new();
     for (at, file) in model.files.iter().enumerate() {
         if matches!(file.content, Content::Safetensors(_)) && named_by[at].is_none() {
-            unindexed.entry(SetName::of(file)).or_default().push(at);
+            let count = file.without_shard_number().1;
+            unindexed.entry((SetName::of(file), count)).or_default().push(at);
         }
     }
+    sets.extend(unindexed.into_iter().map(|((name, _), shards)| (name, None, shards)));
     let mut sets_in = BTreeMap::<PathBuf, usize>::new();
-    let names = sets.iter().flat_map(|set| &set.name).chain(unindexed.keys().map(|(name, _)| name));
-    names.for_each(|name| *sets_in.entry(name.folder.clone()).or_default() += 1);
-    for ((name, count), shards) in unindexed {
-        // Under a new name, some of a model would pass for all of it.
-        ensure!(
-            count.is_none_or(|count| shards.len() >= count),
-            "{}: some shards of its set are missing, so it cannot be cut or joined",
-            model.files[shards[0]].name
-        );
-        let is_alone = sets_in[&name.folder] == 1;
-        sets.push(ShardSet { name: loadable_name(model, name, is_alone), index: None, shards });
-    }
-    Ok(sets)
+    sets.iter().for_each(|(name, ..)| *sets_in.entry(name.folder.clone()).or_default() += 1);
+    let configs = BTreeMap::from_iter(
+        model.configs().map(|(file, config)| (folder_of(&file.relative), config)),
+    );
+    let sets = sets.into_iter().map(|(name, index, shards)| {
+        let (config, is_alone) = (configs.get(&*name.folder).copied(), sets_in[&name.folder] == 1);
+        ShardSet { naming: naming(name, index.is_some(), is_alone, config), index, shards }
+    });
+    Ok(sets.collect())
 }
 
-/// For a set with no index. An unusual name becomes `model` if the set can only be the model.
-fn loadable_name(model: &Model, name: SetName, is_alone: bool) -> Option<SetName> {
-    if name.is_usual() {
-        return Some(name);
+/// An unusual name with no index becomes `model` if the set can only be the model.
+fn naming(name: SetName, has_index: bool, is_alone: bool, config: Option<&Config>) -> Naming {
+    // With this key, a config tells transformers the name of the file or of the index.
+    if config.is_some_and(|config| {
+        String::from_utf8_lossy(&config.text).contains("\"transformers_weights\"")
+    }) {
+        return Naming::Never;
+    } else if has_index || USUAL_STEMS.contains(&&*name.stem) {
+        return Naming::Always(name);
+    } else if !is_alone || FIXED_STEMS.contains(&&*name.stem) {
+        return Naming::Never;
     }
-    let is_model_folder = name.folder == Path::new("")
-        || model.configs().any(|(file, _)| folder_of(&file.relative) == name.folder);
-    (is_alone && is_model_folder && !FIXED_STEMS.contains(&&*name.stem)).then(|| SetName {
-        stem: USUAL_STEMS[0].into(),
-        variant: String::new(),
-        ..name
-    })
+    let usual = SetName { stem: USUAL_STEMS[0].into(), variant: String::new(), ..name };
+    match config {
+        Some(_) => Naming::Always(usual),
+        None if usual.folder == Path::new("") => Naming::IfCut(usual),
+        None => Naming::Never,
+    }
 }

@@ -24,9 +24,12 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     let job = Job::new(&input, &args.output, &args.run, args.strict)?;
     let model = read_model(&input, &args.run.keep_file)?;
     let mut found = find_roles(&model, &Survey::find(&model), args.block.block, Refuse::AtOnce)?;
+    recipe::dequantize::keep_files(&model, &mut found)?;
     let name = input::name(&input.path);
     let is_quantized = found.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare));
-    ensure!(is_quantized, "{name}: nothing to dequantise: no tensor is quantised");
+    let but =
+        if model.files.iter().any(|file| file.is_kept) { " outside the kept files" } else { "" };
+    ensure!(is_quantized, "{name}: nothing to dequantise: no tensor is quantised{but}");
     let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
     let still_quantized = recipe::dequantize::keep(&model, &mut found, &mut keep);
     let layouts = found.layouts();

@@ -10,8 +10,8 @@ use super::job::Job;
 use crate::checkpoint::formats::config::{Config, ConfigFile};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::layouts::{Scheme, Survey, way_to_plain};
-use crate::checkpoint::model::paths::is_lone;
-use crate::checkpoint::model::{Content, Model};
+use crate::checkpoint::model::paths::{FileFormat, by_extension, is_lone};
+use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::text::{NAMES_IN_A_LIST, counted, list, short_list, shorten};
 use crate::checkpoint::write::recipe::Quantization;
 use crate::checkpoint::write::recipe::plain_modules;
@@ -121,7 +121,19 @@ fn plain_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
             );
         }
     }
-    let own = model.configs().find(|(file, _)| file.relative.parent() == Some(Path::new("")));
+    let is_at_top = |file: &&File| file.relative.parent() == Some(Path::new(""));
+    let mut shards = model
+        .files
+        .iter()
+        .filter(is_at_top)
+        .filter(|file| by_extension(&file.relative) == FileFormat::Safetensors)
+        .peekable();
+    ensure!(
+        shards.peek().is_none() || shards.any(|file| !file.is_kept),
+        "{}: no weight is chosen: --keep-file names all its shards",
+        path.display()
+    );
+    let own = model.configs().find(|(file, _)| is_at_top(file));
     own.map(|(_, config)| config).with_context(|| {
         format!(
             "{}: it has no config.json beside its weights, where a loader would find the scheme",

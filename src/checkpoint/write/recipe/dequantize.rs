@@ -3,12 +3,31 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use anyhow::{Result, ensure};
+
 use super::{Action, Step};
 use crate::Format;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::layouts::{Role, Roles, split};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{Storage, Tensor};
+
+/// Leaves the FP8 with no scale in kept files as it is. Any other quantised tensor there is refused:
+/// no config could describe both it and the rest of its network, which becomes plain.
+pub(crate) fn keep_files(model: &Model, found: &mut Roles) -> Result<()> {
+    for (tensor, role) in model.tensors.iter().zip(&mut found.roles) {
+        if model.file_of(tensor).is_kept {
+            ensure!(
+                matches!(role, Role::Plain | Role::Bare),
+                "{}: it is quantised and --keep-file names its file, but a loader would misread a \
+                 network that is only partly dequantised; --exclude the file, or keep its whole folder",
+                model.describe(tensor)
+            );
+            *role = Role::Plain;
+        }
+    }
+    Ok(())
+}
 
 /// Turns all that `keep` matches into `Role::Plain`, and returns the folders that stay quantised.
 ///
@@ -22,19 +41,16 @@ pub(crate) fn keep<'a>(
     let module_of = |tensor: &'a Tensor| (model.network_of(tensor), split(tensor.name()).0);
     let kept = Vec::from_iter(found.weights.iter().map(|weight| {
         let parts = weight.parts().map(|part| &model.tensors[part]);
-        let is_in_kept_file = parts.clone().any(|part| model.file_of(part).is_kept);
         let names =
             parts.map(Tensor::name).chain([weight.result.name(), split(weight.result.name()).0]);
-        names.fold(is_in_kept_file, |any, name| any | keep.matches(name))
+        names.fold(false, |any, name| any | keep.matches(name))
     }));
     let (mut kept_modules, mut plain_modules) = (HashSet::new(), HashSet::new());
     for (tensor, role) in model.tensors.iter().zip(&mut found.roles) {
         let is_kept = match *role {
             Role::Plain | Role::Refused(_) => continue,
             Role::Codes(weight) | Role::Scale(weight) => kept[weight],
-            Role::Bare | Role::Leftover => {
-                keep.matches(tensor.name()) || model.file_of(tensor).is_kept
-            }
+            Role::Bare | Role::Leftover => keep.matches(tensor.name()),
         };
         if is_kept {
             kept_modules.insert(module_of(tensor));
