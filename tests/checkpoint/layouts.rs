@@ -49,6 +49,19 @@ fn a_fault_of_one_module_is_refused_when_that_is_read() {
 }
 
 #[test]
+fn what_a_refused_tensor_may_scale_is_refused_with_it() {
+    for list in [
+        "m.weight:F8_E4M3:2x2 other.qweight:I32:2x2 other.scales:F16:1x2",
+        "m.weight:BF16:2x2 m.weight_blocks:U8:2x2",
+        "m.weight:BF16:2x2 m.weight.codes.weight:U8:2x2",
+    ] {
+        let (_scratch, model) = open(&Value::Null, list);
+        let read = model.unwrap().tensor("m.weight").unwrap().to_bytes();
+        assert_eq!(read.map_err(|error| error.kind()), Err(ReadErrorKind::Refused), "{list}");
+    }
+}
+
+#[test]
 fn the_block_is_an_option_where_no_config_gives_it() {
     let case =
         Case::new("", &Value::Null, "m.weight:F8_E4M3:9x21 m.weight_scale_inv:F32:3x3", [4, 8]);
