@@ -173,7 +173,9 @@ impl Transposing<'_> {
     ) {
         #[repr(align(64))]
         struct Aligned<T>(T);
-        let (mut converted, mut gathered) = (Aligned([0; CONVERTED]), Aligned([0; RUN]));
+        // Unless they are constants, a debug build takes room for several copies of each.
+        let mut converted = const { Aligned([0; CONVERTED]) };
+        let mut gathered = const { Aligned([0; RUN]) };
         self.in_patches(way, src, dst, matrix, [&mut converted.0, &mut gathered.0]);
     }
 
