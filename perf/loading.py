@@ -66,8 +66,10 @@ def compare(name: str, parts: Tensors, quantization: object, peer: Peer) -> None
         ours = partial(lanecast.load, folder, "torch", dtype="bf16")
         theirs = partial(load_with, peer, folder)
         assert block_peers.same_bits(ours()["0.weight"], theirs()["0.weight"]), f"{name} differs"
-        rounds = [(seconds(ours), seconds(theirs)) for _ in range(7)]
-    our_time, their_time = map(statistics.median, zip(*rounds))
+        # They do not take turns: a virtual machine's host takes back pages that lie free for seconds.
+        our_time, their_time = (
+            statistics.median(seconds(load) for _ in range(5)) for load in (ours, theirs)
+        )
     print(f"{name} to bf16\t{our_time:.3f}\t{their_time:.3f}\t{their_time / our_time:.1f}")
 
 
