@@ -4,86 +4,35 @@ Usage: check_with_transformers.py LANECAST
 """
 
 import json
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import comfy_kitchen
+import packers
 import torch
 import transformers
-from compressed_tensors import quantization
-from compressed_tensors.compressors import ModelCompressor
 from compressed_tensors.entrypoints.convert import FP8BlockDequantizer
-from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+from harness import (
+    MODELS,
+    SIZES,
+    TYPES,
+    Checks,
+    assert_same,
+    compare_loaded,
+    compare_packed,
+    compress,
+    lanecast,
+    load,
+    make_model,
+    run,
+    stored,
+)
+from packers import Packed, Tensors
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 from transformers import CompressedTensorsConfig, FineGrainedFP8Config, Mxfp4Config
 
-LANECAST = sys.argv[1]
-SIZES: dict[str, Any] = {
-    "vocab_size": 256,
-    "hidden_size": 256,
-    "intermediate_size": 384,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 1,
-    "head_dim": 128,
-}
-MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "dense": ("llama", {}),
-    "tied": ("qwen3", {"tie_word_embeddings": True}),
-    "ragged": ("llama", {"intermediate_size": 200}),
-    "experts": (
-        "qwen3_moe",
-        {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 128},
-    ),
-    "ragged experts": ("mixtral", {"num_local_experts": 2, "intermediate_size": 200}),
-    "fused experts": ("gpt_oss", {"num_local_experts": 3, "num_experts_per_tok": 2}),
-}
 # One shard, several, and some that part codes from their scales.
 SHARDS = ("5GB", "200KB", "10KB")
-Tensors = dict[str, Tensor]
-
-
-def lanecast(*arguments: str | Path) -> Any:
-    return json.loads(subprocess.check_output([LANECAST, *arguments, "--quiet", "--json"]))
-
-
-def make_model(name: str, dtype: torch.dtype = torch.bfloat16) -> Any:
-    torch.manual_seed(0)
-    kind, changes = MODELS[name]
-    config = transformers.AutoConfig.for_model(kind, **SIZES | changes)
-    return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
-
-
-def load(folder: Path, auto: Any = transformers.AutoModelForCausalLM, **options: Any) -> Any:
-    model, info = auto.from_pretrained(folder, output_loading_info=True, **options)
-    info["unexpected_keys"] = [key for key in info["unexpected_keys"] if "input_scale" not in key]
-    assert not any(info.values()), info
-    return model
-
-
-def stored(folder: Path) -> Tensors:
-    shards = (load_file(shard) for shard in folder.glob("*.safetensors"))
-    return {name: tensor for shard in shards for name, tensor in shard.items()}
-
-
-def assert_same(ours: Tensors, theirs: Tensors) -> None:
-    assert ours.keys() == theirs.keys(), ours.keys() ^ theirs.keys()
-    for name, tensor in ours.items():
-        assert (tensor.dtype, tensor.shape) == (theirs[name].dtype, theirs[name].shape), name
-        bits = [x.contiguous().view(torch.uint8) for x in (tensor, theirs[name])]
-        assert torch.equal(*bits), name
-
-
-def compare_loaded(folder: Path, config: Any, to: str = "bf16") -> None:
-    """Their dequantising loader on `folder`, against their plain loader on our result."""
-    summary = lanecast("dequantize", folder, folder.with_name("plain"), "--to", to)
-    assert not summary["warnings"], summary["warnings"]
-    theirs = load(folder, quantization_config=config).state_dict()
-    assert_same(load(folder.with_name("plain")).state_dict(), theirs)
 
 
 def save_with_scales_apart(folder: Path, tensors: Tensors, quantization_config: Any) -> None:
@@ -113,6 +62,39 @@ def their_fp8(folder: Path, name: str, scale_format: str) -> None:
     compare_loaded(folder, FineGrainedFP8Config(dequantize=True))
 
 
+def their_mxfp8(folder: Path) -> None:
+    make_model("dense").save_pretrained(folder)
+    options: dict[str, Any] = {"quant_method": "mxfp8", "weight_block_size": (1, 32)}
+    config = FineGrainedFP8Config(scale_fmt="ue8m0", **options)
+    quantizer = transformers.quantizers.AutoHfQuantizer.from_config(config)
+    tensors = stored(folder)
+    for key in [key for key in tensors if key.endswith("_proj.weight")]:
+        tensors |= quantizer.get_quantize_ops().convert({key: tensors[key]})
+        tensors[f"{key}_scale_inv"] = tensors[f"{key}_scale_inv"].view(torch.uint8)
+    save_with_scales_apart(folder, tensors, config.to_dict())
+    compare_loaded(folder, FineGrainedFP8Config(dequantize=True, **options))
+
+
+def their_fbgemm(folder: Path) -> None:
+    """FBGEMM's kernels need a GPU, so its layer is filled by transformers' other FP8 code."""
+    from transformers.integrations.fbgemm_fp8 import FbgemmFp8Linear
+
+    config = FineGrainedFP8Config(weight_block_size=(1, 160))
+    quantize = transformers.quantizers.AutoHfQuantizer.from_config(config).get_quantize_ops()
+    codes, scale = quantize.convert({"weight": torch.randn(48, 160)}).values()
+    layer = FbgemmFp8Linear(160, 48, bias=False)
+    layer.load_state_dict({"weight": codes, "weight_scale": scale})
+    theirs = quantize.reverse_op.convert({"weight": codes, "weight_scale_inv": scale})["weight"]
+    # Older versions saved the buffer too.
+    tensors = layer.state_dict() | dict(layer.named_buffers())
+    packed = Packed(tensors, transformers.FbgemmFp8Config().to_dict(), lambda: theirs)
+    assert not compare_packed(folder, packed)
+
+
+def their_modelopt(folder: Path, algorithm: str) -> None:
+    assert not compare_packed(folder, packers.modelopt(torch.randn(256, 384), algorithm))
+
+
 def their_fp4_experts(folder: Path) -> None:
     """No CPU quantiser writes these, so the codes are random."""
     make_model("experts").save_pretrained(folder)
@@ -140,7 +122,7 @@ def their_gpt_oss(folder: Path) -> None:
 
 
 def their_ragged_fp8(folder: Path) -> None:
-    compress(folder, "ragged", "FP8_BLOCK")
+    compress(folder, make_model("ragged"), "FP8_BLOCK")
     tensors = {key.replace("scale", "scale_inv"): x for key, x in stored(folder).items()}
     save_with_scales_apart(folder, tensors, FineGrainedFP8Config().to_dict())
     theirs = FP8BlockDequantizer.from_pretrained(folder).process(tensors)
@@ -148,43 +130,14 @@ def their_ragged_fp8(folder: Path) -> None:
     assert_same(stored(folder.with_name("plain")), theirs)
 
 
-def compress(folder: Path, name: str, preset: str) -> None:
-    model = make_model(name)
-    scheme = quantization.preset_name_to_scheme(preset, ["Linear"])
-    config = quantization.QuantizationConfig(config_groups={"all": scheme}, ignore=["lm_head"])
-    quantization.apply_quantization_config(model, config)
-    for module in model.modules():
-        if hasattr(module, "weight_scale"):
-            calibrate(module, scheme.weights)
-    compressor = ModelCompressor.from_pretrained_model(model)
-    compressor.compress_model(model)
-    model.save_pretrained(folder)
-    compressor.update_config(folder)
-
-
-def calibrate(module: Any, arguments: Any) -> None:
-    weight = module.weight.detach()
-    block = arguments.block_structure or {
-        "tensor": weight.shape,
-        "channel": (1, weight.shape[1]),
-    }.get(arguments.strategy, (1, arguments.group_size))
-    maxima = torch.nn.functional.max_pool2d(weight.abs()[None], tuple(block), ceil_mode=True)[0]
-    overall = None
-    if hasattr(module, "weight_global_scale"):
-        overall = module.weight_global_scale.data = generate_gparam(weight.min(), weight.max())
-    scale, _ = calculate_qparams(-maxima, maxima, arguments, overall)
-    module.weight_scale.data.copy_(scale.reshape(module.weight_scale.shape))
-
-
 def their_compressed(folder: Path, preset: str) -> None:
-    compress(folder, "dense", preset)
+    compress(folder, make_model("dense"), preset)
     compare_loaded(folder, CompressedTensorsConfig(dequantize=True))
 
 
 def their_lone_weights(folder: Path) -> None:
     """In f32, since these tools round a scale to the result's type first."""
-    # ModelOpt's import still uses this, which PyTorch has dropped.
-    vars(torch.jit)["script"] = lambda function: function
+    packers.allow_modelopt()
     from modelopt.torch.quantization.qtensor import FP8QTensor, NVFP4QTensor
 
     torch.manual_seed(0)
@@ -216,8 +169,7 @@ def their_lone_weights(folder: Path) -> None:
 
 
 def ours(folder: Path, name: str, scheme: str, to: str, *options: str) -> None:
-    dtype = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}[to]
-    original = make_model(name, dtype)
+    original = make_model(name, TYPES[to])
     original.save_pretrained(folder.with_name("original"), max_shard_size="300KB")
     summary = lanecast(
         "quantize", folder.with_name("original"), folder, "--scheme", scheme, *options
@@ -311,10 +263,14 @@ def unfused_experts(folder: Path, kind: str) -> None:
 
 
 def main() -> None:
-    checks: list[tuple[Any, ...]] = [
+    checks: Checks = [
         (their_fp8, "dense", "float"),
         (their_fp8, "experts", "float"),
         (their_fp8, "experts", "ue8m0"),
+        (their_mxfp8,),
+        (their_fbgemm,),
+        (their_modelopt, "MXFP8"),
+        (their_modelopt, "FP8_PB_WO"),
         (their_fp4_experts,),
         (their_gpt_oss,),
         (their_ragged_fp8,),
@@ -333,10 +289,7 @@ def main() -> None:
     for scheme in ("fp8-block", "fp8-row"):
         checks += [(ours, "ragged experts", scheme, "bf16")]
         checks += [(ours, "experts", scheme, "bf16", "--keep", "*.0.mlp.experts.1.up_proj")]
-    for check, *arguments in checks:
-        print(check.__name__, *arguments, flush=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            check(Path(scratch) / "quantised", *arguments)
+    run(checks)
 
 
 main()

@@ -85,6 +85,20 @@ need_python() {
     PATH=$venv/bin:$PATH
 }
 
+# python_layer NAME: prints a folder for PYTHONPATH that holds only the packages of requirements-NAME.txt.
+# They share the current virtual environment's PyTorch, which is too large to install twice.
+python_layer() (
+    local layer=$cache/layer-$1 requirements=$root/.ci/requirements-$1.txt
+    exec 9>"$layer.lock"
+    flock 9
+    if ! cmp -s "$requirements" "$layer/requirements.txt"; then
+        rm -rf "$layer"
+        pip install -q --no-deps --target "$layer" -r "$requirements" >&2
+        cp "$requirements" "$layer/requirements.txt"
+    fi
+    echo "$layer"
+)
+
 # Prints the folder that holds a Hugging Face model's weights and configuration.
 model_folder() (
     need_python ci "$root/.ci/requirements.txt" >&2
