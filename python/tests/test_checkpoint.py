@@ -209,8 +209,8 @@ def test_errors_have_the_usual_classes(tmp_path):
         lanecast.load(folder)
     with pytest.raises(FileNotFoundError, match="absent"):
         safe_open(tmp_path / "absent")
-    with pytest.raises(ValueError, match="gptq"):
-        safe_open(save(tmp_path / "gptq", {"x": torch.ones(1)}, {"quant_method": "gptq"}))
+    with pytest.raises(ValueError, match="hqq"):
+        safe_open(save(tmp_path / "hqq", {"x": torch.ones(1)}, {"quant_method": "hqq"}))
 
     os.truncate(folder / "model.safetensors", 100)
     with pytest.raises(OSError, match="the file changed"):

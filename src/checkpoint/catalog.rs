@@ -41,7 +41,7 @@ impl Catalog {
 fn entry(model: &Model, found: &Roles, stored: usize) -> Option<Result<Entry>> {
     let tensor = &model.tensors[stored];
     let (name, extents) = match found.roles[stored] {
-        Role::Scale(_) | Role::Leftover => return None,
+        Role::Companion(_) | Role::Leftover => return None,
         Role::Plain | Role::Bare => (tensor.name(), tensor.extents()),
         Role::Codes(weight) => {
             let result = &found.weights[weight].result;

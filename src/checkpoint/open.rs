@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::{self, Path};
-use std::sync::OnceLock;
 use std::{fmt, fs};
 
 use anyhow::{Context, anyhow, ensure};
@@ -135,17 +134,18 @@ impl Checkpoint {
             }
         }
         let catalog = Catalog::new(&model, &found)?;
-        let contents = Contents { model, found, seemingly_scaled: OnceLock::new() };
+        let contents = Contents::new(model, found);
         Ok(Self { name, contents, catalog, metadata, warnings })
     }
 
     /// The reasons to doubt the values, as sentences.
     ///
-    /// Nearly all are known once the model is open. One more is added at the end if an 8-bit tensor
-    /// is read that has no scale but looks as if it needed one.
+    /// Nearly all are known once the model is open. One is added at the end when an 8-bit tensor is
+    /// first read that has no scale but looks as if it needed one. So is one when a weight of GPTQ
+    /// is first read that has a zero point which loaders disagree about.
     pub fn warnings(&self) -> Vec<String> {
-        let warnings = self.warnings.iter().chain(self.contents.seemingly_scaled.get());
-        warnings.map(|warning| escape(warning)).collect()
+        let warnings = self.warnings.iter().cloned().chain(self.contents.late_warnings());
+        warnings.map(|warning| escape(&warning)).collect()
     }
 
     /// The `__metadata__` of all files, without what describes their quantisation. Where files

@@ -5,14 +5,16 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::input::{Handle, OUT_OF_ORDER};
+use super::memory::bytes_of_mut;
 use super::model::Model;
 use super::ranges::len;
-use super::tensor::{ByteRange, Tensor};
+use super::tensor::{ByteRange, SINGLES, Storage, Tensor};
+use crate::Converter;
 
 /// Small enough that a chunk and its result stay in the L2 cache between the read and the write.
 const CHUNK_BYTES: usize = 256 << 10;
-/// Codes, scales and a global scale can each lie in a shard of their own.
-const OPEN_FILES: usize = 3;
+/// The parts of a weight can each lie in a shard of their own, and a piece needs up to four.
+const OPEN_FILES: usize = 4;
 
 /// It is told of the bytes as they are read.
 pub(crate) type Progress<'a> = &'a (dyn Fn(u64) + Sync);
@@ -53,6 +55,23 @@ impl<'m> Reader<'m> {
         let width = tensor.storage.width();
         bytes.resize(len(&elements) * width, 0);
         self.read_at(tensor.bytes, elements.start * width as u64, bytes)
+    }
+
+    /// Fills `singles` with a few values of a tensor of floats, from the one with the index `first`.
+    pub(crate) fn read_singles(
+        &mut self,
+        tensor: &Tensor,
+        first: u64,
+        singles: &mut [f32],
+    ) -> Result<()> {
+        let Storage::Float(format) = tensor.storage else {
+            bail!("{} holds no floats", tensor.quoted())
+        };
+        let mut stored = Vec::new();
+        self.read_elements(tensor, first..first + singles.len() as u64, &mut stored)?;
+        Ok(Converter::new()
+            .convert_bytes(&stored, format, bytes_of_mut(singles), SINGLES)
+            .map(drop)?)
     }
 
     /// Takes up to `count` elements of `width` bytes off the front of `rest`. `None` at its end.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::anyhow;
 
@@ -10,7 +10,7 @@ use super::catalog::Entry;
 use super::error::ReadErrorKind::{BadArgument, Damaged, Refused, TooLarge, WrongType};
 use super::error::{ReadError, ReadErrorKind};
 use super::formats::safetensors::stored_name;
-use super::layouts::{Role, Roles, seemingly_scaled};
+use super::layouts::{Role, Roles, disputed_zeros, seemingly_scaled};
 use super::load::fill_with_weight;
 use super::memory::{bytes_of_mut, zeroed};
 use super::model::Model;
@@ -27,8 +27,34 @@ const DEQUANTIZED: Format = Format::new(Dtype::Bf16, Endian::Little);
 pub(super) struct Contents {
     pub(super) model: Model,
     pub(super) found: Roles,
-    /// The warning for the first tensor that was read with no scale, but seemed to need one.
-    pub(super) seemingly_scaled: OnceLock<String>,
+    /// The warnings of what only the values have shown, in the order in which they were found.
+    late_warnings: Mutex<Vec<(LateDoubt, String)>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum LateDoubt {
+    MissingScale,
+    DisputedZero,
+}
+
+impl Contents {
+    pub(super) fn new(model: Model, found: Roles) -> Self {
+        Self { model, found, late_warnings: Mutex::default() }
+    }
+
+    pub(super) fn late_warnings(&self) -> Vec<String> {
+        let warnings = self.late_warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        warnings.iter().map(|(_, warning)| warning.clone()).collect()
+    }
+
+    /// Only the first warning of each kind is kept.
+    fn warn(&self, kind: LateDoubt, warning: Option<String>) {
+        let Some(warning) = warning else { return };
+        let mut warnings = self.late_warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if warnings.iter().all(|&(other, _)| other != kind) {
+            warnings.push((kind, warning));
+        }
+    }
 }
 
 /// One tensor of a [`Checkpoint`](super::Checkpoint). Its values stay on disk until they are read.
@@ -120,7 +146,10 @@ impl<'a> TensorView<'a> {
         let found = &self.contents.found;
         self.with_reader(|reader| match (self.role(), &self.stored().storage) {
             (Role::Codes(weight), _) => {
-                fill_with_weight(&found.weights[weight], wanted, reader, dst, to)
+                fill_with_weight(&found.weights[weight], wanted, reader, dst, to)?;
+                self.contents
+                    .warn(LateDoubt::DisputedZero, disputed_zeros(&found.weights[weight..=weight]));
+                Ok(())
             }
             (_, &Storage::Float(from)) => self.convert(from, wanted, reader, dst, to),
             _ => Ok(()),
@@ -244,17 +273,15 @@ impl<'a> TensorView<'a> {
         to: Format,
     ) -> anyhow::Result<()> {
         let (tensor, width) = (self.stored(), from.dtype().size());
-        let warning = Some(&self.contents.seemingly_scaled).filter(|_| self.role() == Role::Bare);
-        if from == to && warning.is_none() {
+        let is_bare = self.role() == Role::Bare;
+        if from == to && !is_bare {
             return reader.read_at(tensor.bytes, wanted.start * width as u64, dst);
         }
         let mut chunk = Vec::new();
         for part in cut(wanted.clone(), chunk_elements(width) as u64) {
             reader.read_elements(tensor, part.clone(), &mut chunk)?;
-            if let Some(warning) = warning.filter(|warning| warning.get().is_none())
-                && reaches_largest(&chunk, from)
-            {
-                _ = warning.set(seemingly_scaled(&[self.name()]).unwrap_or_default());
+            if is_bare && reaches_largest(&chunk, from) {
+                self.contents.warn(LateDoubt::MissingScale, seemingly_scaled(&[self.name()]));
             }
             let dst = &mut dst[within(part, &wanted, to.dtype().size())];
             Converter::new().convert_bytes(&chunk, from, dst, to)?;

@@ -4,6 +4,7 @@ use lanecast::checkpoint::{Checkpoint, ReadError, ReadErrorKind};
 use serde_json::{Value, json};
 
 use crate::checkpoints::{Case, Stored, file, folder, fp8, parse};
+use crate::packed::{Groups, Integers};
 use crate::support::Scratch;
 
 fn open(config: &Value, list: &str) -> (Scratch, Result<Checkpoint, ReadError>) {
@@ -15,10 +16,10 @@ fn open(config: &Value, list: &str) -> (Scratch, Result<Checkpoint, ReadError>) 
 #[test]
 fn a_fault_of_the_whole_model_is_refused_when_it_is_opened() {
     let (_scratch, model) =
-        open(&json!({"quant_method": "gptq"}), "m.qweight:I32:2x2 m.scales:F16:1x2");
+        open(&json!({"quant_method": "hqq"}), "m.qweight:I32:2x2 m.scales:F16:1x2");
     let error = model.unwrap_err();
     assert_eq!(error.kind(), ReadErrorKind::Refused);
-    assert!(error.to_string().contains("gptq"), "{error}");
+    assert!(error.to_string().contains("hqq"), "{error}");
     assert!(error.file().unwrap().ends_with("config.json"), "{error}");
 }
 
@@ -105,4 +106,17 @@ fn fp8_that_seems_to_lack_its_scale_is_doubted_once_it_is_read() {
     assert_eq!(model.warnings(), [""; 0]);
     assert_eq!(read("scaled.weight"), [0.5, -448.0]);
     assert!(model.warnings()[0].contains("as scaled weights do: scaled.weight"));
+}
+
+#[test]
+fn a_disputed_zero_point_is_doubted_once_it_is_read() {
+    let mut case = Integers::random(4, [8, 8], 8, Groups::Natural).gptq("gptq");
+    case.tensors[2].bytes[0] = 0xFF;
+    let scratch = folder(&case.config, &case.tensors);
+    let model = Checkpoint::open(scratch.path("in")).unwrap();
+    assert_eq!(model.warnings(), [""; 0]);
+    for _ in 0..2 {
+        model.tensor("m.weight").unwrap().to_bytes().unwrap();
+        assert!(matches!(&*model.warnings(), [warning] if warning.contains("all ones")));
+    }
 }

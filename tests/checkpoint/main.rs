@@ -16,6 +16,9 @@ pub mod cli;
 #[path = "../cli/checkpoints.rs"]
 mod checkpoints;
 #[allow(dead_code)]
+#[path = "../cli/packed.rs"]
+mod packed;
+#[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
 

@@ -5,6 +5,7 @@ use lanecast::{Bf16, Dtype, Endian, F8E4M3, F16, Format};
 use serde_json::{Value, json};
 
 use crate::checkpoints::{Case, Stored, cases, folder, fp8, parse, plain};
+use crate::packed::{Groups, Integers, bitsandbytes, integer_cases, renamed_cases};
 
 fn bits(values: &[f32]) -> Vec<u32> {
     values.iter().map(|value| value.to_bits()).collect()
@@ -18,7 +19,7 @@ fn values_as(tensor: TensorView<'_>, first: usize, count: usize, to: Format) -> 
 
 #[test]
 fn every_layout_is_listed_and_read_as_the_plain_model() {
-    for case in cases() {
+    for case in [cases(), integer_cases(), renamed_cases()].concat() {
         let scratch = folder(&case.config, &[case.tensors.clone(), plain()].concat());
         let model = Checkpoint::open(scratch.path("in")).unwrap();
         let listed = Vec::from_iter(model.tensors().map(|tensor| {
@@ -59,7 +60,12 @@ fn any_rows_and_any_values_are_those_of_the_whole() {
             [1, 32],
         ),
     ];
-    for case in cases().into_iter().chain(large) {
+    let packed = vec![
+        Integers::random(3, [96, 1024], 128, Groups::Shuffled).gptq("gptq"),
+        Integers::random(4, [96, 1024], 128, Groups::Unstated).awq(),
+        bitsandbytes("nf4", "U8", &[99, 1001], true),
+    ];
+    for case in [cases(), integer_cases(), renamed_cases(), large.into(), packed].concat() {
         let (scratch, expected) = (folder(&case.config, &case.tensors), case.result("F32"));
         let model = Checkpoint::open(scratch.path("in")).unwrap();
         let (tensor, values) = (model.tensor(&expected.name).unwrap(), expected.values());

@@ -49,6 +49,7 @@ impl Stored {
             }
             "U8" | "I8" | "F8_E8M0" => Self::new(name, dtype, shape, bytes(0..=255)),
             "I32" => Self::new(name, dtype, shape, vec![0; 4 * count.len()]),
+            "I64" => Self::new(name, dtype, shape, vec![0; 8 * count.len()]),
             _ => Self::floats(
                 name,
                 dtype,
@@ -154,14 +155,19 @@ pub(crate) struct Case {
     /// The codes, the scale, any global scale, and then what is dropped.
     pub(crate) tensors: Vec<Stored>,
     pub(crate) block: [usize; 2],
+    /// The result as F32, where it does not follow from the above.
+    pub(crate) values: Option<Stored>,
 }
 
 impl Case {
     pub(crate) fn new(layout: &'static str, config: &Value, list: &str, block: [usize; 2]) -> Self {
-        Self { layout, config: config.clone(), tensors: parse(list), block }
+        Self { layout, config: config.clone(), tensors: parse(list), block, values: None }
     }
 
     pub(crate) fn result(&self, dtype: &str) -> Stored {
+        if let Some(values) = &self.values {
+            return Stored::floats(&values.name, dtype, &values.shape, &values.values());
+        }
         let (codes, mut scales) = (&self.tensors[0], self.tensors[1].values());
         match self.tensors.get(2).map(|global| (global.name.rsplit('.').next().unwrap(), global)) {
             Some(("weight_global_scale", by)) => {

@@ -73,7 +73,7 @@ fn a_config_describes_the_subfolders_that_its_index_names() {
     let scratch = with_index(&fp8([2, 2]), SCALED);
     scratch.succeeds("dequantize in out").assert_no_warning();
     assert_eq!(json_in(&scratch, "out/config.json"), json!({"model_type": "llama"}));
-    with_index(&json!({"quant_method": "gptq"}), SCALED).fails("dequantize in out", 1, "\"gptq\"");
+    with_index(&json!({"quant_method": "hqq"}), SCALED).fails("dequantize in out", 1, "\"hqq\"");
 
     let scratch = with_index(&Value::Null, "w1.weight:BF16:2x32");
     scratch.succeeds("quantize in out --scheme mxfp4").assert_no_warning();
@@ -309,7 +309,7 @@ fn a_pattern_that_is_part_of_a_name_gets_a_hint() {
 fn only_a_layout_that_dequantize_reads_is_sent_there() {
     let bitsandbytes =
         "m.weight:U8:2x1 m.weight.absmax:F32:1 m.weight.quant_state.bitsandbytes__nf4:U8:2";
-    for (list, is_read) in [(bitsandbytes, false), ("m.qweight:I32:2x2", false), (SCALED, true)] {
+    for (list, is_read) in [(bitsandbytes, true), ("m.qweight:I32:2x2", false), (SCALED, true)] {
         let scratch = folder(&Value::Null, &parse(list));
         for command in ["convert in out --to f16", "quantize in other --scheme mxfp4"] {
             assert_eq!(

@@ -48,7 +48,7 @@ fn a_module_stays_whole_but_for_its_bias() {
         ),
         ("mxfp4", "m.down_proj_blocks:U8 m.down_proj_scales:BF16"),
         ("f4", "m.weight:F4 m.scale:F32"),
-        ("u32", "m.weight:U32 m.scales:BF16 m.biases:BF16"),
+        ("MLX", "m.weight:U32 m.scales:BF16 m.biases:BF16"),
         ("unknown", "m.W_q:U8 m.scale:F32 m.zero:F32"),
         ("unknown", "m.codes:I16 m.codebooks:BF16 m.scales:BF16"),
         ("unknown", "m.weight._data:I8 m.weight._scale:F32 m.output_scale:F32"),

@@ -50,7 +50,7 @@ fn expected(weight: &Stored, scheme: &str) -> Case {
             .map(|(value, index)| (value / scales[index]).clamp(-448.0, 448.0));
         vec![Stored::floats(&weight.name, "F8_E4M3", &shape, &Vec::from_iter(quotients)), scale]
     };
-    Case { layout: "", config: Value::Null, tensors, block }
+    Case { layout: "", config: Value::Null, tensors, block, values: None }
 }
 
 pub(crate) fn config(scratch: &Scratch, folder: &str) -> Value {

@@ -9,6 +9,7 @@ use crate::checkpoints::{
     Case, Stored, by_name, cases, compressed, file, folder, fp8, parse, plain, tensors,
 };
 use crate::dequantize::{comfy_marker, with_comfy_metadata};
+use crate::packed::{integer_cases, renamed_cases};
 use crate::support::{Scratch, with_header};
 
 #[test]
@@ -22,16 +23,16 @@ fn a_config_that_is_not_understood_is_refused() {
     };
     let weights = |key: &str, value| with(&format!("/config_groups/group_0/weights/{key}"), value);
     for (config, cause) in [
-        (json!({"quant_method": "gptq"}), "method \"gptq\""),
+        (json!({"quant_method": "hqq"}), "method \"hqq\""),
         (json!({"bits": 4}), "names no method"),
         (json!("fp8"), "cannot be read"),
         (fp8([0, 128]), "cannot be read"),
         (fp8([2, 2]), "with blocks of 2x2 needs [2, 2]"),
         (json!({"quant_method": "modelopt", "quant_algo": "NVFP4_AWQ"}), "algorithm \"NVFP4_AWQ\""),
         (json!({"quant_method": "mxfp4"}), "no layout"),
-        (with("/format", json!("pack-quantized")), "format \"pack-quantized\""),
+        (with("/format", json!("marlin-24")), "format \"marlin-24\""),
         (with("/transform_config", json!({"config_groups": {}})), "transform_config"),
-        (weights("type", json!("int")), "type \"int\""),
+        (weights("type", json!("int")), "no weights to that type"),
         (weights("symmetric", json!(false)), "zero points"),
         (weights("num_bits", json!(6)), "6 bits"),
         (weights("num_bits", json!(4)), "no weights to that type"),
@@ -86,7 +87,6 @@ fn tensors_that_fit_no_layout_are_refused_by_name() {
         ("m.weight:F32:2x2 m.weight_scale_inv:F32:", "\"m.weight_scale_inv\""),
         ("m.weight_scale_inv:F32:2x2", "\"m.weight_scale_inv\""),
         ("x:F8_E8M0:2", "\"x\""),
-        ("m.weight:F8_E4M3:2x2 m.qscale_weight:F32:", "\"m.qscale_weight\""),
         ("m.weight:F8_E4M3:2x2 m.factor:F8_E4M3:", "\"m.factor\""),
         ("m.weight:F8_E4M3:2x2 m.input_scale:F32:", "\"m.input_scale\""),
         ("m.weight:F8_E4M3:2x2 m.weight_scale_inv:I32:", "\"m.weight_scale_inv\""),
@@ -220,7 +220,11 @@ fn mutate(case: &mut Case, mutation: Mutation) {
     let mut change = |index: Index, change: &dyn Fn(&mut Stored)| {
         let tensor = index.get_mut(tensors);
         change(tensor);
-        *tensor = Stored::random(&tensor.name, &tensor.dtype, &tensor.shape);
+        let random = Stored::random(&tensor.name, &tensor.dtype, &tensor.shape);
+        // Integers that describe a weight keep their meaning where they can.
+        if !tensor.dtype.starts_with(['I', 'U']) || random.bytes.len() != tensor.bytes.len() {
+            *tensor = random;
+        }
     };
     match mutation {
         Mutation::Extent(index, axis, extent) => change(index, &|tensor| {
@@ -281,6 +285,40 @@ proptest! {
                 scratch.write("in/model.safetensors", file(&changed));
                 scratch.succeeds(&format!("dequantize in {index} --to f32"));
                 prop_assert!(scratch.read(&format!("{index}/model.safetensors")) != scratch.read("out/model.safetensors"), "{name} is ignored");
+            }
+        }
+    }
+
+    #[test]
+    fn a_changed_packed_or_renamed_model_is_refused_or_has_every_part_applied(
+        mut case in select([integer_cases(), renamed_cases()].concat()),
+        mutations in prop::collection::vec(mutation(), 1..3),
+    ) {
+        mutations.into_iter().for_each(|mutation| mutate(&mut case, mutation));
+        let scratch = folder(&case.config, &case.tensors);
+        let run = scratch.run("dequantize in out --to f32 --json");
+        if run.status != Some(0) {
+            run.assert_failed(1, "in");
+            prop_assert_eq!(scratch.names(), ["in"]);
+            return Ok(());
+        }
+        let (output, dropped) = (scratch.read("out/model.safetensors"), &run.json()["dropped"]);
+        let results = tensors(&output);
+        // Nothing shows in an empty weight, and lone FP8 by any name is a tensor like any other.
+        if results.values().any(|result| result.bytes.is_empty()) || case.tensors.len() == 1 {
+            return Ok(());
+        }
+        for result in results.values().filter(|result| result.name.starts_with("m.")) {
+            let is_part = ["scale", "zero", "idx", "shape", "absmax", "SCB"].iter().any(|part| result.name.contains(part));
+            prop_assert!(!is_part && matches!(&*result.dtype, "F32" | "F16"), "{} is left", result.name);
+        }
+        for (index, tensor) in case.tensors.iter().enumerate() {
+            if dropped[tensor.name.rsplit('.').next().unwrap()].is_null() {
+                let mut changed = case.tensors.clone();
+                changed[index].bytes.iter_mut().for_each(|byte| *byte ^= 5);
+                scratch.write("in/model.safetensors", file(&changed));
+                let is_read = scratch.run(&format!("dequantize in {index} --to f32")).status == Some(0);
+                prop_assert!(!is_read || scratch.read(&format!("{index}/model.safetensors")) != output, "{} is ignored", tensor.name);
             }
         }
     }

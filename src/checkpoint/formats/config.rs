@@ -1,9 +1,10 @@
-//! `config.json`: the type that a model is loaded in, and how it was quantised. Two other files can
+//! `config.json`: the type that a model is loaded in, and how it was quantised. Other files can
 //! say the latter too.
 
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
+use regex::Regex;
 use serde_json::value::RawValue;
 
 use super::json::{Document, for_each_member, indent, members_to_cut};
@@ -17,8 +18,8 @@ pub(crate) enum ConfigFile {
     /// `config.json`.
     #[default]
     Main,
-    /// ModelOpt's `hf_quant_config.json`, all of which is about the quantisation.
-    Sidecar,
+    /// A file that is all about the quantisation, with the method that it has unless it names one.
+    Sidecar(&'static str),
     /// Mistral's `params.json`.
     Params,
 }
@@ -43,6 +44,8 @@ pub(crate) struct Config {
     pub(crate) file: ConfigFile,
     /// Empty if it names none.
     pub(crate) model_type: String,
+    /// That, and the types in its sub-configs.
+    pub(crate) model_types: Vec<String>,
     /// It has the configs of several networks, such as a `vision_config`.
     pub(crate) is_composite: bool,
     pub(crate) is_encoder_decoder: bool,
@@ -59,7 +62,8 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn parse(document: Document, file: ConfigFile) -> Self {
-        let quant_method = (file == ConfigFile::Sidecar).then(|| "modelopt".into());
+        let quant_method =
+            if let ConfigFile::Sidecar(method) = file { Some(method.into()) } else { None };
         let mut config = Self { file, quant_method, ..Self::default() };
         let fault = config.read(&document).err().map(|cause| format!("{cause:#}"));
         Self { text: document.text, fault, ..config }
@@ -82,11 +86,13 @@ impl Config {
             Ok(())
         })?;
         let whole = document.strict()?;
-        if self.file == ConfigFile::Sidecar {
+        if let ConfigFile::Sidecar(_) = self.file {
             self.add_quantization(document, String::new(), whole);
             return Ok(());
         }
         self.find_quantizations(document, "", whole.trim_ascii(), NESTING)?;
+        let types = Regex::new(r#""model_type"(?-u:\s)*:(?-u:\s)*"([^"]*)""#)?;
+        self.model_types.extend(types.captures_iter(whole).map(|found| found[1].to_owned()));
         if let Some(model_type) = model_type {
             self.model_type = serde_json::from_str(model_type).unwrap_or_default();
             // Every version of transformers reads this key; only the newer ones read `dtype`.
@@ -140,8 +146,10 @@ impl Config {
     fn add_quantization(&mut self, document: &Document, path: String, json: &str) {
         // What cannot be read here is refused by those who need its content.
         _ = for_each_member(&path, json.as_bytes(), |key, value| {
-            if key == "quant_method" && self.file == ConfigFile::Main {
-                self.quant_method = serde_json::from_str(value).ok();
+            if key == "quant_method"
+                && matches!(self.file, ConfigFile::Main | ConfigFile::Sidecar("gptq" | "awq"))
+            {
+                self.quant_method = serde_json::from_str(value).ok().or(self.quant_method.take());
             }
             Ok(())
         });

@@ -159,7 +159,8 @@ impl ShardHeader {
 
 /// Whether a key of the metadata is out of date once the model is plain.
 pub(crate) fn describes_quantization(key: &str) -> bool {
-    key == QUANTIZATION_METADATA || key == CONFIG_METADATA
+    [QUANTIZATION_METADATA, CONFIG_METADATA, "auto_gptq_version"].contains(&key)
+        || key.starts_with("gptq_")
 }
 
 fn stored_type(name: &str) -> Option<Stored> {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::fields::check_known;
+use super::small_tensors::read_json;
 use super::survey::split;
 use super::table::COMFY_MARKER;
 use crate::checkpoint::fault::InTensor;
@@ -14,8 +15,8 @@ use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::Tensor;
 
 /// Its `nvfp4` and `mxfp8` have ModelOpt's names, with swapped nibbles and shuffled scales.
-const FORMATS: &[&str] = &["float8_e4m3fn", "float8_e5m2"];
-const MARKER_LIMIT: u64 = 64_000;
+const FORMATS: &[&str] =
+    &["float8_e4m3fn", "float8_e5m2", "float8_e4m3fn_rowwise", "float8_e5m2_rowwise", "fp8"];
 /// How many leading words of a module's name, as in `model.diffusion_model.`, a list may leave out.
 const PREFIX_WORDS: usize = 4;
 
@@ -71,9 +72,5 @@ impl Listed {
 }
 
 fn read_marker(tensor: &Tensor, reader: &mut Reader<'_>) -> Result<Layer> {
-    let len = tensor.bytes.len.unwrap_or(0);
-    ensure!(len <= MARKER_LIMIT, "it has {len} bytes, over the limit of {MARKER_LIMIT}");
-    let mut json = vec![0; len as usize];
-    reader.read_at(tensor.bytes, 0, &mut json)?;
-    serde_json::from_slice(&json).context("it names no format")
+    serde_json::from_slice(&read_json(tensor, reader)?).context("it names no format")
 }

@@ -48,6 +48,10 @@ impl<'a> Fields<'a> {
         self.members.contains_key(key)
     }
 
+    pub(super) fn has_text(&self, key: &str) -> bool {
+        self.members.get(key).is_some_and(|value| value.get().starts_with('"'))
+    }
+
     pub(super) fn take_text(&mut self, key: &str) -> Option<&'a str> {
         self.members.remove(key).map(RawValue::get)
     }

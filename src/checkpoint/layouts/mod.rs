@@ -1,23 +1,35 @@
 //! Quantised models: which tensors are quantised, the layouts that are read, and the schemes that
 //! are written.
 
+mod check;
 mod claims;
 mod comfy;
 mod directory;
 mod fields;
+#[rustfmt::skip]
+mod harmless;
+mod integers;
+mod layout;
+mod methods;
 mod neighbors;
+mod packing;
+mod parts;
 mod reordered;
 mod roles;
 mod schemes;
 mod search;
+mod small_tensors;
+mod state;
 mod stray_scales;
 mod survey;
 mod table;
 mod weight;
 
-pub(crate) use roles::{Refuse, Role, Roles, seemingly_scaled};
+pub(crate) use integers::read_groups;
+pub(crate) use layout::{Purpose, is_e8m0};
+pub(crate) use packing::{Packing, Streams};
+pub(crate) use roles::{Refuse, Role, Roles, disputed_zeros, seemingly_scaled};
 pub(crate) use schemes::{SCHEMES, Scheme};
 pub(crate) use search::{find_roles, way_to_plain};
 pub(crate) use survey::{Survey, split};
-pub(crate) use table::is_e8m0;
-pub(crate) use weight::Weight;
+pub(crate) use weight::{Nesting, Weight};

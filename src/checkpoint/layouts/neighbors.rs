@@ -36,7 +36,7 @@ pub(super) fn refuse_with_them(model: &Model, found: &mut Roles) {
             }
             Role::Plain => after(tensor.name(), ".").or_else(|| after(tensor.name(), "_")),
             Role::Bare => Some(first),
-            Role::Scale(_) | Role::Leftover | Role::Refused(_) => None,
+            Role::Companion(_) | Role::Leftover | Role::Refused(_) => None,
         }
     });
     for (index, culprit) in Vec::from_iter(culprits).into_iter().enumerate() {

@@ -1,37 +1,58 @@
-//! Weights that have the names and the shapes of a known layout, but another order of their nibbles
-//! or their scales. Their tensors do not show it.
+//! Weights that have the names and the shapes of a known layout, but another order of their nibbles,
+//! their scales or their axes. Their tensors do not show it.
 
 use anyhow::{Result, bail};
 
 use super::claims::Claims;
-use super::table::{Layout, Method, StorageSet};
-use super::weight::{Parts, Weight};
+use super::layout::{Layout, Method, Purpose, StorageSet};
+use super::parts::Parts;
+use super::survey::split;
+use super::weight::Weight;
 use crate::checkpoint::formats::safetensors::CONFIG_METADATA;
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::list;
 
 fn is_modelopt_nvfp4(layout: &Layout) -> bool {
-    layout.method == Method::ModelOpt && layout.global_scale.is_some()
+    layout.method == Method::ModelOpt && layout.ending(Purpose::Multiplier).is_some()
 }
 
-/// Refuses a weight if a config or its file's metadata says that it is reordered.
+/// Only its name tells. GPT-NeoX's `embed_out` is a linear layer.
+fn is_embedding(stem: &str) -> bool {
+    let name = split(stem.trim_end_matches('.')).1;
+    name.contains("embed") && !name.contains("proj") && name != "embed_out"
+        || matches!(name, "wte" | "wpe" | "shared")
+}
+
+/// Refuses a weight if a config or its file's metadata says that it is reordered, or may be.
 pub(super) fn check(model: &Model, claims: &Claims, parts: &Parts<'_>) -> Result<()> {
     const UNREAD: &str = "which dequantize does not read; take an export of the model without that";
     let has_config = |tensor: &Tensor| matches!(&model.file_of(tensor).content, Content::Safetensors(header) if header.has_config);
-    let is_packed = !StorageSet::Fp8.holds(&parts.codes.storage);
+    let is_packed = !StorageSet::Fp8.holds(&parts.codes().storage);
     // A scale for the tensor, or one for each row, is never tiled.
-    let has_blocks = is_packed || matches!(parts.scale.extents(), [.., _, (2..)]);
+    let has_blocks =
+        is_packed || matches!(parts.scale().extents(), [.., _, (2..)] | [_, 1, (2..), 1]);
     if let Some(key) = claims.swapped_nibbles.as_ref().filter(|_| is_packed) {
         bail!("{key} in the config says that its nibbles are swapped, {UNREAD}");
     } else if let Some(key) = claims.tiled_scales.as_ref().filter(|_| has_blocks) {
         bail!("{key} in the config says that its scales are swizzled into tiles, {UNREAD}");
     } else if is_modelopt_nvfp4(parts.layout)
-        && (has_config(parts.codes) || has_config(parts.scale))
+        && (has_config(parts.codes()) || has_config(parts.scale()))
     {
         bail!(
             "its file's metadata has a {CONFIG_METADATA}, so ModelOpt may have padded this NVFP4 or \
              swizzled its scales into tiles, {UNREAD}"
+        );
+    } else if let Some(name) = claims.conv1d_model.filter(|_| parts.layout.transposes_conv1d) {
+        bail!(
+            "a model of the type \"{name}\" has Conv1D layers, which {} stores transposed without \
+             saying which they are",
+            parts.layout.name
+        );
+    } else if parts.layout.stores_transposed() && is_embedding(parts.stem) {
+        bail!(
+            "it seems to be an embedding, which {} stores with other axes than a linear layer",
+            parts.layout.name
         );
     }
     Ok(())

@@ -1,11 +1,12 @@
 //! What each tensor of a model is to one who reads it as plain floats.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Result, anyhow, ensure};
 
 use super::comfy::is_marker;
-use super::survey::split;
+use super::survey::{is_cache_part, split};
 use super::table::BARE;
 use super::weight::Weight;
 use crate::checkpoint::block::Block;
@@ -19,7 +20,8 @@ pub(crate) enum Role {
     Plain,
     /// With an index into the weights.
     Codes(usize),
-    Scale(usize),
+    /// Any other part of that weight.
+    Companion(usize),
     /// FP8 that has no scale, and needs none.
     Bare,
     /// It means something only while the model is quantised.
@@ -116,9 +118,9 @@ impl Roles {
 
     /// The scales of activations are scalars as a rule, so anything larger may be a parameter.
     pub(crate) fn doubtful_leftovers(&self, model: &Model) -> Option<String> {
-        let large = self
-            .with_role(model, Role::Leftover)
-            .filter(|tensor| tensor.count() > Some(1) && !is_marker(tensor));
+        let large = self.with_role(model, Role::Leftover).filter(|tensor| {
+            tensor.count() > Some(1) && !is_marker(tensor) && !is_cache_part(tensor.name())
+        });
         let names = Vec::from_iter(large.map(Tensor::name));
         (!names.is_empty()).then(|| {
             format!(
@@ -145,11 +147,12 @@ impl Roles {
         for role in &self.roles {
             let name = match *role {
                 Role::Codes(index) => {
-                    let Weight { layout, block, .. } = self.weights[index];
-                    format!("{}, {block}", layout.name)
+                    let Weight { layout, block, integers, .. } = &self.weights[index];
+                    let bits = integers.as_ref().map(|it| format!(", {} bits", it.codes.bits));
+                    format!("{}{}, {block}", layout.name, bits.unwrap_or_default())
                 }
                 Role::Bare => BARE.into(),
-                Role::Plain | Role::Scale(_) | Role::Leftover | Role::Refused(_) => continue,
+                Role::Plain | Role::Companion(_) | Role::Leftover | Role::Refused(_) => continue,
             };
             *counts.entry(name).or_default() += 1;
         }
@@ -183,6 +186,19 @@ pub(crate) fn seemingly_scaled(names: &[&str]) -> Option<String> {
              scaled weights do: {}; the values are probably wrong, so look for the scales in the \
              model's other files",
             list(names)
+        )
+    })
+}
+
+/// The warning for those of `weights` that have turned out to have such zero points.
+pub(crate) fn disputed_zeros(weights: &[Weight]) -> Option<String> {
+    let disputed = weights.iter().filter(|weight| weight.has_disputed_zero.load(Ordering::Relaxed));
+    let names = Vec::from_iter(disputed.map(|weight| weight.result.name()));
+    (!names.is_empty()).then(|| {
+        format!(
+            "loaders disagree about a zero point of GPTQ that is stored as all ones, and these have \
+             some: {}; they are read as GPTQModel reads them, so check the result with `lanecast diff`",
+            list(&names)
         )
     })
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::table::{COMPRESSED_FP8, COMPRESSED_MXFP4, DEEPSEEK_V3, Layout, MX, Method};
+use super::layout::{Layout, Method};
+use super::table::{COMPRESSED_FP8, COMPRESSED_MXFP4, DEEPSEEK_V3, MX};
 use crate::checkpoint::block::Block;
 use crate::checkpoint::tensor::{ByteRange, IntegerType, Storage, Tensor, count_elements};
 use crate::{BlockEncoding, Code, Dtype, Endian, Format, ScaleType};

@@ -5,13 +5,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::check::check_parts;
 use super::claims::Claims;
 use super::comfy::{Listed, is_marker};
 use super::directory::Directory;
+use super::layout::{Layout, Method, Purpose, StorageSet};
+use super::methods::ClaimReader;
+use super::parts::Parts;
 use super::roles::{Refusal, Refuse, Role, Roles};
-use super::survey::{CACHE_SCALES, Survey, is_bias, is_matrix, is_small_float, split};
-use super::table::{LAYOUTS, Layout, Method, PART_NAMES, StorageSet};
-use super::weight::{Parts, Weight};
+use super::survey::{
+    CACHE_SCALES, Survey, is_bias, is_cache_part, is_matrix, is_small_float, split,
+};
+use super::table::{LAYOUTS, PART_NAMES};
+use super::weight::Weight;
 use super::{neighbors, reordered, stray_scales};
 use crate::checkpoint::block::Block;
 use crate::checkpoint::fault::{Advised, InConfig, InTensor, Remedy};
@@ -38,9 +44,11 @@ pub(crate) fn find_roles(
         return Ok(found);
     }
     let search = Search::new(model, survey)?;
+    let mut reader = Reader::new(model);
     for index in 0..model.tensors.len() {
-        search.add_weight(index, block, when, &mut found)?;
+        search.add_weight(index, block, when, &mut reader, &mut found)?;
     }
+    reader.close()?;
     ensure!(
         model.len().is_some() || found.weights.is_empty(),
         "{}: {OUT_OF_ORDER}",
@@ -56,8 +64,9 @@ pub(crate) fn find_roles(
 /// What to tell someone who wants a quantised model as plain floats.
 pub(crate) fn way_to_plain(model: &Model, survey: &Survey) -> &'static str {
     let is_known = Search::new(model, survey).is_ok_and(|search| {
-        let has_scale = |codes| search.scale_of(codes).is_ok_and(|scale| scale.is_some());
-        model.tensors.iter().any(|codes| StorageSet::Fp8.holds(&codes.storage) || has_scale(codes))
+        let has_parts = |index| search.parts_of(index).is_ok_and(|parts| parts.is_some());
+        let mut tensors = model.tensors.iter().enumerate();
+        tensors.any(|(index, codes)| StorageSet::Fp8.holds(&codes.storage) || has_parts(index))
     });
     match is_known {
         true => "run `lanecast dequantize`",
@@ -101,11 +110,13 @@ impl<'a, 'q> Search<'a, 'q> {
                     config.quantizations().with_context(|| file.context())?;
                 }
                 Content::Config(config) => {
-                    let unknown = claims.add_all(config).with_context(|| {
-                        let example = survey.first_in(model, file.network());
-                        InConfig(file.name.clone(), example.map(InTensor::from))
-                    });
-                    unknown_keys.extend(unknown?);
+                    let (unknown, likely_method) = (&mut unknown_keys, survey.likely_method());
+                    ClaimReader { claims, unknown, likely_method }.add_all(config).with_context(
+                        || {
+                            let example = survey.first_in(model, file.network());
+                            InConfig(file.name.clone(), example.map(InTensor::from))
+                        },
+                    )?;
                 }
                 Content::Safetensors(header) => {
                     let [metadata] = header.metadata([QUANTIZATION_METADATA]);
@@ -128,8 +139,16 @@ impl<'a, 'q> Search<'a, 'q> {
         self.listed[tensor.bytes.file].as_ref()
     }
 
-    fn method(&self, tensor: &Tensor) -> Option<Method> {
-        self.listed(tensor).map(|_| Method::ComfyUi).or(self.claims(tensor).method)
+    /// Whether a config or a marker says how the tensor's network is quantised.
+    fn has_method(&self, tensor: &Tensor) -> bool {
+        self.listed(tensor).is_some() || !self.claims(tensor).methods.is_empty()
+    }
+
+    fn allows(&self, tensor: &Tensor, method: Method) -> bool {
+        match (self.listed(tensor), &self.claims(tensor).methods) {
+            (Some(_), _) => method == Method::ComfyUi,
+            (None, named) => named.is_empty() || named.contains(&method),
+        }
     }
 
     /// The tensors in the network of `near` whose names start with `start`, the shortest first.
@@ -147,19 +166,30 @@ impl<'a, 'q> Search<'a, 'q> {
         let fitting = LAYOUTS
             .iter()
             .filter_map(|layout| Some((layout, layout.stem(codes.name(), &codes.storage)?)));
-        fitting
-            .filter(|(layout, _)| self.method(codes).is_none_or(|method| method == layout.method))
+        fitting.filter(|(layout, _)| self.allows(codes, layout.method))
     }
 
-    /// The first layout that has a scale for `codes`, the stem of their names, and the scale's index.
-    fn scale_of(&self, codes: &'a Tensor) -> Result<Option<(&'static Layout, &'a str, usize)>> {
-        for (layout, stem) in self.layouts(codes) {
-            let (endings, kinds) = layout.scale;
+    /// The parts of the first layout that has a scale for the tensor with this index.
+    fn parts_of(&self, codes: usize) -> Result<Option<Parts<'a>>> {
+        let tensors = &self.model.tensors;
+        let find = |stem: &str, ending: &str| {
+            self.directory.companion(&tensors[codes], &[stem, ending].concat())
+        };
+        for (layout, stem) in self.layouts(&tensors[codes]) {
+            let ((endings, kinds), Some(scale_stem)) = (layout.scale, layout.scale_stem(stem))
+            else {
+                continue;
+            };
             for ending in endings {
-                if let Some(index) = self.directory.companion(codes, &[stem, ending].concat())?
-                    && kinds.iter().any(|kind| kind.holds(&self.model.tensors[index].storage))
-                {
-                    return Ok(Some((layout, stem, index)));
+                let has_type =
+                    |&scale: &usize| kinds.iter().any(|kind| kind.holds(&tensors[scale].storage));
+                let Some(scale) = find(scale_stem, ending)?.filter(has_type) else { continue };
+                let mut parts = Parts { tensors, layout, stem, codes, scale, others: Vec::new() };
+                for &(ending, purpose) in layout.others {
+                    parts.others.extend(find(stem, ending)?.map(|index| (purpose, index)));
+                }
+                if layout.ending(Purpose::State).is_none() || parts.get(Purpose::State).is_some() {
+                    return Ok(Some(parts));
                 }
             }
         }
@@ -172,55 +202,58 @@ impl<'a, 'q> Search<'a, 'q> {
         index: usize,
         block: Option<Block>,
         when: Refuse,
+        reader: &mut Reader<'_>,
         found: &mut Roles,
     ) -> Result<()> {
-        let (mut parts, mut result) = (vec![index], None);
-        let weight = self.scale_of(&self.model.tensors[index]).and_then(|scale| {
-            let Some((layout, stem, scale)) = scale else { return Ok(None) };
-            result = Some([stem, layout.result].concat().into());
-            parts.push(scale);
-            self.check_weight(layout, stem, &mut parts, block, &found.roles).map(Some)
+        let (mut indexes, mut result) = (vec![index], None);
+        let weight = self.parts_of(index).and_then(|parts| {
+            let Some(parts) = parts else { return Ok(None) };
+            result = Some([parts.stem, parts.layout.result].concat().into());
+            indexes = parts.indexes().collect();
+            self.check_context(&parts, found)?;
+            check_parts(&parts, self.claims(parts.codes()), block, reader).map(Some)
         });
         match weight {
             Ok(None) => {}
             Ok(Some(weight)) => {
-                parts.iter().for_each(|&part| found.roles[part] = Role::Scale(found.weights.len()));
+                indexes
+                    .iter()
+                    .for_each(|&part| found.roles[part] = Role::Companion(found.weights.len()));
                 found.roles[index] = Role::Codes(found.weights.len());
                 found.weights.push(weight);
             }
             Err(error) => {
                 let role = found.refuse(self.model, when, Refusal::new(index, result, error))?;
-                parts.iter().for_each(|&part| found.roles[part] = role);
+                indexes.iter().for_each(|&part| found.roles[part] = role);
             }
         }
         Ok(())
     }
 
-    /// `indexes` has those of the codes and of the scale, and gets that of any global scale.
-    fn check_weight(
-        &self,
-        layout: &'static Layout,
-        stem: &str,
-        indexes: &mut Vec<usize>,
-        block: Option<Block>,
-        roles: &[Role],
-    ) -> Result<Weight> {
-        let (tensors, pair) = (&self.model.tensors, [indexes[0], indexes[1]]);
-        let [codes, scale] = pair.map(|index| &tensors[index]);
-        let mut parts = Parts { layout, stem, codes, scale, global_scale: None, indexes: pair };
-        if let Some((ending, combine)) = layout.global_scale {
-            let name = [stem, ending].concat();
-            let Some(index) = self.directory.companion(codes, &name)? else {
-                bail!("its global scale \"{}\" is missing", shorten(&name));
-            };
-            parts.global_scale = Some((&tensors[index], index, combine));
-            indexes.push(index);
+    /// Refuses a weight for what lies around it.
+    fn check_context(&self, parts: &Parts<'_>, found: &Roles) -> Result<()> {
+        let (layout, codes) = (parts.layout, parts.codes());
+        let is_taken = |&index: &usize| match found.roles[index] {
+            Role::Plain => false,
+            Role::Companion(other) => {
+                layout.shard_word.is_none() || found.weights[other].layout.shard_word.is_none()
+            }
+            _ => true,
+        };
+        if let Some(taken) = parts.indexes().find(is_taken) {
+            bail!("{} could belong to another weight too", parts.tensors[taken].quoted());
+        } else if layout.needs_config && !self.has_method(codes) {
+            let likely = self.survey.likely_method().filter(|name| name.contains(" or "));
+            bail!(
+                "several layouts have such tensors{}, and no config says which this is; give the \
+                 model's whole folder",
+                likely.map(|name| format!(" ({})", shorten(name))).unwrap_or_default()
+            );
+        } else if layout.is_second_copy && self.model.network_of(codes) != Path::new("") {
+            let cause = format!("{} is read only if its own folder is given", layout.name);
+            bail!(Advised(cause, Remedy::ExcludeCopy));
         }
-        if let Some(&taken) = indexes.iter().find(|&&index| roles[index] != Role::Plain) {
-            bail!("{} could belong to another weight too", tensors[taken].quoted());
-        }
-        reordered::check(self.model, self.claims(codes), &parts)?;
-        parts.check(self.claims(codes), block)
+        reordered::check(self.model, self.claims(codes), parts)
     }
 
     /// Gives their roles to the tensors that are no part of a scaled weight.
@@ -260,7 +293,22 @@ impl<'a, 'q> Search<'a, 'q> {
         });
         let is_vouched = |weight: &Weight| self.claims(&self.model.tensors[weight.codes]).has_nvfp4;
         let unvouched = weights.iter().filter(|weight| !is_vouched(weight));
-        unknown.into_iter().chain(reordered::doubt(self.model, unvouched)).collect()
+        let may_lack_zeros = weights.iter().filter(|weight| {
+            let is_configured = self.has_method(&self.model.tensors[weight.codes]);
+            weight.integers.is_some() && weight.part(Purpose::Zeros).is_none() && !is_configured
+        });
+        let names = Vec::from_iter(may_lack_zeros.map(|weight| weight.result.name()));
+        let symmetric = (!names.is_empty()).then(|| {
+            format!(
+                "these have no zero points and no config, so they are taken to be symmetric: {}; if \
+                 some of their parts are in other files, give the whole folder",
+                list(&names)
+            )
+        });
+        [unknown, reordered::doubt(self.model, unvouched), symmetric]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn attached(&self, found: &Roles) -> Attached<'a> {
@@ -299,7 +347,7 @@ impl<'a, 'q> Search<'a, 'q> {
     ) -> Option<Role> {
         let (tensor, is_attached) = (&self.model.tensors[index], attached.tensors[index]);
         let ((module, leaf), listed) = (split(tensor.name()), self.listed(tensor));
-        let is_configured = self.method(tensor).is_some() && listed.is_none();
+        let is_configured = self.has_method(tensor) && listed.is_none();
         let needs_scales = is_configured || is_scaled && listed.is_none();
         let is_named = |name: &&str| {
             leaf.strip_suffix(name)
@@ -318,12 +366,17 @@ impl<'a, 'q> Search<'a, 'q> {
         let is_dropped = PART_NAMES.input_scales.iter().any(is_named)
             && (needs_scales || listed.is_some())
             || CACHE_SCALES.contains(&leaf) && needs_scales;
-        if is_marker(tensor) || is_dropped && is_in_use() {
+        if is_marker(tensor)
+            || is_dropped && is_in_use()
+            || is_cache_part(tensor.name()) && needs_scales
+        {
             return Some(Role::Leftover);
         }
         let is_orphan = leaf.ends_with("_scale_inv")
             || leaf.ends_with("_weight_scale")
-            || leaf.ends_with("_scales") && StorageSet::U8.holds(&tensor.storage);
+            || leaf.rsplit('_').next() == Some("scales") && StorageSet::U8.holds(&tensor.storage)
+            // AWQ's model divides an activation by these.
+            || leaf == "scales" && self.claims(tensor).methods.contains(&Method::Awq);
         let is_companion = is_orphan || is_attached && !STATISTICS.contains(&leaf);
         if StorageSet::Fp8.holds(&tensor.storage) {
             let lacks_scale = is_configured
@@ -331,8 +384,11 @@ impl<'a, 'q> Search<'a, 'q> {
                     && (needs_scales || listed.is_some_and(|listed| listed.has(module)));
             return (!lacks_scale && (leaf == "weight" || !is_companion)).then_some(Role::Bare);
         }
-        let is_other_scale =
-            self.survey.tensors[index] && !is_attached && needs_scales && is_in_use();
+        let is_other_scale = self.survey.tensors[index]
+            && leaf != "output_scale"
+            && !is_attached
+            && needs_scales
+            && is_in_use();
         (!is_companion && !is_other_scale && !is_small_float(&tensor.storage))
             .then_some(Role::Plain)
     }
@@ -361,20 +417,25 @@ impl<'a, 'q> Search<'a, 'q> {
             "no layout that dequantize reads has it as {}{beside}",
             shorten(&stray.storage.name())
         );
-        let method = self.survey.method.as_deref().unwrap_or_default();
         // With no config, bytes under a weight's name are more likely to be another tool's.
         let is_likely = |_: &_| {
-            self.method(stray).is_some()
-                || StorageSet::Fp8.holds(&stray.storage)
-                || siblings.is_empty()
+            self.has_method(stray) || StorageSet::Fp8.holds(&stray.storage) || siblings.is_empty()
         };
-        if let Some((layout, stem)) = self.layouts(stray).next().filter(is_likely) {
+        if let Some((layout, stem)) = self
+            .layouts(stray)
+            .find(|(layout, _)| {
+                layout.ending(Purpose::State).is_none()
+                    && (!layout.codes.0.is_empty() || StorageSet::Fp8.holds(&stray.storage))
+            })
+            .filter(is_likely)
+        {
             let scale = [stem, layout.scale.0[0]].concat();
             let is_there =
                 self.directory.companion(stray, &scale).is_ok_and(|found| found.is_some());
             let fault = if is_there { "has the wrong type" } else { "is missing" };
             cause = format!("its scale, such as \"{}\", {fault}; {cause}", shorten(&scale));
-        } else if self.method(stray).is_none() && method != "unknown" {
+        } else if let Some(method) = self.survey.likely_method().filter(|_| !self.has_method(stray))
+        {
             cause += &format!("; the model looks like {}", shorten(method));
         }
         let file = &self.model.file_of(stray).relative;

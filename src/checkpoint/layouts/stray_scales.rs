@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::directory::Directory;
+use super::layout::StorageSet;
 use super::roles::{Refusal, Refuse, Role, Roles};
 use super::survey::{is_bias, is_scale_name, is_unrelated_scale, scales_no_weight, split};
-use super::table::StorageSet;
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::shorten;

@@ -6,19 +6,26 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use super::table::{PART_NAMES, StorageSet};
+use super::layout::StorageSet;
+use super::table::PART_NAMES;
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::{Storage, Tensor};
 
 /// What the tools whose layouts are not read call codes, beside names that end in `blocks`.
-const FOREIGN_CODES: &[&str] = &["qweight", "q_weight", "W_q", "trellis", "_weight_qdata"];
-/// What they store only beside a quantised weight, which may lie in a file that we do not see.
-const FOREIGN_COMPANIONS: &[&str] = &["weight_zero_point", "qzeros", "SCB"];
+const FOREIGN_CODES: &[&str] = &["q_weight", "W_q", "trellis", "_weight_qdata"];
 /// What bitsandbytes puts after the name of a weight, whose type may even be a float's.
 const BITSANDBYTES: &[&str] =
     &[".quant_state", ".quant_map", ".nested_quant_map", ".nested_absmax"];
 /// The scales of the attention cache, which lie outside the quantised modules.
 pub(super) const CACHE_SCALES: &[&str] = &["k_scale", "v_scale", "kv_scale", "q_scale"];
+/// What belongs to the cache too, but only within a projection. Elsewhere these are parameters.
+const CACHE_PARTS: &[&str] = &[
+    "k_proj.output_scale",
+    "v_proj.output_scale",
+    "q_proj.output_scale",
+    "k_proj.k_bias",
+    "v_proj.v_bias",
+];
 /// What only sounds like the scale of a weight.
 const NO_SCALES: &[&str] = &["logit_scale", "layer_scale", "scale_shift_table", "scaled_fp8"];
 /// How many levels below its module a tensor may lie, as `weight.quant_state.x` lies three.
@@ -102,6 +109,11 @@ impl Survey {
         Some(tensors.find(|&(tensor, &stays)| stays && model.network_of(tensor) == folder)?.0)
     }
 
+    /// Its `method`, if that is known.
+    pub(super) fn likely_method(&self) -> Option<&str> {
+        self.method.as_deref().filter(|&method| method != "unknown")
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.tensors.iter().filter(|&&stays| stays).count()
     }
@@ -141,8 +153,7 @@ fn note_evidence<'a>(modules: &mut Modules<'a>, folder: &'a Path, tensor: &'a Te
         Storage::Float(_) | Storage::Untyped => (false, false),
     };
     let mut note = |set: fn(&mut Module)| set(modules.entry((folder, module)).or_default());
-    if owner.is_some() || PART_NAMES.companions.contains(leaf) || FOREIGN_COMPANIONS.contains(&leaf)
-    {
+    if owner.is_some() || PART_NAMES.companions.contains(leaf) {
         note(|module| module.companion = true);
     } else if is_codes
         && (PART_NAMES.codes.contains(leaf)
@@ -168,6 +179,11 @@ pub(super) fn scales_no_weight(leaf: &str) -> bool {
     PART_NAMES.input_scales.contains(leaf)
         || CACHE_SCALES.contains(&leaf)
         || matches!(leaf, "prob_scale" | "output_scale")
+}
+
+pub(super) fn is_cache_part(name: &str) -> bool {
+    let mut starts = CACHE_PARTS.iter().filter_map(|ending| name.strip_suffix(ending));
+    starts.any(|start| start.is_empty() || start.ends_with('.'))
 }
 
 pub(super) fn is_unrelated_scale(leaf: &str) -> bool {
@@ -205,6 +221,8 @@ fn method_of(tensor: &Tensor) -> Option<(u8, Cow<'static, str>)> {
         leaf if leaf == "SCB" || name.contains(".quant_state") => (0, "bitsandbytes".into()),
         "qweight" => (0, "gptq or awq".into()),
         "weight_packed" => (0, "compressed-tensors".into()),
+        "weight" if tensor.storage.name() == "u32" => (0, "MLX".into()),
+        "_weight_qdata" => (0, "torchao".into()),
         leaf if leaf.ends_with("blocks") => (0, "mxfp4".into()),
         _ if tensor.storage.name().starts_with("f8") => (1, "fp8".into()),
         "weight" => (2, tensor.storage.name()),

@@ -3,62 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use super::layout::StorageSet::{E4M3, E8M0, I8, U8, Wide};
+use super::layout::{CodeStorage, IntegerStorage, Layout, Method, Purpose};
+use super::packing::Streams;
+use crate::Code;
 use crate::checkpoint::block::Block;
-use crate::checkpoint::tensor::{IntegerType, Storage};
-use crate::{Code, Dtype, GlobalScale};
-
-/// Who saved a model, as its config or its markers say.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Method {
-    Fp8,
-    CompressedTensors,
-    ModelOpt,
-    Mxfp4,
-    ComfyUi,
-}
-
-/// A set of stored types.
-#[derive(Clone, Copy)]
-pub(super) enum StorageSet {
-    Fp8,
-    E4M3,
-    /// A float of 16 bits or more.
-    Wide,
-    E8M0,
-    /// As a scale, it holds an E8M0.
-    U8,
-    I8,
-}
-
-/// What a layout's codes are.
-#[derive(Clone, Copy)]
-pub(super) enum CodeStorage {
-    /// Floats of the 8-bit type that their tensor has.
-    Fp8,
-    /// Bytes of that type, which hold these codes.
-    Packed(StorageSet, Code),
-}
-
-/// What a weight's global scale does to the scale of each block.
-pub(crate) type Combine = fn(f32) -> GlobalScale;
-
-/// The names of a weight's tensors have a common stem, and the endings given here.
-pub(crate) struct Layout {
-    pub(crate) name: &'static str,
-    pub(super) method: Method,
-    pub(super) codes: (&'static str, CodeStorage),
-    pub(super) scale: (&'static [&'static str], &'static [StorageSet]),
-    pub(super) global_scale: Option<(&'static str, Combine)>,
-    /// The scales of activations, which a plain model has no use for.
-    input_scales: &'static [&'static str],
-    /// A tensor that describes the weight in place of a config.
-    marker: Option<&'static str>,
-    /// `None` where the config decides.
-    pub(super) block: Option<Block>,
-    pub(super) result: &'static str,
-    /// The codes are `[E, N, K/32, 16]`, and the result is `[E, K, N]`.
-    pub(super) is_transposed: bool,
-}
 
 pub(super) const BARE: &str = "FP8 with no scales";
 pub(super) const COMFY_MARKER: &str = "comfy_quant";
@@ -68,148 +17,285 @@ const NV: Block = Block::of(1, 16);
 const FP8: Layout = Layout {
     name: "DeepSeek V3 FP8",
     method: Method::Fp8,
+    needs_config: false,
     codes: ("weight", CodeStorage::Fp8),
-    scale: (&["weight_scale"], &[StorageSet::Wide]),
-    global_scale: None,
+    scale: (&["weight_scale"], &[Wide]),
+    shard_word: None,
+    others: &[],
     input_scales: &["input_scale", "activation_scale"],
     marker: None,
-    block: None,
+    blocks: &[],
+    extra_block: None,
+    factor: None,
     result: "weight",
-    is_transposed: false,
+    transposes_result: false,
+    transposes_conv1d: false,
+    is_second_copy: false,
 };
 pub(super) const DEEPSEEK_V3: Layout = Layout {
     // Fused experts have any name. Despite its own, this scale multiplies.
     codes: ("", CodeStorage::Fp8),
-    scale: (&["_scale_inv"], &[StorageSet::Wide, StorageSet::E8M0]),
+    scale: (&["_scale_inv"], &[Wide, E8M0]),
     result: "",
+    ..FP8
+};
+const SHARDED_FP8: Layout = Layout {
+    name: "Qwen3.8 sharded FP8",
+    shard_word: Some("shard_"),
+    extra_block: Some(Block::TENSOR),
+    ..FP8
+};
+const MXFP8: Layout = Layout {
+    name: "MiniMax MXFP8",
+    method: Method::Mxfp8,
+    scale: (&["weight_scale_inv", "weight_scale"], &[U8, E8M0]),
+    blocks: &[MX],
     ..FP8
 };
 pub(super) const COMPRESSED_FP8: Layout =
     Layout { name: "compressed-tensors FP8", method: Method::CompressedTensors, ..FP8 };
 pub(super) const COMPRESSED_MXFP4: Layout = Layout {
     name: "compressed-tensors MXFP4",
-    codes: ("weight_packed", CodeStorage::Packed(StorageSet::U8, Code::F4x2)),
-    scale: (&["weight_scale"], &[StorageSet::U8, StorageSet::E8M0]),
-    block: Some(MX),
+    codes: ("weight_packed", CodeStorage::Bytes(U8, Code::F4x2)),
+    scale: (&["weight_scale"], &[U8, E8M0]),
+    blocks: &[MX],
     ..COMPRESSED_FP8
 };
+const MODELOPT_NVFP4: Layout = Layout {
+    name: "ModelOpt NVFP4",
+    method: Method::ModelOpt,
+    codes: ("weight", CodeStorage::Bytes(U8, Code::F4x2)),
+    scale: (&["weight_scale"], &[E4M3]),
+    others: &[("weight_scale_2", Purpose::Multiplier)],
+    blocks: &[NV],
+    ..FP8
+};
+const GPT_OSS: Layout = Layout {
+    name: "gpt-oss MXFP4",
+    method: Method::Mxfp4,
+    codes: ("_blocks", CodeStorage::Fp4Blocks),
+    scale: (&["_scales"], &[U8, E8M0]),
+    result: "",
+    transposes_result: true,
+    ..COMPRESSED_MXFP4
+};
 
-/// With no config, the first that fits is taken. Those that share names mean the same by them.
+const PACKED_ROWS: IntegerStorage = IntegerStorage {
+    codes: Streams::Rows,
+    zeros: Streams::Columns,
+    is_transposed: false,
+    lowers_zeros: false,
+};
+const COMPRESSED_INTEGERS: Layout = Layout {
+    name: "compressed-tensors packed integers",
+    codes: ("weight_packed", CodeStorage::Integers(PACKED_ROWS)),
+    others: &[
+        ("weight_zero_point", Purpose::Zeros),
+        ("weight_g_idx", Purpose::Groups),
+        ("weight_shape", Purpose::Shape),
+    ],
+    input_scales: &["input_scale", "input_zero_point"],
+    ..COMPRESSED_FP8
+};
+const TRANSPOSED: IntegerStorage = IntegerStorage { is_transposed: true, ..PACKED_ROWS };
+const GPTQ_V2: Layout = Layout {
+    name: "GPTQ v2",
+    method: Method::GptqV2,
+    needs_config: true,
+    codes: ("qweight", CodeStorage::Integers(TRANSPOSED)),
+    scale: (&["scales"], &[Wide]),
+    others: &[("qzeros", Purpose::Zeros), ("g_idx", Purpose::Groups)],
+    transposes_conv1d: true,
+    ..FP8
+};
+
+/// The other parts of a 4-bit weight of bitsandbytes, whose state has this ending.
+const fn bitsandbytes_parts(state: &'static str) -> [(&'static str, Purpose); 4] {
+    [
+        (state, Purpose::State),
+        (".quant_map", Purpose::Table),
+        (".nested_quant_map", Purpose::NestedTable),
+        (".nested_absmax", Purpose::NestedScale),
+    ]
+}
+const NF4: Layout = Layout {
+    name: "bitsandbytes NF4",
+    method: Method::Bitsandbytes,
+    codes: ("", CodeStorage::Table("nf4")),
+    scale: (&[".absmax"], &[Wide, U8]),
+    others: &bitsandbytes_parts(".quant_state.bitsandbytes__nf4"),
+    result: "",
+    transposes_conv1d: true,
+    ..FP8
+};
+
+/// With no config, the first that fits is taken. Those that share names mean the same by them,
+/// unless they need a config.
 pub(super) const LAYOUTS: &[Layout] = &[
     DEEPSEEK_V3,
     COMPRESSED_FP8,
     FP8,
     Layout {
-        name: "DeepSeek V4 FP8",
-        scale: (&["scale"], &[StorageSet::E8M0, StorageSet::Wide]),
+        name: "DeepSeek V4.1 FP8 embedding",
+        codes: ("engram.embed.weight", CodeStorage::Fp8),
+        scale: (&["engram.embed.scale"], &[E8M0]),
+        extra_block: Some(MX),
+        result: "engram.embed.weight",
+        ..FP8
+    },
+    Layout { name: "DeepSeek V4 FP8", scale: (&["scale"], &[E8M0, Wide]), ..FP8 },
+    Layout {
+        name: "DeepSeek V4 FP4",
+        codes: ("weight", CodeStorage::Bytes(I8, Code::F4x2)),
+        scale: (&["scale", "weight_scale_inv"], &[E8M0]),
+        blocks: &[MX],
         ..FP8
     },
     Layout {
-        name: "DeepSeek V4 FP4",
-        codes: ("weight", CodeStorage::Packed(StorageSet::I8, Code::F4x2)),
-        scale: (&["scale", "weight_scale_inv"], &[StorageSet::E8M0]),
-        block: Some(MX),
+        name: "Mistral FP8",
+        scale: (&["qscale_weight"], &[Wide, E8M0]),
+        input_scales: &["qscale_act"],
+        ..FP8
+    },
+    Layout {
+        name: "FBGEMM FP8",
+        method: Method::Fbgemm,
+        input_scales: &["input_scale_ub"],
+        blocks: &[Block::ROW],
         ..FP8
     },
     Layout { name: "compressed-tensors MXFP8", codes: FP8.codes, ..COMPRESSED_MXFP4 },
+    MXFP8,
     COMPRESSED_MXFP4,
     Layout {
         name: "compressed-tensors NVFP4",
-        scale: (&["weight_scale"], &[StorageSet::E4M3]),
-        global_scale: Some(("weight_global_scale", GlobalScale::Divide)),
+        scale: (&["weight_scale"], &[E4M3]),
+        others: &[("weight_global_scale", Purpose::Divisor)],
         input_scales: &["input_global_scale"],
-        block: Some(NV),
+        blocks: &[NV],
         ..COMPRESSED_MXFP4
     },
-    Layout { name: "ModelOpt FP8", method: Method::ModelOpt, ..FP8 },
     Layout {
-        name: "ModelOpt NVFP4",
+        name: "ModelOpt FP8",
         method: Method::ModelOpt,
-        codes: ("weight", CodeStorage::Packed(StorageSet::U8, Code::F4x2)),
-        scale: (&["weight_scale"], &[StorageSet::E4M3]),
-        global_scale: Some(("weight_scale_2", GlobalScale::Multiply)),
-        block: Some(NV),
+        scale: (&["weight_scale", "weight_scale_inv"], &[Wide]),
         ..FP8
     },
     Layout {
-        name: "gpt-oss MXFP4",
-        method: Method::Mxfp4,
-        codes: ("_blocks", CodeStorage::Packed(StorageSet::U8, Code::F4x2)),
-        scale: (&["_scales"], &[StorageSet::U8, StorageSet::E8M0]),
+        name: "ModelOpt fused FP8",
+        method: Method::ModelOpt,
+        scale: (&["_weight_scale"], &[Wide]),
+        // More scales than one would run along the last axis.
+        blocks: &[Block::TENSOR],
+        ..DEEPSEEK_V3
+    },
+    Layout { name: "ModelOpt MXFP8", method: Method::ModelOpt, ..MXFP8 },
+    MODELOPT_NVFP4,
+    Layout {
+        codes: ("", MODELOPT_NVFP4.codes.1),
+        scale: (&["_weight_scale"], &[E4M3]),
+        others: &[("_weight_scale_2", Purpose::Multiplier)],
         result: "",
-        is_transposed: true,
-        ..COMPRESSED_MXFP4
+        ..MODELOPT_NVFP4
+    },
+    SHARDED_FP8,
+    Layout { method: Method::ModelOpt, ..SHARDED_FP8 },
+    GPT_OSS,
+    Layout {
+        name: "gpt-oss original MXFP4",
+        codes: (".blocks", CodeStorage::Fp4Blocks),
+        scale: (&[".scales"], &[U8, E8M0]),
+        transposes_result: false,
+        is_second_copy: true,
+        ..GPT_OSS
     },
     Layout {
         name: "ComfyUI FP8",
         method: Method::ComfyUi,
-        scale: (&["weight_scale", "scale_weight"], &[StorageSet::Wide]),
+        scale: (&["weight_scale", "scale_weight"], &[Wide]),
         input_scales: &["input_scale", "scale_input"],
         marker: Some(COMFY_MARKER),
-        block: Some(Block::TENSOR),
+        blocks: &[Block::TENSOR, Block::ROW],
         ..FP8
+    },
+    COMPRESSED_INTEGERS,
+    Layout {
+        name: "compressed-tensors integers",
+        needs_config: true,
+        codes: (
+            "weight",
+            CodeStorage::Integers(IntegerStorage {
+                codes: Streams::None,
+                zeros: Streams::None,
+                ..PACKED_ROWS
+            }),
+        ),
+        ..COMPRESSED_INTEGERS
+    },
+    Layout {
+        name: "GPTQ",
+        method: Method::Gptq,
+        codes: (
+            "qweight",
+            CodeStorage::Integers(IntegerStorage { lowers_zeros: true, ..TRANSPOSED }),
+        ),
+        ..GPTQ_V2
+    },
+    GPTQ_V2,
+    Layout {
+        name: "AWQ",
+        method: Method::Awq,
+        codes: (
+            "qweight",
+            CodeStorage::Integers(IntegerStorage {
+                codes: Streams::DealtColumns,
+                zeros: Streams::DealtColumns,
+                ..TRANSPOSED
+            }),
+        ),
+        others: &[("qzeros", Purpose::Zeros)],
+        ..GPTQ_V2
+    },
+    NF4,
+    Layout {
+        name: "bitsandbytes FP4",
+        codes: ("", CodeStorage::Table("fp4")),
+        others: &bitsandbytes_parts(".quant_state.bitsandbytes__fp4"),
+        ..NF4
+    },
+    Layout {
+        name: "bitsandbytes LLM.int8",
+        codes: ("weight", CodeStorage::Bytes(I8, Code::I8)),
+        scale: (&["SCB"], &[Wide]),
+        others: &[("weight_format", Purpose::Tiling)],
+        blocks: &[Block::ROW],
+        // This is 1/127.
+        factor: Some(f32::from_bits(0x3C01_0204)),
+        result: "weight",
+        ..NF4
     },
 ];
 
 /// What the layouts call the parts of a weight, as the last word of a name.
 pub(super) struct PartNames {
     pub(super) codes: BTreeSet<&'static str>,
-    /// What stands only beside a quantised weight. A plain `scale` can be anything.
+    /// What stands only beside a quantised weight, which may lie in a file that we do not see.
     pub(super) companions: BTreeSet<&'static str>,
     pub(super) input_scales: BTreeSet<&'static str>,
 }
 
 pub(super) static PART_NAMES: LazyLock<PartNames> = LazyLock::new(|| {
-    let codes = LAYOUTS.iter().map(|layout| layout.codes.0);
+    let is_word = |ending: &&str| ending.starts_with(char::is_alphabetic) && !ending.contains('.');
     let companions = LAYOUTS.iter().flat_map(|layout| {
-        let scales = layout.scale.0.iter().copied().filter(|ending| ending.contains("weight"));
-        scales.chain(layout.global_scale.map(|(name, _)| name)).chain(layout.marker)
+        let others = [Purpose::Multiplier, Purpose::Divisor, Purpose::Zeros];
+        let others = others.into_iter().filter_map(|purpose| layout.ending(purpose));
+        layout.scale.0.iter().copied().chain(others).chain(layout.marker)
     });
+    // A tensor of such a name can be anything.
+    let companions = companions.filter(|ending| !matches!(*ending, "scale" | "scales"));
     PartNames {
-        codes: codes.filter(|ending| ending.starts_with(char::is_alphabetic)).collect(),
-        companions: companions.collect(),
+        codes: LAYOUTS.iter().map(|layout| layout.codes.0).filter(is_word).collect(),
+        companions: companions.filter(is_word).collect(),
         input_scales: LAYOUTS.iter().flat_map(|layout| layout.input_scales).copied().collect(),
     }
 });
-
-pub(crate) fn is_e8m0(storage: &Storage) -> bool {
-    matches!(storage, Storage::Opaque(name) if &**name == "F8_E8M0")
-}
-
-impl StorageSet {
-    pub(super) fn holds(self, storage: &Storage) -> bool {
-        let is_byte = |wanted| matches!(*storage, Storage::Integer(IntegerType { size: 1, signed, .. }) if signed == wanted);
-        match self {
-            Self::Fp8 => storage.dtype().is_some_and(|dtype| dtype.size() == 1),
-            Self::E4M3 => storage.dtype() == Some(Dtype::F8E4M3),
-            Self::Wide => storage.dtype().is_some_and(|dtype| dtype.size() > 1),
-            Self::E8M0 => is_e8m0(storage),
-            Self::U8 => is_byte(false),
-            Self::I8 => is_byte(true),
-        }
-    }
-}
-
-impl Layout {
-    /// `None` if its codes cannot be stored so.
-    pub(super) fn code(&self, storage: &Storage) -> Option<Code> {
-        match self.codes.1 {
-            CodeStorage::Fp8 => Code::from_dtype(storage.dtype()?),
-            CodeStorage::Packed(kind, code) => kind.holds(storage).then_some(code),
-        }
-    }
-
-    /// Of a tensor that can be this layout's codes. An ending that is a word is a whole word.
-    pub(super) fn stem<'a>(&self, name: &'a str, storage: &Storage) -> Option<&'a str> {
-        let ending = self.codes.0;
-        let is_word = ending.starts_with(char::is_alphabetic);
-        let stem = name.strip_suffix(ending).filter(|_| self.code(storage).is_some())?;
-        (!is_word || stem.is_empty() || stem.ends_with('.')).then_some(stem)
-    }
-
-    /// The names of the codes and of the scale that would be read back as `result`.
-    pub(super) fn names_for(&self, result: &str) -> [String; 2] {
-        let stem = result.strip_suffix(self.result).unwrap_or(result);
-        [self.codes.0, self.scale.0[0]].map(|ending| [stem, ending].concat())
-    }
-}

@@ -1,160 +1,62 @@
-//! One weight in a known layout, with its shapes checked.
+//! One weight in a known layout, with all that is needed to read it.
 
-use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, Result, bail, ensure};
-
-use super::claims::Claims;
-use super::table::{Combine, Layout, StorageSet};
+use super::layout::{CodeStorage, Layout, Purpose};
+use super::packing::Packing;
 use crate::checkpoint::block::{Block, Fit};
-use crate::checkpoint::fault::{Advised, Remedy};
-use crate::checkpoint::tensor::SINGLES;
-use crate::checkpoint::tensor::{Storage, Tensor};
-use crate::checkpoint::text::shorten;
-use crate::{BlockEncoding, Code, Format, ScaleType};
+use crate::checkpoint::tensor::Tensor;
+use crate::{BlockEncoding, Code, ScaleType};
 
 /// Its parts are indexes into the model's tensors.
 pub(crate) struct Weight {
     pub(crate) layout: &'static Layout,
     pub(crate) block: Block,
     pub(crate) codes: usize,
-    pub(crate) code: Code,
     pub(crate) scale: usize,
-    pub(crate) global_scale: Option<(usize, Format, Combine)>,
-    /// Without the global scale, which has not been read.
-    pub(crate) encoding: BlockEncoding,
-    /// The stack of matrices that the values make in the order of their codes.
-    pub(crate) shape: [u64; 3],
+    pub(super) others: Box<[(Purpose, usize)]>,
+    /// What the codes and the scales are once they are unpacked.
+    pub(crate) code: Code,
+    pub(crate) scale_type: ScaleType,
+    /// The stack of matrices that the values make before any transposition, and its blocks.
+    pub(crate) fit: Fit,
+    pub(crate) integers: Option<Box<IntegerWeight>>,
+    pub(crate) nesting: Option<Nesting>,
     /// The rows of each stored matrix and the blocks in one, if the result is their transposes.
     pub(crate) transposed: Option<[u64; 2]>,
     /// Its name and its shape, as f32s in the place of the codes.
     pub(crate) result: Tensor,
+    /// A zero point has been read that loaders disagree about.
+    pub(crate) has_disputed_zero: AtomicBool,
 }
 
-/// The tensors that have a layout's names and types.
-pub(super) struct Parts<'a> {
-    pub(super) layout: &'static Layout,
-    pub(super) stem: &'a str,
-    pub(super) codes: &'a Tensor,
-    pub(super) scale: &'a Tensor,
-    pub(super) global_scale: Option<(&'a Tensor, usize, Combine)>,
-    /// Those of the codes and of the scale.
-    pub(super) indexes: [usize; 2],
+/// How the parts of a weight of integers are unpacked.
+pub(crate) struct IntegerWeight {
+    pub(crate) codes: Packing,
+    /// The engine cannot take the codes as they lie.
+    pub(crate) unpacks_codes: bool,
+    /// `None` if they lie in the order of their blocks.
+    pub(crate) scales: Option<Packing>,
+    /// `None` if there are none, or if each is a signed byte in the order of the scales.
+    pub(crate) zeros: Option<Packing>,
+    pub(crate) lowers_zeros: bool,
+    /// The columns of a group do not lie together.
+    pub(crate) is_shuffled: bool,
 }
 
-fn shown(shape: &[u64]) -> String {
-    shorten(&format!("{shape:?}")).into()
+impl IntegerWeight {
+    /// Whether any part is read in whole rows.
+    pub(super) fn is_unpacked(&self) -> bool {
+        self.unpacks_codes || self.zeros.is_some() || self.is_shuffled
+    }
 }
 
-impl Parts<'_> {
-    /// `given` is the block that the user names.
-    pub(super) fn check(self, claims: &Claims, given: Option<Block>) -> Result<Weight> {
-        let Self { layout, stem, codes, scale, global_scale, indexes } = self;
-        let code = layout.code(&codes.storage).context("it holds no codes")?;
-        let global_scale = global_scale.map(|(tensor, index, combine)| match tensor.storage {
-            Storage::Float(format)
-                if StorageSet::Wide.holds(&tensor.storage) && tensor.count() == Some(1) =>
-            {
-                Ok((index, format, combine))
-            }
-            _ => bail!("its global scale \"{}\" is not one float", tensor.label()),
-        });
-        let global_scale = global_scale.transpose()?;
-        let mut shape = self.value_shape(code).with_context(|| {
-            format!("{} cannot have the shape {}", layout.name, shown(codes.extents()))
-        })?;
-        let (block, fit) = self.choose_block(&shape, claims.blocks(code), given)?;
-        let scale_type = match scale.storage {
-            Storage::Float(format) => ScaleType::Float(format),
-            // The layout has allowed this type, and only for powers of two.
-            Storage::Integer(_) | Storage::Opaque(_) | Storage::Untyped => ScaleType::E8M0,
-        };
-        let encoding = BlockEncoding::new(code, scale_type, fit.block);
-        let transposed = layout.is_transposed.then(|| {
-            shape.swap(1, 2);
-            [codes.extents()[1], codes.extents()[2]]
-        });
-        let result = Tensor {
-            name: Some([stem, layout.result].concat().into()),
-            shape: Some(shape.into()),
-            storage: Storage::Float(SINGLES),
-            bytes: codes.bytes,
-        };
-        Ok(Weight {
-            layout,
-            block,
-            codes: indexes[0],
-            code,
-            scale: indexes[1],
-            global_scale,
-            encoding,
-            shape: fit.shape,
-            transposed,
-            result,
-        })
-    }
-
-    /// Before any transposition.
-    fn value_shape(&self, code: Code) -> Option<Vec<u64>> {
-        let in_a_byte = code.values_in_a_byte() as u64;
-        match (self.codes.extents(), self.layout.is_transposed) {
-            (&[experts, rows, blocks, 16], true) => {
-                Some(vec![experts, rows, blocks.checked_mul(32)?])
-            }
-            ([outer @ .., bytes], false) => {
-                Some([outer, &[bytes.checked_mul(in_a_byte)?]].concat())
-            }
-            ([], false) if in_a_byte == 1 => Some(Vec::new()),
-            _ => None,
-        }
-    }
-
-    fn choose_block(
-        &self,
-        shape: &[u64],
-        claimed: Option<&BTreeSet<Block>>,
-        given: Option<Block>,
-    ) -> Result<(Block, Fit)> {
-        let (name, scale_shape) = (self.layout.name, self.scale.extents());
-        let blocks = match (self.layout.block.or(given), claimed) {
-            (Some(block), Some(claimed)) if !claimed.contains(&block) => {
-                let cause = format!("{block}, which the config does not allow");
-                ensure!(self.layout.block.is_some(), Advised(cause, Remedy::DropBlock));
-                bail!("{name} means {cause}");
-            }
-            (Some(block), _) => vec![block],
-            (None, Some(claimed)) => claimed.iter().copied().collect(),
-            (None, None) => vec![Block::TENSOR, Block::ROW],
-        };
-        let mut fitting =
-            blocks.iter().filter_map(|&block| Some((block, block.fit(shape, scale_shape)?)));
-        let Some((block, fit)) = fitting.next() else {
-            let expected = match (&*blocks, claimed) {
-                ([], _) => "the config quantises no weights to that type".into(),
-                ([block], _) => format!(
-                    "{name} with {block} needs {}",
-                    shown(&block.scale_shape(shape).unwrap_or_default())
-                ),
-                (_, Some(_)) => "that fits no group in the config".into(),
-                (_, None) => format!("no config gives the blocks of this {name}"),
-            };
-            let cause = format!(
-                "its values have the shape {} and its scale \"{}\" has {}, but {expected}",
-                shown(shape),
-                self.scale.label(),
-                shown(scale_shape)
-            );
-            ensure!(blocks.len() < 2 || claimed.is_some(), Advised(cause, Remedy::GiveBlock));
-            bail!(cause);
-        };
-        if let Some((other, _)) = fitting.find(|&(_, other)| other != fit) {
-            bail!(Advised(
-                format!("the config allows both {block} and {other}"),
-                Remedy::ChooseBlock
-            ));
-        }
-        Ok((block, fit))
-    }
+/// Scales that are quantised themselves: each is an entry of a table, times a scale, plus an offset.
+#[derive(Clone, Copy)]
+pub(crate) struct Nesting {
+    /// How many of them share a scale.
+    pub(crate) block: u64,
+    pub(crate) offset: f32,
 }
 
 impl Weight {
@@ -163,7 +65,31 @@ impl Weight {
         self.result.count().unwrap_or(0)
     }
 
+    /// It lacks any global scale, which has not been read.
+    pub(crate) fn encoding(&self) -> BlockEncoding {
+        BlockEncoding::new(self.code, self.scale_type, self.fit.block)
+    }
+
+    pub(crate) fn part(&self, wanted: Purpose) -> Option<usize> {
+        self.others.iter().find(|(purpose, _)| *purpose == wanted).map(|&(_, index)| index)
+    }
+
     pub(crate) fn parts(&self) -> impl Iterator<Item = usize> {
-        [self.codes, self.scale].into_iter().chain(self.global_scale.map(|(index, ..)| index))
+        [self.codes, self.scale].into_iter().chain(self.others.iter().map(|&(_, index)| index))
+    }
+
+    /// What summaries call its codes.
+    pub(crate) fn code_name(&self) -> String {
+        match (&self.integers, self.layout.codes.1) {
+            (Some(integers), _) => format!("int{}", integers.codes.bits),
+            (_, CodeStorage::Table(name)) => name.into(),
+            _ if self.code == Code::I8 => "int8".into(),
+            _ => self.code.name().into(),
+        }
+    }
+
+    /// Whether its values are made from a panel, which takes some megabytes.
+    pub(crate) fn needs_panels(&self) -> bool {
+        self.transposed.is_some() || self.integers.as_ref().is_some_and(|it| it.is_unpacked())
     }
 }

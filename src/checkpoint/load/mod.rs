@@ -1,17 +1,24 @@
 //! The values of a quantised weight, read piece by piece, so that none has to fit in memory.
 
+mod arithmetic;
 mod dequantize;
+mod panel;
+mod shuffle;
+mod source;
 mod transpose;
+mod unpack;
 
 use std::ops::Range;
 
 use anyhow::Result;
 
 use super::layouts::Weight;
-use super::ranges::{PIECE, within};
+use super::ranges::{cut, within};
 use super::reader::Reader;
-use crate::{Converter, Format, Piece};
+use crate::{Converter, Format};
+use dequantize::step;
 pub(crate) use dequantize::{Dequantizer, Visit};
+use source::rows_in_a_panel;
 use transpose::{PanelBuffers, PanelPlace};
 
 /// The order in which the values of a transposed weight may come.
@@ -45,24 +52,22 @@ pub(crate) type Portions = Box<dyn Iterator<Item = Portion> + Send>;
 
 impl Portion {
     /// Portions that hold the `wanted` values, and few others.
-    pub(crate) fn covering(weight: &Weight, wanted: Range<u64>, order: Order) -> Result<Portions> {
-        if let Some(shape) = weight.transposed.filter(|_| !wanted.is_empty()) {
-            return Ok(Box::new(
-                PanelPlace::covering(shape, wanted, order.panel_rows()).map(Self::Panel),
-            ));
+    pub(crate) fn covering(weight: &Weight, wanted: Range<u64>, order: Order) -> Portions {
+        match weight.transposed.filter(|_| !wanted.is_empty()) {
+            Some(shape) => {
+                Box::new(PanelPlace::covering(shape, wanted, order.panel_rows()).map(Self::Panel))
+            }
+            None => Self::as_stored(weight, wanted),
         }
-        Self::as_stored(weight, wanted)
     }
 
-    /// Portions for `wanted` values that are counted as their codes lie, and are not transposed.
-    pub(crate) fn as_stored(weight: &Weight, wanted: Range<u64>) -> Result<Portions> {
+    /// Portions for `wanted` values that are counted before any transposition of the result.
+    pub(crate) fn as_stored(weight: &Weight, wanted: Range<u64>) -> Portions {
         if wanted.is_empty() {
-            return Ok(Box::new(std::iter::empty()));
+            return Box::new(std::iter::empty());
         }
-        let in_a_byte = weight.code.values_in_a_byte() as u64;
-        let bytes = wanted.start / in_a_byte * in_a_byte..wanted.end.next_multiple_of(in_a_byte);
-        let pieces = Piece::new(weight.encoding, &weight.shape)?.part(bytes)?.cut(PIECE);
-        Ok(Box::new(pieces.map(|piece| Self::Values(piece.values()))))
+        let panel = rows_in_a_panel(weight).map(|rows| rows * weight.result.extents()[1]);
+        Box::new(cut(wanted, panel.unwrap_or(step(weight))).map(Self::Values))
     }
 
     /// How many values it has.
@@ -82,8 +87,11 @@ impl Portion {
     ) -> Result<()> {
         match self {
             Self::Values(range) => {
-                dequantizer.read(reader, range.clone(), &mut buffers.values)?;
-                visit(range.start, &buffers.values)
+                dequantizer.stop_at(range.end);
+                cut(range.clone(), step(dequantizer.weight)).try_for_each(|part| {
+                    dequantizer.read(reader, part.clone(), &mut buffers.values)?;
+                    visit(part.start, &buffers.values)
+                })
             }
             Self::Panel(place) => buffers.panel.visit(place, dequantizer, reader, visit),
         }
@@ -117,29 +125,19 @@ pub(crate) fn fill_with_weight(
     to: Format,
 ) -> Result<()> {
     let mut dequantizer = Dequantizer::new(weight, to, Converter::new(), reader)?;
-    let (in_a_byte, width) = (weight.code.values_in_a_byte() as u64, to.dtype().size());
-    // Values that come from whole bytes in their stored order need no buffer on the way.
-    let start = wanted.start.next_multiple_of(in_a_byte).min(wanted.end);
-    let end = if weight.transposed.is_some() { start } else { wanted.end / in_a_byte * in_a_byte };
-    let direct = start..end.max(start);
-    if !direct.is_empty() {
-        dequantizer.fill(
-            reader,
-            direct.clone(),
-            &mut dst[within(direct.clone(), &wanted, width)],
-        )?;
+    if weight.transposed.is_none() {
+        dequantizer.stop_at(wanted.end);
+        return dequantizer.fill(reader, wanted, dst);
     }
-    for rest in [wanted.start..direct.start, direct.end..wanted.end] {
-        let portions = Portion::covering(weight, rest.clone(), Order::Any)?;
-        visit_all(portions, &mut dequantizer, reader, &mut |first, values| {
-            let given = first..first + (values.len() / width) as u64;
-            let used = given.start.max(rest.start)..given.end.min(rest.end);
-            if !used.is_empty() {
-                dst[within(used.clone(), &wanted, width)]
-                    .copy_from_slice(&values[within(used, &given, width)]);
-            }
-            Ok(())
-        })?;
-    }
-    Ok(())
+    let (portions, width) =
+        (Portion::covering(weight, wanted.clone(), Order::Any), to.dtype().size());
+    visit_all(portions, &mut dequantizer, reader, &mut |first, values| {
+        let given = first..first + (values.len() / width) as u64;
+        let used = given.start.max(wanted.start)..given.end.min(wanted.end);
+        if !used.is_empty() {
+            dst[within(used.clone(), &wanted, width)]
+                .copy_from_slice(&values[within(used, &given, width)]);
+        }
+        Ok(())
+    })
 }

@@ -7,19 +7,19 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::arithmetic::{Arithmetic, PieceBytes};
 use super::dequantize::{Dequantizer, Visit};
-use crate::Piece;
+use super::panel::Rectangle;
 use crate::checkpoint::ranges::{cut, len};
 use crate::checkpoint::reader::Reader;
-use crate::checkpoint::tensor::ByteRange;
+use crate::{BlockEncoding, Piece};
 
 /// The values in a block.
 const WIDTH: usize = 32;
 /// The most blocks in a panel, which then takes 8.5 MiB, and in one of its rows.
 const PANEL_BLOCKS: u64 = 512 << 10;
 const PANEL_COLUMNS: u64 = 1 << 10;
-/// Rows that are read at a time, and rows of a strip that are dequantised at a time.
-const ROWS_READ: usize = 64;
+/// The rows of a strip that are dequantised at a time.
 const ROWS_DEQUANTIZED: usize = 256;
 
 /// Where a panel lies, in blocks.
@@ -59,42 +59,17 @@ impl PanelPlace {
         (len(&self.rows) * len(&self.columns) * WIDTH) as u64
     }
 
-    /// Each block has `N` bytes in `tensor`. In `panel`, those of a strip lie together.
-    fn read<const N: usize>(
-        &self,
-        reader: &mut Reader<'_>,
-        tensor: ByteRange,
-        panel: &mut Vec<[u8; N]>,
-    ) -> Result<()> {
-        let (rows, columns, mut group) = (len(&self.rows), len(&self.columns), Vec::new());
-        let [height, stride] = self.shape;
-        let corner = (self.matrix * height + self.rows.start) * stride + self.columns.start;
-        // Growing it later would copy it, and take twice the memory meanwhile.
-        panel.reserve_exact(PANEL_BLOCKS as usize - panel.len());
-        panel.resize(rows * columns, [0; N]);
-        for first in (0..rows).step_by(ROWS_READ) {
-            group.resize(ROWS_READ.min(rows - first) * columns, [0; N]);
-            let together = if columns as u64 == stride { group.len() } else { columns };
-            for (row, blocks) in (first as u64..).zip(group.chunks_mut(together)) {
-                reader.read_at(
-                    tensor,
-                    (corner + row * stride) * N as u64,
-                    blocks.as_flattened_mut(),
-                )?;
-            }
-            for (column, strip) in panel.chunks_exact_mut(rows).enumerate() {
-                let blocks = group.chunks_exact(columns).map(|row| row[column]);
-                strip[first..].iter_mut().zip(blocks).for_each(|(slot, block)| *slot = block);
-            }
-        }
-        Ok(())
+    fn rectangle(&self) -> Rectangle {
+        let ([height, stride], columns) = (self.shape, self.columns.clone());
+        let top = self.matrix * height;
+        Rectangle { stride, rows: top + self.rows.start..top + self.rows.end, columns }
     }
 }
 
 #[derive(Default)]
 pub(super) struct PanelBuffers {
-    codes: Vec<[u8; WIDTH / 2]>,
-    scales: Vec<[u8; 1]>,
+    codes: Vec<u8>,
+    scales: Vec<u8>,
     run: Vec<u8>,
     strip: Vec<u8>,
 }
@@ -108,11 +83,25 @@ impl PanelBuffers {
         visit: Visit<'_>,
     ) -> Result<()> {
         let (weight, tensors) = (dequantizer.weight, &reader.model().tensors);
-        place.read(reader, tensors[weight.codes].bytes, &mut self.codes)?;
-        place.read(reader, tensors[weight.scale].bytes, &mut self.scales)?;
+        place.rectangle().read_transposed(
+            reader,
+            tensors[weight.codes].bytes,
+            WIDTH / 2,
+            &mut self.codes,
+        )?;
+        place.rectangle().read_transposed(
+            reader,
+            tensors[weight.scale].bytes,
+            1,
+            &mut self.scales,
+        )?;
         let ([rows, blocks], height) = (place.shape, len(&place.rows));
         for (index, column) in place.columns.clone().enumerate() {
-            self.transpose_strip(dequantizer, index * height..(index + 1) * height)?;
+            self.transpose_strip(
+                &mut dequantizer.arithmetic,
+                weight.encoding(),
+                index * height..(index + 1) * height,
+            )?;
             let start = (place.matrix * blocks + column) * rows * WIDTH as u64 + place.rows.start;
             for (row, values) in (0..).zip(self.strip.chunks(self.strip.len() / WIDTH)) {
                 visit(start + row * rows, values)?;
@@ -123,22 +112,23 @@ impl PanelBuffers {
 
     fn transpose_strip(
         &mut self,
-        dequantizer: &mut Dequantizer<'_>,
+        arithmetic: &mut Arithmetic,
+        encoding: BlockEncoding,
         blocks: Range<usize>,
     ) -> Result<()> {
-        let (to, size) = (dequantizer.to, dequantizer.to.dtype().size());
+        let (to, size) = (arithmetic.to, arithmetic.to.dtype().size());
         self.strip.resize(WIDTH * blocks.len() * size, 0);
-        let runs = self.codes[blocks.clone()]
+        let runs = self.codes.as_chunks::<{ WIDTH / 2 }>().0[blocks.clone()]
             .chunks(ROWS_DEQUANTIZED)
             .zip(self.scales[blocks.clone()].chunks(ROWS_DEQUANTIZED));
         for (first, (codes, scales)) in (0..).step_by(ROWS_DEQUANTIZED).zip(runs) {
             self.run.resize(codes.len() * WIDTH * size, 0);
-            let piece = Piece::new(dequantizer.encoding, &[codes.len() as u64, WIDTH as u64])?;
-            let stored = [codes.as_flattened(), scales.as_flattened()];
-            dequantizer.dequantize(&piece, stored, &mut self.run)?;
+            let piece = Piece::new(encoding, &[codes.len() as u64, WIDTH as u64])?;
+            let stored = PieceBytes { codes: codes.as_flattened(), scales, zeros: None };
+            arithmetic.run(&encoding, &piece, stored, &mut self.run)?;
             let (dst, shape, strides) =
                 (&mut self.strip[first * size..], [codes.len(), WIDTH], [WIDTH, blocks.len()]);
-            dequantizer
+            arithmetic
                 .converter
                 .convert_bytes_transposed(&self.run, to, dst, to, shape, strides)?;
         }

@@ -140,8 +140,8 @@ impl<'m> Comparer<'m> {
         };
         // If both are transposed, neither needs to be.
         let portions = match other.weight.and_then(|weight| weight.transposed) {
-            Some(_) => Portion::as_stored(weight, 0..weight.count())?,
-            None => Portion::covering(weight, 0..weight.count(), Order::Rising)?,
+            Some(_) => Portion::as_stored(weight, 0..weight.count()),
+            None => Portion::covering(weight, 0..weight.count(), Order::Rising),
         };
         visit_all(portions, &mut leader, reader, &mut compare)?;
         Ok(self.sums.distance())

@@ -81,9 +81,10 @@ impl Inspector {
     ) -> Result<(Statistics, InF16)> {
         let mut dequantizer =
             Dequantizer::new(weight, SINGLES, Converter::new(), reader)?.with_report();
-        let portions = Portion::as_stored(weight, 0..weight.count())?;
+        let portions = Portion::as_stored(weight, 0..weight.count());
         visit_all(portions, &mut dequantizer, reader, &mut |_, values| self.add(values, SINGLES))?;
-        self.found.1.f16_overflowed += dequantizer.report.unwrap_or_default().overflowed as u64;
+        self.found.1.f16_overflowed +=
+            dequantizer.arithmetic.report.unwrap_or_default().overflowed as u64;
         Ok(std::mem::take(&mut self.found))
     }
 

@@ -48,10 +48,14 @@ impl Model {
         join_networks(&mut model.files);
         let networks: HashSet<PathBuf> =
             shards.values().map(|&shard| model.files[shard].network.clone()).collect();
+        // Many tools write files with the names that GPTQ and AWQ use, and mean other things by them.
+        let codes = model.tensors.iter().filter(|tensor| tensor.name().ends_with("qweight"));
+        let with_codes: HashSet<PathBuf> =
+            codes.map(|codes| model.network_of(codes).into()).collect();
         for (file, &kind) in model.files.iter_mut().zip(&kinds) {
-            if let FileKind::Config(kind) = kind
-                && networks.contains(&file.network)
-            {
+            let FileKind::Config(kind) = kind else { continue };
+            let needs_codes = matches!(kind, ConfigFile::Sidecar("gptq" | "awq"));
+            if [&networks, &with_codes][usize::from(needs_codes)].contains(&file.network) {
                 read_config(file, kind, &mut model.warnings).with_context(|| file.context())?;
             }
         }
@@ -99,6 +103,9 @@ fn check_has_shards(files: &[PathBuf], scope: Scope) -> Result<()> {
     if find(FileKind::Shard).is_none() {
         let hint = find(FileKind::Pickle)
             .map(|file| format!("; {} is probably a pickle, which is not read", file.display()));
+        let gguf = files.iter().find(|file| file.extension().is_some_and(|end| end == "gguf"));
+        let hint =
+            gguf.map(|file| format!("; {} is GGUF, which is not read", file.display())).or(hint);
         let place = if scope == Scope::TopNetwork {
             " at its top, and a subfolder must be opened by itself"
         } else {

@@ -59,7 +59,11 @@ pub(super) fn kind_of(path: &Path) -> FileKind {
         _ if by_extension(path) == FileFormat::Safetensors => FileKind::Shard,
         _ if name.contains(".safetensors.index.") && name.ends_with(".json") => FileKind::Index,
         "config.json" => FileKind::Config(ConfigFile::Main),
-        "hf_quant_config.json" => FileKind::Config(ConfigFile::Sidecar),
+        "hf_quant_config.json" => FileKind::Config(ConfigFile::Sidecar("modelopt")),
+        "quantize_config.json" | "quantization_config.json" => {
+            FileKind::Config(ConfigFile::Sidecar("gptq"))
+        }
+        "quant_config.json" => FileKind::Config(ConfigFile::Sidecar("awq")),
         "params.json" => FileKind::Config(ConfigFile::Params),
         _ if [".bin", ".pt", ".pth", ".ckpt"].iter().any(|end| name.ends_with(end)) => {
             FileKind::Pickle

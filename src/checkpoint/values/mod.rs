@@ -3,5 +3,4 @@
 #[cfg(feature = "cli")]
 pub(crate) mod norms;
 pub(crate) mod special;
-#[cfg(feature = "cli")]
 pub(crate) mod widen;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::headers::{config, index, npy, safetensors};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
 use crate::Dtype;
+use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::tensor::Tensor;
 
@@ -56,6 +57,9 @@ impl Model {
             let (steps, quantization) = (steps_of(index), quantization(file.network()));
             let copy = || (Vec::new(), vec![Step { tensor: &file.whole, action: Action::Copy }]);
             let (header, steps) = match &file.content {
+                Content::Other if quantization == Quantization::Remove && self.is_record(file) => {
+                    return Ok(None);
+                }
                 Content::Other => copy(),
                 _ if file.is_kept => {
                     ensure!(!self.must_change(file, recipe, quantization)?, MUST_CHANGE);
@@ -91,6 +95,19 @@ impl Model {
             .enumerate()
             .map(|(index, file)| plan(index, file).with_context(|| file.context()));
         plans.filter_map(Result::transpose).collect()
+    }
+
+    /// Whether a file only tells how its network was quantised, and the user does not keep it.
+    fn is_record(&self, file: &File) -> bool {
+        let methods: &[_] = match &*file.own_name() {
+            _ if file.is_kept => return false,
+            "quant_log.csv" => &["gptq", "awq"],
+            "recipe.yaml" => &["compressed-tensors"],
+            _ => return false,
+        };
+        self.files.iter().filter(|other| other.network() == file.network()).any(|other| {
+            matches!(&other.content, Content::Config(Config { quant_method: Some(method), .. }) if methods.contains(&&**method))
+        })
     }
 
     /// Whether a loader would be misled by a copy of the file. An old dtype or size does no harm.

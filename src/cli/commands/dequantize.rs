@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::job::{Dequantized, Job};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{self, is_standard_stream};
-use crate::checkpoint::layouts::{Refuse, Role, Survey, find_roles};
+use crate::checkpoint::layouts::{Refuse, Role, Survey, disputed_zeros, find_roles};
 use crate::checkpoint::load::comes_in_order;
 use crate::checkpoint::write::recipe;
 use crate::checkpoint::write::recipe::Quantization;
@@ -75,6 +75,10 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     written.finish_conversion(
         &model,
         target,
-        Some(Dequantized { layouts, dropped: found.dropped(&model) }),
+        Some(Dequantized {
+            layouts,
+            dropped: found.dropped(&model),
+            doubt: disputed_zeros(&found.weights),
+        }),
     )
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::checkpoint::block::Block;
 use crate::checkpoint::input::is_standard_stream;
-use crate::checkpoint::layouts::{Refuse, Roles, Survey, find_roles};
+use crate::checkpoint::layouts::{Refuse, Roles, Survey, disputed_zeros, find_roles};
 use crate::checkpoint::measure::compared::compared;
 use crate::checkpoint::measure::distance::{Comparer, Distance};
 use crate::checkpoint::measure::pairs::Pairs;
@@ -95,6 +95,9 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
     }
     comparer.finish()?;
     bar.finish_and_clear();
+    let printed = warnings.len();
+    warnings.extend([&roles_a, &roles_b].into_iter().filter_map(|it| disputed_zeros(&it.weights)));
+    warn(&warnings[printed..]);
     rows.sort_by(|x, y| y.distance.relative_rms_error.total_cmp(&x.distance.relative_rms_error));
 
     if args.json {

@@ -8,9 +8,10 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
+use crate::ScaleType;
 use crate::checkpoint::input::{self};
 use crate::checkpoint::layouts::{
-    Refuse, Role, Roles, Survey, find_roles, is_e8m0, seemingly_scaled,
+    Refuse, Role, Roles, Survey, Weight, disputed_zeros, find_roles, is_e8m0, seemingly_scaled,
 };
 use crate::checkpoint::measure::statistics::{InF16, Inspector, Statistics};
 use crate::checkpoint::model::Model;
@@ -85,6 +86,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     let rows = measure_all(&model, &survey, &found, args.quiet)?;
     let scaled = rows.iter().filter(|row| row.seems_scaled).filter_map(|row| row.name);
     warnings.extend(seemingly_scaled(&Vec::from_iter(scaled)));
+    warnings.extend(disputed_zeros(&found.weights));
     warn(&warnings);
 
     let mut types = BTreeMap::<_, Share>::new();
@@ -155,10 +157,21 @@ fn measure_all<'a>(
     let rows = tensors.into_iter().map(|(index, tensor)| {
         let (role, mut bytes) = (found.roles[index], tensor.bytes.len.unwrap_or(0));
         let (mut stored, mut in_f16, mut dequantized) = (None, None, None);
-        if let Storage::Float(format) = tensor.storage {
+        let weight = match role {
+            Role::Codes(weight) | Role::Companion(weight) => Some(&found.weights[weight]),
+            _ => None,
+        };
+        let is_power =
+            |weight: &Weight| weight.scale == index && weight.scale_type == ScaleType::E8M0;
+        // Packed codes may be labelled as wide floats, and are none.
+        let is_packed =
+            |weight: &Weight| weight.codes == index && weight.code.values_in_a_byte() > 1;
+        if let Storage::Float(format) = tensor.storage
+            && !weight.is_some_and(is_packed)
+        {
             let (read, measures) = inspector.floats(tensor, format, reader)?;
             (bytes, (stored, in_f16)) = (read, Some(measures).unzip());
-        } else if is_e8m0(&tensor.storage) || matches!(role, Role::Scale(_)) {
+        } else if is_e8m0(&tensor.storage) || weight.is_some_and(is_power) {
             stored = Some(inspector.powers(tensor, reader)?);
         }
         if let Role::Codes(weight) = role {

@@ -56,6 +56,9 @@ struct Converted<'a> {
 pub(super) struct Dequantized<'a> {
     pub(super) layouts: BTreeMap<String, usize>,
     pub(super) dropped: BTreeMap<&'a str, usize>,
+    /// A warning of what only the values have shown.
+    #[serde(skip)]
+    pub(super) doubt: Option<String>,
 }
 
 impl Dequantized<'_> {
@@ -207,6 +210,7 @@ impl Written<'_> {
             print_conversions(conversions, target.to, model.folders.is_some());
         }
         let printed = self.warnings.len();
+        self.warnings.extend(dequantized.as_ref().and_then(|it| it.doubt.clone()));
         self.warnings.extend(seemingly_scaled(&conversions.seemingly_scaled));
         self.warnings.extend(
             warnings::emptied_tensors(model, conversions, target).into_iter().chain(lost_range),

@@ -30,11 +30,11 @@ pub(crate) fn after(
     let cuts = || Vec::from_iter(config.cuts.iter().map(|cut| (cut.clone(), "")));
     match (config.file, quantization) {
         (ConfigFile::Main, _) => {}
-        (ConfigFile::Sidecar, Quantization::Remove) => return Ok(None),
+        (ConfigFile::Sidecar(_), Quantization::Remove) => return Ok(None),
         (ConfigFile::Params, Quantization::Remove) => {
             return Ok(Some(edited(&config.text, cuts())));
         }
-        (ConfigFile::Sidecar | ConfigFile::Params, _) => return Ok(Some(config.text.clone())),
+        (ConfigFile::Sidecar(_) | ConfigFile::Params, _) => return Ok(Some(config.text.clone())),
     }
     let keeps = quantization == Quantization::Keep;
     let (mut edits, added);
@@ -53,13 +53,13 @@ pub(crate) fn after(
     }
 }
 
-/// The values of `torch_dtype` and its newer name `dtype`, in nested configs too. Those in a
-/// quantisation describe its tensors, and are left out. So are those that name codes, unless
-/// the model `loses_its_codes`.
+/// The values of `torch_dtype` and its newer name `dtype`, in nested configs too, and the type of
+/// Qwen3.8's sharded embedding. Those in a quantisation describe its tensors, and are left out. So
+/// are those that name codes, unless the model `loses_its_codes`.
 fn dtypes(config: &Config, loses_its_codes: bool) -> Result<Vec<Range<usize>>> {
     let codes = if loses_its_codes { r"|(?:float|fp)[468](?:_\w+)?" } else { "" };
     let present = Regex::new(&format!(
-        r#""(?:torch_)?dtype"\s*:\s*"(?:torch\.)?(b?float(?:16|32|64){codes})""#
+        r#""(?:torch_|ple_embedding_)?dtype"\s*:\s*"(?:torch\.)?(b?float(?:16|32|64){codes})""#
     ))?;
     let spans = present.captures_iter(&config.text).filter_map(|found| Some(found.get(1)?.range()));
     let is_free = |span: &Range<usize>| {

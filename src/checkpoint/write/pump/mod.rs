@@ -86,7 +86,7 @@ impl Pump<'_> {
 
     fn threads_for(self, plan: &[FilePlan<'_>]) -> usize {
         let holds_blocks = plan.iter().flat_map(|file| &file.steps).any(|step| match step.action {
-            Action::Dequantize { weight, .. } => weight.transposed.is_some(),
+            Action::Dequantize { weight, .. } => weight.needs_panels(),
             action => matches!(action, Action::Quantize { .. }),
         });
         let affordable = MIB_FOR_THREADS / if holds_blocks { 12 } else { 3 };
@@ -147,7 +147,7 @@ impl<'a> Collector<'a> {
                         conversions.add(file, step.result(), step.tensor.storage.name(), losses)
                     }
                     Action::Dequantize { weight, .. } => {
-                        conversions.add(file, step.result(), weight.code.name().into(), losses)
+                        conversions.add(file, step.result(), weight.code_name().into(), losses)
                     }
                     Action::Quantize { is_scales: false, .. } => {
                         let relative_rms_error =

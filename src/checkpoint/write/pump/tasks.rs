@@ -75,7 +75,7 @@ pub(super) fn of_file<'p, 'a>(
             Action::Convert { from, to } => {
                 Ok(elements(step, [from, to].map(|format| format.dtype().size()), place.start))
             }
-            Action::Dequantize { weight, to } => portions(weight, to, order, place.start),
+            Action::Dequantize { weight, to } => Ok(portions(weight, to, order, place.start)),
             Action::Quantize { from, scheme, is_scales, .. } => {
                 let original = Original {
                     tensor: step.tensor,
@@ -113,9 +113,9 @@ fn elements(step: Step<'_>, [width, new_width]: [usize; 2], start: u64) -> Works
     }))
 }
 
-fn portions(weight: &Weight, to: Format, order: Order, start: u64) -> Result<Works<'_>> {
-    let portions = Portion::covering(weight, 0..weight.result.count().unwrap_or(0), order)?;
-    Ok(Box::new(portions.map(move |portion| Work::Dequantize { weight, to, portion, start })))
+fn portions(weight: &Weight, to: Format, order: Order, start: u64) -> Works<'_> {
+    let portions = Portion::covering(weight, 0..weight.count(), order);
+    Box::new(portions.map(move |portion| Work::Dequantize { weight, to, portion, start }))
 }
 
 fn runs_of_blocks(original: Original<'_>, starts: [Option<u64>; 2]) -> Result<Works<'_>> {

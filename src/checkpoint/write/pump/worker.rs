@@ -87,10 +87,14 @@ impl<'m> Worker<'m> {
                         writer.seek(start + index * to.dtype().size() as u64)?;
                         writer.write(values)
                     })?;
-                    let report =
-                        dequantizer.report.as_mut().map(std::mem::take).unwrap_or_default();
+                    let report = dequantizer
+                        .arithmetic
+                        .report
+                        .as_mut()
+                        .map(std::mem::take)
+                        .unwrap_or_default();
                     let mut losses = Losses::new([portion.count(), zeros, 0], report);
-                    losses.has_infinite_scale = dequantizer.has_infinite_scale;
+                    losses.has_infinite_scale = dequantizer.arithmetic.has_infinite_scale;
                     findings.push(Finding::Losses(losses));
                 }
                 Work::Quantize { original, blocks, starts: [codes_start, scales_start] } => {

@@ -31,25 +31,28 @@ pub(crate) fn keep_files(model: &Model, found: &mut Roles) -> Result<()> {
 
 /// Turns all that `keep` matches into `Role::Plain`, and returns the folders that stay quantised.
 ///
-/// A weight is kept whole if any of its names matches. The leftovers in its folder then stay too,
-/// but for those of the modules that are dequantised.
+/// A weight is kept whole if any of its names matches, and so is any other that shares its scale.
+/// The leftovers in its folder then stay too, but for those of the modules that are dequantised.
 pub(crate) fn keep<'a>(
     model: &'a Model,
     found: &mut Roles,
     keep: &mut Globs<'_>,
 ) -> HashSet<&'a Path> {
     let module_of = |tensor: &'a Tensor| (model.network_of(tensor), split(tensor.name()).0);
-    let kept = Vec::from_iter(found.weights.iter().map(|weight| {
+    let matched = found.weights.iter().filter(|weight| {
         let parts = weight.parts().map(|part| &model.tensors[part]);
         let names =
             parts.map(Tensor::name).chain([weight.result.name(), split(weight.result.name()).0]);
         names.fold(false, |any, name| any | keep.matches(name))
-    }));
+    });
+    let kept_scales: HashSet<usize> = matched.map(|weight| weight.scale).collect();
     let (mut kept_modules, mut plain_modules) = (HashSet::new(), HashSet::new());
     for (tensor, role) in model.tensors.iter().zip(&mut found.roles) {
         let is_kept = match *role {
             Role::Plain | Role::Refused(_) => continue,
-            Role::Codes(weight) | Role::Scale(weight) => kept[weight],
+            Role::Codes(weight) | Role::Companion(weight) => {
+                kept_scales.contains(&found.weights[weight].scale)
+            }
             Role::Bare | Role::Leftover => keep.matches(tensor.name()),
         };
         if is_kept {
@@ -73,7 +76,7 @@ pub(crate) fn keep<'a>(
 pub(crate) fn recipe<'a>(model: &'a Model, found: &'a Roles, to: Format) -> Vec<Step<'a>> {
     let steps = model.tensors.iter().zip(&found.roles).filter_map(|(tensor, role)| {
         let action = match (*role, &tensor.storage) {
-            (Role::Scale(_) | Role::Leftover, _) => return None,
+            (Role::Companion(_) | Role::Leftover, _) => return None,
             (Role::Codes(index), _) => Action::Dequantize { weight: &found.weights[index], to },
             (Role::Bare, &Storage::Float(from)) => Action::Convert { from, to },
             (Role::Bare | Role::Plain | Role::Refused(_), _) => Action::Copy,

@@ -73,7 +73,7 @@ impl<'a> Step<'a> {
         let len = self.result().bytes.len.unwrap_or(0);
         let count = match self.action {
             Action::Convert { from, .. } => len / from.dtype().size() as u64,
-            Action::Dequantize { weight, .. } => len * weight.code.values_in_a_byte() as u64,
+            Action::Dequantize { weight, .. } => weight.count(),
             _ => len,
         };
         count.saturating_mul(self.target().map_or(1, |to| to.dtype().size() as u64))
