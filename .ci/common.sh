@@ -99,6 +99,13 @@ python_layer() (
     echo "$layer"
 )
 
+# Otherwise the outside quantisers would download kernels, or compile them.
+keep_quantisers_offline() {
+    export HF_HUB_OFFLINE=1 TORCHDYNAMO_DISABLE=1 TQDM_DISABLE=1
+    # gptqmodel would pick one worker on two cores, and then refuse to start with so few.
+    export GPTQMODEL_CPU_WORKERS=2
+}
+
 # Prints the folder that holds a Hugging Face model's weights and configuration.
 model_folder() (
     need_python ci "$root/.ci/requirements.txt" >&2

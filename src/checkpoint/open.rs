@@ -15,7 +15,7 @@ use super::fault::{InFile, InTensor};
 use super::formats::safetensors::describes_quantization;
 use super::globs::Globs;
 use super::layouts::{Refuse, Role, Survey, find_roles, split};
-use super::model::{Content, Model, Scope};
+use super::model::{Model, Scope};
 use super::tensor_view::{Contents, TensorView};
 use super::text::escape;
 
@@ -124,15 +124,9 @@ impl Checkpoint {
         warnings.extend(found.doubtful_leftovers(&model));
 
         let is_plain = found.roles.iter().all(|&role| role == Role::Plain);
-        let mut metadata = None::<BTreeMap<_, _>>;
-        for file in model.files.iter().rev() {
-            if let Content::Safetensors(header) = &file.content
-                && let Some(members) = header.metadata_as_text()
-            {
-                let is_current = |(key, _): &(String, _)| is_plain || !describes_quantization(key);
-                metadata.get_or_insert_default().extend(members.into_iter().filter(is_current));
-            }
-        }
+        let is_current = |(key, _): &(String, _)| is_plain || !describes_quantization(key);
+        let metadata = model.merged_metadata(0..model.files.len());
+        let metadata = metadata.map(|it| it.members.into_iter().filter(is_current).collect());
         let catalog = Catalog::new(&model, &found)?;
         let contents = Contents::new(model, found);
         Ok(Self { name, contents, catalog, metadata, warnings })

@@ -108,11 +108,11 @@ fn resharded(files: &str) -> Result<(String, usize), String> {
     }
     let (model, keep) = (read(&scratch, ""), |_: &_| Quantization::Keep);
     let recipe = converted(&model, &[], "");
-    let mut plan = model.plan(&recipe, keep).unwrap();
-    let warnings = reshard(&model, &recipe, keep, NonZeroU64::new(8).unwrap(), &mut plan);
+    let resharded = reshard(&model, &recipe, keep, NonZeroU64::new(8).unwrap());
+    let (plan, warnings) = resharded.map_err(|error| format!("{error:#}"))?;
     let names = Vec::from_iter(plan.iter().map(|file| file.relative.display().to_string()));
     let names = names.join(" ").replace(".safetensors", ".st").replace("0000", "");
-    warnings.map(|warnings| (names, warnings.len())).map_err(|error| format!("{error:#}"))
+    Ok((names, warnings.len()))
 }
 
 #[test]

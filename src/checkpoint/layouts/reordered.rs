@@ -51,8 +51,7 @@ pub(super) fn check(model: &Model, claims: &Claims, parts: &Parts<'_>) -> Result
         );
     } else if parts.layout.stores_transposed() && is_embedding(parts.stem) {
         bail!(
-            "it seems to be an embedding, which {} stores with other axes than a linear layer",
-            parts.layout.name
+            "it seems to be an embedding, which GPTQModel stores with other axes than a linear layer"
         );
     }
     Ok(())

@@ -5,7 +5,7 @@ mod listing;
 pub(crate) mod paths;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -59,6 +59,14 @@ pub(crate) enum Content {
     Config(Config),
     /// Any other file in a folder. Its bytes are no tensor of the model.
     Other,
+}
+
+#[derive(Default)]
+pub(crate) struct MergedMetadata {
+    /// Every key, with its first value.
+    pub(crate) members: Vec<(String, String)>,
+    /// The keys that have other values too.
+    pub(crate) disputed: BTreeSet<String>,
 }
 
 impl File {
@@ -163,24 +171,52 @@ impl Model {
         self.file_of(tensor).network()
     }
 
-    /// A shard that no index names, and whose own name counts more shards than its folder has.
-    pub(crate) fn first_of_incomplete_set(&self) -> Option<&File> {
+    /// The shards that no index names, in sets whose names differ only in a number. Each set comes
+    /// after the count of shards that those names give.
+    pub(crate) fn unindexed_sets(&self) -> impl Iterator<Item = (Option<usize>, Vec<usize>)> {
         let mut indexed = HashSet::<usize>::new();
         for file in &self.files {
             if let Content::Index(index) = &file.content {
                 indexed.extend(&index.shards);
             }
         }
-        let mut sets = BTreeMap::new();
+        let mut sets = BTreeMap::<_, Vec<usize>>::new();
         for (at, file) in self.files.iter().enumerate() {
-            if let (Content::Safetensors(_), (name, Some(count))) =
-                (&file.content, file.without_shard_number())
-                && !indexed.contains(&at)
-            {
-                sets.entry((file.relative.parent(), name, count)).or_insert((file, 0)).1 += 1;
+            if matches!(file.content, Content::Safetensors(_)) && !indexed.contains(&at) {
+                sets.entry((file.relative.parent(), file.without_shard_number()))
+                    .or_default()
+                    .push(at);
             }
         }
-        sets.into_iter().find(|((.., count), (_, found))| found < count).map(|(_, (file, _))| file)
+        sets.into_iter().map(|((_, (_, count)), shards)| (count, shards))
+    }
+
+    /// A shard that no index names, and whose own name counts more shards than its folder has.
+    pub(crate) fn first_of_incomplete_set(&self) -> Option<&File> {
+        let (_, shards) =
+            self.unindexed_sets().find(|(count, shards)| Some(shards.len()) < *count)?;
+        Some(&self.files[shards[0]])
+    }
+
+    /// `None` if none of these `files` has any metadata.
+    pub(crate) fn merged_metadata(
+        &self,
+        files: impl Iterator<Item = usize>,
+    ) -> Option<MergedMetadata> {
+        let (mut merged, mut places) = (None, HashMap::new());
+        for file in files {
+            let Content::Safetensors(header) = &self.files[file].content else { continue };
+            let Some(own) = header.metadata_as_text() else { continue };
+            let MergedMetadata { members, disputed } = merged.get_or_insert_default();
+            for (key, value) in own {
+                let place = *places.entry(key.clone()).or_insert(members.len());
+                match members.get(place) {
+                    None => members.push((key, value)),
+                    Some((_, first)) => disputed.extend((*first != value).then_some(key)),
+                }
+            }
+        }
+        merged
     }
 
     /// Each `config.json` that lies beside weights.

@@ -41,11 +41,13 @@ impl<'a> FilePlan<'a> {
 }
 
 impl Model {
-    /// The output's files, in the order of the model's. `quantization` takes a folder.
+    /// The output's files, in the order of the model's. `quantization` takes a folder. `planned`
+    /// has what takes the place of some files, by their indexes.
     pub(crate) fn plan<'a, 'q>(
         &'a self,
         recipe: &[Step<'a>],
         quantization: impl Fn(&Path) -> Quantization<'q>,
+        mut planned: HashMap<usize, Vec<FilePlan<'a>>>,
     ) -> Result<Vec<FilePlan<'a>>> {
         let steps_of = |file: usize| steps_in_file(recipe, file);
         let converted = |(index, file): (_, &'a File)| {
@@ -89,12 +91,14 @@ impl Model {
                 steps,
             }))
         };
-        let plans = self
-            .files
-            .iter()
-            .enumerate()
-            .map(|(index, file)| plan(index, file).with_context(|| file.context()));
-        plans.filter_map(Result::transpose).collect()
+        let mut plans = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            match planned.remove(&index) {
+                Some(others) => plans.extend(others),
+                None => plans.extend(plan(index, file).with_context(|| file.context())?),
+            }
+        }
+        Ok(plans)
     }
 
     /// Whether a file only tells how its network was quantised, and the user does not keep it.

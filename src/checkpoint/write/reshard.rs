@@ -1,6 +1,6 @@
-//! Cuts and joins the shards of a plan, so that none has more than a given size.
+//! A plan whose shards are cut and joined, so that none has more than a given size.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU64;
 use std::path::Path;
 
@@ -10,25 +10,24 @@ use super::headers::{index, safetensors};
 use super::plan::{FilePlan, MUST_CHANGE};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
 use super::shard_sets::{Naming, SetName, ShardSet, find_sets};
-use crate::checkpoint::model::{Content, Model};
+use crate::checkpoint::model::{Content, MergedMetadata, Model};
 use crate::checkpoint::text::list;
 
-/// `limit` counts the bytes of tensors, as in transformers. Returns warnings.
+/// `limit` counts the bytes of tensors, as in transformers. Returns the plan, and warnings.
 pub(crate) fn reshard<'a, 'q>(
     model: &'a Model,
     recipe: &[Step<'a>],
     quantization: impl Fn(&Path) -> Quantization<'q>,
     limit: NonZeroU64,
-    plan: &mut Vec<FilePlan<'a>>,
-) -> Result<Vec<String>> {
+) -> Result<(Vec<FilePlan<'a>>, Vec<String>)> {
     let (mut warnings, mut left) = (Vec::new(), Vec::new());
     // What takes the place of each old file. The first of a set gives way to all the new ones.
-    let (mut replacements, mut names) = (HashMap::<&Path, Vec<_>>::new(), BTreeMap::new());
+    let (mut replacements, mut names) = (HashMap::new(), BTreeMap::new());
     for set in find_sets(model)? {
-        let files = set.files().map(|file| &model.files[file]);
+        let mut files = set.files().map(|file| &model.files[file]);
         if set.shards.iter().all(|&shard| model.files[shard].is_kept) {
             continue;
-        } else if let Some(kept) = files.clone().find(|file| file.is_kept) {
+        } else if let Some(kept) = files.find(|file| file.is_kept) {
             bail!("{}: {MUST_CHANGE}, since --max-shard-size cuts its set anew", kept.name);
         }
         let first = &model.files[set.shards[0]];
@@ -58,15 +57,10 @@ pub(crate) fn reshard<'a, 'q>(
             metadata,
             quantization(first.network()),
         );
-        replacements.extend(files.map(|file| (&*file.relative, Vec::new())));
-        replacements.insert(&first.relative, new.with_context(|| first.context())?);
+        replacements.extend(set.files().map(|file| (file, Vec::new())));
+        replacements.insert(set.shards[0], new.with_context(|| first.context())?);
     }
-    for old in std::mem::take(plan) {
-        match replacements.remove(&*old.relative) {
-            Some(new) => plan.extend(new),
-            None => plan.push(old),
-        }
-    }
+    let plan = model.plan(recipe, quantization, replacements)?;
     let mut paths = HashSet::new();
     if let Some(twice) = plan.iter().find(|file| !paths.insert(&file.relative)) {
         let path = twice.relative.display();
@@ -78,7 +72,7 @@ pub(crate) fn reshard<'a, 'q>(
             list(&left)
         )
     }));
-    Ok(warnings)
+    Ok((plan, warnings))
 }
 
 fn size(steps: &[Step<'_>]) -> u64 {
@@ -149,16 +143,7 @@ fn plan_set<'a>(
 
 /// Every key of every shard. Where they disagree, the first counts.
 fn merged_metadata(model: &Model, set: &ShardSet, warnings: &mut Vec<String>) -> Option<Box<str>> {
-    let (mut merged, mut disputed, mut has_any) = (serde_json::Map::new(), BTreeSet::new(), false);
-    for &shard in &set.shards {
-        let Content::Safetensors(header) = &model.files[shard].content else { continue };
-        has_any |= header.metadata.is_some();
-        for (key, value) in header.metadata_as_text().into_iter().flatten() {
-            if *merged.entry(&key).or_insert_with(|| value.clone().into()) != value {
-                disputed.insert(key);
-            }
-        }
-    }
+    let MergedMetadata { members, disputed } = model.merged_metadata(set.shards.iter().copied())?;
     warnings.extend((!disputed.is_empty()).then(|| {
         format!(
             "{}: the other shards have other values for some metadata, and only the first are kept: {}",
@@ -166,5 +151,5 @@ fn merged_metadata(model: &Model, set: &ShardSet, warnings: &mut Vec<String>) ->
             list(&Vec::from_iter(disputed))
         )
     }));
-    has_any.then(|| serde_json::Value::Object(merged).to_string().into())
+    Some(serde_json::Value::from_iter(members).to_string().into())
 }

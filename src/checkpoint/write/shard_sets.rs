@@ -97,14 +97,8 @@ pub(super) fn find_sets(model: &Model) -> Result<Vec<ShardSet>> {
     if let Some(file) = model.first_of_incomplete_set() {
         bail!("{}: some shards of its set are missing, so it cannot be cut or joined", file.name);
     }
-    let mut unindexed = BTreeMap::<_, Vec<usize>>::new();
-    for (at, file) in model.files.iter().enumerate() {
-        if matches!(file.content, Content::Safetensors(_)) && named_by[at].is_none() {
-            let count = file.without_shard_number().1;
-            unindexed.entry((SetName::of(file), count)).or_default().push(at);
-        }
-    }
-    sets.extend(unindexed.into_iter().map(|((name, _), shards)| (name, None, shards)));
+    let unindexed = model.unindexed_sets();
+    sets.extend(unindexed.map(|(_, shards)| (SetName::of(&model.files[shards[0]]), None, shards)));
     let mut sets_in = BTreeMap::<PathBuf, usize>::new();
     sets.iter().for_each(|(name, ..)| *sets_in.entry(name.folder.clone()).or_default() += 1);
     let configs = BTreeMap::from_iter(

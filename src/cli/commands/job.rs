@@ -1,7 +1,7 @@
 //! What `convert`, `dequantize` and `quantize` do with a recipe.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -149,10 +149,11 @@ impl<'a> Job<'a> {
         converter: Converter,
         mut warnings: Vec<String>,
     ) -> Result<Written<'a>> {
-        let mut plan = model.plan(recipe, &quantization)?;
-        if let Some(limit) = self.args.max_shard_size {
-            warnings.extend(reshard(model, recipe, quantization, limit, &mut plan)?);
-        }
+        let (mut plan, about_shards) = match self.args.max_shard_size {
+            Some(limit) => reshard(model, recipe, quantization, limit)?,
+            None => (model.plan(recipe, quantization, HashMap::new())?, Vec::new()),
+        };
+        warnings.extend(about_shards);
         check_output_name(self.input, &self.output.path)?;
         if let Some(part) = self.args.part {
             part.select(&mut plan);

@@ -2,6 +2,8 @@
 
 use std::num::NonZeroUsize;
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::job::{pump, start_output};
@@ -28,7 +30,7 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     let recipe = Vec::from_iter(
         model.tensors.iter().map(|tensor| Step { tensor, action: Action::Swap { width } }),
     );
-    let plan = model.plan(&recipe, |_| Quantization::Keep)?;
+    let plan = model.plan(&recipe, |_| Quantization::Keep, HashMap::new())?;
     check_output_name(&input, &args.output.path)?;
 
     let output = start_output(&args.output, &model, false)?;

@@ -56,16 +56,17 @@ impl<'m> Worker<'m> {
             match work {
                 Work::Elements { mut bytes, width, at } => {
                     let mut losses = Losses::default();
+                    let conversion = Conversion::of(step.action, *converter);
                     writer.seek(at)?;
                     while let Some(chunk) =
                         reader.next_chunk(&mut bytes, width, chunk_elements(width))?
                     {
-                        writer.write(match step.action {
-                            Action::Convert { from, to } => {
-                                losses.add(convert(*converter, chunk, from, converted, to)?);
+                        writer.write(match (&conversion, step.action) {
+                            (Some(conversion), _) => {
+                                losses.add(conversion.run(chunk, converted)?);
                                 converted
                             }
-                            Action::Swap { .. } => {
+                            (_, Action::Swap { .. }) => {
                                 converter.swap_raw_in_place(chunk, width)?;
                                 chunk
                             }
@@ -124,20 +125,37 @@ impl<'m> Worker<'m> {
     }
 }
 
-fn convert(
+/// What stays the same for all chunks that a step converts.
+struct Conversion {
     converter: Converter,
-    chunk: &[u8],
     from: Format,
-    converted: &mut Vec<u8>,
     to: Format,
-) -> Result<Losses> {
-    let count = chunk.len() / from.dtype().size();
-    converted.resize(count * to.dtype().size(), 0);
-    let report = converter.transcode(chunk, from, converted, to)?;
-    let zeros = if can_round(from.dtype(), to.dtype()) { count_zeros(converted, to) } else { 0 };
-    let is_lost = infinity_after(converter, from, to).is_nan();
-    let infinities = if is_lost { count_infinities(chunk, from) } else { 0 };
-    let mut losses = Losses::new([count, zeros, infinities].map(|count| count as u64), report);
-    losses.reaches_largest = reaches_largest(chunk, from);
-    Ok(losses)
+    can_round: bool,
+    loses_infinities: bool,
+}
+
+impl Conversion {
+    fn of(action: Action<'_>, converter: Converter) -> Option<Self> {
+        let Action::Convert { from, to } = action else { return None };
+        let loses_infinities = infinity_after(converter, from, to).is_nan();
+        Some(Self {
+            converter,
+            from,
+            to,
+            can_round: can_round(from.dtype(), to.dtype()),
+            loses_infinities,
+        })
+    }
+
+    fn run(&self, chunk: &[u8], converted: &mut Vec<u8>) -> Result<Losses> {
+        let Self { converter, from, to, .. } = *self;
+        let count = chunk.len() / from.dtype().size();
+        converted.resize(count * to.dtype().size(), 0);
+        let report = converter.transcode(chunk, from, converted, to)?;
+        let zeros = if self.can_round { count_zeros(converted, to) } else { 0 };
+        let infinities = if self.loses_infinities { count_infinities(chunk, from) } else { 0 };
+        let mut losses = Losses::new([count, zeros, infinities].map(|count| count as u64), report);
+        losses.reaches_largest = reaches_largest(chunk, from);
+        Ok(losses)
+    }
 }

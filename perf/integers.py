@@ -1,0 +1,92 @@
+"""Times each layout of integers and tables: `dequantize` beside `cp` and `sync` of its output, and
+a read into memory beside the layout's own tool.
+
+Usage: integers.py LANECAST
+"""
+
+import os
+import statistics
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import packers
+import torch
+from timing import clear, copy_and_sync, measure
+from torch import Tensor
+
+import lanecast
+
+LANECAST = sys.argv[1]
+SQUARE, LARGE = (4096, 4096), (28672, 8192)
+OUTPUT_BYTES = 1_300_000_000
+Packer = Callable[[Tensor], packers.Packed]
+INT4 = partial(packers.compressed_tensors, num_bits=4)
+INT8 = partial(packers.compressed_tensors, num_bits=8, strategy="channel")
+GPTQ = partial(packers.gptq, bits=4, group_size=128, sym=False, desc_act=False)
+LAYOUTS: list[tuple[str, tuple[int, int], Packer]] = [
+    ("compressed-tensors, 4 bits in 32s", SQUARE, partial(INT4, group_size=32)),
+    ("the same in 128s, asymmetric", SQUARE, partial(INT4, group_size=128, symmetric=False)),
+    ("compressed-tensors, 8 bits by row", SQUARE, INT8),
+    ("NF4", SQUARE, partial(packers.bitsandbytes_4bit, kind="nf4")),
+    ("NF4, nested", SQUARE, partial(packers.bitsandbytes_4bit, kind="nf4", nested=True)),
+    ("bitsandbytes' FP4", SQUARE, partial(packers.bitsandbytes_4bit, kind="fp4")),
+    ("LLM.int8", SQUARE, packers.bitsandbytes_int8),
+    ("GPTQ, 2 bits", SQUARE, partial(GPTQ, bits=2)),
+    ("GPTQ, 3 bits", SQUARE, partial(GPTQ, bits=3)),
+    ("GPTQ, 4 bits", SQUARE, GPTQ),
+    ("GPTQ, 8 bits", SQUARE, partial(GPTQ, bits=8)),
+    ("GPTQ, 4 bits, shuffled", SQUARE, partial(GPTQ, desc_act=True)),
+    ("the same, 28,672 × 8,192", LARGE, partial(GPTQ, desc_act=True)),
+    ("AWQ", SQUARE, packers.awq),
+    ("the same, 8,192 × 28,672", LARGE[::-1], packers.awq),
+]
+
+
+def milliseconds(read: Callable[[], object]) -> float:
+    return 1000 * statistics.median(timeit.repeat(read, number=1, repeat=5))
+
+
+def in_memory(packed: packers.Packed, source: Path) -> list[str]:
+    """Each gives a new contiguous matrix, in the type that the tool gives."""
+    theirs = packed.dequantize().contiguous()
+    with lanecast.safe_open(source, "torch", dtype=theirs.dtype) as model:
+        assert torch.equal(model.get_tensor("0.weight"), theirs)
+        our_time = milliseconds(partial(model.get_tensor, "0.weight"))
+    their_time = milliseconds(lambda: packed.dequantize().contiguous())
+    return [f"{our_time:.1f}", f"{their_time:.1f}", f"{their_time / our_time:.1f}"]
+
+
+def on_disk(source: Path) -> list[str]:
+    output, copy = source.with_name("plain"), source.with_name("copy")
+    ours, copies = [], []
+    for _ in range(5):
+        clear(copy)
+        ours.append(measure([LANECAST, "dequantize", source, output], output))
+        copies.append(measure(copy_and_sync(output, copy), copy))
+    our_time, copy_time = (statistics.median(time for time, _ in runs) for runs in (ours, copies))
+    return [f"{our_time:.2f}", f"{copy_time:.2f}", f"{max(peak or 0 for _, peak in ours):.0f}"]
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    # The tools write their logs to standard output, so the table gets a copy of it.
+    table = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    titles = ["layout", "dequantize, s", "cp and sync, s", "peak MiB", "read, ms", "its tool, ms", "ratio"]
+    print(*titles, sep="\t", file=table)
+    for name, shape, pack in LAYOUTS:
+        torch.manual_seed(1)
+        packed = pack(torch.empty(shape, dtype=torch.bfloat16).normal_(std=0.02))
+        # Not the system's temporary folder, which may be in memory.
+        with tempfile.TemporaryDirectory(dir="target") as scratch:
+            source, weights = Path(scratch, "packed"), -(-OUTPUT_BYTES // (2 * shape[0] * shape[1]))
+            packed.save(source, *map(str, range(weights)))
+            cells = *on_disk(source), *in_memory(packed, source)
+        print(name, *cells, sep="\t", file=table, flush=True)
+
+
+main()
