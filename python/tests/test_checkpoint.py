@@ -115,6 +115,24 @@ def test_a_quantised_model_is_read_as_dequantize_writes_it(tmp_path, method, to)
         assert_same_tensors(got[name], want[name])
 
 
+def test_gptq_is_unpacked_and_a_disputed_zero_point_is_a_warning_once_it_is_read(tmp_path):
+    def words(fields):
+        return (fields.reshape(-1, 8, fields.shape[1]) << 4 * torch.arange(8)[:, None]).sum(1).int()
+
+    codes, zeros = torch.randint(0, 16, (32, 8)), torch.randint(1, 16, (4, 8))
+    scales, groups = torch.rand(4, 8).half(), (torch.randperm(32) // 8).int()
+    zeros[0, 7] = 0
+    parts = {"qweight": words(codes), "qzeros": words((zeros.T - 1) % 16).T.contiguous()}
+    parts |= {"scales": scales, "g_idx": groups}
+    config = {"quant_method": "gptq", "bits": 4, "group_size": 8, "desc_act": True}
+    model = safe_open(save(tmp_path, {f"m.{k}": v for k, v in parts.items()}, config), "pt")
+    want = ((codes - zeros[groups]) * scales[groups].float()).T.bfloat16()
+    assert model.keys() == ["m.weight"]
+    with pytest.warns(UserWarning, match="all ones"):
+        assert_same_tensors(model.get_tensor("m.weight"), want)
+    assert_same_tensors(model.get_slice("m.weight")[3:6, 5:], want[3:6, 5:])
+
+
 @pytest.mark.parametrize("name", TYPES)
 def test_dtype_takes_any_float_type(tmp_path, name):
     values = torch.randn(5, 7)

@@ -60,8 +60,8 @@ impl Contents {
 /// One tensor of a [`Checkpoint`](super::Checkpoint). Its values stay on disk until they are read.
 ///
 /// Values are rounded once, to nearest even, from what is stored to the type that is asked for.
-/// A read needs less than 16 MiB beside its result. After an error, the buffer's content is
-/// unspecified.
+/// A read needs less than 16 MiB beside its result, or twice that for shuffled rows of over
+/// 100,000 values. After an error, the buffer's content is unspecified.
 ///
 /// A tensor whose layout is refused is listed with the type and the shape that it is stored in, and
 /// every read of it gives the reason.

@@ -28,6 +28,7 @@ const CONVERT_EXAMPLES: &str = "Examples:
   cat trace.bin | lanecast convert - - --from f32 --input-endian big --to bf16 > trace.bf16";
 const DEQUANTIZE_EXAMPLES: &str = "Examples:
   lanecast dequantize model-fp8/ model-bf16/
+  lanecast dequantize model-gptq/ model-f16/ --to f16
   lanecast dequantize fp8.safetensors f16.safetensors --to f16 --block 128x128";
 const QUANTIZE_EXAMPLES: &str = "Examples:
   lanecast quantize model/ model-fp8/ --scheme fp8-block
@@ -52,7 +53,7 @@ pub(crate) enum Command {
     /// Convert the floats in a .safetensors file, a model folder, a .npy file or raw data
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert(ConvertArgs),
-    /// Turn an FP8 or FP4 model into plain floats, with its scales applied
+    /// Turn a quantised model into plain floats: FP8, FP4, integers, GPTQ, AWQ or bitsandbytes
     #[command(after_help = DEQUANTIZE_EXAMPLES)]
     Dequantize(DequantizeArgs),
     /// Turn the linear layers of a model folder into FP8 or FP4, as transformers loads them

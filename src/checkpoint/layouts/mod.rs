@@ -6,12 +6,14 @@ mod claims;
 mod comfy;
 mod directory;
 mod fields;
+mod find;
 #[rustfmt::skip]
 mod harmless;
 mod integers;
 mod layout;
 mod methods;
 mod neighbors;
+mod others;
 mod packing;
 mod parts;
 mod reordered;
@@ -25,11 +27,11 @@ mod survey;
 mod table;
 mod weight;
 
+pub(crate) use find::{find_roles, way_to_plain};
 pub(crate) use integers::read_groups;
 pub(crate) use layout::{Purpose, is_e8m0};
 pub(crate) use packing::{Packing, Streams};
 pub(crate) use roles::{Refuse, Role, Roles, disputed_zeros, seemingly_scaled};
 pub(crate) use schemes::{SCHEMES, Scheme};
-pub(crate) use search::{find_roles, way_to_plain};
 pub(crate) use survey::{Survey, split};
 pub(crate) use weight::{Nesting, Weight};
