@@ -1,4 +1,4 @@
-"""Checks `dequantize` and `quantize` on tiny models, bit for bit, against the tools that users have.
+"""Checks `dequantize` on tiny models, bit for bit, against the tools that users have.
 
 Usage: check_with_transformers.py LANECAST
 """
@@ -13,16 +13,13 @@ import torch
 import transformers
 from compressed_tensors.entrypoints.convert import FP8BlockDequantizer
 from harness import (
-    MODELS,
     SIZES,
-    TYPES,
     Checks,
     assert_same,
     compare_loaded,
     compare_packed,
     compress,
     lanecast,
-    load,
     make_model,
     run,
     stored,
@@ -30,9 +27,6 @@ from harness import (
 from packers import Packed, Tensors
 from safetensors.torch import load_file, save_file
 from transformers import CompressedTensorsConfig, FineGrainedFP8Config, Mxfp4Config
-
-# One shard, several, and some that part codes from their scales.
-SHARDS = ("5GB", "200KB", "10KB")
 
 
 def save_with_scales_apart(folder: Path, tensors: Tensors, quantization_config: Any) -> None:
@@ -168,72 +162,6 @@ def their_lone_weights(folder: Path) -> None:
         assert result.keys() == {"weight"} and torch.equal(result["weight"], theirs[name]), name
 
 
-def ours(folder: Path, name: str, scheme: str, to: str, *options: str) -> None:
-    original = make_model(name, TYPES[to])
-    original.save_pretrained(folder.with_name("original"), max_shard_size="300KB")
-    summary = lanecast(
-        "quantize", folder.with_name("original"), folder, "--scheme", scheme, *options
-    )
-    kind = FineGrainedFP8Config if scheme == "fp8-block" else CompressedTensorsConfig
-    compare_loaded(folder, kind(dequantize=True), to)
-    assert_close(
-        load_as_told(folder, summary), original, {"input_ids": torch.arange(32)[None]}, scheme
-    )
-
-
-def load_as_told(folder: Path, summary: Any, *auto: Any) -> Any:
-    """With no option unless a note gives one, so that the config alone says what is quantised."""
-    if any("CompressedTensorsConfig(dequantize=True)" in note for note in summary["notes"]):
-        return load(folder, *auto, quantization_config=CompressedTensorsConfig(dequantize=True))
-    return load(folder, *auto)
-
-
-def ours_with_other_names(folder: Path, kind: str, scheme: str) -> None:
-    """transformers renames these models' modules as it loads them, or has a tied head by another name."""
-    torch.manual_seed(0)
-    tokens = torch.arange(32)[None]
-    include = []
-    if kind == "t5":
-        options: dict[str, Any] = {"d_model": 128, "d_ff": 128, "num_layers": 2, "num_heads": 2}
-        options |= {"vocab_size": 256, "decoder_start_token_id": 0}
-        inputs = {"input_ids": tokens, "decoder_input_ids": tokens}
-        auto, include = transformers.AutoModelForSeq2SeqLM, ["--include", "*.{q,k,v,o,wi}"]
-    elif kind == "whisper":
-        layers = {
-            f"{side}_{key}": 2
-            for side in ("encoder", "decoder")
-            for key in ("layers", "attention_heads")
-        }
-        options = {"d_model": 128, "max_source_positions": 8, **layers}
-        inputs = {"decoder_input_ids": tokens, "input_features": torch.randn(1, 80, 16).bfloat16()}
-        auto = transformers.AutoModelForSpeechSeq2Seq
-    else:
-        vision = SIZES | {"model_type": "clip_vision_model", "image_size": 8, "patch_size": 8}
-        options = {
-            "text_config": SIZES | {"model_type": "llama"},
-            "vision_config": vision,
-            "image_token_index": 5,
-        }
-        inputs = {"input_ids": tokens, "pixel_values": torch.randn(1, 3, 8, 8).bfloat16()}
-        auto = transformers.AutoModelForImageTextToText
-    original = auto.from_config(
-        transformers.AutoConfig.for_model(kind, **options), dtype=torch.bfloat16
-    )
-    original.save_pretrained(folder.with_name("original"))
-    summary = lanecast(
-        "quantize", folder.with_name("original"), folder, "--scheme", scheme, *include
-    )
-    assert_close(load_as_told(folder, summary, auto), original, inputs, scheme)
-
-
-def assert_close(model: Any, original: Any, inputs: Tensors, scheme: str) -> None:
-    # It comes first, since a forward pass unpacks the weights that it could trip over.
-    prompt = {key: value for key, value in inputs.items() if key != "decoder_input_ids"}
-    assert model.eval().generate(**prompt, max_new_tokens=2, do_sample=False).numel() > 0
-    got, want = (each.eval()(**inputs).logits.float() for each in (model, original))
-    assert (got - want).norm() < (0.4 if scheme == "mxfp4" else 0.15) * want.norm()
-
-
 def unfused_experts(folder: Path, kind: str) -> None:
     """`dequantize` warns exactly if transformers then lacks the experts' weights."""
     experts = {"num_local_experts": 2, "num_experts": 2, "num_experts_per_tok": 1}
@@ -280,15 +208,6 @@ def main() -> None:
     checks += [(unfused_experts, kind) for kind in kinds]
     presets = ("FP8", "FP8_DYNAMIC", "FP8_BLOCK", "MXFP8A16", "MXFP4A16", "NVFP4A16")
     checks += [(their_compressed, preset) for preset in presets]
-    for scheme in ("fp8-block", "fp8-row", "mxfp4"):
-        checks += [(ours, name, scheme, "bf16") for name in MODELS if name != "ragged experts"]
-        checks += [(ours, "dense", scheme, to) for to in ("f16", "f32")]
-        checks += [(ours, "experts", scheme, "bf16", "--max-shard-size", size) for size in SHARDS]
-        checks += [(ours_with_other_names, kind, scheme) for kind in ("llava", "whisper", "t5")]
-    # Under mxfp4, transformers cannot load experts that were left, and quantize warns of them.
-    for scheme in ("fp8-block", "fp8-row"):
-        checks += [(ours, "ragged experts", scheme, "bf16")]
-        checks += [(ours, "experts", scheme, "bf16", "--keep", "*.0.mlp.experts.1.up_proj")]
     run(checks)
 
 

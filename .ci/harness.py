@@ -29,6 +29,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "dense": ("llama", {}),
     "tied": ("qwen3", {"tie_word_embeddings": True}),
     "ragged": ("llama", {"intermediate_size": 200}),
+    "odd": ("llama", {"intermediate_size": 201}),
     "experts": (
         "qwen3_moe",
         {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 128},

@@ -13,14 +13,18 @@ use crate::checkpoint::block::Block;
 use crate::checkpoint::layouts::{SCHEMES, Scheme};
 use crate::checkpoint::model::paths::FileFormat;
 use crate::checkpoint::write::part::Part;
-use crate::cli::names::{DTYPES, ENDIANS, MODEL_DTYPES, NAN_POLICIES, OneOf, ROUNDINGS, named};
-use crate::{Backend, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding};
+use crate::cli::names::{
+    DTYPES, ENDIANS, HALF_DTYPES, MODEL_DTYPES, NAN_POLICIES, OneOf, ROUNDINGS, SCALE_RULES, named,
+};
+use crate::{
+    Backend, Code, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding, ScaleRule,
+};
 
 const EXAMPLES: &str = "Examples:
   lanecast inspect model/
   lanecast convert model/ model-bf16/ --to bf16
   lanecast dequantize model-fp8/ model-bf16/
-  lanecast quantize model/ model-fp8/ --scheme fp8-block
+  lanecast quantize model/ model-int8/ --scheme int8
   lanecast diff model/ model-bf16/";
 const CONVERT_EXAMPLES: &str = "Examples:
   lanecast convert model.safetensors small.safetensors --to f16 --dry-run
@@ -31,8 +35,9 @@ const DEQUANTIZE_EXAMPLES: &str = "Examples:
   lanecast dequantize model-gptq/ model-f16/ --to f16
   lanecast dequantize fp8.safetensors f16.safetensors --to f16 --block 128x128";
 const QUANTIZE_EXAMPLES: &str = "Examples:
-  lanecast quantize model/ model-fp8/ --scheme fp8-block
-  lanecast quantize model/ model-fp4/ --scheme mxfp4 --include '*.fc1' --keep '*.layers.0.*'";
+  lanecast quantize model/ model-int8/ --scheme int8
+  lanecast quantize whisper/ small/ --scheme int8 --all-linear --to f16
+  lanecast quantize model-fp8/ model-int4/ --scheme int4 --group 128 --keep '*.layers.0.*'";
 const SWAP_EXAMPLES: &str = "Examples:
   lanecast swap big-endian.npy native.npy
   lanecast swap samples.raw swapped.raw --width 3";
@@ -56,7 +61,7 @@ pub(crate) enum Command {
     /// Turn a quantised model into plain floats: FP8, FP4, integers, GPTQ, AWQ or bitsandbytes
     #[command(after_help = DEQUANTIZE_EXAMPLES)]
     Dequantize(DequantizeArgs),
-    /// Turn the linear layers of a model folder into FP8 or FP4, as transformers loads them
+    /// Turn the linear layers of a model folder into 8 or 4 bits, as transformers loads them
     #[command(after_help = QUANTIZE_EXAMPLES)]
     Quantize(QuantizeArgs),
     /// Reverse the byte order of a .npy file or of raw data
@@ -247,7 +252,7 @@ impl From<&ModelArgs> for InputArgs {
 
 #[derive(Args)]
 pub(crate) struct BlockArgs {
-    /// The rows and the columns that share a scale, where no config says so
+    /// The rows and the columns that share a scale in a quantised input, where no config says so
     #[arg(long, value_name = "RxC")]
     pub(crate) block: Option<Block>,
 }
@@ -275,21 +280,58 @@ pub(crate) struct DequantizeArgs {
 
 #[derive(Args)]
 pub(crate) struct QuantizeArgs {
-    /// FP8 in blocks of 128x128, FP8 by row, or FP4 in blocks of 1x32
+    /// int8 stays closest to the original, and nvfp4 is the best with 4 bits
     #[arg(long, value_parser = named(SCHEMES.map(|scheme| (scheme.name, scheme))))]
-    pub(crate) scheme: &'static Scheme,
+    scheme: &'static Scheme,
+    /// How many values of a row share a scale in int4 [default: 32]
+    #[arg(long, value_name = "N", value_parser = named([("32", 32u64), ("64", 64), ("128", 128)]))]
+    group: Option<u64>,
+    /// Take each scale from its block's largest value, or search for a better one [default: search for int4 and nvfp4]
+    #[arg(long, value_name = "RULE", value_parser = named(SCALE_RULES))]
+    scale_rule: Option<ScaleRule>,
+    /// Also quantise the linear layers of BERT, T5, BART, Whisper, ViT, CLIP and their kin
+    #[arg(long)]
+    pub(crate) all_linear: bool,
+    /// Convert the tensors that are not quantised to this type
+    #[arg(long, value_name = "TYPE", value_parser = OneOf(HALF_DTYPES))]
+    pub(crate) to: Option<Dtype>,
+    /// Do not convert tensors of this type; can be repeated
+    #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES), requires = "to")]
+    pub(crate) keep_type: Vec<Dtype>,
     /// Also quantise the weights whose whole name, or module's, matches; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) include: Vec<Glob>,
-    /// Leave the weights whose whole name, or module's, matches as they are; can be repeated
+    /// Do not quantise the weights whose whole name, or module's, matches; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) keep: Vec<Glob>,
+    #[command(flatten)]
+    pub(crate) block: BlockArgs,
     #[command(flatten)]
     pub(crate) input: ModelArgs,
     #[command(flatten)]
     pub(crate) output: OutputArgs,
     #[command(flatten)]
     pub(crate) run: RunArgs,
+}
+
+impl QuantizeArgs {
+    /// With its group and its rule.
+    pub(crate) fn scheme(&self) -> Result<Scheme, Usage> {
+        let mut scheme = self.scheme.clone();
+        Usage::refuse([
+            (
+                self.group.is_some() && scheme.code != Code::U4x2,
+                "--group needs --scheme int4: the others have fixed blocks",
+            ),
+            (
+                self.scale_rule == Some(ScaleRule::Search) && scheme.code.values_in_a_byte() == 1,
+                "--scale-rule search needs a scheme of 4 bits: int4, nvfp4 or mxfp4",
+            ),
+        ])?;
+        scheme.block = self.group.map_or(scheme.block, |group| Block::of(1, group));
+        scheme.rule = self.scale_rule.unwrap_or(scheme.rule);
+        Ok(scheme)
+    }
 }
 
 #[derive(Args)]

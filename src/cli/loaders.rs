@@ -4,20 +4,17 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crate::checkpoint::formats::config::Config;
-use crate::checkpoint::layouts::{Scheme, split};
+use crate::checkpoint::layouts::{is_conv1d, split};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::list;
-use crate::checkpoint::write::recipe::quantize::{Choice, Reason, experts_of, is_known_linear};
-use crate::checkpoint::write::recipe::{Action, Step};
+use crate::checkpoint::write::recipe::linear_layers::experts_of;
+use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Reason};
+use crate::checkpoint::write::recipe::{Action, ChosenWeight, Step};
 use crate::{Code, Dtype};
 
 /// How the `model_type`s start whose plain classes in transformers read only fused experts.
 const FUSED_EXPERTS: &[&str] = &["llama4", "gemma4", "qwen3_vl_moe"];
-/// The `model_type`s in which the modules called `CONV1D` are no linear layers, or none at all.
-const WITH_CONV1D: &[&str] =
-    &["gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp", ""];
-const CONV1D: &[&str] = &["c_attn", "q_attn", "c_proj", "c_fc"];
 /// Beside the modules whose names end in `embedding` or `embeddings`.
 const EMBEDDINGS: &[&str] = &[
     "embed",
@@ -34,7 +31,7 @@ const EMBEDDINGS: &[&str] = &[
 /// Parts of the names of the networks that `generate()` runs before the rest of a model.
 const ENCODERS: &[&str] = &["encoder", "vision", "visual", "audio"];
 
-/// For `dequantize`.
+/// For a model that is dequantised.
 pub(crate) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     let wants_fused =
         |config: &Config| FUSED_EXPERTS.iter().any(|start| config.model_type.starts_with(start));
@@ -56,28 +53,16 @@ pub(crate) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<Stri
 }
 
 /// For `quantize`.
-pub(crate) fn warnings(
-    model: &Model,
-    config: &Config,
-    choices: &[Choice],
-    scheme: &Scheme,
-) -> Vec<String> {
-    let chosen = |wanted: fn(&Choice) -> bool| {
-        model
-            .tensors
-            .iter()
-            .zip(choices)
-            .filter(move |(_, choice)| wanted(choice))
-            .map(|(tensor, _)| tensor)
-    };
-    let unknown = chosen(Choice::is_quantize).filter(|tensor| !is_known_linear(tensor));
+pub(crate) fn warnings(choices: &Choices<'_>) -> Vec<String> {
+    let Choices { model, config, scheme, .. } = *choices;
     let (wrong, doubtful): (Vec<&str>, Vec<&str>) =
-        unknown.map(Tensor::name).partition(|name| is_no_linear_layer(config, name));
-    let copies = chosen(|choice| matches!(choice, Choice::Leave(Reason::SecondCopy)));
+        choices.doubtful().map(Tensor::name).partition(|name| is_no_linear_layer(config, name));
+    let copies = choices.tensors(|choice| matches!(choice, Choice::Leave(Reason::SecondCopy)));
     let mut copies =
         Vec::from_iter(copies.map(|tensor| model.file_of(tensor).relative.to_string_lossy()));
     copies.dedup();
-    let mut experts = chosen(Choice::is_left)
+    let mut experts = choices
+        .tensors(Choice::is_left)
         .filter(|tensor| experts_of(tensor).is_some() && split(tensor.name()).1 == "weight");
 
     let mut warnings = Vec::new();
@@ -110,7 +95,7 @@ pub(crate) fn warnings(
         );
     }
     // transformers 5.27 takes every expert with tensors of its own for packed, if the scheme is.
-    if let Some(expert) = experts.next().filter(|_| scheme.code == Code::F4x2) {
+    if let Some(expert) = experts.next().filter(|_| scheme.is_packed()) {
         warnings.push(format!(
             "transformers fails to load {} beside experts that are left, such as {}; quantise them all, or use an FP8 scheme",
             scheme.name,
@@ -125,31 +110,26 @@ fn is_no_linear_layer(config: &Config, weight: &str) -> bool {
     // A `patch_embedding` with two axes is a linear layer.
     let is_table =
         module.trim_end_matches('s').ends_with("embedding") && !module.starts_with("patch");
-    is_table
-        || EMBEDDINGS.contains(&module)
-        || CONV1D.contains(&module) && WITH_CONV1D.contains(&&*config.model_type)
+    is_table || EMBEDDINGS.contains(&module) || is_conv1d(module, &config.model_types)
 }
 
 /// How to load a quantised model that transformers cannot run as it loads it by default.
-pub(crate) fn note(
-    model: &Model,
-    config: &Config,
-    choices: &[Choice],
-    scheme: &Scheme,
-) -> Option<String> {
-    let is_in_an_encoder = |(tensor, choice): (&Tensor, &Choice)| {
-        choice.is_quantize() && ENCODERS.iter().any(|word| tensor.name().contains(word))
+pub(crate) fn note(choices: &Choices<'_>, weights: &[ChosenWeight<'_>]) -> Option<String> {
+    let Choices { config, scheme, .. } = *choices;
+    let is_in_an_encoder =
+        |tensor: &Tensor| ENCODERS.iter().any(|word| tensor.name().contains(word));
+    let has_two_parts =
+        config.is_composite || choices.iter().any(|(tensor, _)| tensor.name().contains("decoder."));
+    let is_unpacked_wrongly = |weight: &ChosenWeight<'_>| {
+        scheme.code == Code::F4x2 && weight.loaded().dtype() != Dtype::Bf16
     };
-    let has_two_parts = config.is_composite
-        || model.tensors.iter().any(|tensor| tensor.name().contains("decoder."));
-    let is_unpacked_wrongly = |choice: &Choice| matches!(choice, Choice::Quantize(from, _) if scheme.code == Code::F4x2 && from.dtype() != Dtype::Bf16);
     let cause = if !scheme.is_compressed_tensors() {
         return None;
     } else if config.is_encoder_decoder
-        || has_two_parts && model.tensors.iter().zip(choices).any(is_in_an_encoder)
+        || has_two_parts && choices.tensors(Choice::is_quantize).any(is_in_an_encoder)
     {
         "generate() fails if it has to run a quantised encoder first, as for text, sound or images"
-    } else if choices.iter().any(is_unpacked_wrongly) {
+    } else if weights.iter().any(is_unpacked_wrongly) {
         "the weights are unpacked to bf16, which is not this model's type"
     } else {
         return None;

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, Command};
 
-use crate::{Dtype, Endian, NanPolicy, Rounding};
+use crate::{Dtype, Endian, NanPolicy, Rounding, ScaleRule};
 
 pub(super) const DTYPES: &[Dtype] = &[
     Dtype::Bf16,
@@ -21,6 +21,9 @@ pub(super) const DTYPES: &[Dtype] = &[
 ];
 /// Those that a model is computed in.
 pub(super) const MODEL_DTYPES: &[Dtype] = DTYPES.split_at(3).0;
+pub(super) const HALF_DTYPES: &[Dtype] = DTYPES.split_at(2).0;
+pub(super) const SCALE_RULES: [(&str, ScaleRule); 2] =
+    [("max", ScaleRule::Ocp), ("search", ScaleRule::Search)];
 pub(super) const ROUNDINGS: &[Rounding] = &[
     Rounding::NearestEven,
     Rounding::TowardZero,

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use indicatif::DecimalBytes;
 
-use crate::checkpoint::layouts::{Survey, way_to_plain};
+use super::loaders;
+use crate::checkpoint::layouts::{Roles, Survey, way_to_plain};
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::text::{counted, list, shorten};
 use crate::checkpoint::values::special::{can_round, has_infinity};
@@ -55,13 +56,34 @@ pub(crate) struct Target {
     /// `None` where the command has no `--saturate`.
     pub(crate) saturate: Option<bool>,
     pub(crate) rounding: Rounding,
+    /// How to keep some tensors from being converted.
+    pub(crate) keep: &'static str,
+}
+
+impl Target {
+    pub(crate) const KEEP: &str = "--keep for those tensors";
+}
+
+/// What the headers can tell about the weights that `recipe` dequantises. `keep` says how to keep a
+/// tensor that is dropped.
+pub(crate) fn about_dequantizing(
+    model: &Model,
+    found: &Roles,
+    recipe: &[Step<'_>],
+    keep: &str,
+) -> Vec<String> {
+    let leftovers = found.doubtful_leftovers(model);
+    let leftovers =
+        leftovers.map(|doubt| format!("{doubt}; if the plain model needs them, {keep}"));
+    let others = [found.doubtful_bare(model), leftovers, loaders::unfused_experts(model, recipe)];
+    found.doubts.iter().cloned().chain(others.into_iter().flatten()).collect()
 }
 
 /// What the headers can tell about the tensors that `convert` changes, and those that it leaves.
 pub(crate) fn about_types(model: &Model, survey: &Survey, recipe: &[Step<'_>]) -> Vec<String> {
     let mut warnings = Vec::from_iter(quantized_tensors(model, survey));
     warnings.extend(cast_without_scales(model, recipe));
-    warnings.extend(wide_on_purpose(recipe, survey));
+    warnings.extend(wide_on_purpose(recipe, &survey.tensors));
     warnings
 }
 
@@ -170,7 +192,7 @@ fn range_remedies(model: &Model, target: Target) -> Vec<&'static str> {
     } else {
         "a wider type"
     };
-    model.has_names().then_some("--keep for those tensors").into_iter().chain([wider]).collect()
+    model.has_names().then_some(target.keep).into_iter().chain([wider]).collect()
 }
 
 pub(crate) fn big_endian_bf16(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
@@ -220,11 +242,12 @@ fn changed_from(step: &Step<'_>) -> Option<(Dtype, Dtype)> {
 }
 
 /// Whoever saved most of a model in 16 bits or less had a reason for each tensor that has more.
-fn wide_on_purpose(recipe: &[Step<'_>], survey: &Survey) -> Vec<String> {
+pub(crate) fn wide_on_purpose(recipe: &[Step<'_>], stays_quantized: &[bool]) -> Vec<String> {
     let (mut narrow, mut wide) = (0u128, 0u128);
-    for (step, &is_quantized) in recipe.iter().zip(&survey.tensors) {
-        let count = u128::from(step.tensor.count().unwrap_or(0));
+    for (step, &is_quantized) in recipe.iter().zip(stays_quantized) {
+        let count = u128::from(step.result().count().unwrap_or(0));
         match step.tensor.storage.dtype().map(Dtype::size) {
+            _ if matches!(step.action, Action::Dequantize { .. }) => narrow += count,
             Some(..=2) => narrow += count,
             Some(_) if !is_quantized => wide += count,
             // Packed codes count as the bytes that they take.

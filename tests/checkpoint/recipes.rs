@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::layouts::{Refuse, SCHEMES, Survey, find_roles};
 use crate::checkpoint::model::{Model, Scope};
-use crate::checkpoint::write::recipe::quantize::{Choice, choose};
+use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Selection};
 use crate::checkpoint::write::recipe::{self, Quantization, Step};
 use crate::checkpoint::write::reshard::reshard;
 use crate::checkpoints::{file, folder, fp8, parse};
@@ -83,15 +83,17 @@ fn quantize_gives_a_reason_for_each_matrix_that_it_leaves() {
     let scratch = folder(&Value::Null, &parse(&expected.map(|(tensor, _)| tensor).join(" ")));
     let (model, [.., mxfp4]) = (read(&scratch, ""), SCHEMES);
     let config = model.configs().next().unwrap().1;
-    let choices = choose(&model, config, mxfp4, &mut globs("*.fc"), &mut globs("*.q_proj"));
-    let found = choices.iter().map(|choice| match choice {
+    let (include, keep, plain) = (globs("*.fc"), globs("*.q_proj"), recipe::copies(&model));
+    let selection = &mut Selection { scheme: mxfp4, all_linear: false, include, keep };
+    let choices = Choices::new(&model, config, &plain, selection);
+    let found = choices.iter().map(|(_, choice)| match choice {
         Choice::Quantize(..) => json!("quantised"),
         Choice::Leave(reason) => json!(reason),
         Choice::Pass => json!("passed"),
     });
     assert_eq!(Vec::from_iter(found), expected.map(|(_, choice)| choice));
     assert_eq!(
-        results(&recipe::quantize::recipe(&model, &choices, mxfp4)[..2]),
+        results(&choices.recipe(&choices.weights(None), &plain)[..2]),
         "0.o_proj.weight_packed:u8 0.o_proj.weight_scale:u8"
     );
 }

@@ -162,6 +162,9 @@ fn parts_that_disagree_are_refused() {
         json[key] = value;
         nf4().with(state("nf4", &json))
     };
+    let symmetric = |case: Case, byte| {
+        case.set("sym", json!(true)).with(Stored::new("m.qzeros", "I32", &[2, 2], vec![byte; 16]))
+    };
     let signed_zeros = Integers::random(4, [1, 8], ALL, Unstated).compressed("I32", Some("I8"));
     for (case, cause) in [
         (gptq().set("bits", json!(8)), "with codes of 8 bits"),
@@ -182,6 +185,17 @@ fn parts_that_disagree_are_refused() {
         (gptq().with(groups("m.g_idx", -1)), "names the group -1"),
         (gptq().with(Stored::parse("m.g_idx:F32:64")), "holds no integers"),
         (gptq().with(Stored::parse("m.qzeros:I32:2x4")), "[2, 4], not [2, 2]"),
+        (gptq().with(Stored::parse("n.scales:F16:2x16")), "\"n.scales\""),
+        (gptq().with(groups("n.g_idx", 0)), "\"n.g_idx\""),
+        (packed().with(numbers("n.weight_shape", &[16, 64])), "\"n.weight_shape\""),
+        (symmetric(gptq(), 0x88), "set checkpoint_format to \"gptq_v2\""),
+        (symmetric(gptq().set("checkpoint_format", json!("gptq_v2")), 0x77), "to \"gptq\""),
+        (
+            Integers::random(8, [2, 64], ALL, Unstated)
+                .compressed("I32", None)
+                .set("config_groups/other", json!({"weights": {"type": "int", "num_bits": 7}})),
+            "codes of 7 bits cross words",
+        ),
         (awq().set("version", json!("gemv")), "format \"gemv\""),
         (awq().set("backend", json!("llm-awq")), "format \"llm-awq\""),
         (awq().set("pack_method", json!("order")), "pack_method"),
@@ -233,6 +247,13 @@ fn a_weight_whose_axes_are_not_known_is_refused() {
         scratch.write("in/config.json", config.to_string());
         scratch.fails("dequantize in out", 1, "\"gpt2\" has Conv1D layers");
     }
+    for mut case in [gptq(), nf4()] {
+        case.tensors.iter_mut().for_each(|it| it.name = it.name.replace("m.", "h.c_proj."));
+        let scratch = case.folder();
+        scratch.succeeds("dequantize in linear");
+        scratch.write("in/config.json", json!({"quantization_config": case.config}).to_string());
+        scratch.fails("dequantize in out", 1, "may be a Conv1D layer");
+    }
     let mut case = gptq();
     case.tensors
         .iter_mut()
@@ -261,7 +282,7 @@ fn rows_that_are_unpacked_have_a_limit() {
 
 #[test]
 fn settings_are_read_as_their_tools_read_them() {
-    let dynamic = json!({"-:head": {}, "+:m": {"bits": 8, "group_size": 16}});
+    let dynamic = json!({"-:head": {}, "-:gate": false, "+:m": {"bits": 8, "group_size": 16}});
     let wide = Integers::random(8, [16, 64], 16, Unstated).gptq("gptq");
     let old_awq = json!({"quant_method": "awq", "w_bit": 4, "q_group_size": 32});
     let unused = Integers::random(4, [2, 64], 32, Natural).compressed("I32", None);
@@ -271,7 +292,11 @@ fn settings_are_read_as_their_tools_read_them() {
             .set("dynamic", dynamic),
         gptq().set("desc_act", json!(false)).set("checkpoint_format", Value::Null),
         Case { config: old_awq, ..awq() },
-        unused.with(numbers("m.weight_g_idx", &[-1; 64])),
+        unused.clone().with(numbers("m.weight_g_idx", &[-1; 64])),
+        unused.with(Stored::new("m.weight_zero_point", "I8", &[2, 2], vec![0; 4])),
+        packed().set("config_groups/group_0/weights/type", json!("INT")),
+        packed().with(Stored::parse("attn.k_zero_point:I8:1")),
+        llm_int8([2, 4]).with(Stored::new("n.weight_format", "U8", &[], vec![0])),
         packed()
             .with(Stored::parse("m.input_scale:F32:1"))
             .with(Stored::parse("m.input_zero_point:I8:1")),
@@ -281,6 +306,12 @@ fn settings_are_read_as_their_tools_read_them() {
     ] {
         case.assert_read(&case.folder());
     }
+}
+
+#[test]
+fn an_unknown_key_of_one_module_gets_a_warning() {
+    let case = gptq().set("dynamic", json!({"+:m": {"checkpoint_format": "gptq_v2"}}));
+    case.folder().succeeds("dequantize in out").assert_warned(&["+:m.checkpoint_format"]);
 }
 
 #[test]
@@ -302,6 +333,7 @@ fn no_trace_of_the_quantisation_stays() {
         (gptq(), Some("quantize_config.json"), "quant_log.csv"),
         (awq(), Some("quant_config.json"), "quant_log.csv"),
         (packed(), None, "recipe.yaml"),
+        (nf4(), None, "quantization_config.json"),
     ] {
         let scratch =
             folder(if sidecar.is_some() { &Value::Null } else { &case.config }, &case.tensors);

@@ -311,12 +311,9 @@ fn only_a_layout_that_dequantize_reads_is_sent_there() {
         "m.weight:U8:2x1 m.weight.absmax:F32:1 m.weight.quant_state.bitsandbytes__nf4:U8:2";
     for (list, is_read) in [(bitsandbytes, true), ("m.qweight:I32:2x2", false), (SCALED, true)] {
         let scratch = folder(&Value::Null, &parse(list));
-        for command in ["convert in out --to f16", "quantize in other --scheme mxfp4"] {
-            assert_eq!(
-                scratch.run(command).stderr.contains("dequantize"),
-                is_read,
-                "{command}: {list}"
-            );
-        }
+        let run = scratch.run("convert in out --to f16");
+        assert_eq!(run.stderr.contains("dequantize"), is_read, "{list}");
+        let run = scratch.run("quantize in other --scheme mxfp4");
+        assert_eq!(run.stderr.contains("use the tool that made it"), !is_read, "{list}");
     }
 }

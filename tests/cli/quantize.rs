@@ -256,7 +256,7 @@ fn the_index_and_the_config_keep_their_style() {
 
 #[test]
 fn what_cannot_be_quantised_is_refused() {
-    for scheme in SCHEMES {
+    for scheme in SCHEMES.into_iter().chain(["int8", "int4", "nvfp4"]) {
         let command = format!("quantize in out --scheme {scheme}");
         for (value, cause) in
             [(f32::NAN, "it holds a NaN"), (f32::NEG_INFINITY, "it holds an infinity")]
@@ -276,8 +276,8 @@ fn what_cannot_be_quantised_is_refused() {
             (Value::Null, "w1.weight:F32:128", "no weight is chosen: it has no matrix"),
             (
                 Value::Null,
-                "w1.weight:F32:128x128 w2.weight:F8_E4M3:2x2",
-                "\"w2.weight\": the model is quantised already",
+                "w1.weight:F32:128x128 w2.qweight:I32:2x2",
+                "\"w2.qweight\": the model is quantised already",
             ),
             (json!({"quant_method": "gptq"}), "w1.weight:F32:128x128", "quantised already"),
         ] {

@@ -92,7 +92,6 @@ impl Scratch {
         names
     }
 
-    /// `arguments` are split at spaces.
     pub(crate) fn remove(&self, folder: &str) {
         fs::remove_dir_all(self.path(folder)).unwrap();
     }
@@ -107,6 +106,7 @@ impl Scratch {
         files.collect()
     }
 
+    /// `arguments` are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.args(arguments.split(' ')).current_dir(&self.0).stdin(Stdio::null());

@@ -29,8 +29,10 @@ pub(super) struct Claims {
     /// The key that says so, if any does.
     pub(super) swapped_nibbles: Option<String>,
     pub(super) tiled_scales: Option<String>,
-    /// The model's type, if that has `Conv1D` layers.
-    pub(super) conv1d_model: Option<&'static str>,
+    /// Those that the configs name, at any depth.
+    pub(super) model_types: Vec<String>,
+    /// GPTQ's config says that each zero point is the middle code.
+    pub(super) is_symmetric: bool,
 }
 
 impl Claims {

@@ -64,7 +64,11 @@ impl<'a> Fields<'a> {
         self.take_text(key).map(|json| Self::parse(self.path_of(key), json)).transpose()
     }
 
-    /// The name of a `what`, which must be among `known`.
+    pub(super) fn remove_starting_with(&mut self, start: &str) {
+        self.members.retain(|key, _| !key.starts_with(start));
+    }
+
+    /// The name of a `what`, which must be among `known` in some letter case. It is spelled as there.
     pub(super) fn take_known(
         &mut self,
         key: &str,
@@ -72,6 +76,8 @@ impl<'a> Fields<'a> {
         known: &[&str],
     ) -> Result<Option<String>> {
         let Some(name) = self.take::<String>(key)? else { return Ok(None) };
+        let name =
+            known.iter().find(|it| it.eq_ignore_ascii_case(&name)).map_or(name, |&it| it.into());
         check_known(what, &name, known).with_context(|| self.path_of(key))?;
         Ok(Some(name))
     }

@@ -48,14 +48,18 @@ pub(crate) fn find_roles(
     Ok(found)
 }
 
-/// What to tell someone who wants a quantised model as plain floats.
-pub(crate) fn way_to_plain(model: &Model, survey: &Survey) -> &'static str {
-    let is_known = Search::new(model, survey).is_ok_and(|search| {
+/// Whether some of a model's tensors seem to have a layout that is read.
+pub(crate) fn has_known_layout(model: &Model, survey: &Survey) -> bool {
+    Search::new(model, survey).is_ok_and(|search| {
         let has_parts = |index| search.parts_of(index).is_ok_and(|parts| parts.is_some());
         let mut tensors = model.tensors.iter().enumerate();
         tensors.any(|(index, codes)| StorageSet::Fp8.holds(&codes.storage) || has_parts(index))
-    });
-    match is_known {
+    })
+}
+
+/// What to tell someone who wants a quantised model as plain floats.
+pub(crate) fn way_to_plain(model: &Model, survey: &Survey) -> &'static str {
+    match has_known_layout(model, survey) {
         true => "run `lanecast dequantize`",
         false => "use the tool that made it, since lanecast does not read this layout",
     }

@@ -12,7 +12,7 @@ use super::small_tensors::read_integers;
 use super::weight::IntegerWeight;
 use crate::Code;
 use crate::checkpoint::block::{Block, Fit};
-use crate::checkpoint::reader::Reader;
+use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::tensor::Tensor;
 
 /// Rows are unpacked whole, so this bounds the memory. No published model has rows as long.
@@ -30,7 +30,12 @@ pub(super) fn decode(
     let claimed = claims.integers.as_ref();
     let stated = stated_shape(parts, storage, reader)?;
     let (codes, shape) = choose_width(parts, storage, claimed, stated)?;
-    let claimed = claimed.map(|claimed| blocks_for(parts, codes, claimed)).transpose()?;
+    let claimed = claimed.map(|claimed| blocks_for(parts, codes, claimed, reader)).transpose()?;
+    if claims.is_symmetric
+        && let Some(zeros) = parts.get(Purpose::Zeros)
+    {
+        check_version(zeros, codes.bits, storage.lowers_zeros, reader)?;
+    }
     let mut scale_shape = parts.scale().extents().to_vec();
     if storage.is_transposed {
         scale_shape.reverse();
@@ -166,15 +171,19 @@ fn choose_width(
         [a, b, ..] => bail!("its shapes fit codes of both {} and {} bits", a.bits, b.bits),
     };
     // Before compressed-tensors 0.17 no field crossed cells.
-    let ([_, columns], bits) = (packing.shape, u64::from(packing.bits));
-    ensure!(
-        storage.is_transposed
-            || 32 % bits == 0
-            || columns <= 32 / bits
-            || columns.div_ceil(32 / bits) != cells[1],
-        "its shape {} does not show whether its codes of {bits} bits cross words, as only newer files' do",
-        shown(stored)
-    );
+    let columns = packing.shape[1];
+    let fits_in_the_old_way = |&&bits: &&u32| {
+        let in_a_cell = u64::from(32 / bits);
+        let is_the_same = bits == packing.bits && columns <= in_a_cell;
+        32 % bits != 0 && !is_the_same && columns.div_ceil(in_a_cell) == cells[1]
+    };
+    let mut suspects = widths.iter().filter(|&&bits| claimed.is_some() || bits == packing.bits);
+    if let Some(bits) = suspects.find(fits_in_the_old_way).filter(|_| !storage.is_transposed) {
+        bail!(
+            "its shape {} does not show whether its codes of {bits} bits cross words, as only newer files' do",
+            shown(stored)
+        );
+    }
     Ok((packing, [outer, &packing.shape].concat()))
 }
 
@@ -183,13 +192,19 @@ fn blocks_for(
     parts: &Parts<'_>,
     codes: Packing,
     claimed: &BTreeSet<IntegerClaim>,
+    reader: &mut Reader<'_>,
 ) -> Result<BTreeSet<Block>> {
     // A byte can hold an integer of any width.
     let has_width =
         |claim: &&IntegerClaim| codes.streams == Streams::None || claim.bits == codes.bits;
     let mut claimed = Vec::from_iter(claimed.iter().filter(has_width));
     ensure!(!claimed.is_empty(), "the config quantises no weights to that type");
-    claimed.retain(|claim| claim.has_zeros == parts.get(Purpose::Zeros).is_some());
+    let has_zeros = match parts.get(Purpose::Zeros) {
+        // Early versions of compressed-tensors saved these for symmetric weights too.
+        Some(zeros) if claimed.iter().all(|claim| !claim.has_zeros) => !is_all_zero(zeros, reader)?,
+        zeros => zeros.is_some(),
+    };
+    claimed.retain(|claim| claim.has_zeros == has_zeros);
     if claimed.is_empty() {
         let zeros = parts.require(Purpose::Zeros, "zero point")?;
         bail!("the config says that it is symmetric, but {} holds zero points", zeros.quoted());
@@ -201,6 +216,38 @@ fn blocks_for(
             .context("the config says that its columns are shuffled")?;
     }
     Ok(claimed.iter().map(|claim| claim.block).collect())
+}
+
+/// Whether they are signed bytes, and each is 0.
+fn is_all_zero(zeros: &Tensor, reader: &mut Reader<'_>) -> Result<bool> {
+    let (mut rest, mut is_zero) = (zeros.bytes, StorageSet::I8.holds(&zeros.storage));
+    while is_zero && let Some(chunk) = reader.next_chunk(&mut rest, 1, chunk_elements(1))? {
+        is_zero = chunk.iter().all(|&byte| byte == 0);
+    }
+    Ok(is_zero)
+}
+
+/// Refuses symmetric GPTQ whose zero points start as those of its other version would.
+fn check_version(
+    zeros: &Tensor,
+    bits: u32,
+    are_lowered: bool,
+    reader: &mut Reader<'_>,
+) -> Result<()> {
+    let mut word = [0; 4];
+    if zeros.bytes.len >= Some(4) {
+        reader.read_at(zeros.bytes, 0, &mut word)?;
+    }
+    let other = (1u32 << (bits - 1)) - u32::from(!are_lowered);
+    let repeated = (0..32).step_by(bits as usize).fold(0, |word, shift| word | other << shift);
+    ensure!(
+        u32::from_le_bytes(word) != repeated,
+        "the config says that it is symmetric, but {} has the zero points of GPTQ's other version; \
+         set checkpoint_format to \"{}\" if the model is that",
+        zeros.quoted(),
+        if are_lowered { "gptq_v2" } else { "gptq" }
+    );
+    Ok(())
 }
 
 fn is_shuffled(groups: &Tensor, codes: Packing, fit: Fit, reader: &mut Reader<'_>) -> Result<bool> {

@@ -173,10 +173,4 @@ impl Layout {
     pub(super) fn ending(&self, wanted: Purpose) -> Option<&'static str> {
         self.others.iter().find(|(_, purpose)| *purpose == wanted).map(|(ending, _)| *ending)
     }
-
-    /// The names of the codes and of the scale that would be read back as `result`.
-    pub(super) fn names_for(&self, result: &str) -> [String; 2] {
-        let stem = result.strip_suffix(self.result).unwrap_or(result);
-        [self.codes.0, self.scale.0[0]].map(|ending| [stem, ending].concat())
-    }
 }

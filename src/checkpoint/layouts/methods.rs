@@ -50,8 +50,6 @@ const MODELOPT_ALGORITHMS: &[&str] = &[
 ];
 /// The block of ModelOpt's FP8, unless its config gives another.
 const MODELOPT_BLOCK: u64 = 128;
-/// The types of model whose matrices are in `Conv1D` layers.
-const CONV1D_MODELS: [&str; 5] = ["gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp"];
 
 /// Keys that are true if the first value of a byte is in its high nibble.
 const SWAPPED_NIBBLES: [&str; 3] =
@@ -78,9 +76,7 @@ pub(super) struct ClaimReader<'a> {
 
 impl ClaimReader<'_> {
     pub(super) fn add_all(&mut self, config: &Config) -> Result<()> {
-        let has_type = |name: &&str| config.model_types.iter().any(|other| other == name);
-        self.claims.conv1d_model =
-            self.claims.conv1d_model.or(CONV1D_MODELS.into_iter().find(has_type));
+        self.claims.model_types.extend_from_slice(&config.model_types);
         for QuantizationText { path, json, .. } in config.quantizations()? {
             let mut fields = Fields::parse(path.clone(), json)?;
             let ConfigFile::Sidecar(usual) = config.file else {
@@ -235,9 +231,17 @@ impl ClaimReader<'_> {
         let usual = integer_claim(fields, widths, None)?;
         let claims = self.claims.integers.get_or_insert_default();
         claims.insert(usual);
+        self.claims.is_symmetric |=
+            method != Method::Awq && fields.take_text("sym") == Some("true");
         // Its patterns are Python's, so any weight may have any of these settings.
-        for settings in fields.take_object("dynamic")?.iter().flat_map(Fields::objects) {
-            claims.insert(integer_claim(&mut settings?, widths, Some(usual))?);
+        if let Some(mut dynamic) = fields.take_object("dynamic")? {
+            // These name the modules that are not quantised.
+            dynamic.remove_starting_with("-:");
+            for settings in dynamic.objects() {
+                let mut settings = settings?;
+                claims.insert(integer_claim(&mut settings, widths, Some(usual))?);
+                self.unknown.extend(settings.unknown(&[harmless::GPTQ_AND_AWQ]));
+            }
         }
         Ok(if format.as_deref() == Some("gptq_v2") { Method::GptqV2 } else { method })
     }

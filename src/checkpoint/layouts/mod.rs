@@ -4,6 +4,7 @@
 mod check;
 mod claims;
 mod comfy;
+mod conv1d;
 mod directory;
 mod fields;
 mod find;
@@ -27,11 +28,12 @@ mod survey;
 mod table;
 mod weight;
 
-pub(crate) use find::{find_roles, way_to_plain};
+pub(crate) use conv1d::is_conv1d;
+pub(crate) use find::{find_roles, has_known_layout, way_to_plain};
 pub(crate) use integers::read_groups;
 pub(crate) use layout::{Purpose, is_e8m0};
 pub(crate) use packing::{Packing, Streams};
 pub(crate) use roles::{Refuse, Role, Roles, disputed_zeros, seemingly_scaled};
-pub(crate) use schemes::{SCHEMES, Scheme};
+pub(crate) use schemes::{SCHEMES, Scheme, WeightPart};
 pub(crate) use survey::{Survey, split};
 pub(crate) use weight::{Nesting, Weight};

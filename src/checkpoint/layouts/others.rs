@@ -19,6 +19,10 @@ use crate::checkpoint::text::{list, shorten};
 /// What a batch norm holds beside its weight, even when that was cast to FP8.
 const STATISTICS: &[&str] = &["running_mean", "running_var", "num_batches_tracked"];
 
+/// Under a config that has integers, these belong to a weight. AWQ's model also divides activations
+/// by `scales`, which a plain one cannot do.
+const INTEGER_PARTS: &[&str] = &["scales", "g_idx", "weight_g_idx", "weight_shape"];
+
 /// The tensors that are in a quantised module, or are named after a quantised weight.
 struct Attached<'a> {
     /// For each of the model's.
@@ -110,14 +114,17 @@ impl<'a> Search<'a, '_> {
         if is_marker(tensor)
             || is_dropped && is_in_use()
             || is_cache_part(tensor.name()) && needs_scales
+            || leaf == "weight_format"
+                && !is_attached
+                && self.claims(tensor).methods.contains(&Method::Bitsandbytes)
         {
             return Some(Role::Leftover);
         }
         let is_orphan = leaf.ends_with("_scale_inv")
             || leaf.ends_with("_weight_scale")
             || leaf.rsplit('_').next() == Some("scales") && StorageSet::U8.holds(&tensor.storage)
-            // AWQ's model divides an activation by these.
-            || leaf == "scales" && self.claims(tensor).methods.contains(&Method::Awq);
+            || INTEGER_PARTS.contains(&leaf)
+                && self.claims(tensor).integers.iter().flatten().next().is_some();
         let is_companion = is_orphan || is_attached && !STATISTICS.contains(&leaf);
         if StorageSet::Fp8.holds(&tensor.storage) {
             let lacks_scale = is_configured

@@ -4,6 +4,7 @@
 use anyhow::{Result, bail};
 
 use super::claims::Claims;
+use super::conv1d::{self, is_conv1d};
 use super::layout::{Layout, Method, Purpose, StorageSet};
 use super::parts::Parts;
 use super::survey::split;
@@ -43,10 +44,20 @@ pub(super) fn check(model: &Model, claims: &Claims, parts: &Parts<'_>) -> Result
             "its file's metadata has a {CONFIG_METADATA}, so ModelOpt may have padded this NVFP4 or \
              swizzled its scales into tiles, {UNREAD}"
         );
-    } else if let Some(name) = claims.conv1d_model.filter(|_| parts.layout.transposes_conv1d) {
+    } else if let Some(name) =
+        conv1d::model_type(&claims.model_types).filter(|_| parts.layout.transposes_conv1d)
+    {
         bail!(
             "a model of the type \"{name}\" has Conv1D layers, which {} stores transposed without \
              saying which they are",
+            parts.layout.name
+        );
+    } else if parts.layout.transposes_conv1d
+        && is_conv1d(split(parts.codes().name()).0, &claims.model_types)
+    {
+        bail!(
+            "it may be a Conv1D layer, which {} stores transposed, and no config.json gives the \
+             model's type; give the model's whole folder",
             parts.layout.name
         );
     } else if parts.layout.stores_transposed() && is_embedding(parts.stem) {

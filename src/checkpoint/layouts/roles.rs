@@ -83,6 +83,11 @@ impl Roles {
         Self { roles: vec![Role::Plain; model.tensors.len()], weights, doubts, refusals, doubted }
     }
 
+    /// Whether anything is to be dequantised.
+    pub(crate) fn has_weights(&self) -> bool {
+        self.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare))
+    }
+
     /// Why the tensor with this index cannot be read, if it cannot.
     pub(crate) fn refusal_of(&self, tensor: usize) -> Option<&Refusal> {
         match self.roles[tensor] {

@@ -18,13 +18,19 @@ const BITSANDBYTES: &[&str] =
     &[".quant_state", ".quant_map", ".nested_quant_map", ".nested_absmax"];
 /// The scales of the attention cache, which lie outside the quantised modules.
 pub(super) const CACHE_SCALES: &[&str] = &["k_scale", "v_scale", "kv_scale", "q_scale"];
-/// What belongs to the cache too, but only within a projection. Elsewhere these are parameters.
+/// What belongs to the cache too, by the ends of the names. Outside a projection, a `k_bias` is a parameter.
 const CACHE_PARTS: &[&str] = &[
     "k_proj.output_scale",
     "v_proj.output_scale",
     "q_proj.output_scale",
     "k_proj.k_bias",
     "v_proj.v_bias",
+    "k_proj.output_zero_point",
+    "v_proj.output_zero_point",
+    "q_proj.output_zero_point",
+    "k_zero_point",
+    "v_zero_point",
+    "q_zero_point",
 ];
 /// What only sounds like the scale of a weight.
 const NO_SCALES: &[&str] = &["logit_scale", "layer_scale", "scale_shift_table", "scaled_fp8"];

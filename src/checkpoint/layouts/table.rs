@@ -12,7 +12,7 @@ use crate::checkpoint::block::Block;
 pub(super) const BARE: &str = "FP8 with no scales";
 pub(super) const COMFY_MARKER: &str = "comfy_quant";
 pub(super) const MX: Block = Block::of(1, 32);
-const NV: Block = Block::of(1, 16);
+pub(super) const NV: Block = Block::of(1, 16);
 
 const FP8: Layout = Layout {
     name: "DeepSeek V3 FP8",
@@ -61,6 +61,14 @@ pub(super) const COMPRESSED_MXFP4: Layout = Layout {
     blocks: &[MX],
     ..COMPRESSED_FP8
 };
+pub(super) const COMPRESSED_NVFP4: Layout = Layout {
+    name: "compressed-tensors NVFP4",
+    scale: (&["weight_scale"], &[E4M3]),
+    others: &[("weight_global_scale", Purpose::Divisor)],
+    input_scales: &["input_global_scale"],
+    blocks: &[NV],
+    ..COMPRESSED_MXFP4
+};
 const MODELOPT_NVFP4: Layout = Layout {
     name: "ModelOpt NVFP4",
     method: Method::ModelOpt,
@@ -86,7 +94,7 @@ const PACKED_ROWS: IntegerStorage = IntegerStorage {
     is_transposed: false,
     lowers_zeros: false,
 };
-const COMPRESSED_INTEGERS: Layout = Layout {
+pub(super) const COMPRESSED_INTEGERS: Layout = Layout {
     name: "compressed-tensors packed integers",
     codes: ("weight_packed", CodeStorage::Integers(PACKED_ROWS)),
     others: &[
@@ -167,14 +175,7 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout { name: "compressed-tensors MXFP8", codes: FP8.codes, ..COMPRESSED_MXFP4 },
     MXFP8,
     COMPRESSED_MXFP4,
-    Layout {
-        name: "compressed-tensors NVFP4",
-        scale: (&["weight_scale"], &[E4M3]),
-        others: &[("weight_global_scale", Purpose::Divisor)],
-        input_scales: &["input_global_scale"],
-        blocks: &[NV],
-        ..COMPRESSED_MXFP4
-    },
+    COMPRESSED_NVFP4,
     Layout {
         name: "ModelOpt FP8",
         method: Method::ModelOpt,

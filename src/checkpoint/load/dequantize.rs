@@ -63,7 +63,7 @@ impl<'a> Dequantizer<'a> {
     }
 
     /// Says that the values from `end` on will not be wanted soon, so that they are not read ahead.
-    pub(super) fn stop_at(&mut self, end: u64) {
+    pub(crate) fn stop_at(&mut self, end: u64) {
         self.source.horizon = end;
     }
 

@@ -42,6 +42,11 @@ pub(crate) fn comes_in_order(weight: &Weight) -> bool {
     weight.transposed.is_none_or(|[rows, _]| rows <= Order::Rising.panel_rows())
 }
 
+/// How many values of a weight are best read in one go.
+pub(crate) fn portion_len(weight: &Weight) -> u64 {
+    rows_in_a_panel(weight).map_or(step(weight), |rows| rows * weight.result.extents()[1])
+}
+
 /// Some of a weight's result that is made in one go, by any thread.
 pub(crate) enum Portion {
     Values(Range<u64>),
@@ -66,8 +71,7 @@ impl Portion {
         if wanted.is_empty() {
             return Box::new(std::iter::empty());
         }
-        let panel = rows_in_a_panel(weight).map(|rows| rows * weight.result.extents()[1]);
-        Box::new(cut(wanted, panel.unwrap_or(step(weight))).map(Self::Values))
+        Box::new(cut(wanted, portion_len(weight)).map(Self::Values))
     }
 
     /// How many values it has.

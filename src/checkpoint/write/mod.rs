@@ -10,4 +10,5 @@ mod quantizer;
 pub(crate) mod recipe;
 pub(crate) mod reshard;
 mod shard_sets;
+mod source;
 pub(crate) mod summary;

@@ -59,7 +59,7 @@ impl Model {
             let (steps, quantization) = (steps_of(index), quantization(file.network()));
             let copy = || (Vec::new(), vec![Step { tensor: &file.whole, action: Action::Copy }]);
             let (header, steps) = match &file.content {
-                Content::Other if quantization == Quantization::Remove && self.is_record(file) => {
+                Content::Other if quantization.removes_old() && self.is_record(file) => {
                     return Ok(None);
                 }
                 Content::Other => copy(),
@@ -106,6 +106,7 @@ impl Model {
         let methods: &[_] = match &*file.own_name() {
             _ if file.is_kept => return false,
             "quant_log.csv" => &["gptq", "awq"],
+            "quantization_config.json" => &["compressed-tensors", "bitsandbytes"],
             "recipe.yaml" => &["compressed-tensors"],
             _ => return false,
         };
@@ -136,5 +137,9 @@ impl Model {
 
 /// A config never names an 8-bit type, since no model can be computed in one.
 fn config_dtype(step: &Step<'_>) -> Option<Dtype> {
-    Some(step.target()?.dtype()).filter(|dtype| dtype.size() > 1)
+    let target = match step.action {
+        Action::Quantize { weight, .. } => weight.to,
+        _ => step.target(),
+    };
+    Some(target?.dtype()).filter(|dtype| dtype.size() > 1)
 }

@@ -2,29 +2,56 @@
 
 use anyhow::{Result, ensure};
 
-use crate::checkpoint::memory::bytes_of_mut;
+use super::output::Writer;
+use super::recipe::ChosenWeight;
+use super::source::StepSource;
+use super::summary::Losses;
+use crate::checkpoint::memory::{bytes_of, bytes_of_mut};
 use crate::checkpoint::ranges::{PIECE, len, within};
 use crate::checkpoint::reader::Reader;
-use crate::checkpoint::tensor::{SINGLES, Tensor};
+use crate::checkpoint::tensor::SINGLES;
 use crate::checkpoint::values::norms::{largest_magnitude, squares_and_errors};
-use crate::{BlockEncoding, Converter, Format, Piece, Quantized};
+use crate::{Converter, Format, Piece, Quantized};
 
 /// A run of whole blocks with more bytes is read twice: for its scales, and for its codes.
 const HELD_BYTES: u64 = 7 << 20;
 
-/// A weight, and what it becomes.
-#[derive(Clone, Copy)]
-pub(super) struct Original<'a> {
-    pub(super) tensor: &'a Tensor,
-    pub(super) format: Format,
-    pub(super) encoding: BlockEncoding,
-    pub(super) scale_size: usize,
+/// Where the codes and the scales of a weight go.
+pub(super) struct WeightSink<'s, 'w> {
+    pub(super) weight: &'s ChosenWeight<'s>,
+    /// `None` for those that go into another file.
+    pub(super) starts: [Option<u64>; 2],
+    pub(super) writers: [&'s mut Writer<'w>; 2],
+}
+
+impl WeightSink<'_, '_> {
+    fn write_codes(&mut self, piece: &Piece, mut codes: &[u8]) -> Result<()> {
+        let (Some(start), writer) = (self.starts[0], &mut *self.writers[0]) else { return Ok(()) };
+        let ([used, padded], mut at) =
+            (self.weight.scheme.row_bytes(self.weight.shape[1]), piece.codes().start);
+        writer.seek(start + at / used * padded + at % used)?;
+        while padded > used
+            && let Some((row, rest)) = codes.split_at_checked((used - at % used) as usize)
+        {
+            writer.write(row)?;
+            writer.write(&[0; 8][..(padded - used) as usize])?;
+            (codes, at) = (rest, 0);
+        }
+        writer.write(codes)
+    }
+
+    fn write_scales(&mut self, blocks: &Piece, scales: &[u8]) -> Result<()> {
+        let (Some(start), writer) = (self.starts[1], &mut *self.writers[1]) else { return Ok(()) };
+        let size = scales.len() / len(&blocks.scales());
+        writer.seek(start + blocks.scales().start * size as u64)?;
+        writer.write(scales)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Quantizer {
     converter: Converter,
-    source: Vec<u8>,
+    values: Vec<u8>,
     codes: Vec<u8>,
     scales: Vec<u8>,
     errors: Errors,
@@ -35,77 +62,109 @@ impl Quantizer {
         Self { converter, ..Self::default() }
     }
 
-    /// Gives `write` the codes of some whole `blocks` in order. Returns their scales, and for each
-    /// piece the sums of the squares of its values and of their errors.
+    /// Quantises some whole `blocks`. Returns what their values lost in `source`, and for each piece
+    /// the sums of the squares of its values and of their errors.
     pub(super) fn run(
         &mut self,
-        Original { tensor, format: from, encoding, scale_size }: Original<'_>,
         blocks: &Piece,
+        source: &mut StepSource<'_>,
         reader: &mut Reader<'_>,
-        mut write: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<(&[u8], Vec<[f64; 2]>)> {
-        let Self { converter, source, codes, scales, errors } = self;
-        let (width, mut sums) = (from.dtype().size(), Vec::new());
-        scales.resize(len(&blocks.scales()) * scale_size, 0);
-        let own = |piece: &Piece, size| within(piece.scales(), &blocks.scales(), size);
-        if blocks.values().end - blocks.values().start <= HELD_BYTES / width as u64 {
-            reader.read_elements(tensor, blocks.values(), source)?;
-            codes.resize(len(&blocks.codes()), 0);
-            converter.quantize_bytes(blocks, source, from, codes, scales)?;
-            for piece in blocks.cut(PIECE) {
-                let codes = &codes[within(piece.codes(), &blocks.codes(), 1)];
-                let stored = Quantized::new(codes, &scales[own(&piece, scale_size)]);
-                let source = &source[within(piece.values(), &blocks.values(), width)];
-                sums.push(errors.measure(*converter, &piece, (source, from), stored)?);
+        mut sink: WeightSink<'_, '_>,
+    ) -> Result<(Losses, Vec<[f64; 2]>)> {
+        let (Self { converter, values, codes, scales, errors }, weight) = (self, sink.weight);
+        let (from, scale_size) = (weight.from, weight.scheme.scale_type(weight.loaded()).size());
+        let (width, mut losses, mut sums) = (from.dtype().size(), Losses::default(), Vec::new());
+        source.stop_at(blocks.values().end);
+        for run in blocks.cut_between_blocks(PIECE) {
+            scales.resize(len(&run.scales()) * scale_size, 0);
+            let own = |piece: &Piece, size| within(piece.scales(), &run.scales(), size);
+            if run.values().end - run.values().start <= HELD_BYTES / width as u64 {
+                losses.add(source.read(reader, run.values(), values)?);
+                codes.resize(len(&run.codes()), 0);
+                converter.quantize_bytes(&run, values, from, codes, scales)?;
+                for piece in run.cut(PIECE) {
+                    let codes = &codes[within(piece.codes(), &run.codes(), 1)];
+                    let stored = Quantized::new(codes, &scales[own(&piece, scale_size)]);
+                    let values = &values[within(piece.values(), &run.values(), width)];
+                    sums.push(errors.measure(*converter, weight, &piece, values, stored)?);
+                }
+                sink.write_codes(&run, codes)?;
+            } else {
+                let mut maxima = vec![0.0; len(&run.scales())];
+                for piece in run.cut(PIECE) {
+                    losses.add(source.read(reader, piece.values(), values)?);
+                    converter.raise_block_maxima(
+                        &piece,
+                        values,
+                        from,
+                        &mut maxima[own(&piece, 1)],
+                    )?;
+                }
+                converter.choose_scales(&weight.encoding(), &maxima, from.dtype(), scales)?;
+                for piece in run.cut(PIECE) {
+                    let scales = &scales[own(&piece, scale_size)];
+                    source.read(reader, piece.values(), values)?;
+                    codes.resize(len(&piece.codes()), 0);
+                    converter.quantize_bytes_with_scales(&piece, values, from, scales, codes)?;
+                    let stored = Quantized::new(codes, scales);
+                    sums.push(errors.measure(*converter, weight, &piece, values, stored)?);
+                    sink.write_codes(&piece, codes)?;
+                }
             }
-            write(codes)?;
-        } else {
-            let mut maxima = vec![0.0; len(&blocks.scales())];
-            for piece in blocks.cut(PIECE) {
-                reader.read_elements(tensor, piece.values(), source)?;
-                converter.raise_block_maxima(&piece, source, from, &mut maxima[own(&piece, 1)])?;
-            }
-            converter.choose_scales(&encoding, &maxima, from.dtype(), scales)?;
-            for piece in blocks.cut(PIECE) {
-                let scales = &scales[own(&piece, scale_size)];
-                reader.read_elements(tensor, piece.values(), source)?;
-                codes.resize(len(&piece.codes()), 0);
-                converter.quantize_bytes_with_scales(&piece, source, from, scales, codes)?;
-                let stored = Quantized::new(codes, scales);
-                sums.push(errors.measure(*converter, &piece, (source, from), stored)?);
-                write(codes)?;
-            }
+            sink.write_scales(&run, scales)?;
         }
-        Ok((scales, sums))
+        Ok((losses, sums))
     }
+}
+
+/// Replaces `singles` by the `values`, and returns their largest magnitude, which must be finite.
+pub(super) fn widen_finite(
+    converter: Converter,
+    values: &[u8],
+    from: Format,
+    singles: &mut Vec<f32>,
+) -> Result<f32> {
+    singles.resize(values.len() / from.dtype().size(), 0.0);
+    converter.convert_bytes(values, from, bytes_of_mut(singles), SINGLES)?;
+    let largest = largest_magnitude(singles);
+    ensure!(!largest.is_nan(), "it holds a NaN; --keep leaves it unquantised");
+    ensure!(
+        largest.is_finite(),
+        "it holds an infinity, or a value beyond f32; --keep leaves it unquantised"
+    );
+    Ok(largest)
 }
 
 #[derive(Default)]
 struct Errors {
-    values: Vec<f32>,
+    singles: Vec<f32>,
     restored: Vec<f32>,
 }
 
 impl Errors {
-    /// Refuses values that are not finite.
+    /// Refuses values that are not finite, or would not be once they are loaded.
     fn measure(
         &mut self,
         converter: Converter,
+        weight: &ChosenWeight<'_>,
         piece: &Piece,
-        (source, from): (&[u8], Format),
+        values: &[u8],
         stored: Quantized<'_>,
     ) -> Result<[f64; 2]> {
-        let Self { values, restored } = self;
-        values.resize(len(&piece.values()), 0.0);
-        restored.resize(values.len(), 0.0);
-        converter.convert_bytes(source, from, bytes_of_mut(values), SINGLES)?;
-        let largest = largest_magnitude(values);
-        ensure!(!largest.is_nan(), "it holds a NaN; --keep leaves it as it is");
-        ensure!(
-            largest.is_finite(),
-            "it holds an infinity, or a value beyond f32; --keep leaves it as it is"
-        );
+        let (Self { singles, restored }, to) = (self, weight.loaded());
+        let largest = widen_finite(converter, values, weight.from, singles)?;
+        restored.resize(singles.len(), 0.0);
         converter.dequantize_bytes(piece, stored, bytes_of_mut(restored), SINGLES)?;
-        Ok(squares_and_errors(values, restored, largest))
+        // The engine chooses scales that are safe for the type of the source.
+        if to != weight.from {
+            let (extremes, mut room) =
+                ([largest, largest_magnitude(restored)], vec![0u8; 2 * to.dtype().size()]);
+            ensure!(
+                converter.transcode(bytes_of(&extremes), SINGLES, &mut room, to)?.overflowed == 0,
+                "it would overflow {} when it is loaded; leave out --to, or name a type with more range",
+                to.dtype()
+            );
+        }
+        Ok(squares_and_errors(singles, restored, largest))
     }
 }

@@ -10,6 +10,7 @@ use super::headers::{index, safetensors};
 use super::plan::{FilePlan, MUST_CHANGE};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
 use super::shard_sets::{Naming, SetName, ShardSet, find_sets};
+use crate::checkpoint::layouts::WeightPart;
 use crate::checkpoint::model::{Content, MergedMetadata, Model};
 use crate::checkpoint::text::list;
 
@@ -118,7 +119,7 @@ fn plan_set<'a>(
         let (header, steps) = safetensors::plan(model, metadata.as_ref(), steps, quantization)?;
         let sources = steps
             .iter()
-            .filter(|step| !matches!(step.action, Action::Quantize { is_scales: true, .. }));
+            .filter(|step| !matches!(step.action, Action::Quantize { part, .. } if part != WeightPart::Codes));
         let input_len: u64 = sources.filter_map(|step| step.tensor.bytes.len).sum();
         unclaimed -= input_len;
         plans.push(FilePlan {

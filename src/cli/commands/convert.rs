@@ -43,6 +43,7 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
         strict: args.strict,
         saturate: Some(args.saturate),
         rounding: args.rounding,
+        keep: Target::KEEP,
     };
     job.run(&model, &recipe, |_| Quantization::Keep, args.converter(), warnings)?
         .finish_conversion(&model, target, None)

@@ -7,14 +7,13 @@ use anyhow::{Result, bail, ensure};
 use super::job::{Dequantized, Job};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{self, is_standard_stream};
-use crate::checkpoint::layouts::{Refuse, Role, Survey, disputed_zeros, find_roles};
+use crate::checkpoint::layouts::{Refuse, Survey, find_roles};
 use crate::checkpoint::load::comes_in_order;
 use crate::checkpoint::write::recipe;
 use crate::checkpoint::write::recipe::Quantization;
 use crate::checkpoint::write::recipe::{Action, Step};
 use crate::cli::args::{DequantizeArgs, InputArgs};
 use crate::cli::input::read_model;
-use crate::cli::loaders;
 use crate::cli::warnings;
 use crate::cli::warnings::Target;
 use crate::{Endian, Format, Rounding};
@@ -26,15 +25,13 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     let mut found = find_roles(&model, &Survey::find(&model), args.block.block, Refuse::AtOnce)?;
     recipe::dequantize::keep_files(&model, &mut found)?;
     let name = input::name(&input.path);
-    let is_quantized = found.roles.iter().any(|role| matches!(role, Role::Codes(_) | Role::Bare));
     let but =
         if model.files.iter().any(|file| file.is_kept) { " outside the kept files" } else { "" };
-    ensure!(is_quantized, "{name}: nothing to dequantise: no tensor is quantised{but}");
+    ensure!(found.has_weights(), "{name}: nothing to dequantise: no tensor is quantised{but}");
     let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
     let still_quantized = recipe::dequantize::keep(&model, &mut found, &mut keep);
-    let layouts = found.layouts();
     ensure!(
-        !layouts.is_empty(),
+        found.has_weights(),
         "{name}: nothing to dequantise: --keep matches every quantised tensor"
     );
 
@@ -55,14 +52,7 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
     warnings.extend(found.ignored_block("--block", args.block.block));
     warnings.extend(model.all_warnings());
     warnings.extend((!still_quantized.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
-    warnings.extend(found.doubts.iter().cloned());
-    warnings.extend(found.doubtful_bare(&model));
-    warnings.extend(
-        found
-            .doubtful_leftovers(&model)
-            .map(|doubt| doubt + "; if the plain model needs them, --keep them"),
-    );
-    warnings.extend(loaders::unfused_experts(&model, &recipe));
+    warnings.extend(warnings::about_dequantizing(&model, &found, &recipe, "--keep them"));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
 
     let target = Target {
@@ -70,15 +60,8 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         strict: args.strict,
         saturate: None,
         rounding: Rounding::NearestEven,
+        keep: Target::KEEP,
     };
     let written = job.run(&model, &recipe, quantization, args.run.converter(), warnings)?;
-    written.finish_conversion(
-        &model,
-        target,
-        Some(Dequantized {
-            layouts,
-            dropped: found.dropped(&model),
-            doubt: disputed_zeros(&found.weights),
-        }),
-    )
+    written.finish_conversion(&model, target, Some(Dequantized::of(&model, &found)))
 }

@@ -4,18 +4,18 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::Converter;
 use crate::checkpoint::input::is_standard_stream;
-use crate::checkpoint::layouts::seemingly_scaled;
+use crate::checkpoint::layouts::{Roles, disputed_zeros, seemingly_scaled};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::model::paths::is_lone;
 use crate::checkpoint::text::{counted, shorten};
 use crate::checkpoint::write::output::{Destination, Output};
 use crate::checkpoint::write::plan::FilePlan;
-use crate::checkpoint::write::pump::{Pump, input_bytes};
+use crate::checkpoint::write::pump::{Pump, bytes_to_read};
 use crate::checkpoint::write::recipe::{Quantization, Step};
 use crate::checkpoint::write::reshard::reshard;
 use crate::checkpoint::write::summary::{Conversions, Summary, Traffic};
@@ -43,7 +43,7 @@ struct RunJson<'a, T> {
 }
 
 #[derive(Serialize)]
-struct Converted<'a> {
+pub(super) struct Converted<'a> {
     to: String,
     #[serde(flatten)]
     dequantized: Option<Dequantized<'a>>,
@@ -54,14 +54,23 @@ struct Converted<'a> {
 /// How many tensors of the whole model have each layout, and how many of each kind are dropped.
 #[derive(Serialize)]
 pub(super) struct Dequantized<'a> {
-    pub(super) layouts: BTreeMap<String, usize>,
-    pub(super) dropped: BTreeMap<&'a str, usize>,
+    layouts: BTreeMap<String, usize>,
+    dropped: BTreeMap<&'a str, usize>,
     /// A warning of what only the values have shown.
     #[serde(skip)]
-    pub(super) doubt: Option<String>,
+    doubt: Option<String>,
 }
 
-impl Dequantized<'_> {
+impl<'a> Dequantized<'a> {
+    /// The weights must have been read.
+    pub(super) fn of(model: &'a Model, found: &Roles) -> Self {
+        Self {
+            layouts: found.layouts(),
+            dropped: found.dropped(model),
+            doubt: disputed_zeros(&found.weights),
+        }
+    }
+
     fn print(&self) {
         for (layout, &count) in &self.layouts {
             note(format_args!("{layout}: {}", counted(count, "tensor")));
@@ -89,7 +98,7 @@ pub(super) fn pump<'a>(
     converter: Converter,
     args: &OutputArgs,
 ) -> Result<Summary<'a>> {
-    let bar = progress(input_bytes(plan), args.quiet)?;
+    let bar = progress(bytes_to_read(plan), args.quiet)?;
     Pump { converter, threads: args.threads, progress: &|bytes| bar.inc(bytes) }
         .run(model, plan, output)
 }
@@ -197,30 +206,47 @@ impl Written<'_> {
         target: Target,
         dequantized: Option<Dequantized<'_>>,
     ) -> Result<()> {
-        let mut lost_range = warnings::lost_range(model, &self.summary.conversions, target);
+        let lost_range = warnings::lost_range(model, &self.summary.conversions, target);
         let is_refused = target.strict && !lost_range.is_empty();
-        let refusal = is_refused.then(|| std::mem::take(&mut lost_range).join(". "));
         if is_refused {
             self.summary.traffic.stop_clock();
         } else {
             self.commit()?;
         }
-        let conversions = &self.summary.conversions;
+        self.tell_losses(model, target, dequantized.as_ref());
+        self.print_json(self.converted(target, dequantized))?;
+        ensure!(!is_refused, "nothing was written, because of --strict: {}", lost_range.join(". "));
+        Ok(())
+    }
+
+    /// If nothing was committed, the caller's error tells of the overflows.
+    pub(super) fn tell_losses(
+        &mut self,
+        model: &Model,
+        target: Target,
+        dequantized: Option<&Dequantized<'_>>,
+    ) {
+        let (conversions, is_refused) = (&self.summary.conversions, self.output.is_some());
         if is_refused || !self.job.output.quiet {
-            dequantized.iter().for_each(Dequantized::print);
+            dequantized.into_iter().for_each(Dequantized::print);
             print_conversions(conversions, target.to, model.folders.is_some());
         }
         let printed = self.warnings.len();
-        self.warnings.extend(dequantized.as_ref().and_then(|it| it.doubt.clone()));
+        self.warnings.extend(dequantized.and_then(|it| it.doubt.clone()));
         self.warnings.extend(seemingly_scaled(&conversions.seemingly_scaled));
-        self.warnings.extend(
-            warnings::emptied_tensors(model, conversions, target).into_iter().chain(lost_range),
-        );
-        warn(&self.warnings[printed..]);
-        self.print_json(Converted { to: target.to.to_string(), dequantized, conversions })?;
-        match refusal {
-            Some(advice) => bail!("nothing was written, because of --strict: {advice}"),
-            None => Ok(()),
+        self.warnings.extend(warnings::emptied_tensors(model, conversions, target));
+        if !is_refused {
+            self.warnings.extend(warnings::lost_range(model, conversions, target));
         }
+        warn(&self.warnings[printed..]);
+    }
+
+    /// What the JSON says of the conversions.
+    pub(super) fn converted<'s>(
+        &'s self,
+        target: Target,
+        dequantized: Option<Dequantized<'s>>,
+    ) -> Converted<'s> {
+        Converted { to: target.to.to_string(), dequantized, conversions: &self.summary.conversions }
     }
 }

@@ -8,5 +8,6 @@ pub(super) mod info;
 pub(super) mod inspect;
 mod job;
 pub(super) mod quantize;
+mod quantize_summary;
 pub(super) mod swap;
 pub(super) mod verify;

@@ -1,114 +1,138 @@
 //! `lanecast quantize`.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
 
-use super::job::Job;
+use super::job::{Dequantized, Job};
+use super::quantize_summary::{QuantizeSummary, Sizes};
+use crate::checkpoint::block::Block;
 use crate::checkpoint::formats::config::{Config, ConfigFile};
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::layouts::{Scheme, Survey, way_to_plain};
+use crate::checkpoint::layouts::{
+    Refuse, Roles, Survey, find_roles, has_known_layout, way_to_plain,
+};
 use crate::checkpoint::model::paths::{FileFormat, by_extension, is_lone};
 use crate::checkpoint::model::{Content, File, Model};
-use crate::checkpoint::text::{NAMES_IN_A_LIST, counted, list, short_list, shorten};
-use crate::checkpoint::write::recipe::Quantization;
-use crate::checkpoint::write::recipe::plain_modules;
-use crate::checkpoint::write::recipe::quantize::{Choice, Reason, choose, recipe};
-use crate::checkpoint::write::summary::QuantizedTensor;
+use crate::checkpoint::text::shorten;
+use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Selection};
+use crate::checkpoint::write::recipe::{self, Quantization, plain_modules};
 use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
 use crate::cli::input::read_model;
 use crate::cli::loaders;
-use crate::cli::terminal::{note, number};
-use crate::cli::warnings;
+use crate::cli::warnings::{self, Target};
+use crate::{Dtype, Endian, Format, Rounding};
 
-/// How many errors the text shows.
-const SHOWN: usize = 5;
-
-// The serialised names are promised to scripts: never change one.
-
-#[derive(Serialize)]
-struct QuantizeJson<'a> {
-    scheme: &'a str,
-    quantized: &'a [QuantizedTensor<'a>],
-    left: &'a [Left<'a>],
-    notes: &'a [String],
-}
-
-#[derive(Serialize)]
-struct Left<'a> {
-    file: &'a str,
-    name: &'a str,
-    reason: Reason,
-}
+const ALREADY: &str = "the model is quantised already";
 
 pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
-    let (input, scheme) = (InputArgs::from(&args.input), args.scheme);
+    let (input, scheme) = (InputArgs::from(&args.input), args.scheme()?);
     Usage::refuse([(
         is_lone(&input.path),
         "IN must be a model folder: a loader needs the scheme in its config.json",
     )])?;
     let job = Job::new(&input, &args.output, &args.run, false)?;
     let model = read_model(&input, &args.run.keep_file)?;
-    let config = plain_config(&model, &input.path)?;
+    let survey = Survey::find(&model);
+    let found = quantized_input(&model, &survey, args.block.block)?;
+    let config = own_config(&model, &input.path)?;
+    let target = Target {
+        to: args.to.unwrap_or(Dtype::Bf16),
+        strict: false,
+        saturate: None,
+        rounding: Rounding::NearestEven,
+        keep: "--keep-type for the type of those tensors",
+    };
+    let format = Format::new(target.to, Endian::Little);
+    let (plain, stays_quantized) = match &found {
+        Some(found) => {
+            (recipe::dequantize::recipe(&model, found, format), &vec![false; model.tensors.len()])
+        }
+        None => (recipe::copies(&model), &survey.tensors),
+    };
 
-    let mut include = Globs::new("--include", &args.include)?.with_modules();
-    let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
-    let choices = choose(&model, config, scheme, &mut include, &mut keep);
-    let left = Vec::from_iter(model.tensors.iter().zip(&choices).filter_map(|(tensor, choice)| {
-        let &Choice::Leave(reason) = choice else { return None };
-        Some(Left { file: &model.file_of(tensor).name, name: tensor.name(), reason })
-    }));
-    let mut warnings =
-        [include, keep].map(|globs| globs.unmatched("tensor", &model.tensors)).concat();
-    let remedies = remedies(&left);
-    if !choices.iter().any(Choice::is_quantize) {
-        let mut causes = Vec::from_iter(explain(&left, scheme, 1).chain(remedies).chain(warnings));
-        causes.extend(causes.is_empty().then(|| "it has no matrix".into()));
-        bail!("{}: no weight is chosen: {}", input.path.display(), causes.join("; "));
+    let mut selection = Selection {
+        scheme: &scheme,
+        all_linear: args.all_linear,
+        include: Globs::new("--include", &args.include)?.with_modules(),
+        keep: Globs::new("--keep", &args.keep)?.with_modules(),
+    };
+    let choices = Choices::new(&model, config, &plain, &mut selection);
+    selection.all_linear = true;
+    let mut summary =
+        QuantizeSummary::new(&choices, &Choices::new(&model, config, &plain, &mut selection));
+    let mut warnings = [selection.include, selection.keep]
+        .map(|globs| globs.unmatched("tensor", &model.tensors))
+        .concat();
+    if choices.tensors(Choice::is_quantize).next().is_none() {
+        bail!("{}: no weight is chosen: {}", input.path.display(), summary.why_none(warnings));
     }
 
-    let recipe = recipe(&model, &choices, scheme);
-    let described = (scheme.config)(&plain_modules::list(&model, config, &choices, scheme));
-    let quantization = |network: &Path| {
-        if network == Path::new("") { Quantization::Set(&described) } else { Quantization::Keep }
+    let mut others = plain.clone();
+    if args.to.is_some() {
+        let stays = |index: usize| stays_quantized[index] || choices.choices[index].is_quantize();
+        recipe::convert::apply(&model, &mut others, format, &args.keep_type, stays)?;
+    }
+    let weights = choices.weights(args.to.map(|_| format));
+    let recipe = choices.recipe(&weights, &others);
+    let new = scheme.config(&plain_modules::list(&choices));
+    let quantization = |network: &Path| match (network == Path::new(""), found.is_some()) {
+        (true, removes_old) => {
+            Quantization::Set { new: &new, removes_old, adds_dtype: args.to.is_some() }
+        }
+        (false, true) => Quantization::Remove,
+        (false, false) => Quantization::Keep,
     };
-    let notes = Vec::from_iter(loaders::note(&model, config, &choices, scheme));
+    summary.notes.extend(loaders::note(&choices, &weights));
+    summary.set_sizes(Sizes::new(&model, &plain, stays_quantized, &recipe), args.to);
+
+    let roles = found.as_ref();
+    warnings.extend(
+        roles.unwrap_or(&Roles::all_plain(&model)).ignored_block("--block", args.block.block),
+    );
     warnings.extend(model.all_warnings());
-    warnings.extend(loaders::warnings(&model, config, &choices, scheme));
+    if let Some(found) = roles {
+        warnings.extend(warnings::about_dequantizing(
+            &model,
+            found,
+            &plain,
+            "add them to the result",
+        ));
+    }
+    warnings.extend(loaders::warnings(&choices));
+    warnings.extend(warnings::wide_on_purpose(&others, stays_quantized));
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
     let mut written = job.run(&model, &recipe, quantization, args.run.converter(), warnings)?;
     written.commit()?;
 
-    let mut quantized = std::mem::take(&mut written.summary.quantized);
-    let names = list(&Vec::from_iter(quantized.iter().map(|weight| weight.name)));
-    quantized.sort_by(|a, b| b.relative_rms_error.total_cmp(&a.relative_rms_error));
-    if !args.output.quiet {
-        note(format_args!("{} to {}: {names}", counted(quantized.len(), "weight"), scheme.name));
-        explain(&left, scheme, NAMES_IN_A_LIST).chain(remedies).for_each(note);
-        note("the worst relative RMS errors:");
-        for QuantizedTensor { name, relative_rms_error, .. } in quantized.iter().take(SHOWN) {
-            note(format_args!("  {}  {}", number(*relative_rms_error), shorten(name)));
-        }
-        notes.iter().for_each(|text| note(format_args!("note: {text}")));
+    let dequantized = roles.map(|found| Dequantized::of(&model, found));
+    let converts = args.to.is_some() || roles.is_some();
+    if converts {
+        written.tell_losses(&model, target, dequantized.as_ref());
     }
-    written.print_json(QuantizeJson {
-        scheme: scheme.name,
-        quantized: &quantized,
-        left: &left,
-        notes: &notes,
-    })
+    let quantized = std::mem::take(&mut written.summary.quantized);
+    summary.finish(quantized, args.output.quiet);
+    written.print_json(summary.json(converts.then(|| written.converted(target, dequantized))))
 }
 
-/// The model's config, if that can be edited and neither it nor a tensor is quantised.
-fn plain_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
-    const ALREADY: &str = "the model is quantised already";
-    let survey = Survey::find(model);
+/// What `dequantize` makes of the model's tensors, if its own network is quantised.
+fn quantized_input(model: &Model, survey: &Survey, block: Option<Block>) -> Result<Option<Roles>> {
     if let Some(tensor) = survey.first_in(model, Path::new("")) {
         let method = shorten(survey.method.as_deref().unwrap_or_default());
-        let way = way_to_plain(model, &survey);
-        bail!("{}: {ALREADY} ({method}); to get plain floats first, {way}", model.describe(tensor));
+        ensure!(
+            has_known_layout(model, survey),
+            "{}: {ALREADY} ({method}); to get plain floats first, {}",
+            model.describe(tensor),
+            way_to_plain(model, survey)
+        );
+        let mut found = find_roles(model, survey, block, Refuse::AtOnce)?;
+        recipe::dequantize::keep_files(model, &mut found)?;
+        ensure!(
+            found.has_weights(),
+            "{}: {ALREADY} ({method}), and --keep-file names its file",
+            model.describe(tensor)
+        );
+        return Ok(Some(found));
     }
     for file in model.files.iter().filter(|file| file.network() == Path::new("")) {
         if let Content::Config(config) = &file.content
@@ -121,6 +145,11 @@ fn plain_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
             );
         }
     }
+    Ok(None)
+}
+
+/// The config beside the model's weights, which gets the scheme.
+fn own_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
     let is_at_top = |file: &&File| file.relative.parent() == Some(Path::new(""));
     let mut shards = model
         .files
@@ -140,24 +169,4 @@ fn plain_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
             path.display()
         )
     })
-}
-
-/// A line for each reason, with the `most` names that it gives.
-fn explain(left: &[Left<'_>], scheme: &Scheme, most: usize) -> impl Iterator<Item = String> {
-    let mut names = BTreeMap::<Reason, Vec<&str>>::new();
-    left.iter().for_each(|left| names.entry(left.reason).or_default().push(left.name));
-    names.into_iter().map(move |(reason, names)| {
-        format!(
-            "left {} ({}): {}",
-            counted(names.len(), "tensor"),
-            reason.explain(scheme),
-            short_list(&names, most)
-        )
-    })
-}
-
-fn remedies(left: &[Left<'_>]) -> Option<String> {
-    let reasons = BTreeSet::from_iter(left.iter().map(|left| left.reason));
-    let remedies = Vec::from_iter(reasons.into_iter().filter_map(Reason::remedy));
-    (!remedies.is_empty()).then(|| format!("to take more, {}", remedies.join(", or ")))
 }

@@ -28,10 +28,10 @@ pub(crate) fn after(
     quantization: Quantization<'_>,
 ) -> Result<Option<Vec<u8>>> {
     let cuts = || Vec::from_iter(config.cuts.iter().map(|cut| (cut.clone(), "")));
-    match (config.file, quantization) {
+    match (config.file, quantization.removes_old()) {
         (ConfigFile::Main, _) => {}
-        (ConfigFile::Sidecar(_), Quantization::Remove) => return Ok(None),
-        (ConfigFile::Params, Quantization::Remove) => {
+        (ConfigFile::Sidecar(_), true) => return Ok(None),
+        (ConfigFile::Params, true) => {
             return Ok(Some(edited(&config.text, cuts())));
         }
         (ConfigFile::Sidecar(_) | ConfigFile::Params, _) => return Ok(Some(config.text.clone())),
@@ -41,14 +41,16 @@ pub(crate) fn after(
     edits = if keeps { Vec::new() } else { cuts() };
     if let Some(name) = dtype.map(torch_name) {
         edits.extend(dtypes(config, !keeps)?.into_iter().map(|span| (span, name)));
-        if let Some((span, key)) = config.missing_dtype.as_ref().filter(|_| keeps) {
+        let adds = keeps || matches!(quantization, Quantization::Set { adds_dtype: true, .. });
+        if let Some((span, key)) = config.missing_dtype.as_ref().filter(|_| adds) {
             added = format!("{key}\"{name}\"");
-            edits.push((span.clone(), &added));
+            // It goes before a cut that starts at the same place.
+            edits.insert(0, (span.clone(), &added));
         }
     }
     let text = edited(&config.text, edits);
     match quantization {
-        Quantization::Set(value) => with_quantization(&text, value).map(Some),
+        Quantization::Set { new, .. } => with_quantization(&text, new).map(Some),
         Quantization::Keep | Quantization::Remove => Ok(Some(text)),
     }
 }

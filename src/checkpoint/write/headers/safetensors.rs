@@ -33,11 +33,9 @@ pub(crate) fn plan<'a>(
 
     let mut header = [&[0; 8][..], b"{"].concat();
     let mut metadata = metadata.map(|(text, at)| {
-        let cuts = match quantization {
-            Quantization::Remove => {
-                members_to_cut(text, describes_quantization).unwrap_or_default()
-            }
-            Quantization::Keep | Quantization::Set(_) => Vec::new(),
+        let cuts = match quantization.removes_old() {
+            true => members_to_cut(text, describes_quantization).unwrap_or_default(),
+            false => Vec::new(),
         };
         (edited(text.as_bytes(), cuts.into_iter().map(|cut| (cut, "")).collect()), *at)
     });

@@ -1,5 +1,6 @@
 //! Carries out a plan on several threads, in constant memory.
 
+mod global_scales;
 mod tasks;
 mod threads;
 mod worker;
@@ -15,6 +16,7 @@ use super::plan::FilePlan;
 use super::recipe::Action;
 use super::summary::{Losses, QuantizedTensor, Summary};
 use crate::Converter;
+use crate::checkpoint::layouts::WeightPart;
 use crate::checkpoint::load::Order;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::reader::{Progress, Reader};
@@ -45,8 +47,14 @@ struct Load<'p, 'a> {
 }
 
 /// The bytes of input that a plan stands for. `None` for a stream.
-pub(crate) fn input_bytes(plan: &[FilePlan<'_>]) -> Option<u64> {
+fn input_bytes(plan: &[FilePlan<'_>]) -> Option<u64> {
     plan.iter().map(|file| file.input_len).sum()
+}
+
+/// Those, and the bytes that are read once more for global scales.
+pub(crate) fn bytes_to_read(plan: &[FilePlan<'_>]) -> Option<u64> {
+    let again = global_scales::members(plan).map(|(_, source, _)| source.tensor.bytes.len);
+    again.chain([input_bytes(plan)]).sum()
 }
 
 impl Pump<'_> {
@@ -75,6 +83,7 @@ impl Pump<'_> {
         let loads = plan.iter().flat_map(|file| loads(file, output));
         let is_streamed = output.is_stream() || model.len().is_none();
         let threads = if is_streamed { 1 } else { self.threads_for(plan) };
+        global_scales::measure(model, plan, self.converter, threads, self.progress)?;
         threads::in_order(threads, loads, new_worker, |findings: Vec<Finding<'a>>| {
             findings.into_iter().for_each(|finding| collector.add(finding));
         })?;
@@ -85,15 +94,22 @@ impl Pump<'_> {
     }
 
     fn threads_for(self, plan: &[FilePlan<'_>]) -> usize {
-        let holds_blocks = plan.iter().flat_map(|file| &file.steps).any(|step| match step.action {
-            Action::Dequantize { weight, .. } => weight.needs_panels(),
-            action => matches!(action, Action::Quantize { .. }),
-        });
-        let affordable = MIB_FOR_THREADS / if holds_blocks { 12 } else { 3 };
+        let mebibytes =
+            plan.iter().flat_map(|file| &file.steps).map(|step| mebibytes_for(step.action));
+        let affordable = MIB_FOR_THREADS / mebibytes.max().unwrap_or(1);
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = self.threads.map_or(cores.min(affordable), NonZeroUsize::get);
         let loads = input_bytes(plan).unwrap_or(0) / (LOAD_BYTES / 8) + plan.len() as u64;
         threads.min(loads.min(MOST_THREADS as u64) as usize)
+    }
+}
+
+/// The most memory that one thread takes for an action.
+fn mebibytes_for(action: Action<'_>) -> usize {
+    match action {
+        Action::Dequantize { weight, .. } if weight.needs_panels() => 12,
+        Action::Quantize { weight, .. } => 9 + mebibytes_for(weight.source.action).min(9),
+        _ => 3,
     }
 }
 
@@ -141,21 +157,23 @@ impl<'a> Collector<'a> {
             Finding::End(step) => {
                 let (losses, [squares, errors]) =
                     (mem::take(&mut self.losses), mem::take(&mut self.sums));
-                let (file, name) = (&*self.model.file_of(step.tensor).name, step.tensor.name());
-                match step.action {
-                    Action::Convert { .. } => {
-                        conversions.add(file, step.result(), step.tensor.storage.name(), losses)
-                    }
-                    Action::Dequantize { weight, .. } => {
-                        conversions.add(file, step.result(), weight.code_name().into(), losses)
-                    }
-                    Action::Quantize { is_scales: false, .. } => {
-                        let relative_rms_error =
-                            if errors == 0.0 { 0.0 } else { (errors / squares).sqrt() };
-                        quantized.push(QuantizedTensor { file, name, relative_rms_error });
-                    }
-                    _ => {}
+                let (file, mut step) = (&*self.model.file_of(step.tensor).name, step);
+                if let Action::Quantize { weight, part: WeightPart::Codes, .. } = step.action {
+                    step = weight.source;
+                    let relative_rms_error =
+                        if errors == 0.0 { 0.0 } else { (errors / squares).sqrt() };
+                    quantized.push(QuantizedTensor {
+                        file,
+                        name: step.result().name(),
+                        relative_rms_error,
+                    });
                 }
+                let from = match step.action {
+                    Action::Convert { .. } => step.tensor.storage.name(),
+                    Action::Dequantize { weight, .. } => weight.code_name().into(),
+                    _ => return,
+                };
+                conversions.add(file, step.result(), from, losses);
             }
         }
     }

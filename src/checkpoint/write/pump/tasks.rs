@@ -5,14 +5,14 @@ use std::iter::{empty, once};
 
 use anyhow::Result;
 
-use crate::checkpoint::layouts::Weight;
+use crate::checkpoint::layouts::{Weight, WeightPart};
 use crate::checkpoint::load::{Order, Portion};
-use crate::checkpoint::ranges::{PIECE, cut};
+use crate::checkpoint::ranges::cut;
 use crate::checkpoint::reader::chunk_elements;
 use crate::checkpoint::tensor::ByteRange;
 use crate::checkpoint::write::plan::FilePlan;
-use crate::checkpoint::write::quantizer::Original;
-use crate::checkpoint::write::recipe::{Action, Step};
+use crate::checkpoint::write::recipe::{Action, ChosenWeight, Step};
+use crate::checkpoint::write::source::span;
 use crate::{Format, Piece};
 
 /// The most chunks in one task.
@@ -27,7 +27,9 @@ pub(super) enum Work<'a> {
     /// `start` is where the weight's first value goes.
     Dequantize { weight: &'a Weight, to: Format, portion: Portion, start: u64 },
     /// `starts` are where the first code and the first scale go, if they go into this file.
-    Quantize { original: Original<'a>, blocks: Box<Piece>, starts: [Option<u64>; 2] },
+    Quantize { weight: &'a ChosenWeight<'a>, blocks: Box<Piece>, starts: [Option<u64>; 2] },
+    /// A result of a few bytes, which are known already.
+    Bytes { bytes: Vec<u8>, at: u64 },
     /// The step has no more tasks.
     End,
 }
@@ -45,7 +47,7 @@ impl Task<'_> {
                 Work::Elements { bytes, .. } => bytes.len.unwrap_or(0),
                 Work::Dequantize { portion, .. } => 2 * portion.count(),
                 Work::Quantize { blocks, .. } => 2 * (blocks.values().end - blocks.values().start),
-                Work::End => 0,
+                Work::Bytes { .. } | Work::End => 0,
             }
     }
 }
@@ -60,9 +62,11 @@ pub(super) fn of_file<'p, 'a>(
     // For each weight that is quantised, where its codes and its scales start.
     let mut starts = HashMap::<&str, [Option<u64>; 2]>::new();
     for (step, place) in plan.placed() {
-        if let Action::Quantize { is_scales, .. } = step.action {
-            starts.entry(step.tensor.name()).or_default()[usize::from(is_scales)] =
-                Some(place.start);
+        if let Action::Quantize { part: part @ (WeightPart::Codes | WeightPart::Scales), .. } =
+            step.action
+        {
+            starts.entry(step.tensor.name()).or_default()
+                [usize::from(part == WeightPart::Scales)] = Some(place.start);
         }
     }
     plan.placed().flat_map(move |(&step, place)| {
@@ -76,19 +80,18 @@ pub(super) fn of_file<'p, 'a>(
                 Ok(elements(step, [from, to].map(|format| format.dtype().size()), place.start))
             }
             Action::Dequantize { weight, to } => Ok(portions(weight, to, order, place.start)),
-            Action::Quantize { from, scheme, is_scales, .. } => {
-                let original = Original {
-                    tensor: step.tensor,
-                    format: from,
-                    encoding: scheme.encoding(from),
-                    scale_size: scheme.scale_type(from).size(),
-                };
-                match starts[step.tensor.name()] {
-                    // They are written with the codes.
-                    [Some(_), _] if is_scales => Ok(Box::new(empty()) as Works<'a>),
-                    starts => runs_of_blocks(original, starts),
-                }
+            Action::Quantize { weight, part: WeightPart::Shape, .. } => {
+                Ok(known(weight.shape.map(u64::to_le_bytes).concat(), place.start))
             }
+            Action::Quantize { weight, part: WeightPart::GlobalScale, .. } => {
+                let bytes = weight.set.iter().flat_map(|set| set.global_scale().to_le_bytes());
+                Ok(known(bytes.collect(), place.start))
+            }
+            Action::Quantize { weight, part, .. } => match starts[step.tensor.name()] {
+                // They are written with the codes.
+                [Some(_), _] if part == WeightPart::Scales => Ok(Box::new(empty()) as Works<'a>),
+                starts => runs_of_blocks(weight, starts),
+            },
         };
         let (works, error) = match works {
             Ok(works) => (Some(works.chain(once(Work::End))), None),
@@ -118,7 +121,12 @@ fn portions(weight: &Weight, to: Format, order: Order, start: u64) -> Works<'_> 
     Box::new(portions.map(move |portion| Work::Dequantize { weight, to, portion, start }))
 }
 
-fn runs_of_blocks(original: Original<'_>, starts: [Option<u64>; 2]) -> Result<Works<'_>> {
-    let runs = Piece::new(original.encoding, original.tensor.extents())?.cut_between_blocks(PIECE);
-    Ok(Box::new(runs.map(move |blocks| Work::Quantize { original, blocks: blocks.into(), starts })))
+fn known<'a>(bytes: Vec<u8>, at: u64) -> Works<'a> {
+    Box::new(once(Work::Bytes { bytes, at }))
+}
+
+fn runs_of_blocks<'a>(weight: &'a ChosenWeight<'a>, starts: [Option<u64>; 2]) -> Result<Works<'a>> {
+    let runs =
+        Piece::new(weight.encoding(), &weight.shape)?.cut_between_blocks(span(weight.source));
+    Ok(Box::new(runs.map(move |blocks| Work::Quantize { weight, blocks: blocks.into(), starts })))
 }

@@ -3,16 +3,15 @@
 use anyhow::Result;
 
 use super::tasks::{Task, Work};
+use crate::Converter;
 use crate::checkpoint::load::{Dequantizer, PortionBuffers};
 use crate::checkpoint::reader::{Reader, chunk_elements};
-use crate::checkpoint::values::special::{
-    can_round, count_infinities, count_zeros, infinity_after, reaches_largest,
-};
+use crate::checkpoint::values::special::count_zeros;
 use crate::checkpoint::write::output::{OutputFile, Writer};
-use crate::checkpoint::write::quantizer::Quantizer;
+use crate::checkpoint::write::quantizer::{Quantizer, WeightSink};
 use crate::checkpoint::write::recipe::{Action, Step};
+use crate::checkpoint::write::source::{Conversion, StepSource, take_losses};
 use crate::checkpoint::write::summary::Losses;
-use crate::{Converter, Format};
 
 /// What a task adds to the summary.
 pub(super) enum Finding<'a> {
@@ -50,7 +49,7 @@ impl<'m> Worker<'m> {
         let Self { reader, converter, quantizer, buffers, converted, chunks } = self;
         let [mut writer, mut scale_writer] =
             chunks.each_mut().map(|chunk| Writer::new(file, chunk));
-        let (mut findings, mut dequantizer) = (Vec::new(), None);
+        let (mut findings, mut dequantizer, mut source) = (Vec::new(), None, None);
         writer.write(header)?;
         for Task { step, work } in tasks {
             match work {
@@ -88,33 +87,28 @@ impl<'m> Worker<'m> {
                         writer.seek(start + index * to.dtype().size() as u64)?;
                         writer.write(values)
                     })?;
-                    let report = dequantizer
-                        .arithmetic
-                        .report
-                        .as_mut()
-                        .map(std::mem::take)
-                        .unwrap_or_default();
-                    let mut losses = Losses::new([portion.count(), zeros, 0], report);
-                    losses.has_infinite_scale = dequantizer.arithmetic.has_infinite_scale;
-                    findings.push(Finding::Losses(losses));
+                    findings.push(Finding::Losses(take_losses(
+                        dequantizer,
+                        portion.count(),
+                        zeros,
+                    )));
                 }
-                Work::Quantize { original, blocks, starts: [codes_start, scales_start] } => {
-                    if let Some(start) = codes_start {
-                        writer.seek(start + blocks.codes().start)?;
-                    }
-                    let write = |codes: &[u8]| codes_start.map_or(Ok(()), |_| writer.write(codes));
-                    let made = quantizer.run(original, &blocks, reader, write);
-                    let (scales, sums) =
+                Work::Quantize { weight, blocks, starts } => {
+                    let source = match &mut source {
+                        Some(source) => source,
+                        None => source.insert(StepSource::new(weight.source, *converter, reader)?),
+                    };
+                    let sink =
+                        WeightSink { weight, starts, writers: [&mut writer, &mut scale_writer] };
+                    let made = quantizer.run(&blocks, source, reader, sink);
+                    let (losses, sums) =
                         made.map_err(|error| reader.model().blame(step.tensor, error))?;
-                    if let Some(start) = scales_start {
-                        scale_writer
-                            .seek(start + blocks.scales().start * original.scale_size as u64)?;
-                        scale_writer.write(scales)?;
-                    }
+                    findings.push(Finding::Losses(losses));
                     findings.extend(sums.into_iter().map(Finding::Squares));
                 }
+                Work::Bytes { bytes, at } => writer.seek(at).and_then(|()| writer.write(&bytes))?,
                 Work::End => {
-                    dequantizer = None;
+                    (dequantizer, source) = (None, None);
                     findings.push(Finding::End(step));
                 }
             }
@@ -122,40 +116,5 @@ impl<'m> Worker<'m> {
         reader.close()?;
         findings.push(Finding::Reached(writer.position()));
         writer.flush().and_then(|()| scale_writer.flush()).map(|()| findings)
-    }
-}
-
-/// What stays the same for all chunks that a step converts.
-struct Conversion {
-    converter: Converter,
-    from: Format,
-    to: Format,
-    can_round: bool,
-    loses_infinities: bool,
-}
-
-impl Conversion {
-    fn of(action: Action<'_>, converter: Converter) -> Option<Self> {
-        let Action::Convert { from, to } = action else { return None };
-        let loses_infinities = infinity_after(converter, from, to).is_nan();
-        Some(Self {
-            converter,
-            from,
-            to,
-            can_round: can_round(from.dtype(), to.dtype()),
-            loses_infinities,
-        })
-    }
-
-    fn run(&self, chunk: &[u8], converted: &mut Vec<u8>) -> Result<Losses> {
-        let Self { converter, from, to, .. } = *self;
-        let count = chunk.len() / from.dtype().size();
-        converted.resize(count * to.dtype().size(), 0);
-        let report = converter.transcode(chunk, from, converted, to)?;
-        let zeros = if self.can_round { count_zeros(converted, to) } else { 0 };
-        let infinities = if self.loses_infinities { count_infinities(chunk, from) } else { 0 };
-        let mut losses = Losses::new([count, zeros, infinities].map(|count| count as u64), report);
-        losses.reaches_largest = reaches_largest(chunk, from);
-        Ok(losses)
     }
 }

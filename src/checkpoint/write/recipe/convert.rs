@@ -2,28 +2,27 @@
 
 use anyhow::{Result, bail};
 
-use super::{Action, Step};
+use super::{Action, Step, copies};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::layouts::Survey;
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Storage;
 use crate::{Dtype, Format};
 
-pub(crate) fn recipe<'a>(
-    model: &'a Model,
-    survey: &Survey,
+/// Turns the copies among `steps` into conversions. `stays` takes the index of each step.
+pub(crate) fn apply(
+    model: &Model,
+    steps: &mut [Step<'_>],
     to: Format,
     keep_types: &[Dtype],
-    keep: &mut Globs<'_>,
-) -> Result<Vec<Step<'a>>> {
-    let steps = model.tensors.iter().zip(&survey.tensors).map(|(tensor, &is_quantized)| {
-        let kept = tensor.name.as_deref().is_some_and(|name| keep.matches(name)) || is_quantized;
+    mut stays: impl FnMut(usize) -> bool,
+) -> Result<()> {
+    for (index, Step { tensor, action }) in steps.iter_mut().enumerate() {
         let file = model.file_of(tensor);
-        let action = match (&tensor.storage, &file.content) {
-            (&Storage::Float(from), _)
-                if !kept && !file.is_kept && !keep_types.contains(&from.dtype()) =>
-            {
-                Action::Convert { from, to }
+        let is_kept = stays(index) || file.is_kept || !matches!(action, Action::Copy);
+        match (&tensor.storage, &file.content) {
+            (&Storage::Float(from), _) if !is_kept && !keep_types.contains(&from.dtype()) => {
+                *action = Action::Convert { from, to };
             }
             (_, Content::Npy(header)) => {
                 bail!(
@@ -32,9 +31,23 @@ pub(crate) fn recipe<'a>(
                     header.written_type()
                 )
             }
-            _ => Action::Copy,
-        };
-        Ok(Step { tensor, action })
-    });
-    steps.collect()
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn recipe<'a>(
+    model: &'a Model,
+    survey: &Survey,
+    to: Format,
+    keep_types: &[Dtype],
+    keep: &mut Globs<'_>,
+) -> Result<Vec<Step<'a>>> {
+    let mut steps = copies(model);
+    apply(model, &mut steps, to, keep_types, |index| {
+        let name = model.tensors[index].name.as_deref();
+        name.is_some_and(|name| keep.matches(name)) || survey.tensors[index]
+    })?;
+    Ok(steps)
 }

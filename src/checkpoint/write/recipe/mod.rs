@@ -2,17 +2,21 @@
 
 pub(crate) mod convert;
 pub(crate) mod dequantize;
+pub(crate) mod linear_layers;
 pub(crate) mod plain_modules;
 pub(crate) mod quantize;
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::Format;
-use crate::checkpoint::layouts::{Scheme, Weight};
+use crate::checkpoint::layouts::{Scheme, Weight, WeightPart};
+use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{Storage, Tensor};
+use crate::{BlockEncoding, Format, GlobalScale};
 
 /// One tensor of the output.
 #[derive(Clone, Copy)]
@@ -36,13 +40,69 @@ pub(crate) enum Action<'a> {
         weight: &'a Weight,
         to: Format,
     },
-    /// A weight has two such steps: for its codes, and for its scales.
+    /// A weight has such a step for each of its results.
     Quantize {
-        from: Format,
-        scheme: &'a Scheme,
+        weight: &'a ChosenWeight<'a>,
+        part: WeightPart,
         result: &'a Tensor,
-        is_scales: bool,
     },
+}
+
+/// A matrix that is quantised.
+pub(crate) struct ChosenWeight<'a> {
+    /// What gives its values, and their type.
+    pub(crate) source: Step<'a>,
+    pub(crate) from: Format,
+    /// The type that the model is converted to, if any.
+    pub(crate) to: Option<Format>,
+    pub(crate) shape: [u64; 2],
+    pub(crate) scheme: &'a Scheme,
+    results: Box<[(WeightPart, Tensor)]>,
+    /// `None` if the scheme has no global scale.
+    pub(crate) set: Option<Arc<FusedSet<'a>>>,
+}
+
+impl ChosenWeight<'_> {
+    /// The type that a loader will hold it in.
+    pub(crate) fn loaded(&self) -> Format {
+        self.to.unwrap_or(self.from)
+    }
+
+    /// Its set must have been measured.
+    pub(crate) fn encoding(&self) -> BlockEncoding {
+        let encoding = self.scheme.encoding(self.loaded());
+        let global = self.set.as_ref().map(|set| GlobalScale::Divide(set.global_scale()));
+        global.map_or(encoding, |global| encoding.with_global_scale(global))
+    }
+}
+
+/// The weights that share a global scale.
+#[derive(Default)]
+pub(crate) struct FusedSet<'a> {
+    /// The source of each, and its type.
+    pub(crate) members: Vec<(Step<'a>, Format)>,
+    /// The bits of the largest magnitude that has been seen in them.
+    largest: AtomicU32,
+}
+
+impl FusedSet<'_> {
+    pub(crate) fn raise_largest(&self, magnitude: f32) {
+        self.largest.fetch_max(magnitude.to_bits(), Ordering::Relaxed);
+    }
+
+    /// FP4 ends at 6, so the greatest plain scale becomes 256. That leaves the search some room below
+    /// the 448 at which E4M3 ends.
+    pub(crate) fn global_scale(&self) -> f32 {
+        match self.largest.load(Ordering::Relaxed) {
+            0 => 1.0,
+            bits => (256.0 * 6.0 / f32::from_bits(bits)).min(f32::MAX),
+        }
+    }
+}
+
+/// The recipe that changes nothing.
+pub(crate) fn copies(model: &Model) -> Vec<Step<'_>> {
+    model.tensors.iter().map(|tensor| Step { tensor, action: Action::Copy }).collect()
 }
 
 impl<'a> Step<'a> {
@@ -85,7 +145,19 @@ impl<'a> Step<'a> {
 pub(crate) enum Quantization<'a> {
     Keep,
     Remove,
-    Set(&'a Value),
+    Set {
+        new: &'a Value,
+        /// The model was quantised before.
+        removes_old: bool,
+        /// A config that names no type gets one.
+        adds_dtype: bool,
+    },
+}
+
+impl Quantization<'_> {
+    pub(crate) fn removes_old(self) -> bool {
+        matches!(self, Self::Remove | Self::Set { removes_old: true, .. })
+    }
 }
 
 pub(crate) fn steps_in_file<'r, 'a>(recipe: &'r [Step<'a>], file: usize) -> &'r [Step<'a>] {

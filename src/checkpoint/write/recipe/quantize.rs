@@ -1,48 +1,19 @@
 //! The weights of linear layers become codes and scales.
-//!
-//! A file does not say which tensors those are, and a wrong guess loads with no error. So only
-//! known names are taken, and those that the user gives.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Action, Step};
+use super::linear_layers::{OtherFamilies, experts_of, fused_set_of, is_known_linear};
+use super::{Action, ChosenWeight, FusedSet, Step};
 use crate::Format;
 use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::layouts::{Scheme, split};
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::tensor::{Storage, Tensor};
-
-const LINEAR_LAYERS: &[&str] = &[
-    "q_proj",
-    "k_proj",
-    "v_proj",
-    "o_proj",
-    "gate_proj",
-    "up_proj",
-    "down_proj",
-    "qkv_proj",
-    "gate_up_proj",
-    "q_a_proj",
-    "q_b_proj",
-    "kv_a_proj_with_mqa",
-    "kv_b_proj",
-    "w1",
-    "w2",
-    "w3",
-];
-/// vLLM and SGLang join the matrices of such siblings into one, which has one scheme or none.
-const FUSED_SETS: &[&[&str]] = &[
-    &["q_proj", "k_proj", "v_proj"],
-    &["query", "key", "value"],
-    &["gate_proj", "up_proj"],
-    &["w1", "w3"],
-    &["q_a_proj", "kv_a_proj_with_mqa", "kv_proj"],
-    &["wq_a", "wkv_a_with_mqa", "wkv"],
-];
 
 /// Why a tensor of two axes or more is left. The serialised names are promised to scripts: never
 /// change one.
@@ -98,75 +69,177 @@ impl Reason {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) enum Choice {
-    Quantize(Format, Box<[Tensor; 2]>),
+    /// With the type and the shape of the matrix.
+    Quantize(Format, [u64; 2]),
     Leave(Reason),
     /// A vector or a scalar, which nobody expects to be quantised.
     Pass,
 }
 
 impl Choice {
-    pub(crate) fn is_quantize(&self) -> bool {
+    pub(crate) fn is_quantize(self) -> bool {
         matches!(self, Self::Quantize(..))
     }
 
     /// In the network that is quantised.
-    pub(crate) fn is_left(&self) -> bool {
+    pub(crate) fn is_left(self) -> bool {
         matches!(self, Self::Leave(reason) if !matches!(reason, Reason::InSubfolder | Reason::SecondCopy))
     }
 }
 
-pub(crate) fn is_known_linear(weight: &Tensor) -> bool {
-    LINEAR_LAYERS.contains(&split(split(weight.name()).0).1)
+/// What decides which weights are taken.
+pub(crate) struct Selection<'a> {
+    pub(crate) scheme: &'a Scheme,
+    /// The linear layers of the other families are taken too.
+    pub(crate) all_linear: bool,
+    /// A pattern may match a weight's name or its module's.
+    pub(crate) include: Globs<'a>,
+    pub(crate) keep: Globs<'a>,
 }
 
-/// For each of the model's tensors. A pattern may match its name or its module's.
-pub(crate) fn choose(
-    model: &Model,
-    config: &Config,
-    scheme: &Scheme,
-    include: &mut Globs<'_>,
-    keep: &mut Globs<'_>,
-) -> Vec<Choice> {
-    let is_loaded = loaded_files(model);
-    let is_llama4_vision = |module: &str| {
-        module.contains("vision_model.model.layers.")
-            || config.model_type == "llama4" && module.contains("vision_model.")
-    };
-    let choose = |tensor: &Tensor| {
-        let (module, leaf) = split(tensor.name());
-        let matches = |globs: &mut Globs<'_>| {
-            globs.matches(tensor.name()) | (leaf == "weight" && globs.matches(module))
+/// The tensors of a plain model, or of a dequantised one, and what becomes of each.
+pub(crate) struct Choices<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) config: &'a Config,
+    pub(crate) scheme: &'a Scheme,
+    pub(crate) all_linear: bool,
+    pub(crate) plain: &'a [Step<'a>],
+    /// For each of those steps.
+    pub(crate) choices: Vec<Choice>,
+}
+
+impl<'a> Choices<'a> {
+    pub(crate) fn new<'s: 'a>(
+        model: &'a Model,
+        config: &'a Config,
+        plain: &'a [Step<'a>],
+        selection: &mut Selection<'s>,
+    ) -> Self {
+        let Selection { scheme, all_linear, ref mut include, ref mut keep } = *selection;
+        let is_loaded = loaded_files(model);
+        let others = all_linear.then(|| OtherFamilies::new(plain.iter().map(Step::result)));
+        let is_llama4_vision = |module: &str| {
+            module.contains("vision_model.model.layers.")
+                || config.model_type == "llama4" && module.contains("vision_model.")
         };
-        let (is_included, is_kept) =
-            (matches(include), matches(keep) || model.file_of(tensor).is_kept);
-        Choice::Leave(match (tensor.extents(), &tensor.storage) {
-            ([] | [_], _) if !is_included => return Choice::Pass,
-            _ if model.network_of(tensor) != Path::new("") => Reason::InSubfolder,
-            _ if !is_loaded[tensor.bytes.file] => Reason::SecondCopy,
-            (&[rows @ (1..), columns @ (1..)], &Storage::Float(from)) if leaf == "weight" => {
-                if is_kept {
-                    Reason::Kept
-                } else if !is_included && !is_known_linear(tensor) {
-                    Reason::UnknownName
-                } else if is_llama4_vision(module) {
-                    Reason::PlainInServers
-                } else if !scheme.block.divides([rows, columns]) {
-                    Reason::Ragged
-                } else {
-                    return Choice::Quantize(
-                        from,
-                        scheme.results(tensor, from, [rows, columns]).into(),
-                    );
+        let choose = |step: &Step<'_>| {
+            let (tensor, file) = (step.result(), step.tensor.bytes.file);
+            let (module, leaf) = split(tensor.name());
+            let matches = |globs: &mut Globs<'_>| {
+                globs.matches(tensor.name()) | (leaf == "weight" && globs.matches(module))
+            };
+            let (is_included, is_kept) =
+                (matches(include), matches(keep) || model.files[file].is_kept);
+            let is_linear = || {
+                is_known_linear(tensor) || others.as_ref().is_some_and(|it| it.is_linear(module))
+            };
+            Choice::Leave(match (tensor.extents(), step.storage()) {
+                ([] | [_], _) if !is_included => return Choice::Pass,
+                _ if model.files[file].network() != Path::new("") => Reason::InSubfolder,
+                _ if !is_loaded[file] => Reason::SecondCopy,
+                (&[rows @ (1..), columns @ (1..)], Storage::Float(from)) if leaf == "weight" => {
+                    if is_kept {
+                        Reason::Kept
+                    } else if !is_included && !is_linear() {
+                        Reason::UnknownName
+                    } else if is_llama4_vision(module) {
+                        Reason::PlainInServers
+                    } else if !scheme.block.divides([rows, columns]) {
+                        Reason::Ragged
+                    } else {
+                        return Choice::Quantize(from, [rows, columns]);
+                    }
                 }
-            }
-            _ => Reason::NotAMatrix,
+                _ => Reason::NotAMatrix,
+            })
+        };
+        let choices = plain.iter().map(choose).collect();
+        let mut all = Self { model, config, scheme, all_linear, plain, choices };
+        all.leave_together(experts_of, Reason::OtherExpert);
+        all.leave_together(fused_set_of, Reason::OtherSibling);
+        all
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&'a Tensor, Choice)> + Clone {
+        self.plain.iter().map(Step::result).zip(self.choices.iter().copied())
+    }
+
+    /// The tensors whose choices are `wanted`.
+    pub(crate) fn tensors(
+        &self,
+        wanted: fn(Choice) -> bool,
+    ) -> impl Iterator<Item = &'a Tensor> + Clone {
+        self.iter().filter(move |&(_, choice)| wanted(choice)).map(|(tensor, _)| tensor)
+    }
+
+    /// The chosen weights that no known name shows to be linear layers.
+    pub(crate) fn doubtful(&self) -> impl Iterator<Item = &'a Tensor> {
+        let others = OtherFamilies::new(self.plain.iter().map(Step::result));
+        self.tensors(Choice::is_quantize).filter(move |weight| {
+            !is_known_linear(weight) && !others.is_linear(split(weight.name()).0)
         })
-    };
-    let mut choices = Vec::from_iter(model.tensors.iter().map(choose));
-    leave_together(model, &mut choices, experts_of, Reason::OtherExpert);
-    leave_together(model, &mut choices, fused_set_of, Reason::OtherSibling);
-    choices
+    }
+
+    /// Leaves every weight of a group in which any tensor is left.
+    fn leave_together<G: Ord>(&mut self, group_of: fn(&'a Tensor) -> Option<G>, reason: Reason) {
+        let left = BTreeSet::from_iter(self.tensors(Choice::is_left).filter_map(group_of));
+        for (step, choice) in self.plain.iter().zip(&mut self.choices) {
+            if choice.is_quantize() && group_of(step.result()).is_some_and(|it| left.contains(&it))
+            {
+                *choice = Choice::Leave(reason);
+            }
+        }
+    }
+
+    /// The chosen weights, in order. `to` is the type that the model is converted to.
+    pub(crate) fn weights(&self, to: Option<Format>) -> Vec<ChosenWeight<'a>> {
+        let scheme = self.scheme;
+        let chosen = self.plain.iter().zip(&self.choices).filter_map(|(&source, choice)| {
+            let &Choice::Quantize(from, shape) = choice else { return None };
+            let results = scheme.results(source.result(), to.unwrap_or(from), shape);
+            let to = to.or(source.target());
+            Some(ChosenWeight { source, from, to, shape, scheme, results, set: None })
+        });
+        let mut weights = Vec::from_iter(chosen);
+        if scheme.has_global_scale() {
+            share_global_scales(&mut weights);
+        }
+        weights
+    }
+
+    /// `others` has a step for each of the plain ones, and gives those of the tensors that are left.
+    pub(crate) fn recipe(
+        &self,
+        weights: &'a [ChosenWeight<'a>],
+        others: &[Step<'a>],
+    ) -> Vec<Step<'a>> {
+        let (mut steps, mut weights) = (Vec::new(), weights.iter());
+        for (&step, choice) in others.iter().zip(&self.choices) {
+            match choice.is_quantize().then(|| weights.next()).flatten() {
+                Some(weight) => steps.extend(weight.results.iter().map(|&(part, ref result)| {
+                    Step { action: Action::Quantize { weight, part, result }, ..step }
+                })),
+                None => steps.push(step),
+            }
+        }
+        steps
+    }
+}
+
+/// A weight that has no siblings is a set by itself.
+fn share_global_scales(weights: &mut [ChosenWeight<'_>]) {
+    let mut sets = BTreeMap::<_, Vec<&mut ChosenWeight<'_>>>::new();
+    for weight in weights {
+        let tensor = weight.source.result();
+        sets.entry(fused_set_of(tensor).ok_or(tensor.name())).or_default().push(weight);
+    }
+    for weights in sets.into_values() {
+        let members = weights.iter().map(|weight| (weight.source, weight.from)).collect();
+        let set = Arc::new(FusedSet { members, ..FusedSet::default() });
+        weights.into_iter().for_each(|weight| weight.set = Some(Arc::clone(&set)));
+    }
 }
 
 /// For each file, whether a loader reads it under `config.json`. That holds for all but Mistral's
@@ -188,50 +261,4 @@ fn loaded_files(model: &Model) -> Vec<bool> {
         model.files.iter().map(|file| is_shard(file) && !starts_with(file, "consolidated"));
     let mut candidates = [named, others.collect()].into_iter();
     candidates.find(|files| files.contains(&true)).unwrap_or_else(|| vec![true; model.files.len()])
-}
-
-/// Leaves every weight of a group in which any tensor is left.
-fn leave_together<'a, G: Ord>(
-    model: &'a Model,
-    choices: &mut [Choice],
-    group_of: fn(&'a Tensor) -> Option<G>,
-    reason: Reason,
-) {
-    let left = model.tensors.iter().zip(&*choices).filter(|(_, choice)| choice.is_left());
-    let left = BTreeSet::from_iter(left.filter_map(|(tensor, _)| group_of(tensor)));
-    for (tensor, choice) in model.tensors.iter().zip(choices) {
-        if choice.is_quantize() && group_of(tensor).is_some_and(|group| left.contains(&group)) {
-            *choice = Choice::Leave(reason);
-        }
-    }
-}
-
-pub(crate) fn recipe<'a>(
-    model: &'a Model,
-    choices: &'a [Choice],
-    scheme: &'a Scheme,
-) -> Vec<Step<'a>> {
-    let steps = model.tensors.iter().zip(choices).flat_map(|(tensor, choice)| {
-        let actions = match choice {
-            &Choice::Quantize(from, ref results) => [
-                Some(Action::Quantize { from, scheme, result: &results[0], is_scales: false }),
-                Some(Action::Quantize { from, scheme, result: &results[1], is_scales: true }),
-            ],
-            Choice::Leave(_) | Choice::Pass => [Some(Action::Copy), None],
-        };
-        actions.into_iter().flatten().map(move |action| Step { tensor, action })
-    });
-    steps.collect()
-}
-
-/// The parent module, and an index into `FUSED_SETS`.
-fn fused_set_of(tensor: &Tensor) -> Option<(&str, usize)> {
-    let (parent, module) = split(tensor.name().strip_suffix(".weight")?);
-    Some((parent, FUSED_SETS.iter().position(|set| set.contains(&module))?))
-}
-
-/// transformers holds all the experts of a layer in one module, however they are stored.
-pub(crate) fn experts_of(tensor: &Tensor) -> Option<&str> {
-    const EXPERTS: &str = ".experts.";
-    Some(&tensor.name()[..tensor.name().find(EXPERTS)? + EXPERTS.len() - 1])
 }

@@ -1,0 +1,186 @@
+//! What `quantize` says of its choices and of its result.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indicatif::DecimalBytes;
+use serde::Serialize;
+
+use super::job::Converted;
+use crate::Dtype;
+use crate::checkpoint::layouts::Scheme;
+use crate::checkpoint::model::Model;
+use crate::checkpoint::text::{NAMES_IN_A_LIST, counted, list, short_list, shorten};
+use crate::checkpoint::write::recipe::Step;
+use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Reason};
+use crate::checkpoint::write::summary::QuantizedTensor;
+use crate::cli::terminal::{note, number};
+
+/// How many errors the text shows.
+const SHOWN: usize = 5;
+
+// The serialised names are promised to scripts: never change one.
+
+#[derive(Serialize)]
+pub(super) struct QuantizeSummary<'a> {
+    #[serde(rename = "scheme")]
+    name: &'a str,
+    quantized: Vec<QuantizedTensor<'a>>,
+    left: Vec<Left<'a>>,
+    pub(super) notes: Vec<String>,
+    #[serde(flatten)]
+    sizes: Sizes,
+    #[serde(skip)]
+    scheme: &'a Scheme,
+    /// How many more weights `--all-linear` would take. `None` if it is given.
+    #[serde(skip)]
+    more: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Left<'a> {
+    file: &'a str,
+    name: &'a str,
+    reason: Reason,
+}
+
+/// The bytes in the tensors of the whole model, under `--part` too.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(super) struct Sizes {
+    tensor_bytes_before: u64,
+    tensor_bytes_after: u64,
+    #[serde(skip)]
+    in_f16: u64,
+}
+
+#[derive(Serialize)]
+struct QuantizeJson<'a> {
+    #[serde(flatten)]
+    summary: &'a QuantizeSummary<'a>,
+    #[serde(flatten)]
+    converted: Option<Converted<'a>>,
+}
+
+impl Sizes {
+    /// `stays_quantized` has an entry for each of the `plain` steps.
+    pub(super) fn new(
+        model: &Model,
+        plain: &[Step<'_>],
+        stays_quantized: &[bool],
+        recipe: &[Step<'_>],
+    ) -> Self {
+        let in_f16 =
+            plain.iter().zip(stays_quantized).map(|(step, &stays)| match step.storage().dtype() {
+                Some(dtype) if !stays && !model.file_of(step.tensor).is_kept => {
+                    step.output_len() / dtype.size() as u64 * 2
+                }
+                _ => step.output_len(),
+            });
+        Self {
+            tensor_bytes_before: model.tensors.iter().filter_map(|tensor| tensor.bytes.len).sum(),
+            tensor_bytes_after: recipe.iter().map(Step::output_len).sum(),
+            in_f16: in_f16.sum(),
+        }
+    }
+}
+
+impl<'a> QuantizeSummary<'a> {
+    /// `widest` are the choices under `--all-linear`.
+    pub(super) fn new(choices: &Choices<'a>, widest: &Choices<'_>) -> Self {
+        let left = choices.iter().filter_map(|(tensor, choice)| {
+            let Choice::Leave(reason) = choice else { return None };
+            Some(Left { file: &choices.model.file_of(tensor).name, name: tensor.name(), reason })
+        });
+        let count = |choices: &Choices<'_>| choices.tensors(Choice::is_quantize).count();
+        let more = (!choices.all_linear).then(|| count(widest) - count(choices));
+        let notes = more
+            .filter(|&more| more > 0)
+            .map(|more| format!("--all-linear would take {}", counted(more, "more weight")));
+        Self {
+            name: choices.scheme.name,
+            quantized: Vec::new(),
+            left: left.collect(),
+            notes: notes.into_iter().collect(),
+            sizes: Sizes::default(),
+            scheme: choices.scheme,
+            more,
+        }
+    }
+
+    /// Why no weight is chosen. `unmatched` are the warnings about patterns.
+    pub(super) fn why_none(&self, unmatched: Vec<String>) -> String {
+        let has_unknown = self.left.iter().any(|left| left.reason == Reason::UnknownName);
+        let all_linear = self.more.filter(|_| has_unknown).map(|more| match more {
+            0 => "--all-linear would take none either".into(),
+            more => format!("--all-linear would take {}", counted(more, "weight")),
+        });
+        let mut causes = Vec::from_iter(
+            self.explain(1).chain(all_linear).chain(self.remedies()).chain(unmatched),
+        );
+        causes.extend(causes.is_empty().then(|| "it has no matrix".into()));
+        causes.join("; ")
+    }
+
+    /// `to` is the type that the other tensors are converted to.
+    pub(super) fn set_sizes(&mut self, sizes: Sizes, to: Option<Dtype>) {
+        self.sizes = sizes;
+        if sizes.in_f16 < sizes.tensor_bytes_after {
+            let remedy = if to.is_some() {
+                ""
+            } else {
+                "; --to f16 or --to bf16 converts the other tensors too"
+            };
+            self.notes.push(format!(
+                "plain f16 would be smaller, at {}{remedy}",
+                DecimalBytes(sizes.in_f16)
+            ));
+        }
+    }
+
+    /// Takes the weights that were written, in order, and prints the text unless it is `quiet`.
+    pub(super) fn finish(&mut self, mut quantized: Vec<QuantizedTensor<'a>>, quiet: bool) {
+        let names = list(&Vec::from_iter(quantized.iter().map(|weight| weight.name)));
+        quantized.sort_by(|a, b| b.relative_rms_error.total_cmp(&a.relative_rms_error));
+        self.quantized = quantized;
+        if quiet {
+            return;
+        }
+        note(format_args!("{} to {}: {names}", counted(self.quantized.len(), "weight"), self.name));
+        self.explain(NAMES_IN_A_LIST).chain(self.remedies()).for_each(note);
+        note("the worst relative RMS errors:");
+        for QuantizedTensor { name, relative_rms_error, .. } in self.quantized.iter().take(SHOWN) {
+            note(format_args!("  {}  {}", number(*relative_rms_error), shorten(name)));
+        }
+        let Sizes { tensor_bytes_before: before, tensor_bytes_after: after, .. } = self.sizes;
+        let percent = 100.0 * after as f64 / before as f64;
+        note(format_args!(
+            "the model's tensors go from {} to {} ({percent:.0}%)",
+            DecimalBytes(before),
+            DecimalBytes(after)
+        ));
+        self.notes.iter().for_each(|text| note(format_args!("note: {text}")));
+    }
+
+    pub(super) fn json<'s>(&'s self, converted: Option<Converted<'s>>) -> impl Serialize {
+        QuantizeJson { summary: self, converted }
+    }
+
+    /// A line for each reason, with the `most` names that it gives.
+    fn explain(&self, most: usize) -> impl Iterator<Item = String> {
+        let mut names = BTreeMap::<Reason, Vec<&str>>::new();
+        self.left.iter().for_each(|left| names.entry(left.reason).or_default().push(left.name));
+        names.into_iter().map(move |(reason, names)| {
+            format!(
+                "left {} ({}): {}",
+                counted(names.len(), "tensor"),
+                reason.explain(self.scheme),
+                short_list(&names, most)
+            )
+        })
+    }
+
+    fn remedies(&self) -> Option<String> {
+        let reasons = BTreeSet::from_iter(self.left.iter().map(|left| left.reason));
+        let remedies = Vec::from_iter(reasons.into_iter().filter_map(Reason::remedy));
+        (!remedies.is_empty()).then(|| format!("to take more, {}", remedies.join(", or ")))
+    }
+}
