@@ -10,7 +10,17 @@ from typing import Any
 import torch
 import transformers
 from families import FAMILIES, make_family
-from harness import MODELS, TYPES, Checks, compare_loaded, lanecast, load, make_model, run
+from harness import (
+    MODELS,
+    TYPES,
+    Checks,
+    compare_loaded,
+    lanecast,
+    load,
+    load_as_told,
+    make_model,
+    run,
+)
 from packers import Tensors
 from transformers import CompressedTensorsConfig, FineGrainedFP8Config
 
@@ -19,18 +29,12 @@ SCHEMES = ("int8", "int4", "nvfp4", "fp8-block", "fp8-row", "mxfp4")
 TOLERANCES = {"int8": 0.04, "fp8-block": 0.15, "fp8-row": 0.15}
 # One shard, several, and some that part codes from their scales.
 SHARDS = ("5GB", "200KB", "10KB")
+ONE_EXPERT = ("--keep", "*.0.mlp.experts.1.up_proj")
 
 
 def quantize(folder: Path, original: Any, scheme: str, *options: str) -> Any:
     original.save_pretrained(folder.with_name("original"), max_shard_size="300KB")
     return lanecast("quantize", folder.with_name("original"), folder, "--scheme", scheme, *options)
-
-
-def load_as_told(folder: Path, summary: Any, *auto: Any) -> Any:
-    """With no option unless a note gives one, so that the config alone says what is quantised."""
-    if any("CompressedTensorsConfig(dequantize=True)" in note for note in summary["notes"]):
-        return load(folder, *auto, quantization_config=CompressedTensorsConfig(dequantize=True))
-    return load(folder, *auto)
 
 
 def assert_close(model: Any, original: Any, inputs: Tensors, scheme: str) -> None:
@@ -47,7 +51,9 @@ def language_model(folder: Path, name: str, scheme: str, dtype: str, *options: s
     summary = quantize(folder, original, scheme, *options)
     assert not summary["warnings"], summary["warnings"]
     kind = FineGrainedFP8Config if scheme == "fp8-block" else CompressedTensorsConfig
-    compare_loaded(folder, kind(dequantize=True), summary.get("to", dtype))
+    # transformers rounds NVFP4 to bf16 first, whatever the model's type.
+    if scheme != "nvfp4" or summary.get("to", dtype) == "bf16":
+        compare_loaded(folder, kind(dequantize=True), summary.get("to", dtype))
     model = load_as_told(folder, summary)
     assert model.dtype == TYPES[summary.get("to", dtype)]
     assert_close(model, original, {"input_ids": torch.arange(32)[None]}, scheme)
@@ -78,7 +84,9 @@ def bare_encoder(folder: Path) -> None:
 
 def misread_experts(folder: Path, scheme: str, *options: str) -> None:
     """`quantize` warns of experts that transformers cannot load."""
-    assert "experts" in json.dumps(quantize(folder, make_model("experts"), scheme, *options)["warnings"])
+    assert "experts" in json.dumps(
+        quantize(folder, make_model("experts"), scheme, *options)["warnings"]
+    )
     try:
         compare_loaded(folder, CompressedTensorsConfig(dequantize=True))
         load(folder)
@@ -90,21 +98,27 @@ def misread_experts(folder: Path, scheme: str, *options: str) -> None:
 def main() -> None:
     checks: Checks = [(bare_encoder,)]
     for scheme in SCHEMES:
-        names = [name for name in MODELS if name != "ragged experts"]
-        checks += [(language_model, name, scheme, "bf16") for name in names]
+        checks += [
+            (language_model, name, scheme, "bf16")
+            for name in ("dense", "tied", "ragged", "fused experts")
+        ]
         checks += [(language_model, "dense", scheme, dtype) for dtype in ("f16", "f32")]
         checks += [(language_model, "dense", scheme, "f32", "--to", to) for to in ("bf16", "f16")]
-        checks += [(language_model, "experts", scheme, "bf16", "--max-shard-size", size) for size in SHARDS]
         checks += [(family, kind, scheme) for kind in ("llava", "whisper")]
         checks += [(family, kind, scheme, "--all-linear") for kind in ("bert", "t5", "vit")]
-        checks += [(misread_experts, scheme, "--keep", "*.0.mlp.experts.1.up_proj")]
+        name = "dense" if scheme == "nvfp4" else "experts"
+        checks += [
+            (language_model, name, scheme, "bf16", "--max-shard-size", size) for size in SHARDS
+        ]
+    checks += [(misread_experts, "nvfp4")]
+    checks += [(misread_experts, scheme, *ONE_EXPERT) for scheme in ("int8", "int4", "mxfp4")]
     checks += [(family, kind, "int8", "--all-linear") for kind in FAMILIES]
     checks += [(family, kind, "int8", "--all-linear", "--keep", "*.1.*") for kind in FAMILIES]
     checks += [(language_model, "dense", "int4", "bf16", "--group", "128")]
     checks += [(language_model, "odd", "int8", "bf16")]
     for scheme in ("fp8-block", "fp8-row"):
         checks += [(language_model, "ragged experts", scheme, "bf16")]
-        checks += [(language_model, "experts", scheme, "bf16", "--keep", "*.0.mlp.experts.1.up_proj")]
+        checks += [(language_model, "experts", scheme, "bf16", *ONE_EXPERT)]
     run(checks)
 
 

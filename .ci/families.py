@@ -7,18 +7,29 @@ import transformers
 from harness import SIZES
 from packers import Tensors
 
-ENCODER = {"vocab_size": 256, "hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2, "num_attention_heads": 2}
+ENCODER = {
+    "vocab_size": 256,
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
 IMAGES = ENCODER | {"image_size": 16, "patch_size": 8}
 TOKENS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 0}
-TWO_SIDES = TOKENS | {"vocab_size": 256, "d_model": 128} | {
-    f"{side}_{key}": size
-    for side in ("encoder", "decoder")
-    for key, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 256))
-}
+TWO_SIDES = (
+    TOKENS
+    | {"vocab_size": 256, "d_model": 128}
+    | {
+        f"{side}_{key}": size
+        for side in ("encoder", "decoder")
+        for key, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 256))
+    }
+)
 T5 = TOKENS | {"vocab_size": 256, "d_model": 128, "d_ff": 128, "num_layers": 2, "num_heads": 2}
 LLAVA = {
     "text_config": SIZES | {"model_type": "llama"},
-    "vision_config": ENCODER | {"model_type": "clip_vision_model", "image_size": 16, "patch_size": 16},
+    "vision_config": ENCODER
+    | {"model_type": "clip_vision_model", "image_size": 16, "patch_size": 16},
     "image_token_index": 5,
 }
 TEXT, BOTH, IMAGE = ["input_ids"], ["input_ids", "decoder_input_ids"], ["pixel_values"]
@@ -29,16 +40,35 @@ FAMILIES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
     "roberta": ("ForMaskedLM", ENCODER, TEXT),
     "electra": ("ForMaskedLM", ENCODER, TEXT),
     "albert": ("ForMaskedLM", ENCODER | {"inner_group_num": 2}, TEXT),
-    "deberta-v2": ("ForSequenceClassification", ENCODER | {"pooler_hidden_size": 128, "num_labels": 64}, TEXT),
+    "deberta-v2": (
+        "ForSequenceClassification",
+        ENCODER | {"pooler_hidden_size": 128, "num_labels": 64},
+        TEXT,
+    ),
     "distilbert": ("ForMaskedLM", ENCODER | {"hidden_dim": 256}, TEXT),
     "modernbert": ("ForMaskedLM", ENCODER | TOKENS, TEXT),
     "mpnet": ("ForMaskedLM", ENCODER, TEXT),
     "t5": ("ForSeq2SeqLM", T5, BOTH),
     "mt5": ("ForSeq2SeqLM", T5, BOTH),
     "bart": ("ForSeq2SeqLM", TWO_SIDES, BOTH),
-    "whisper": ("ForSpeechSeq2Seq", TWO_SIDES | {"max_source_positions": 8, "begin_suppress_tokens": None}, ["input_features", "decoder_input_ids"]),
+    "whisper": (
+        "ForSpeechSeq2Seq",
+        TWO_SIDES | {"max_source_positions": 8, "begin_suppress_tokens": None},
+        ["input_features", "decoder_input_ids"],
+    ),
     "vit": ("ForImageClassification", IMAGES | {"num_labels": 64}, IMAGE),
-    "dinov2": ("", IMAGES, IMAGE),
+    "swin": (
+        "",
+        {
+            "image_size": 16,
+            "patch_size": 4,
+            "embed_dim": 32,
+            "depths": [2],
+            "num_heads": [2],
+            "window_size": 2,
+        },
+        IMAGE,
+    ),
     "clip": ("", {"text_config": ENCODER | TOKENS, "vision_config": IMAGES}, TEXT + IMAGE),
     "llava": ("ForImageTextToText", LLAVA, TEXT + IMAGE),
     "gpt_neox": ("ForCausalLM", ENCODER, TEXT),

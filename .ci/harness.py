@@ -68,6 +68,14 @@ def load(folder: Path, auto: Any = transformers.AutoModelForCausalLM, **options:
     return model
 
 
+def load_as_told(folder: Path, summary: Any, *auto: Any) -> Any:
+    """With no option unless a note gives one, so that the config alone says what is quantised."""
+    if any("CompressedTensorsConfig(dequantize=True)" in note for note in summary["notes"]):
+        config = transformers.CompressedTensorsConfig(dequantize=True)
+        return load(folder, *auto, quantization_config=config)
+    return load(folder, *auto)
+
+
 def stored(folder: Path) -> Tensors:
     shards = (load_file(shard) for shard in folder.glob("*.safetensors"))
     return {name: tensor for shard in shards for name, tensor in shard.items()}

@@ -3,6 +3,7 @@
 Usage: checkpoints.py LANECAST
 """
 
+import itertools
 import json
 import os
 import subprocess
@@ -14,12 +15,20 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.entrypoints import convert
-from safetensors.torch import save_file
+from compressed_tensors.quantization import preset_name_to_scheme
+from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+from safetensors.torch import load_file, save_file
 from timing import Sample, clear, copy_and_sync, measure, print_medians
 
 LANECAST = sys.argv[1]
-SCHEMES = ("fp8-block", "fp8-row", "mxfp4")
+SCHEMES = ("int8", "int4", "nvfp4", "fp8-block", "fp8-row", "mxfp4")
+# For each scheme that searches, compressed-tensors' preset, its format and its group.
+PRESETS = {
+    "int4": ("W4A16", "pack-quantized", 32),
+    "nvfp4": ("NVFP4A16", "nvfp4-pack-quantized", 16),
+}
 Tensors = dict[str, torch.Tensor]
 
 
@@ -61,6 +70,28 @@ def convert_checkpoint(source: Path, output: Path) -> Sample:
     return time.perf_counter() - start, None
 
 
+def plain_rounding(source: Path, output: Path, name: str, threads: int) -> Sample:
+    """compressed-tensors' scales and packing, on a model of one shard."""
+    preset, layout, group = PRESETS[name]
+    scheme, results = preset_name_to_scheme(preset, ["Linear"]), {}
+    scheme.weights.group_size, usual = group, torch.get_num_threads()
+    clear(output)
+    torch.set_num_threads(threads)
+    start = time.perf_counter()
+    for key, weight in load_file(source / "0.safetensors").items():
+        state, groups = {"weight": weight}, weight.unflatten(1, (-1, group))
+        least, most, overall = groups.amin(-1), groups.amax(-1), None
+        if name == "nvfp4":
+            overall = state["weight_global_scale"] = generate_gparam(least.min(), most.max())
+        state["weight_scale"], _ = calculate_qparams(least, most, scheme.weights, overall)
+        packed = BaseCompressor.get_value_from_registry(layout).compress(state, scheme)
+        results |= {key + part: tensor for part, tensor in packed.items()}
+    save_file(results, output)
+    os.sync()
+    torch.set_num_threads(usual)
+    return time.perf_counter() - start, None
+
+
 def main() -> None:
     # Not the system's temporary folder, which may be in memory.
     with tempfile.TemporaryDirectory(dir="target") as folder:
@@ -85,12 +116,26 @@ def main() -> None:
             source = quantised(model, scheme, scheme)
             jobs[f"to {scheme}"] = ours("quantize", model, "--scheme", scheme)
             jobs[f"from {scheme}"] = ours("dequantize", source)
-            jobs[f"from {scheme}, compressed-tensors"] = partial(convert_checkpoint, source, output)
+            if scheme in PRESETS:
+                jobs[f"to {scheme}, one thread"] = ours(
+                    "quantize", model, "--scheme", scheme, "--threads", "1"
+                )
+            elif scheme != "int8":
+                jobs[f"from {scheme}, compressed-tensors"] = partial(
+                    convert_checkpoint, source, output
+                )
+        jobs["from fp8-block to int4"] = ours("quantize", scratch / "fp8-block", "--scheme", "int4")
         for name, shape in (("gpt-oss's experts", (40, 5760, 90)), ("one", (1, 40960, 512))):
             source = write_folder(scratch / name, 1, fused_experts(*shape))
             jobs[f"as much, from {name} transposed"] = ours("dequantize", source)
 
         tenth = write_folder(scratch / "tenth", 1, dict(list(layer.items())[:4]))
+        for scheme, threads in itertools.product(PRESETS, (1, 2)):
+            name = f"a tenth as much, to {scheme}, `--threads {threads}`"
+            jobs[name] = ours("quantize", tenth, "--scheme", scheme, "--threads", str(threads))
+            jobs[f"{name}, compressed-tensors"] = partial(
+                plain_rounding, tenth, output, scheme, threads
+            )
         tiny = {f"experts.{n}.down_proj.weight": weights(1, 32) for n in range(288)}
         for name, source, scheme in (
             ("a tenth as much", tenth, "fp8-block"),

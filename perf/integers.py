@@ -76,7 +76,15 @@ def main() -> None:
     # The tools write their logs to standard output, so the table gets a copy of it.
     table = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    titles = ["layout", "dequantize, s", "cp and sync, s", "peak MiB", "read, ms", "its tool, ms", "ratio"]
+    titles = [
+        "layout",
+        "dequantize, s",
+        "cp and sync, s",
+        "peak MiB",
+        "read, ms",
+        "its tool, ms",
+        "ratio",
+    ]
     print(*titles, sep="\t", file=table)
     for name, shape, pack in LAYOUTS:
         torch.manual_seed(1)

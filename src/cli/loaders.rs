@@ -7,7 +7,7 @@ use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::layouts::{is_conv1d, split};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
-use crate::checkpoint::text::list;
+use crate::checkpoint::text::{list, shorten};
 use crate::checkpoint::write::recipe::linear_layers::experts_of;
 use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Reason};
 use crate::checkpoint::write::recipe::{Action, ChosenWeight, Step};
@@ -102,6 +102,16 @@ pub(crate) fn warnings(choices: &Choices<'_>) -> Vec<String> {
             expert.label()
         ));
     }
+    // It also drops the global scales of experts, in compressed-tensors' own output too.
+    let mut experts = choices.tensors(Choice::is_quantize).filter_map(experts_of);
+    if let Some(experts) = experts.next().filter(|_| scheme.has_global_scale()) {
+        warnings.push(format!(
+            "transformers silently misreads experts in {}, such as {}, so this model is only for vLLM \
+             and SGLang; for transformers, use int4",
+            scheme.name,
+            shorten(experts)
+        ));
+    }
     warnings
 }
 
@@ -129,6 +139,8 @@ pub(crate) fn note(choices: &Choices<'_>, weights: &[ChosenWeight<'_>]) -> Optio
         || has_two_parts && choices.tensors(Choice::is_quantize).any(is_in_an_encoder)
     {
         "generate() fails if it has to run a quantised encoder first, as for text, sound or images"
+    } else if config.model_type.starts_with("modernbert") && scheme.is_packed() {
+        "it fails as it sets up this type of model"
     } else if weights.iter().any(is_unpacked_wrongly) {
         "the weights are unpacked to bf16, which is not this model's type"
     } else {
