@@ -66,10 +66,11 @@ def family(folder: Path, kind: str, scheme: str, *options: str) -> None:
     assert not summary["warnings"], summary["warnings"]
     assert_close(load_as_told(folder, summary, auto), original, inputs, scheme)
     if options == ("--all-linear",):
+        assert "not been checked" not in json.dumps(summary["notes"])
         # Only heads are left, and what lies outside the layers.
         names = [left["name"] for left in summary["left"]]
         in_layers = [name for name in names if any(map(str.isdigit, name.split(".")))]
-        assert all(name.endswith((".wo.weight", "_bias.weight")) for name in in_layers), in_layers
+        assert all(name.endswith(".wo.weight") or "_bias" in name for name in in_layers), in_layers
 
 
 def bare_encoder(folder: Path) -> None:
@@ -80,6 +81,14 @@ def bare_encoder(folder: Path) -> None:
     model, info = transformers.AutoModel.from_pretrained(folder, output_loading_info=True)
     assert not info["missing_keys"], info
     assert_close(model, original.bert, {"input_ids": torch.arange(32)[None]}, "int8")
+
+
+def new_head(folder: Path) -> None:
+    """A class that adds a pooler and a head must not take them for quantised."""
+    quantize(folder, make_family("bert")[1], "int8", "--all-linear")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    assert not hasattr(model.classifier, "weight_scale")
+    assert model(torch.arange(32)[None]).logits.abs().max() < 10
 
 
 def misread_experts(folder: Path, scheme: str, *options: str) -> None:
@@ -96,7 +105,7 @@ def misread_experts(folder: Path, scheme: str, *options: str) -> None:
 
 
 def main() -> None:
-    checks: Checks = [(bare_encoder,)]
+    checks: Checks = [(bare_encoder,), (new_head,)]
     for scheme in SCHEMES:
         checks += [
             (language_model, name, scheme, "bf16")

@@ -71,6 +71,9 @@ FAMILIES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
     ),
     "clip": ("", {"text_config": ENCODER | TOKENS, "vision_config": IMAGES}, TEXT + IMAGE),
     "llava": ("ForImageTextToText", LLAVA, TEXT + IMAGE),
+    "xlm-roberta": ("ForMaskedLM", ENCODER, TEXT),
+    "xlm": ("ForMaskedLM", ENCODER, TEXT),
+    "falcon": ("ForCausalLM", ENCODER, TEXT),
     "gpt_neox": ("ForCausalLM", ENCODER, TEXT),
 }
 

@@ -8,7 +8,7 @@ use crate::checkpoint::layouts::{is_conv1d, split};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::{list, shorten};
-use crate::checkpoint::write::recipe::linear_layers::experts_of;
+use crate::checkpoint::write::recipe::linear_layers::{experts_of, is_known_linear};
 use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Reason};
 use crate::checkpoint::write::recipe::{Action, ChosenWeight, Step};
 use crate::{Code, Dtype};
@@ -30,6 +30,32 @@ const EMBEDDINGS: &[&str] = &[
 
 /// Parts of the names of the networks that `generate()` runs before the rest of a model.
 const ENCODERS: &[&str] = &["encoder", "vision", "visual", "audio"];
+
+/// The `model_type`s that transformers cannot set up with packed weights.
+const NEED_PLAIN_WEIGHTS: &[&str] = &["falcon", "modernbert"];
+/// The `model_type`s whose results under `--all-linear` are compared in `.ci/families.py`.
+const CHECKED_FAMILIES: &[&str] = &[
+    "albert",
+    "bart",
+    "bert",
+    "clip",
+    "deberta-v2",
+    "distilbert",
+    "electra",
+    "falcon",
+    "gpt_neox",
+    "llava",
+    "modernbert",
+    "mpnet",
+    "mt5",
+    "roberta",
+    "swin",
+    "t5",
+    "vit",
+    "whisper",
+    "xlm",
+    "xlm-roberta",
+];
 
 /// For a model that is dequantised.
 pub(crate) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
@@ -123,8 +149,27 @@ fn is_no_linear_layer(config: &Config, weight: &str) -> bool {
     is_table || EMBEDDINGS.contains(&module) || is_conv1d(module, &config.model_types)
 }
 
+/// What to know when loading a quantised model.
+pub(crate) fn notes(choices: &Choices<'_>, weights: &[ChosenWeight<'_>]) -> Vec<String> {
+    let model_type = &*choices.config.model_type;
+    let is_unchecked = choices.all_linear
+        && !CHECKED_FAMILIES.contains(&model_type)
+        && !choices.tensors(Choice::is_quantize).all(is_known_linear);
+    let unchecked = is_unchecked.then(|| {
+        format!(
+            "--all-linear goes by names, and has not been checked on the model type \"{}\"; compare \
+             the result's output with the original's",
+            shorten(model_type)
+        )
+    });
+    let whole = (model_type == "clip").then(|| {
+        "load it whole, as CLIPModel: CLIPTextModel and CLIPVisionModel silently misread its weights".into()
+    });
+    [how_to_unpack(choices, weights), unchecked, whole].into_iter().flatten().collect()
+}
+
 /// How to load a quantised model that transformers cannot run as it loads it by default.
-pub(crate) fn note(choices: &Choices<'_>, weights: &[ChosenWeight<'_>]) -> Option<String> {
+fn how_to_unpack(choices: &Choices<'_>, weights: &[ChosenWeight<'_>]) -> Option<String> {
     let Choices { config, scheme, .. } = *choices;
     let is_in_an_encoder =
         |tensor: &Tensor| ENCODERS.iter().any(|word| tensor.name().contains(word));
@@ -139,7 +184,7 @@ pub(crate) fn note(choices: &Choices<'_>, weights: &[ChosenWeight<'_>]) -> Optio
         || has_two_parts && choices.tensors(Choice::is_quantize).any(is_in_an_encoder)
     {
         "generate() fails if it has to run a quantised encoder first, as for text, sound or images"
-    } else if config.model_type.starts_with("modernbert") && scheme.is_packed() {
+    } else if NEED_PLAIN_WEIGHTS.contains(&&*config.model_type) && scheme.is_packed() {
         "it fails as it sets up this type of model"
     } else if weights.iter().any(is_unpacked_wrongly) {
         "the weights are unpacked to bf16, which is not this model's type"

@@ -33,10 +33,12 @@ fn all_linear_takes_the_layers_of_other_families_but_no_heads() {
         Vec::from_iter(tensors.keys().filter_map(|it| it.strip_suffix(".weight_packed"))),
         expected
     );
-    assert!(!run.stderr.contains("--all-linear"));
+    assert!(run.stderr.contains("has not been checked on the model type \"llama\""));
 
     let run = scratch.succeeds("quantize in some --scheme int8 --include *.fc1 --json");
     assert_eq!(run.json()["notes"][0], "--all-linear would take 6 more weights");
+    scratch.write("in/config.json", r#"{"model_type": "nomic_bert"}"#);
+    scratch.fails("quantize in none --scheme int8 --all-linear", 1, "no weight is chosen");
     with_modules("h.0.c_attn").fails("quantize in out --scheme int8", 1, "would take none either");
 }
 
@@ -110,6 +112,10 @@ fn to_warns_of_losses_and_refuses_a_weight_that_would_load_as_infinity() {
     scratch
         .succeeds("quantize in out --scheme int8 --to bf16")
         .assert_warned(&["f32 on purpose", "norm.weight"]);
+    let scratch = folder(&Value::Null, &[large("w1.weight", 1e-9)]);
+    scratch
+        .succeeds("quantize in out --scheme int8 --to f16")
+        .assert_warned(&["mostly zeros", "w1.weight"]);
     for scheme in ["int8", "int4", "nvfp4", "fp8-row", "mxfp4"] {
         let scratch = folder(&Value::Null, &[large("w1.weight", 1e5)]);
         scratch.fails(

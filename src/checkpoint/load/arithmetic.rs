@@ -8,7 +8,7 @@ use crate::{
     BlockEncoding, Code, Converter, Error, Format, GlobalScale, Piece, Quantized, Report, ScaleType,
 };
 
-pub(crate) struct Arithmetic {
+pub(crate) struct Calculator {
     pub(super) to: Format,
     pub(super) converter: Converter,
     /// It multiplies each value after its scale has.
@@ -20,7 +20,7 @@ pub(crate) struct Arithmetic {
     pub(crate) has_infinite_scale: bool,
 }
 
-impl Arithmetic {
+impl Calculator {
     pub(super) fn new(to: Format, converter: Converter, factor: Option<f32>) -> Self {
         let (has_infinite_global_scale, singles, report, has_infinite_scale) = Default::default();
         Self {

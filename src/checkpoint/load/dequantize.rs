@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::arithmetic::Arithmetic;
+use super::arithmetic::Calculator;
 use super::shuffle::Shuffle;
 use super::source::PieceSource;
 use crate::checkpoint::layouts::{Purpose, Weight, read_groups};
@@ -24,7 +24,7 @@ pub(super) fn step(weight: &Weight) -> u64 {
 
 pub(crate) struct Dequantizer<'a> {
     pub(super) weight: &'a Weight,
-    pub(crate) arithmetic: Arithmetic,
+    pub(crate) arithmetic: Calculator,
     source: PieceSource<'a>,
     shuffle: Option<Shuffle>,
     /// It has the global scale of the values in `scaled`, if there is one.
@@ -48,7 +48,7 @@ impl<'a> Dequantizer<'a> {
         }
         Ok(Self {
             weight,
-            arithmetic: Arithmetic::new(to, converter, weight.layout.factor),
+            arithmetic: Calculator::new(to, converter, weight.layout.factor),
             source: PieceSource::new(weight, &model.tensors),
             shuffle,
             encoding: weight.encoding(),

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::arithmetic::{Arithmetic, PieceBytes};
+use super::arithmetic::{Calculator, PieceBytes};
 use super::unpack::pair_up;
 use crate::checkpoint::layouts::Weight;
 use crate::{BlockEncoding, Code, Piece};
@@ -57,7 +57,7 @@ impl Shuffle {
     /// `stored` has whole rows, with a byte for each code.
     pub(super) fn run(
         &mut self,
-        arithmetic: &mut Arithmetic,
+        arithmetic: &mut Calculator,
         stored: PieceBytes<'_>,
         values: &mut [u8],
     ) -> Result<()> {

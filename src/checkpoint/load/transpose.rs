@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::arithmetic::{Arithmetic, PieceBytes};
+use super::arithmetic::{Calculator, PieceBytes};
 use super::dequantize::{Dequantizer, Visit};
 use super::panel::Rectangle;
 use crate::checkpoint::ranges::{cut, len};
@@ -112,7 +112,7 @@ impl PanelBuffers {
 
     fn transpose_strip(
         &mut self,
-        arithmetic: &mut Arithmetic,
+        arithmetic: &mut Calculator,
         encoding: BlockEncoding,
         blocks: Range<usize>,
     ) -> Result<()> {

@@ -231,14 +231,19 @@ impl Written<'_> {
             dequantized.into_iter().for_each(Dequantized::print);
             print_conversions(conversions, target.to, model.folders.is_some());
         }
-        let printed = self.warnings.len();
-        self.warnings.extend(dequantized.and_then(|it| it.doubt.clone()));
-        self.warnings.extend(seemingly_scaled(&conversions.seemingly_scaled));
-        self.warnings.extend(warnings::emptied_tensors(model, conversions, target));
+        let mut warnings = Vec::from_iter(dequantized.and_then(|it| it.doubt.clone()));
+        warnings.extend(seemingly_scaled(&conversions.seemingly_scaled));
+        warnings.extend(warnings::emptied_tensors(model, conversions, target));
         if !is_refused {
-            self.warnings.extend(warnings::lost_range(model, conversions, target));
+            warnings.extend(warnings::lost_range(model, conversions, target));
         }
-        warn(&self.warnings[printed..]);
+        self.warn(warnings);
+    }
+
+    /// Prints warnings that only the values have shown, and keeps them for the JSON.
+    pub(super) fn warn(&mut self, warnings: Vec<String>) {
+        warn(&warnings);
+        self.warnings.extend(warnings);
     }
 
     /// What the JSON says of the conversions.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::job::{Dequantized, Job};
-use super::quantize_summary::{QuantizeSummary, Sizes};
+use super::quantize_summary::{ModelBytes, QuantizeSummary};
 use crate::checkpoint::block::Block;
 use crate::checkpoint::formats::config::{Config, ConfigFile};
 use crate::checkpoint::globs::Globs;
@@ -83,8 +83,8 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         (false, true) => Quantization::Remove,
         (false, false) => Quantization::Keep,
     };
-    summary.notes.extend(loaders::note(&choices, &weights));
-    summary.set_sizes(Sizes::new(&model, &plain, stays_quantized, &recipe), args.to);
+    summary.notes.extend(loaders::notes(&choices, &weights));
+    summary.set_sizes(ModelBytes::new(&model, &plain, stays_quantized, &recipe), args.to);
 
     let roles = found.as_ref();
     warnings.extend(
@@ -112,6 +112,7 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
     }
     let quantized = std::mem::take(&mut written.summary.quantized);
     summary.finish(quantized, args.output.quiet);
+    written.warn(summary.ruined().into_iter().collect());
     written.print_json(summary.json(converts.then(|| written.converted(target, dequantized))))
 }
 

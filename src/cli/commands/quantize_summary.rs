@@ -28,7 +28,7 @@ pub(super) struct QuantizeSummary<'a> {
     left: Vec<Left<'a>>,
     pub(super) notes: Vec<String>,
     #[serde(flatten)]
-    sizes: Sizes,
+    sizes: ModelBytes,
     #[serde(skip)]
     scheme: &'a Scheme,
     /// How many more weights `--all-linear` would take. `None` if it is given.
@@ -45,7 +45,7 @@ struct Left<'a> {
 
 /// The bytes in the tensors of the whole model, under `--part` too.
 #[derive(Clone, Copy, Default, Serialize)]
-pub(super) struct Sizes {
+pub(super) struct ModelBytes {
     tensor_bytes_before: u64,
     tensor_bytes_after: u64,
     #[serde(skip)]
@@ -60,7 +60,7 @@ struct QuantizeJson<'a> {
     converted: Option<Converted<'a>>,
 }
 
-impl Sizes {
+impl ModelBytes {
     /// `stays_quantized` has an entry for each of the `plain` steps.
     pub(super) fn new(
         model: &Model,
@@ -100,7 +100,7 @@ impl<'a> QuantizeSummary<'a> {
             quantized: Vec::new(),
             left: left.collect(),
             notes: notes.into_iter().collect(),
-            sizes: Sizes::default(),
+            sizes: ModelBytes::default(),
             scheme: choices.scheme,
             more,
         }
@@ -121,7 +121,7 @@ impl<'a> QuantizeSummary<'a> {
     }
 
     /// `to` is the type that the other tensors are converted to.
-    pub(super) fn set_sizes(&mut self, sizes: Sizes, to: Option<Dtype>) {
+    pub(super) fn set_sizes(&mut self, sizes: ModelBytes, to: Option<Dtype>) {
         self.sizes = sizes;
         if sizes.in_f16 < sizes.tensor_bytes_after {
             let remedy = if to.is_some() {
@@ -150,7 +150,7 @@ impl<'a> QuantizeSummary<'a> {
         for QuantizedTensor { name, relative_rms_error, .. } in self.quantized.iter().take(SHOWN) {
             note(format_args!("  {}  {}", number(*relative_rms_error), shorten(name)));
         }
-        let Sizes { tensor_bytes_before: before, tensor_bytes_after: after, .. } = self.sizes;
+        let ModelBytes { tensor_bytes_before: before, tensor_bytes_after: after, .. } = self.sizes;
         let percent = 100.0 * after as f64 / before as f64;
         note(format_args!(
             "the model's tensors go from {} to {} ({percent:.0}%)",
@@ -158,6 +158,19 @@ impl<'a> QuantizeSummary<'a> {
             DecimalBytes(after)
         ));
         self.notes.iter().for_each(|text| note(format_args!("note: {text}")));
+    }
+
+    /// The warning for weights that have lost most of what they held.
+    pub(super) fn ruined(&self) -> Option<String> {
+        let ruined = self.quantized.iter().filter(|weight| weight.relative_rms_error > 0.5);
+        let names = Vec::from_iter(ruined.map(|weight| weight.name));
+        (!names.is_empty()).then(|| {
+            format!(
+                "these are too small for the type of their scales, and have become mostly zeros: {}; \
+                 consider --to bf16, or --keep for them",
+                list(&names)
+            )
+        })
     }
 
     pub(super) fn json<'s>(&'s self, converted: Option<Converted<'s>>) -> impl Serialize {

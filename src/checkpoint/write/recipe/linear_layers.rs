@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::layouts::split;
 use crate::checkpoint::tensor::Tensor;
 
@@ -41,9 +42,12 @@ const OTHER_LINEAR_LAYERS: &[&[&str]] = &[
     &["q", "k", "v", "o", "wi", "wi_0", "wi_1"],
     // BART, Whisper and CLIP.
     &["out_proj", "fc1", "fc2"],
-    // GPT-NeoX.
+    // GPT-NeoX and Falcon.
     &["query_key_value", "dense_h_to_4h", "dense_4h_to_h"],
 ];
+/// How the `model_type`s start that have those names, but that transformers misreads or refuses once
+/// they are quantised.
+const MISREAD_TYPES: &[&str] = &["dinov2", "ibert", "jina_embeddings_v3", "nomic_bert"];
 /// What lies in a module with one of these in its name decides too much to be quantised.
 const HEADS: &[&str] = &["head", "classifier", "pooler", "prediction", "router"];
 /// vLLM and SGLang join the matrices of such siblings into one, which has one scheme or none.
@@ -60,17 +64,27 @@ pub(crate) fn is_known_linear(weight: &Tensor) -> bool {
     LINEAR_LAYERS.contains(&split(split(weight.name()).0).1)
 }
 
+/// Whether a module lies in one of a list of layers, as no head does.
+pub(super) fn is_in_a_layer(module: &str) -> bool {
+    split(module).0.split('.').skip(1).any(|word| word.parse::<u32>().is_ok())
+}
+
 /// Tells the linear layers of the other families.
 pub(super) struct OtherFamilies<'a> {
     /// Each is a `MultiheadAttention` of PyTorch, which reads the weight of its `out_proj` directly.
     attentions: HashSet<&'a str>,
+    is_misread: bool,
 }
 
 impl<'a> OtherFamilies<'a> {
-    pub(super) fn new(tensors: impl Iterator<Item = &'a Tensor>) -> Self {
+    pub(super) fn new(config: &Config, tensors: impl Iterator<Item = &'a Tensor>) -> Self {
         let names = tensors.map(|tensor| split(tensor.name()));
         let marks = names.filter(|(_, leaf)| matches!(*leaf, "in_proj_weight" | "q_proj_weight"));
-        Self { attentions: marks.map(|(module, _)| module).collect() }
+        let is_misread = config
+            .model_types
+            .iter()
+            .any(|name| MISREAD_TYPES.iter().any(|start| name.starts_with(start)));
+        Self { attentions: marks.map(|(module, _)| module).collect(), is_misread }
     }
 
     pub(super) fn is_linear(&self, module: &str) -> bool {
@@ -79,7 +93,8 @@ impl<'a> OtherFamilies<'a> {
         let is_read_directly = name == "out_proj"
             && (self.attentions.contains(parent) || !split(parent).1.contains("att"));
         OTHER_LINEAR_LAYERS.iter().any(|names| names.contains(&name))
-            && parent.split('.').any(|word| word.parse::<u32>().is_ok())
+            && is_in_a_layer(module)
+            && !self.is_misread
             && !HEADS.iter().any(|head| parent.contains(head))
             && !is_read_directly
     }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::linear_layers::experts_of;
+use super::linear_layers::{experts_of, is_in_a_layer};
 use super::quantize::Choices;
 use crate::checkpoint::layouts::split;
 
@@ -17,6 +17,7 @@ const TIED_HEADS: &[(&str, &str)] = &[
     ("vocab_projector", "vocab_projector.bias"),
     ("generator_lm_head", "generator_lm_head.bias"),
     ("decoder", "decoder.bias"),
+    ("pred_layer.proj", "pred_layer.proj.bias"),
 ];
 /// The endings of modules in ViT and its kin, and what transformers makes of them as it loads them.
 const RENAMED: &[(&str, &str)] = &[
@@ -30,6 +31,8 @@ const RENAMED: &[(&str, &str)] = &[
     (".intermediate.dense", ".mlp.fc1"),
     (".output.dense", ".mlp.fc2"),
 ];
+/// Every module that lies in no numbered layer. Another class of the model may add heads or a pooler.
+const OUTSIDE_THE_LAYERS: &str = r"re:(?!.*\.\d+\.)";
 /// The most words in an ending that is tried.
 const ENDING_WORDS: usize = 16;
 
@@ -61,6 +64,7 @@ pub(crate) fn list(choices: &Choices<'_>) -> Vec<String> {
         Vec::from_iter(modules.iter().filter(|_| is_vit).filter_map(|module| renamed(module)))
     };
     let (new_plain, new_quantized) = (new_names(&plain), new_names(&quantized));
+    let has_only_layers = quantized.iter().all(|module| is_in_a_layer(module));
     let quantized = quantized.iter().copied().chain(new_quantized.iter().map(String::as_str));
     let taken: HashSet<&str> = quantized.flat_map(endings).collect();
     let pattern = |module, rest| {
@@ -73,6 +77,7 @@ pub(crate) fn list(choices: &Choices<'_>) -> Vec<String> {
             let modules = plain.iter().copied().chain(new_plain.iter().map(String::as_str));
             others.extend(modules.filter_map(|module| pattern(module, "$")));
         }
+        others.extend((choices.all_linear && has_only_layers).then(|| OUTSIDE_THE_LAYERS.into()));
         // Servers look up `experts.0.gate_proj`, however the experts are stored.
         others.extend(experts.iter().filter_map(|module| pattern(module, r"\..*")));
     } else if choices.all_linear {

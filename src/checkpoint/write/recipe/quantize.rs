@@ -119,7 +119,7 @@ impl<'a> Choices<'a> {
     ) -> Self {
         let Selection { scheme, all_linear, ref mut include, ref mut keep } = *selection;
         let is_loaded = loaded_files(model);
-        let others = all_linear.then(|| OtherFamilies::new(plain.iter().map(Step::result)));
+        let others = all_linear.then(|| OtherFamilies::new(config, plain.iter().map(Step::result)));
         let is_llama4_vision = |module: &str| {
             module.contains("vision_model.model.layers.")
                 || config.model_type == "llama4" && module.contains("vision_model.")
@@ -176,7 +176,7 @@ impl<'a> Choices<'a> {
 
     /// The chosen weights that no known name shows to be linear layers.
     pub(crate) fn doubtful(&self) -> impl Iterator<Item = &'a Tensor> {
-        let others = OtherFamilies::new(self.plain.iter().map(Step::result));
+        let others = OtherFamilies::new(self.config, self.plain.iter().map(Step::result));
         self.tensors(Choice::is_quantize).filter(move |weight| {
             !is_known_linear(weight) && !others.is_linear(split(weight.name()).0)
         })
