@@ -29,7 +29,14 @@ file(RELATIVE_PATH include_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INST
 configure_file(cmake/lanecast.pc.in lanecast.pc @ONLY)
 
 install(FILES include/lanecast.h TYPE INCLUDE)
-install(FILES "${lanecast_static_FILE}" "${lanecast_shared_FILE}" TYPE LIB)
+install(FILES "${lanecast_static_FILE}" TYPE LIB)
+# The linker uses the name with no version, and so do programs that were linked before there was one.
+install(FILES "${lanecast_shared_FILE}" TYPE LIB RENAME "${lanecast_SONAME}")
+get_filename_component(link "${lanecast_shared_FILE}" NAME)
+if(NOT link STREQUAL lanecast_SONAME)
+    file(CREATE_LINK "${lanecast_SONAME}" "${PROJECT_BINARY_DIR}/${link}" SYMBOLIC)
+    install(FILES "${PROJECT_BINARY_DIR}/${link}" TYPE LIB)
+endif()
 install(FILES "${PROJECT_BINARY_DIR}/lanecast.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(FILES cmake/lanecast-targets.cmake "${PROJECT_BINARY_DIR}/lanecast-config.cmake"
     "${PROJECT_BINARY_DIR}/lanecast-config-version.cmake" DESTINATION "${package_dir}")

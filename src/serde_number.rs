@@ -36,7 +36,6 @@ use crate::{Bf16, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 ///
 /// # Errors
 /// If the serializer fails.
-#[doc(alias("serialize_as_f32", "serialize_as_string"))]
 pub fn serialize<T: Writable + ?Sized, S: Serializer>(
     field: &T,
     serializer: S,

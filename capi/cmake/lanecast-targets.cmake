@@ -2,6 +2,13 @@
 
 set(lanecast_static_FILE "${lanecast_LIBRARY_DIR}/liblanecast${CMAKE_STATIC_LIBRARY_SUFFIX}")
 set(lanecast_shared_FILE "${lanecast_LIBRARY_DIR}/liblanecast${CMAKE_SHARED_LIBRARY_SUFFIX}")
+if(APPLE)
+    set(lanecast_SONAME liblanecast.0.dylib)
+elseif(CMAKE_SYSTEM_NAME MATCHES "^(Linux|FreeBSD)$")
+    set(lanecast_SONAME liblanecast.so.0)
+else()
+    get_filename_component(lanecast_SONAME "${lanecast_shared_FILE}" NAME)
+endif()
 if(TARGET lanecast::lanecast)
     return()
 endif()

@@ -5,7 +5,19 @@
 
 use std::ffi::CStr;
 
-use lanecast::{Converter, Dtype, Endian, NanPolicy, Overflow, Rounding};
+use lanecast::{
+    Converter, Dtype, Endian, Error, ErrorKind, Format, NanPolicy, Overflow, Report, Rounding,
+};
+
+/// The first number of this header's version.
+pub const LANECAST_VERSION_MAJOR: u32 = 0;
+/// The second number.
+pub const LANECAST_VERSION_MINOR: u32 = 1;
+/// The third number.
+pub const LANECAST_VERSION_PATCH: u32 = 0;
+/// All three in one number, which is greater in each later version.
+pub const LANECAST_VERSION: u32 =
+    LANECAST_VERSION_MAJOR * 1000000 + LANECAST_VERSION_MINOR * 1000 + LANECAST_VERSION_PATCH;
 
 /// `LANECAST_OK`, or why a call was refused with nothing written. More may be added.
 pub type lanecast_status = u32;
@@ -17,18 +29,35 @@ pub const LANECAST_ERROR_NULL: lanecast_status = 1;
 pub const LANECAST_ERROR_OVERLAP: lanecast_status = 2;
 /// The values would take more bytes than any object has.
 pub const LANECAST_ERROR_SIZE: lanecast_status = 3;
-/// A type is none of the `lanecast_dtype` values.
+/// A type is unknown, or is not one that the function takes there.
 pub const LANECAST_ERROR_DTYPE: lanecast_status = 4;
-/// A rounding, a NaN policy or a byte order is unknown.
+/// A rounding, a NaN policy, a byte order, a scale rule or an operation is unknown.
 pub const LANECAST_ERROR_OPTION: lanecast_status = 5;
-/// The reserved space of the options is not all zero.
+/// The reserved space of a struct is not all zero.
 pub const LANECAST_ERROR_RESERVED: lanecast_status = 6;
 /// The width of an element is 0.
 pub const LANECAST_ERROR_WIDTH: lanecast_status = 7;
 /// A bug in lanecast. After this one alone, the destination may have been written.
 pub const LANECAST_ERROR_INTERNAL: lanecast_status = 8;
 
-/// A float type.
+/// No backend of that name runs on this CPU.
+pub const LANECAST_ERROR_BACKEND: lanecast_status = 32;
+/// The stride of the destination is less than the length of its rows.
+pub const LANECAST_ERROR_STRIDE: lanecast_status = 33;
+/// A block is empty, or a block or a row of 4-bit codes has an odd width.
+pub const LANECAST_ERROR_BLOCK: lanecast_status = 34;
+/// The values lie outside the tensor, or start or end inside a byte of codes.
+pub const LANECAST_ERROR_RANGE: lanecast_status = 35;
+/// The values to quantise start or end inside a block.
+pub const LANECAST_ERROR_SPLIT_BLOCK: lanecast_status = 36;
+/// There are zero points, but the codes are no integers.
+pub const LANECAST_ERROR_ZEROS: lanecast_status = 37;
+/// The search does not take these codes or blocks, or lacks the values.
+pub const LANECAST_ERROR_SEARCH: lanecast_status = 38;
+/// To choose scales, the global scale must be positive and finite.
+pub const LANECAST_ERROR_GLOBAL_SCALE: lanecast_status = 39;
+
+/// A type of values, codes, scales or samples. The first eight are the float types.
 pub type lanecast_dtype = u32;
 /// `double`.
 pub const LANECAST_F64: lanecast_dtype = 1;
@@ -46,6 +75,29 @@ pub const LANECAST_F8E5M2: lanecast_dtype = 6;
 pub const LANECAST_F8E4M3FNUZ: lanecast_dtype = 7;
 /// float8_e5m2fnuz.
 pub const LANECAST_F8E5M2FNUZ: lanecast_dtype = 8;
+
+/// A power of two in one byte. It is only a scale.
+pub const LANECAST_E8M0: lanecast_dtype = 16;
+/// Two FP4 (E2M1) codes in a byte, the first in the low four bits.
+pub const LANECAST_F4X2: lanecast_dtype = 17;
+/// Two unsigned 4-bit codes in a byte, the first in the low four bits. Their zero point defaults to 8.
+pub const LANECAST_U4X2: lanecast_dtype = 18;
+/// Two 4-bit indices into a table in a byte, as in NF4. Such codes can only be dequantised.
+pub const LANECAST_TABLE: lanecast_dtype = 19;
+/// `int8_t`, as a sample or as a code. Its zero point defaults to 0.
+pub const LANECAST_I8: lanecast_dtype = 20;
+/// `uint8_t`, as a sample or as a code. Its zero point defaults to 128.
+pub const LANECAST_U8: lanecast_dtype = 21;
+/// `int16_t`, as a sample.
+pub const LANECAST_I16: lanecast_dtype = 22;
+/// `uint16_t`, as a sample.
+pub const LANECAST_U16: lanecast_dtype = 23;
+/// A signed sample of three bytes.
+pub const LANECAST_I24: lanecast_dtype = 24;
+/// `int32_t`, as a sample.
+pub const LANECAST_I32: lanecast_dtype = 25;
+/// `uint32_t`, as a sample.
+pub const LANECAST_U32: lanecast_dtype = 26;
 
 /// A rounding direction.
 pub type lanecast_rounding = u32;
@@ -119,15 +171,51 @@ pub(crate) fn message(status: lanecast_status) -> &'static CStr {
     match status {
         LANECAST_OK => c"no error",
         LANECAST_ERROR_NULL => c"a pointer is null, and the count is not 0",
-        LANECAST_ERROR_OVERLAP => c"the source, the destination and the report must not overlap",
+        LANECAST_ERROR_OVERLAP => c"memory that is written must not overlap other memory of the call",
         LANECAST_ERROR_SIZE => c"the size of so many values overflows",
-        LANECAST_ERROR_DTYPE => c"unknown type",
-        LANECAST_ERROR_OPTION => c"unknown rounding, NaN policy or byte order in the options",
-        LANECAST_ERROR_RESERVED => c"the reserved space of the options is not zero",
+        LANECAST_ERROR_DTYPE => c"a type is unknown, or is not one that the function takes there",
+        LANECAST_ERROR_OPTION => c"unknown rounding, NaN policy, byte order, scale rule or operation",
+        LANECAST_ERROR_RESERVED => c"the reserved space of a struct is not zero",
         LANECAST_ERROR_WIDTH => c"the element width is 0; it must be 1 or more",
         LANECAST_ERROR_INTERNAL => c"a bug in lanecast",
+        LANECAST_ERROR_BACKEND => c"no backend of that name runs on this CPU",
+        LANECAST_ERROR_STRIDE => c"the stride of the destination is less than the length of its rows",
+        LANECAST_ERROR_BLOCK => c"a block is empty, or a block or a row of 4-bit codes has an odd width",
+        LANECAST_ERROR_RANGE => c"the values lie outside the tensor, or split a byte of codes",
+        LANECAST_ERROR_SPLIT_BLOCK => c"the values to quantise start or end inside a block",
+        LANECAST_ERROR_ZEROS => c"there are zero points, but the codes are no integers",
+        LANECAST_ERROR_SEARCH => c"the search needs the values, integer or FP4 codes, and blocks of one row and at most 256 values",
+        LANECAST_ERROR_GLOBAL_SCALE => c"the global scale must be positive and finite",
         _ => c"unknown status",
     }
+}
+
+/// The sizes of all slices are computed here, so an error about one is a bug.
+pub(crate) fn status(error: Error) -> lanecast_status {
+    match error.kind() {
+        ErrorKind::TooManyValues => LANECAST_ERROR_SIZE,
+        ErrorKind::TableIsReadOnly => LANECAST_ERROR_DTYPE,
+        ErrorKind::OverlappingRows { .. } => LANECAST_ERROR_STRIDE,
+        ErrorKind::EmptyBlock { .. } | ErrorKind::OddWidth { .. } => LANECAST_ERROR_BLOCK,
+        ErrorKind::UnusablePart { .. } => LANECAST_ERROR_RANGE,
+        ErrorKind::SplitBlock { .. } => LANECAST_ERROR_SPLIT_BLOCK,
+        ErrorKind::ZeroPointCountMismatch { .. } => LANECAST_ERROR_ZEROS,
+        ErrorKind::CannotSearch => LANECAST_ERROR_SEARCH,
+        ErrorKind::UnusableGlobalScale => LANECAST_ERROR_GLOBAL_SCALE,
+        _ => LANECAST_ERROR_INTERNAL,
+    }
+}
+
+impl From<Report> for lanecast_report {
+    fn from(Report { nan, overflowed, underflowed, inexact, .. }: Report) -> Self {
+        let [nan, overflowed, underflowed, inexact] =
+            [nan, overflowed, underflowed, inexact].map(|count| count as u64);
+        Self { nan, overflowed, underflowed, inexact, reserved: [0; _] }
+    }
+}
+
+pub(crate) fn format(float: lanecast_dtype, endian: Endian) -> Result<Format, lanecast_status> {
+    Ok(Format::new(dtype(float)?, endian))
 }
 
 pub(crate) fn dtype(dtype: lanecast_dtype) -> Result<Dtype, lanecast_status> {
@@ -153,6 +241,7 @@ pub(crate) fn endian(endian: lanecast_endian) -> Result<Endian, lanecast_status>
     })
 }
 
+/// It has the default backend.
 pub(crate) fn converter(options: &lanecast_options) -> Result<Converter, lanecast_status> {
     if options.reserved != [0; _] {
         return Err(LANECAST_ERROR_RESERVED);

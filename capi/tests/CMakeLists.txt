@@ -14,3 +14,8 @@ add_link_options(-fsanitize=address,undefined)
 add_executable(api api.cpp)
 target_compile_features(api PRIVATE cxx_std_17)
 target_link_libraries(api PRIVATE lanecast::lanecast)
+
+find_package(Threads REQUIRED)
+add_executable(engine engine.cpp)
+target_compile_features(engine PRIVATE cxx_std_17)
+target_link_libraries(engine PRIVATE lanecast::lanecast Threads::Threads)

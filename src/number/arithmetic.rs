@@ -2,7 +2,7 @@
 //!
 //! An f32 has twice the digits of a bf16 plus two, and an f64 more than that for either type, so
 //! rounding its result again gives the correctly rounded one. No operand or result of one operator
-//! is subnormal as an f64, so a CPU that flushes subnormals changes nothing.
+//! is subnormal as an f64, so a CPU that flushes subnormals changes only what is computed in f32.
 
 use core::borrow::Borrow;
 use core::iter::{Product, Sum};
@@ -11,21 +11,21 @@ use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, 
 use super::{Bf16, F16};
 
 macro_rules! operator {
-    ($type:ident, $trait:ident $method:ident, $assign_trait:ident $assign_method:ident) => {
-        operator!(@one $type, $trait $method, $type, $type);
-        operator!(@one $type, $trait $method, $type, &$type);
-        operator!(@one $type, $trait $method, &$type, $type);
-        operator!(@one $type, $trait $method, &$type, &$type);
+    ($type:ident by $by:ident, $trait:ident $method:ident, $assign_trait:ident $assign_method:ident) => {
+        operator!(@one $type by $by, $trait $method, $type, $type);
+        operator!(@one $type by $by, $trait $method, $type, &$type);
+        operator!(@one $type by $by, $trait $method, &$type, $type);
+        operator!(@one $type by $by, $trait $method, &$type, &$type);
         operator!(@assign $type, $method, $assign_trait $assign_method, $type);
         operator!(@assign $type, $method, $assign_trait $assign_method, &$type);
     };
-    (@one $type:ident, $trait:ident $method:ident, $left:ty, $right:ty) => {
+    (@one $type:ident by $by:ident, $trait:ident $method:ident, $left:ty, $right:ty) => {
         impl $trait<$right> for $left {
             type Output = $type;
 
             #[inline]
             fn $method(self, other: $right) -> $type {
-                $type::operate(*self.borrow(), *other.borrow(), f32::$method, f64::$method)
+                $type::$by(*self.borrow(), *other.borrow(), $trait::$method)
             }
         }
     };
@@ -56,63 +56,40 @@ macro_rules! unary {
     };
 }
 
+/// `$by` computes the four basic operators.
 macro_rules! arithmetic {
-    ($type:ident) => {
+    ($type:ident by $by:ident) => {
         impl $type {
             /// CPUs differ in the NaNs that they make, so all become the same one.
             #[inline]
             pub(super) const fn from_result(result: f64) -> Self {
                 if result.is_nan() { Self::NAN } else { Self::from_f64(result) }
             }
+
+            #[inline(always)]
+            fn in_f64(self, other: Self, operator: impl Fn(f64, f64) -> f64) -> Self {
+                Self::from_result(operator(self.to_f64(), other.to_f64()))
+            }
         }
 
-        operator!($type, Add add, AddAssign add_assign);
-        operator!($type, Sub sub, SubAssign sub_assign);
-        operator!($type, Mul mul, MulAssign mul_assign);
-        operator!($type, Div div, DivAssign div_assign);
-        operator!($type, Rem rem, RemAssign rem_assign);
+        operator!($type by $by, Add add, AddAssign add_assign);
+        operator!($type by $by, Sub sub, SubAssign sub_assign);
+        operator!($type by $by, Mul mul, MulAssign mul_assign);
+        operator!($type by $by, Div div, DivAssign div_assign);
+        operator!($type by in_f64, Rem rem, RemAssign rem_assign);
         unary!($type, $type);
         unary!($type, &'a $type, 'a);
     };
 }
-arithmetic!(F16);
-arithmetic!(Bf16);
-
-impl F16 {
-    #[inline(always)]
-    fn operate(
-        self,
-        other: Self,
-        _: impl Fn(f32, f32) -> f32,
-        in_f64: impl Fn(f64, f64) -> f64,
-    ) -> Self {
-        Self::from_result(in_f64(self.to_f64(), other.to_f64()))
-    }
-}
+arithmetic!(F16 by in_f64);
+arithmetic!(Bf16 by in_f32);
 
 impl Bf16 {
-    /// A finite result of 2^-100 or more is taken from f32. A flushed operand would have made a
-    /// product, a quotient or a remainder zero or not finite, and is too small to move such a sum.
+    /// It has no branch, so that the compiler can vectorise a loop around it.
     #[inline(always)]
-    fn operate(
-        self,
-        other: Self,
-        in_f32: impl Fn(f32, f32) -> f32,
-        in_f64: impl Fn(f64, f64) -> f64,
-    ) -> Self {
-        #[cold]
-        #[inline(never)]
-        fn by_f64(a: Bf16, b: Bf16, in_f64: impl Fn(f64, f64) -> f64) -> Bf16 {
-            Bf16::from_result(in_f64(a.to_f64(), b.to_f64()))
-        }
-
-        const LEAST: u32 = (127 - 100) << 24;
-        const INFINITE: u32 = 255 << 24;
-        let bits = in_f32(self.to_f32(), other.to_f32()).to_bits();
-        if (LEAST..INFINITE).contains(&(bits << 1)) {
-            Self(((bits + 0x7FFF + (bits >> 16 & 1)) >> 16) as u16)
-        } else {
-            by_f64(self, other, in_f64)
-        }
+    fn in_f32(self, other: Self, operator: impl Fn(f32, f32) -> f32) -> Self {
+        let result = operator(self.to_f32(), other.to_f32());
+        let bits = if result.is_nan() { Self::NAN.to_f32() } else { result }.to_bits();
+        Self(((bits + 0x7FFF + (bits >> 16 & 1)) >> 16) as u16)
     }
 }

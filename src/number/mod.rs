@@ -56,6 +56,8 @@ mod num_float;
 mod num_traits;
 #[cfg(feature = "num-traits")]
 mod radix;
+#[cfg(feature = "rand_distr")]
+mod random;
 #[cfg(feature = "serde")]
 mod serde;
 mod text;

@@ -1,9 +1,9 @@
-//! num-traits: `Float`, `FloatCore`, `FloatConst`, `ToBytes` and `FromBytes`.
+//! num-traits: `Float`, `FloatCore`, `FloatConst`, `Signed`, `ToBytes` and `FromBytes`.
 
 use core::num::FpCategory;
 
 use num_traits::float::FloatCore;
-use num_traits::{Float, FloatConst, FromBytes, ToBytes};
+use num_traits::{Float, FloatConst, FromBytes, Signed, ToBytes};
 
 use super::{Bf16, F16};
 
@@ -86,6 +86,17 @@ macro_rules! float_traits {
             through!(to_f32: sin() cos() tan() asin() acos() atan() atan2(other) hypot(other) abs_sub(other));
             through!(to_f32: sinh() cosh() tanh() asinh() acosh() atanh());
             methods! { sin_cos(self) -> (Self, Self) = (self.sin(), self.cos()); }
+        }
+
+        /// As for `f32`, the sign bit decides whether a zero or a NaN is positive.
+        impl Signed for $type {
+            methods! {
+                abs(&self) -> Self = Self::abs(*self);
+                abs_sub(&self, other: &Self) -> Self = Float::abs_sub(*self, *other);
+                signum(&self) -> Self = Self::signum(*self);
+                is_positive(&self) -> bool = Self::is_sign_positive(*self);
+                is_negative(&self) -> bool = Self::is_sign_negative(*self);
+            }
         }
 
         impl FloatConst for $type {

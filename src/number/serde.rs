@@ -50,3 +50,35 @@ as_bits!(F8E4M3Fnuz, "f8e4m3fnuz");
 as_bits!(F8E5M2Fnuz, "f8e5m2fnuz");
 as_bits!(F4x2, "f4x2");
 as_bits!(E8M0, "e8m0");
+
+macro_rules! as_number {
+    ($type:ident) => {
+        /// `half`'s functions for `#[serde(serialize_with = "...")]`. [`serde_number`](crate::serde_number)
+        /// reads what they write.
+        impl $type {
+            /// Writes the value as an `f32`.
+            ///
+            /// # Errors
+            /// Those of the serializer.
+            pub fn serialize_as_f32<S: Serializer>(
+                &self,
+                serializer: S,
+            ) -> Result<S::Ok, S::Error> {
+                serializer.serialize_f32(self.to_f32())
+            }
+
+            /// Writes the value as a string, with the digits of an `f32`.
+            ///
+            /// # Errors
+            /// Those of the serializer.
+            pub fn serialize_as_string<S: Serializer>(
+                &self,
+                serializer: S,
+            ) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(&self.to_f32())
+            }
+        }
+    };
+}
+as_number!(F16);
+as_number!(Bf16);

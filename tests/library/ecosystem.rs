@@ -149,3 +149,66 @@ mod with_num_traits {
         }
     }
 }
+
+#[cfg(feature = "rand_distr")]
+mod with_rand {
+    use lanecast::{Bf16, F16};
+    use rand::distr::{Open01, OpenClosed01, StandardUniform, Uniform};
+    use rand::{Rng, RngCore};
+
+    /// It takes its words from a function.
+    struct Words<F>(F);
+
+    impl<F: FnMut() -> u64> RngCore for Words<F> {
+        fn next_u32(&mut self) -> u32 {
+            self.0() as u32
+        }
+
+        fn next_u64(&mut self) -> u64 {
+            self.0()
+        }
+
+        fn fill_bytes(&mut self, bytes: &mut [u8]) {
+            bytes.fill_with(|| self.0() as u8);
+        }
+    }
+
+    macro_rules! tests {
+        ($($module:ident $type:ident)*) => {$(mod $module {
+            use super::*;
+            type T = $type;
+
+            #[test]
+            fn no_sample_reaches_an_excluded_bound() {
+                let (mut least, mut most) = (Words(|| 0), Words(|| u64::MAX));
+                let below_one = T::from_bits(T::ONE.to_bits() - 1);
+                assert_eq!([most.sample::<T, _>(StandardUniform), most.sample(Open01)], [below_one; 2]);
+                assert!(least.sample::<T, _>(Open01) > T::ZERO && least.sample::<T, _>(OpenClosed01) > T::ZERO);
+                for high in (0..=u16::MAX).map(T::from_bits).filter(|x| x.abs() < T::from_int(60_000)) {
+                    let next_down = if high.is_zero() { 0x8001 } else if high > T::ZERO { high.to_bits() - 1 } else { high.to_bits() + 1 };
+                    let low = T::from_bits(next_down);
+                    assert_eq!([least.random_range(low..high), most.random_range(low..high)], [low; 2]);
+                    assert_eq!([least.random_range(low..=high), most.random_range(low..=high)], [low, high]);
+                }
+                assert!(Uniform::new(T::ONE, T::ONE).is_err() && Uniform::new(T::ONE, T::INFINITY).is_err());
+            }
+
+            #[test]
+            fn samples_have_their_distributions_means() {
+                let mut seeded = fastrand::Rng::with_seed(1);
+                let mut random = Words(|| seeded.u64(..));
+                let range = Uniform::new(T::from_int(-3), T::ONE).unwrap();
+                let mut sums = [0.0; 4];
+                for _ in 0..10_000 {
+                    let normal: T = random.sample(rand_distr::StandardNormal);
+                    let samples = [random.random(), random.sample(range), random.sample(rand_distr::Exp1), normal * normal];
+                    sums.iter_mut().zip(samples).for_each(|(sum, sample)| *sum += sample.to_f64() / 1e4);
+                }
+                assert!(sums.iter().zip([0.5, -1.0, 1.0, 1.0]).all(|(got, want)| (got - want).abs() < 0.04), "{sums:?}");
+                #[cfg(feature = "alloc")]
+                assert_eq!(random.sample(rand::distr::weighted::WeightedIndex::new([T::ZERO, T::ONE]).unwrap()), 1);
+            }
+        })*};
+    }
+    tests!(f16 F16 bf16 Bf16);
+}

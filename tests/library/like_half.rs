@@ -128,3 +128,27 @@ mod with_num_traits {
         assert_eq!(Float::ln(Bf16::NEG_ONE).to_bits(), Bf16::NAN.to_bits());
     }
 }
+
+#[test]
+#[cfg(feature = "num-traits")]
+fn signed() {
+    use num_traits::Signed;
+
+    for [a, b] in seeded().filter(|pair| pair.iter().all(|bits| bits & 0x7C00 != 0x7C00)) {
+        assert_same!(a => (Signed::is_positive(&a), Signed::is_negative(&a), bits!(Signed::abs(&a)), bits!(Signed::signum(&a))));
+        assert_same!(a, b => bits!(Signed::abs_sub(&a, &b)));
+    }
+}
+
+#[test]
+#[cfg(feature = "serde")]
+fn numbers_and_strings_for_serde() {
+    use serde_json::value::Serializer;
+
+    let x = 0x3555;
+    assert_eq!(F16::from_bits(x).serialize_as_f32(Serializer).unwrap(), f16::from_bits(x).to_f32());
+    assert_eq!(
+        Bf16::from_bits(x).serialize_as_string(Serializer).unwrap(),
+        bf16::from_bits(x).to_string()
+    );
+}
