@@ -26,13 +26,17 @@ rand = "0.9"
 rand_distr = "0.5"
 """
 # The items of quickcheck, which are the only ones that touch a private field.
-PRIVATE = r"(?ms)^    (?:#\[quickcheck\]|impl quickcheck::Arbitrary).*?^    }$|^    use quickcheck.*?$"
+PRIVATE = (
+    r"(?ms)^    (?:#\[quickcheck\]|impl quickcheck::Arbitrary).*?^    }$|^    use quickcheck.*?$"
+)
 # What the tests take from the modules around them.
 IMPORTS = "use half::{prelude::*}; use core::{cmp::Ordering, num::FpCategory};"
 
 
 def main() -> None:
-    packages = json.loads(subprocess.check_output(["cargo", "metadata", "--format-version=1"]))["packages"]
+    packages = json.loads(subprocess.check_output(["cargo", "metadata", "--format-version=1"]))[
+        "packages"
+    ]
     folders = {package["name"]: Path(package["manifest_path"]).parent for package in packages}
     code = "#![allow(warnings)]\npub use half::{bf16, f16};\n"
     for module in ("bfloat", "binary16", "rand_distr", "slice", "vec"):

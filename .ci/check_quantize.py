@@ -11,7 +11,6 @@ import torch
 import transformers
 from families import FAMILIES, make_family
 from harness import (
-    MODELS,
     TYPES,
     Checks,
     compare_loaded,

@@ -19,9 +19,8 @@ from torch import Tensor
 from transformers import AutoTokenizer, CompressedTensorsConfig
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ORIGINAL = [Path(hf_hub_download(MODEL, name)) for name in ("config.json", "model.safetensors")][
-    0
-].parent
+FILES = [hf_hub_download(MODEL, name) for name in ("config.json", "model.safetensors")]
+ORIGINAL = Path(FILES[0]).parent
 WINDOW = 512
 # The tensors that are stored, and the weights that they are loaded as.
 Quantised = tuple[Tensors, Tensors]
