@@ -73,7 +73,8 @@ def convert_checkpoint(source: Path, output: Path) -> Sample:
 def plain_rounding(source: Path, output: Path, name: str, threads: int) -> Sample:
     """compressed-tensors' scales and packing, on a model of one shard."""
     preset, layout, group = PRESETS[name]
-    scheme, results = preset_name_to_scheme(preset, ["Linear"]), {}
+    scheme = preset_name_to_scheme(preset, ["Linear"])
+    results: Tensors = {}
     scheme.weights.group_size, usual = group, torch.get_num_threads()
     clear(output)
     torch.set_num_threads(threads)

@@ -144,7 +144,7 @@ typedef struct lanecast_report {
 // Done.
 #define LANECAST_OK 0
 
-// A pointer is null, and the count is not 0.
+// A pointer that is needed is null. One to an array is not needed if the count is 0.
 #define LANECAST_ERROR_NULL 1
 
 // Memory that is written overlaps other memory of the call.
@@ -180,7 +180,7 @@ typedef struct lanecast_report {
 // The values lie outside the tensor, or start or end inside a byte of codes.
 #define LANECAST_ERROR_RANGE 35
 
-// The values to quantise start or end inside a block.
+// The values to quantise start or end inside a block, or inside a row of tall blocks.
 #define LANECAST_ERROR_SPLIT_BLOCK 36
 
 // There are zero points, but the codes are no integers.
@@ -341,7 +341,8 @@ lanecast_status lanecast_dequantize(const struct lanecast_blocks *blocks,
 
 // Chooses the scales for `count` values of the float type `from`, and writes them and the codes.
 //
-// The values must be whole blocks. Of `options`, which may be null, only `src_endian` is used.
+// The values must be whole blocks, and whole rows of blocks if a block has several rows. Of `options`,
+// which may be null, only `src_endian` is used.
 lanecast_status lanecast_quantize(const struct lanecast_blocks *blocks,
                                   uint64_t first,
                                   size_t count,

@@ -78,7 +78,8 @@ pub unsafe extern "C" fn lanecast_dequantize(
 
 /// Chooses the scales for `count` values of the float type `from`, and writes them and the codes.
 ///
-/// The values must be whole blocks. Of `options`, which may be null, only `src_endian` is used.
+/// The values must be whole blocks, and whole rows of blocks if a block has several rows. Of `options`,
+/// which may be null, only `src_endian` is used.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanecast_quantize(
     blocks: *const lanecast_blocks,

@@ -23,7 +23,7 @@ pub const LANECAST_VERSION: u32 =
 pub type lanecast_status = u32;
 /// Done.
 pub const LANECAST_OK: lanecast_status = 0;
-/// A pointer is null, and the count is not 0.
+/// A pointer that is needed is null. One to an array is not needed if the count is 0.
 pub const LANECAST_ERROR_NULL: lanecast_status = 1;
 /// Memory that is written overlaps other memory of the call.
 pub const LANECAST_ERROR_OVERLAP: lanecast_status = 2;
@@ -48,7 +48,7 @@ pub const LANECAST_ERROR_STRIDE: lanecast_status = 33;
 pub const LANECAST_ERROR_BLOCK: lanecast_status = 34;
 /// The values lie outside the tensor, or start or end inside a byte of codes.
 pub const LANECAST_ERROR_RANGE: lanecast_status = 35;
-/// The values to quantise start or end inside a block.
+/// The values to quantise start or end inside a block, or inside a row of tall blocks.
 pub const LANECAST_ERROR_SPLIT_BLOCK: lanecast_status = 36;
 /// There are zero points, but the codes are no integers.
 pub const LANECAST_ERROR_ZEROS: lanecast_status = 37;
@@ -170,7 +170,7 @@ pub struct lanecast_report {
 pub(crate) fn message(status: lanecast_status) -> &'static CStr {
     match status {
         LANECAST_OK => c"no error",
-        LANECAST_ERROR_NULL => c"a pointer is null, and the count is not 0",
+        LANECAST_ERROR_NULL => c"a pointer that is needed is null",
         LANECAST_ERROR_OVERLAP => c"memory that is written must not overlap other memory of the call",
         LANECAST_ERROR_SIZE => c"the size of so many values overflows",
         LANECAST_ERROR_DTYPE => c"a type is unknown, or is not one that the function takes there",
@@ -182,7 +182,7 @@ pub(crate) fn message(status: lanecast_status) -> &'static CStr {
         LANECAST_ERROR_STRIDE => c"the stride of the destination is less than the length of its rows",
         LANECAST_ERROR_BLOCK => c"a block is empty, or a block or a row of 4-bit codes has an odd width",
         LANECAST_ERROR_RANGE => c"the values lie outside the tensor, or split a byte of codes",
-        LANECAST_ERROR_SPLIT_BLOCK => c"the values to quantise start or end inside a block",
+        LANECAST_ERROR_SPLIT_BLOCK => c"the values to quantise split a block, or a row of tall blocks",
         LANECAST_ERROR_ZEROS => c"there are zero points, but the codes are no integers",
         LANECAST_ERROR_SEARCH => c"the search needs the values, integer or FP4 codes, and blocks of one row and at most 256 values",
         LANECAST_ERROR_GLOBAL_SCALE => c"the global scale must be positive and finite",

@@ -42,6 +42,17 @@ impl fmt::Display for ParseFloatError {
 
 impl core::error::Error for ParseFloatError {}
 
+/// So that `?` works where the error of `half` or of `f32` is expected.
+impl From<ParseFloatError> for core::num::ParseFloatError {
+    fn from(error: ParseFloatError) -> Self {
+        // Only a failed parse makes one, and neither text is a number.
+        match if error.0 == Cause::Empty { "" } else { "x" }.parse::<f32>() {
+            Err(error) => error,
+            Ok(_) => unreachable!(),
+        }
+    }
+}
+
 /// Rounds to one of the types, and returns the bits.
 type Round = fn(f64) -> u16;
 

@@ -51,6 +51,12 @@ impl Range {
     }
 }
 
+/// A finite `magnitude` beyond the range of `source` counts as its largest value. Otherwise its scale
+/// would have to come down by millions of steps.
+pub(crate) fn within_range(magnitude: u32, source: Dtype) -> u32 {
+    if magnitude < INFINITY { magnitude.min(Range::of(source).largest) } else { magnitude }
+}
+
 /// How the scales of one type are chosen for one type of codes and of values.
 #[derive(Clone, Copy)]
 pub(crate) struct Scaling {

@@ -98,3 +98,13 @@ fn parsing_does_not_round_twice() {
     assert_eq!("1.0004882812500002".parse::<F16>().unwrap().to_bits(), 0x3C01);
     assert_eq!("1.0014648437499998".parse::<F16>().unwrap().to_bits(), 0x3C01);
 }
+
+#[test]
+fn an_error_becomes_that_of_core() {
+    for text in ["", "1x"] {
+        assert_eq!(
+            text.parse::<f32>().unwrap_err(),
+            text.parse::<lanecast::F16>().unwrap_err().into()
+        );
+    }
+}

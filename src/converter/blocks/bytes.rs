@@ -6,7 +6,7 @@ use super::choose::{Chosen, SEARCHED_BLOCK};
 use super::write::Coder;
 use super::{Engine, SINGLES};
 use crate::converter::Converter;
-use crate::reference::scales::Scaling;
+use crate::reference::scales::{Scaling, within_range};
 use crate::types::block_encoding::{BlockEncoding, Meaning, Numbers, Quantized};
 use crate::types::dtype::{Dtype, Format};
 use crate::types::error::{Error, ErrorKind};
@@ -131,7 +131,8 @@ impl Converter {
     }
 
     /// The second step: writes the scale for each of `maxima`, which are those of values of the type
-    /// `source`. [`raise_block_maxima`](Self::raise_block_maxima) has an example.
+    /// `source`. A finite one beyond that type counts as its largest value.
+    /// [`raise_block_maxima`](Self::raise_block_maxima) has an example.
     ///
     /// # Errors
     /// If `scales` is not the size of as many scales, or as for [`quantize_bytes`](Self::quantize_bytes).
@@ -260,7 +261,7 @@ impl Converter {
             magnitudes
                 .iter_mut()
                 .zip(maxima)
-                .for_each(|(magnitude, bits)| *magnitude = bits << 1 >> 1);
+                .for_each(|(magnitude, bits)| *magnitude = within_range(bits << 1 >> 1, source));
             engine.choose(scaling, &magnitudes[..maxima.len()], &mut chosen);
             engine.store(&chosen.stored[..chosen.len], scales);
         }

@@ -238,3 +238,13 @@ fn slices_of_other_sizes_are_refused_and_left_alone() {
         (kinds, [7.0; 3], [7; 4])
     );
 }
+
+#[test]
+fn a_maximum_beyond_the_source_counts_as_its_largest_value() {
+    use lanecast::{BlockEncoding, Code, Converter, Dtype, Endian, Format, ScaleType};
+
+    let scale = ScaleType::Float(Format::new(Dtype::F32, Endian::NATIVE));
+    let (encoding, mut scales) = (BlockEncoding::new(Code::I8, scale, [1, 32]), [0u8; 8]);
+    Converter::new().choose_scales(&encoding, &[1e30, 65504.0], Dtype::F16, &mut scales).unwrap();
+    assert_eq!(scales.as_chunks().0, [(65504f32 / 127.0).to_ne_bytes(); 2]);
+}
