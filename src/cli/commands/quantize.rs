@@ -16,7 +16,7 @@ use crate::checkpoint::model::paths::{FileFormat, by_extension, is_lone};
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::text::shorten;
 use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Selection};
-use crate::checkpoint::write::recipe::{self, Quantization, plain_modules};
+use crate::checkpoint::write::recipe::{self, Quantization, Step, plain_modules};
 use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
 use crate::cli::input::read_model;
 use crate::cli::loaders;
@@ -86,27 +86,17 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
     summary.notes.extend(loaders::notes(&choices, &weights));
     summary.set_sizes(ModelBytes::new(&model, &plain, stays_quantized, &recipe), args.to);
 
-    let roles = found.as_ref();
-    warnings.extend(
-        roles.unwrap_or(&Roles::all_plain(&model)).ignored_block("--block", args.block.block),
-    );
     warnings.extend(model.all_warnings());
-    if let Some(found) = roles {
-        warnings.extend(warnings::about_dequantizing(
-            &model,
-            found,
-            &plain,
-            "add them to the result",
-        ));
-    }
+    warnings.extend(about_input(&model, found.as_ref(), &plain, args.block.block));
     warnings.extend(loaders::warnings(&choices));
     warnings.extend(warnings::wide_on_purpose(&others, stays_quantized));
+    drop(others);
     warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
     let mut written = job.run(&model, &recipe, quantization, args.run.converter(), warnings)?;
     written.commit()?;
 
-    let dequantized = roles.map(|found| Dequantized::of(&model, found));
-    let converts = args.to.is_some() || roles.is_some();
+    let dequantized = found.as_ref().map(|found| Dequantized::of(&model, found));
+    let converts = args.to.is_some() || found.is_some();
     if converts {
         written.tell_losses(&model, target, dequantized.as_ref());
     }
@@ -130,7 +120,7 @@ fn quantized_input(model: &Model, survey: &Survey, block: Option<Block>) -> Resu
         recipe::dequantize::keep_files(model, &mut found)?;
         ensure!(
             found.has_weights(),
-            "{}: {ALREADY} ({method}), and --keep-file names its file",
+            "{}: {ALREADY} ({method}), but has no weight to dequantise first",
             model.describe(tensor)
         );
         return Ok(Some(found));
@@ -147,6 +137,23 @@ fn quantized_input(model: &Model, survey: &Survey, block: Option<Block>) -> Resu
         }
     }
     Ok(None)
+}
+
+/// The warnings of `dequantize`. `found` is `None` for a plain model.
+fn about_input(
+    model: &Model,
+    found: Option<&Roles>,
+    plain: &[Step<'_>],
+    block: Option<Block>,
+) -> Vec<String> {
+    let Some(found) = found else {
+        return Vec::from_iter(
+            block.map(|_| "--block is ignored, since IN is not quantised".into()),
+        );
+    };
+    let mut warnings = warnings::about_dequantizing(model, found, plain, "copy them from IN");
+    warnings.extend(found.ignored_block("--block", block));
+    warnings
 }
 
 /// The config beside the model's weights, which gets the scheme.

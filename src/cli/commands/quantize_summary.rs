@@ -166,7 +166,7 @@ impl<'a> QuantizeSummary<'a> {
         let names = Vec::from_iter(ruined.map(|weight| weight.name));
         (!names.is_empty()).then(|| {
             format!(
-                "these are too small for the type of their scales, and have become mostly zeros: {}; \
+                "these have become mostly zeros, as they do if they are too small for f16: {}; \
                  consider --to bf16, or --keep for them",
                 list(&names)
             )
