@@ -35,7 +35,7 @@
 //! | `bytemuck`, `zerocopy` | | their traits for the number types |
 //! | `serde` | | its traits, which store the bits, and `serde_number` |
 //! | `num-traits` | | its traits for [`F16`] and [`Bf16`], `Float` among them |
-//! | `rand_distr` | | the distributions of rand 0.9 and rand_distr 0.5, for [`F16`] and [`Bf16`] |
+//! | `rand_distr` | | the distributions of rand 0.9 and rand_distr 0.5, for [`F16`] and [`Bf16`]; implies `alloc` |
 //! | `rayon` | | `Converter::with_parallel`; implies `std` |
 //! | `checkpoint` | | the module `checkpoint`, which reads models; implies `std` |
 //! | `cli` | | the `lanecast` command; implies `checkpoint` |

@@ -60,7 +60,6 @@ macro_rules! distributions {
             type Sampler = HalfSampler<Self>;
         }
 
-        #[cfg(feature = "alloc")]
         impl rand::distr::weighted::Weight for $type {
             const ZERO: Self = Self::ZERO;
 

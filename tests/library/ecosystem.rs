@@ -205,7 +205,6 @@ mod with_rand {
                     sums.iter_mut().zip(samples).for_each(|(sum, sample)| *sum += sample.to_f64() / 1e4);
                 }
                 assert!(sums.iter().zip([0.5, -1.0, 1.0, 1.0]).all(|(got, want)| (got - want).abs() < 0.04), "{sums:?}");
-                #[cfg(feature = "alloc")]
                 assert_eq!(random.sample(rand::distr::weighted::WeightedIndex::new([T::ZERO, T::ONE]).unwrap()), 1);
             }
         })*};
