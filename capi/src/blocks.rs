@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
-use lanecast::Quantized;
+use lanecast::{Converter, Format, Quantized};
 
 use crate::backend;
-use crate::call::{Span, guarded, settings, slices, store};
+use crate::call::{Checked, Span, guarded, settings, slices, store};
 use crate::encoding::{Selection, lanecast_blocks, lanecast_location};
 use crate::types::*;
 
@@ -93,9 +93,9 @@ pub unsafe extern "C" fn lanecast_quantize(
 ) -> lanecast_status {
     guarded(|| {
         // SAFETY: each is null or points to its struct.
-        let (selection, (converter, [endian, _])) =
-            unsafe { (Selection::new(blocks, first, count)?, settings(options)?) };
-        let from = format(from, endian)?;
+        let (selection, converter, from) =
+            unsafe { to_quantize(blocks, first, count, from, options) }?;
+
         let read = [Span::new(src, count, from.dtype().size())?];
         let written =
             [selection.codes(codes)?, selection.for_blocks(scales, selection.scale_size)?];
@@ -121,9 +121,9 @@ pub unsafe extern "C" fn lanecast_raise_block_maxima(
 ) -> lanecast_status {
     guarded(|| {
         // SAFETY: each is null or points to its struct.
-        let (selection, (converter, [endian, _])) =
-            unsafe { (Selection::new(blocks, first, count)?, settings(options)?) };
-        let (from, span) = (format(from, endian)?, selection.for_blocks(maxima, size_of::<f32>())?);
+        let (selection, converter, from) =
+            unsafe { to_quantize(blocks, first, count, from, options) }?;
+        let span = selection.for_blocks(maxima, size_of::<f32>())?;
         let read = [Span::new(src, count, from.dtype().size())?];
         // SAFETY: the caller gives those floats. They are copied, since they may not be aligned.
         let mut raised: Vec<f32> = pod_collect_to_vec(unsafe { slices([span], []) }?.0[0]);
@@ -173,9 +173,9 @@ pub unsafe extern "C" fn lanecast_quantize_with_scales(
 ) -> lanecast_status {
     guarded(|| {
         // SAFETY: each is null or points to its struct.
-        let (selection, (converter, [endian, _])) =
-            unsafe { (Selection::new(blocks, first, count)?, settings(options)?) };
-        let from = format(from, endian)?;
+        let (selection, converter, from) =
+            unsafe { to_quantize(blocks, first, count, from, options) }?;
+
         let read = [
             Span::new(src, count, from.dtype().size())?,
             selection.for_blocks(scales, selection.scale_size)?,
@@ -186,4 +186,21 @@ pub unsafe extern "C" fn lanecast_quantize_with_scales(
             .quantize_bytes_with_scales(&selection.piece, src, from, scales, codes)
             .map_err(status)
     })
+}
+
+/// The run of values that a call quantises, its converter, and the format of its source.
+///
+/// # Safety
+/// Each pointer is null, or points to its struct.
+unsafe fn to_quantize(
+    blocks: *const lanecast_blocks,
+    first: u64,
+    count: usize,
+    from: lanecast_dtype,
+    options: *const lanecast_options,
+) -> Checked<(Selection, Converter, Format)> {
+    // SAFETY: as the caller promises.
+    let (selection, (converter, [endian, _])) =
+        unsafe { (Selection::new(blocks, first, count)?, settings(options)?) };
+    Ok((selection, converter, format(from, endian)?))
 }

@@ -8,6 +8,14 @@ use crate::checkpoints::{
 };
 use crate::support::{Scratch, with_header};
 
+/// The folder called `to` has the case's values in that type, the plain tensors, and no quantisation.
+#[track_caller]
+pub(crate) fn assert_plain(scratch: &Scratch, case: &Case, to: &str) {
+    let want = by_name(plain().into_iter().chain([case.result(to)]));
+    assert_eq!(tensors(&scratch.read(&format!("{to}/model.safetensors"))), want, "{case:?}");
+    assert_eq!(scratch.read(&format!("{to}/config.json")), br#"{"model_type":"llama"}"#);
+}
+
 #[test]
 fn every_layout_gives_its_values_and_nothing_else() {
     for case in cases() {
@@ -21,13 +29,7 @@ fn every_layout_gives_its_values_and_nothing_else() {
                 Some(dropped) => run.assert_warned(&["dropped", &dropped.name]),
                 None => run.assert_no_warning(),
             }
-            let want = by_name(plain().into_iter().chain([case.result(to)]));
-            assert_eq!(
-                tensors(&scratch.read(&format!("{to}/model.safetensors"))),
-                want,
-                "{case:?}"
-            );
-            assert_eq!(scratch.read(&format!("{to}/config.json")), br#"{"model_type":"llama"}"#);
+            assert_plain(&scratch, &case, to);
             assert!(run.json()["layouts"].to_string().contains(case.layout), "{}", run.text());
         }
         assert!(

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::checkpoints::{ALL, Case, Stored, by_name, file, folder, parse, plain, tensors};
+use crate::dequantize::assert_plain;
 use crate::packed::Groups::{Natural, Random, Shuffled, Unstated};
 use crate::packed::{
     Integers, bitsandbytes, integer_cases, llm_int8, numbers, renamed_cases, state,
@@ -66,13 +67,7 @@ fn every_layout_gives_its_values_and_nothing_else() {
             scratch
                 .succeeds(&format!("dequantize in {to} --to {}", to.to_lowercase()))
                 .assert_no_warning();
-            let want = by_name(plain().into_iter().chain([case.result(to)]));
-            assert_eq!(
-                tensors(&scratch.read(&format!("{to}/model.safetensors"))),
-                want,
-                "{case:?}"
-            );
-            assert_eq!(scratch.read(&format!("{to}/config.json")), br#"{"model_type":"llama"}"#);
+            assert_plain(&scratch, &case, to);
         }
         let inspected = scratch.succeeds("inspect in --json").json();
         assert!(

@@ -206,8 +206,11 @@ impl Written<'_> {
         target: Target,
         dequantized: Option<Dequantized<'_>>,
     ) -> Result<()> {
-        let lost_range = warnings::lost_range(model, &self.summary.conversions, target);
-        let is_refused = target.strict && !lost_range.is_empty();
+        let refusals = match target.strict {
+            true => warnings::lost_range(model, &self.summary.conversions, target),
+            false => Vec::new(),
+        };
+        let is_refused = !refusals.is_empty();
         if is_refused {
             self.summary.traffic.stop_clock();
         } else {
@@ -215,7 +218,7 @@ impl Written<'_> {
         }
         self.tell_losses(model, target, dequantized.as_ref());
         self.print_json(self.converted(target, dequantized))?;
-        ensure!(!is_refused, "nothing was written, because of --strict: {}", lost_range.join(". "));
+        ensure!(!is_refused, "nothing was written, because of --strict: {}", refusals.join(". "));
         Ok(())
     }
 

@@ -58,9 +58,11 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         keep: Globs::new("--keep", &args.keep)?.with_modules(),
     };
     let choices = Choices::new(&model, config, &plain, &mut selection);
-    selection.all_linear = true;
-    let mut summary =
-        QuantizeSummary::new(&choices, &Choices::new(&model, config, &plain, &mut selection));
+    let widest = (!args.all_linear).then(|| {
+        selection.all_linear = true;
+        Choices::new(&model, config, &plain, &mut selection)
+    });
+    let mut summary = QuantizeSummary::new(&choices, widest);
     let mut warnings = [selection.include, selection.keep]
         .map(|globs| globs.unmatched("tensor", &model.tensors))
         .concat();

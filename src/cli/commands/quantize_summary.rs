@@ -84,14 +84,14 @@ impl ModelBytes {
 }
 
 impl<'a> QuantizeSummary<'a> {
-    /// `widest` are the choices under `--all-linear`.
-    pub(super) fn new(choices: &Choices<'a>, widest: &Choices<'_>) -> Self {
+    /// `widest` are the choices under `--all-linear`, unless that is given.
+    pub(super) fn new(choices: &Choices<'a>, widest: Option<Choices<'_>>) -> Self {
         let left = choices.iter().filter_map(|(tensor, choice)| {
             let Choice::Leave(reason) = choice else { return None };
             Some(Left { file: &choices.model.file_of(tensor).name, name: tensor.name(), reason })
         });
         let count = |choices: &Choices<'_>| choices.tensors(Choice::is_quantize).count();
-        let more = (!choices.all_linear).then(|| count(widest) - count(choices));
+        let more = widest.map(|widest| count(&widest) - count(choices));
         let notes = more
             .filter(|&more| more > 0)
             .map(|more| format!("--all-linear would take {}", counted(more, "more weight")));

@@ -44,6 +44,11 @@ pub(super) fn measure<'a>(
         let all = 0..source.result().count().unwrap_or(0);
         cut(all, span(source).max(SHARE)).map(move |range| Ok((member, range)))
     });
+    let mut shares = shares.peekable();
+    // Only `nvfp4` has any, and the other runs need no threads for this.
+    if shares.peek().is_none() {
+        return Ok(());
+    }
     let new_worker = || {
         let mut reader = Reader::new(model).with_progress(progress);
         let (mut values, mut singles) = (Vec::new(), Vec::new());
