@@ -114,22 +114,46 @@ paths = [hub.hf_hub_download(sys.argv[1], name) for name in ("config.json", "mod
 print(os.path.dirname(paths[-1]))' "$1"
 )
 
-# cargo_for TARGET SUBCOMMAND ARGUMENT...: uses the installed target, or builds the crates of the
-# standard library that $STD_CRATES names from source.
-cargo_for() {
-    local target=$1 subcommand=$2 version source
-    if [ -d "$(rustc --print target-libdir --target "$target")" ]; then
-        cargo "$subcommand" --target "$target" "${@:3}"
-        return
-    fi
+# Prints the folder that holds the source of Rust's standard library.
+std_source() {
+    local version source
     source=$(rustc --print sysroot)/lib/rustlib/src/rust/library
     if [ ! -d "$source" ]; then
         version=$(rustc --version | cut -d' ' -f2)
         need_conda "rust-src-$version" --no-deps "rust-src=$version"
         source=$cache/rust-src-$version/lib/rustlib/src/rust/library
     fi
-    RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$source \
-        cargo "$subcommand" "-Zbuild-std=${STD_CRATES:-std}" --target "$target" "${@:3}"
+    echo "$source"
+}
+
+# with_std_for TARGET COMMAND...: unless the target is installed, any cargo that the command starts
+# builds the crates of the standard library that $STD_CRATES names from source.
+with_std_for() (
+    if [ ! -d "$(rustc --print target-libdir --target "$1")" ]; then
+        __CARGO_TESTS_ONLY_SRC_ROOT=$(std_source)
+        export __CARGO_TESTS_ONLY_SRC_ROOT RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=${STD_CRATES:-std}
+    fi
+    "${@:2}"
+)
+
+# cargo_for TARGET SUBCOMMAND ARGUMENT...
+cargo_for() {
+    with_std_for "$1" cargo "$2" --target "$1" "${@:3}"
+}
+
+# use_qemu ARCHITECTURE CPU: sets $target, and has cargo and the command's tests run its programs on that CPU.
+use_qemu() {
+    local -A debian=([i686]=i386 [aarch64]=arm64 [s390x]=s390x)
+    local settings=CARGO_TARGET_${1^^}_UNKNOWN_LINUX_GNU
+    target=$1-unknown-linux-gnu
+    need_packages qemu-user
+    export LANECAST_RUNNER="qemu-${1/i686/i386} -cpu $2"
+    if [ "$1" != x86_64 ]; then
+        need_packages "gcc-$1-linux-gnu" "libc6-dev-${debian[$1]}-cross"
+        LANECAST_RUNNER+=" -L /usr/$1-linux-gnu"
+        export "${settings}_LINKER=$1-linux-gnu-gcc"
+    fi
+    export "${settings}_RUNNER=$LANECAST_RUNNER"
 }
 
 # cargo_measured SUBCOMMAND ARGUMENT...: on the one release build that sizes and instruction counts share.

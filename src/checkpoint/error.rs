@@ -56,7 +56,7 @@ impl ReadError {
         self.kind
     }
 
-    /// The path of the file or the folder that it concerns, if there is one.
+    /// The path of the file or the folder that the error concerns, with `/` on every system.
     pub fn file(&self) -> Option<&str> {
         let config = || self.cause.downcast_ref().map(|InConfig(name, _)| &**name);
         self.cause.downcast_ref().map(|InFile(name)| &**name).or_else(config)

@@ -1,14 +1,14 @@
 //! One file, or standard input, watched for changes.
 
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::io::{self, BufReader, Cursor, IsTerminal, Read};
-use std::path::{Path, PathBuf};
+use std::path::{self, Component, Path, PathBuf, Prefix};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::fault::{Advised, Remedy};
+use super::stamp::Stamp;
+use super::text::shown_path;
 
 pub(crate) const OUT_OF_ORDER: &str =
     "its tensors are needed in another order than a stream gives them; save it to a file first";
@@ -17,39 +17,28 @@ pub(crate) fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// Whether Windows takes the path for a device such as `NUL`, or for a named pipe. Only the path can
+/// tell: a device has no metadata, and asking for a pipe's would use up its one connection.
+pub(crate) fn is_windows_device(path: &Path) -> bool {
+    let Ok(path) = path::absolute(path) else { return false };
+    let mut components = path.components();
+    let Some(Component::Prefix(prefix)) = components.next() else { return false };
+    match prefix.kind() {
+        Prefix::DeviceNS(_) if components.all(|rest| rest == Component::RootDir) => true,
+        Prefix::DeviceNS(name) | Prefix::Verbatim(name) | Prefix::UNC(_, name) => {
+            name.eq_ignore_ascii_case("pipe")
+        }
+        _ => false,
+    }
+}
+
+pub(crate) fn is_folder(path: &Path) -> bool {
+    !is_standard_stream(path) && !is_windows_device(path) && path.is_dir()
+}
+
 /// What messages call the input.
 pub(crate) fn name(path: &Path) -> String {
-    if is_standard_stream(path) { "standard input".into() } else { path.display().to_string() }
-}
-
-/// What tells a file from its replacement, and from an earlier state of itself.
-#[derive(PartialEq)]
-struct Stamp {
-    identity: (u64, u64),
-    len: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        #[cfg(unix)]
-        let identity = {
-            use std::os::unix::fs::MetadataExt;
-            (metadata.dev(), metadata.ino())
-        };
-        #[cfg(not(unix))]
-        let identity = (0, 0);
-        Self { identity, len: metadata.len(), modified: metadata.modified().ok() }
-    }
-
-    fn check(&self, now: io::Result<Metadata>) -> Result<()> {
-        let changed = || Advised("the file changed".into(), Remedy::StartAgain);
-        match now {
-            Ok(now) if Self::of(&now) == *self => Ok(()),
-            Ok(_) => bail!(changed()),
-            Err(cause) => Err(cause).context(changed()),
-        }
-    }
+    if is_standard_stream(path) { "standard input".into() } else { shown_path(path) }
 }
 
 /// A pipe or a device, which has no length and cannot go back.
@@ -57,7 +46,7 @@ struct Stream {
     reader: Box<dyn Read + Send>,
     is_terminal: bool,
     position: u64,
-    /// What its header claims.
+    /// The length that the header claims.
     end: Option<u64>,
 }
 
@@ -70,7 +59,7 @@ fn locked(stream: &Mutex<Stream>) -> MutexGuard<'_, Stream> {
     stream.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// It keeps no file open, since a folder can have more files than a process may open.
+/// An input keeps no file open, since a folder can have more files than a process may open.
 pub(crate) struct Input {
     path: PathBuf,
     origin: Origin,
@@ -84,11 +73,10 @@ impl Input {
         let origin = if is_standard_stream(path) {
             stream(io::stdin().is_terminal(), Box::new(io::stdin()) as Box<dyn Read + Send>)
         } else {
+            ensure!(!is_folder(path), "is a folder, where a file is needed");
             let file = File::open(path).context("cannot open")?;
-            let metadata = file.metadata().context("cannot open")?;
-            ensure!(!metadata.is_dir(), "is a folder, where a file is needed");
-            if metadata.is_file() {
-                Origin::File(Stamp::of(&metadata))
+            if !is_windows_device(path) && file.metadata().context("cannot open")?.is_file() {
+                Origin::File(Stamp::of(&file).context("cannot open")?)
             } else {
                 stream(file.is_terminal(), Box::new(BufReader::with_capacity(64 << 10, file)))
             }
@@ -96,7 +84,7 @@ impl Input {
         Ok(Self { path: path.to_owned(), origin })
     }
 
-    /// `None` for a stream.
+    /// A stream has no length.
     pub(crate) fn len(&self) -> Option<u64> {
         match &self.origin {
             Origin::File(stamp) => Some(stamp.len),
@@ -104,7 +92,7 @@ impl Input {
         }
     }
 
-    /// Of a stream, as many as were read.
+    /// The length of a file, or the number of bytes that were read from a stream.
     pub(crate) fn total_bytes(&self) -> u64 {
         match &self.origin {
             Origin::File(stamp) => stamp.len,
@@ -114,13 +102,7 @@ impl Input {
 
     pub(crate) fn open(&self) -> Result<Handle<'_>> {
         let opened = match &self.origin {
-            Origin::File(stamp) => {
-                // Opening would wait for ever if a named pipe had taken the file's place.
-                stamp.check(fs::metadata(&self.path))?;
-                let file = File::open(&self.path).context("cannot open it again")?;
-                stamp.check(file.metadata())?;
-                Opened::File(file)
-            }
+            Origin::File(stamp) => Opened::File(stamp.reopen(&self.path)?),
             Origin::Stream(stream) => Opened::Stream(stream),
         };
         Ok(Handle { input: self, opened })
@@ -129,7 +111,7 @@ impl Input {
     /// Fails if a file has changed, or if a stream does not end where its header says.
     pub(crate) fn check_whole(&self) -> Result<()> {
         match &self.origin {
-            Origin::File(stamp) => stamp.check(fs::metadata(&self.path)),
+            Origin::File(stamp) => stamp.reopen(&self.path).map(drop),
             Origin::Stream(stream) => {
                 let stream = &mut *locked(stream);
                 let Some(end) = stream.end else { return Ok(()) };
@@ -157,7 +139,7 @@ impl Handle<'_> {
         self.input.len()
     }
 
-    /// The first bytes, which stay unread. Nobody is kept waiting at a terminal for them.
+    /// Returns the first bytes without consuming them. A terminal gives none, so that nobody waits.
     pub(crate) fn peek(&self) -> Result<Vec<u8>> {
         let Opened::Stream(stream) = self.opened else { return self.read_up_to(0, 1024) };
         if locked(stream).is_terminal {
@@ -257,7 +239,7 @@ fn fill_by(
     Ok(done)
 }
 
-/// On macOS all who open `/dev/fd/N` share one position, so none is used.
+/// On macOS, all handles of `/dev/fd/N` share one position, so a read must not depend on it.
 #[cfg(unix)]
 fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
     std::os::unix::fs::FileExt::read_at(file, bytes, offset)

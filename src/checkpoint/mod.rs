@@ -38,6 +38,7 @@ pub(crate) mod model;
 mod open;
 pub(crate) mod ranges;
 pub(crate) mod reader;
+mod stamp;
 pub(crate) mod tensor;
 mod tensor_view;
 pub(crate) mod text;

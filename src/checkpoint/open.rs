@@ -14,10 +14,11 @@ use super::error::ReadErrorKind::{BadArgument, Damaged, NoSuchTensor, Refused};
 use super::fault::{InFile, InTensor};
 use super::formats::safetensors::describes_quantization;
 use super::globs::Globs;
+use super::input::is_windows_device;
 use super::layouts::{Refuse, Role, Survey, find_roles, split};
 use super::model::{Model, Scope};
 use super::tensor_view::{Contents, TensorView};
-use super::text::escape;
+use super::text::{escape, shown_path};
 
 /// An open safetensors file or model folder. Threads can share it.
 ///
@@ -69,7 +70,7 @@ impl OpenOptions {
         let globs = self.exclude.iter().map(|glob| Glob::new(glob)).collect::<Result<Vec<_>, _>>();
         let globs = globs.map_err(|cause| bad_argument(cause.into()))?;
         let exclude = Globs::new("the option `exclude`", &globs).map_err(bad_argument)?;
-        let name = InFile(path.as_ref().display().to_string());
+        let name = InFile(shown_path(path.as_ref()));
         let model = read_model(path.as_ref(), &name, exclude);
         let model = model.map_err(|cause| ReadError::new(Damaged, cause))?;
         let checkpoint = Checkpoint::new(name, model, self.block.map(Block));
@@ -78,16 +79,15 @@ impl OpenOptions {
 }
 
 fn read_model(path: &Path, name: &InFile, mut exclude: Globs<'_>) -> anyhow::Result<Model> {
+    let no_file = || anyhow!("is neither a file nor a folder").context(name.clone());
+    ensure!(!is_windows_device(path), no_file());
     // The files are opened again for each read, and the working directory may change before that.
     let found = path::absolute(path).and_then(|path| Ok((fs::metadata(&path)?, path)));
     let (metadata, path) = found.context("cannot open").with_context(|| name.clone())?;
     let model = if metadata.is_dir() {
         Model::read_folder(&path, Scope::TopNetwork, &mut exclude, &mut Globs::new("", &[])?)?
     } else {
-        ensure!(
-            metadata.is_file(),
-            anyhow!("is neither a file nor a folder").context(name.clone())
-        );
+        ensure!(metadata.is_file(), no_file());
         Model::read_safetensors(&path)?
     };
     model.check_whole()?;

@@ -4,9 +4,15 @@ use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::path::{MAIN_SEPARATOR, Path};
 
 const NAME_LIMIT: usize = 160;
 pub(crate) const NAMES_IN_A_LIST: usize = 8;
+
+/// A path as messages, JSON and patterns write it: with `/` on every system.
+pub(crate) fn shown_path(path: &Path) -> String {
+    path.to_string_lossy().replace(MAIN_SEPARATOR, "/")
+}
 
 /// A name from a file, with its middle cut out if it is very long.
 pub(crate) fn shorten(name: &str) -> Cow<'_, str> {

@@ -9,8 +9,8 @@ use super::args::{InputArgs, Usage};
 use crate::Endian;
 use crate::checkpoint::formats::{Stated, npy};
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::input::is_standard_stream;
-use crate::checkpoint::model::paths::{FileFormat, by_extension, is_folder, lies_in_match, parent};
+use crate::checkpoint::input::{is_folder, is_standard_stream};
+use crate::checkpoint::model::paths::{FileFormat, by_extension, lies_in_match, parent};
 use crate::checkpoint::model::{Content, File, Model, Scope};
 use crate::checkpoint::tensor::{Storage, Tensor};
 

@@ -7,7 +7,7 @@ use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::layouts::{is_conv1d, split};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
-use crate::checkpoint::text::{list, shorten};
+use crate::checkpoint::text::{list, shorten, shown_path};
 use crate::checkpoint::write::recipe::linear_layers::{experts_of, is_known_linear};
 use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Reason};
 use crate::checkpoint::write::recipe::{Action, ChosenWeight, Step};
@@ -85,7 +85,7 @@ pub(crate) fn warnings(choices: &Choices<'_>) -> Vec<String> {
         choices.doubtful().map(Tensor::name).partition(|name| is_no_linear_layer(config, name));
     let copies = choices.tensors(|choice| matches!(choice, Choice::Leave(Reason::SecondCopy)));
     let mut copies =
-        Vec::from_iter(copies.map(|tensor| model.file_of(tensor).relative.to_string_lossy()));
+        Vec::from_iter(copies.map(|tensor| shown_path(&model.file_of(tensor).relative)));
     copies.dedup();
     let mut experts = choices
         .tensors(Choice::is_left)

@@ -1,5 +1,5 @@
 //! The signals that would end the process with its draft left behind.
-#![cfg_attr(unix, expect(unsafe_code, reason = "asks the system how a signal is handled"))]
+#![expect(unsafe_code, reason = "asks the system about signals")]
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -46,11 +46,27 @@ fn watch(end: fn()) -> io::Result<()> {
     Ok(())
 }
 
-#[cfg(not(unix))]
+/// Calls `end` on Ctrl-C, on Ctrl-Break, and when the console's window is closed.
+#[cfg(windows)]
 fn watch(end: fn()) -> io::Result<()> {
-    let handler = move || {
+    use std::sync::OnceLock;
+
+    use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
+
+    static END: OnceLock<fn()> = OnceLock::new();
+
+    /// Windows runs this on a new thread. After a window has closed, the process ends as soon as
+    /// this returns, so the work cannot be handed to another thread.
+    extern "system" fn handle(_event: u32) -> i32 {
         ARRIVED.store(true, Ordering::SeqCst);
-        end();
-    };
-    ctrlc::set_handler(handler).map_err(io::Error::other)
+        END.get().inspect(|end| end());
+        0
+    }
+
+    END.get_or_init(|| end);
+    // SAFETY: `handle` has the signature that Windows calls, and may run on any thread.
+    match unsafe { SetConsoleCtrlHandler(Some(handle), 1) } {
+        0 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
 }

@@ -8,7 +8,7 @@ use indicatif::DecimalBytes;
 use super::loaders;
 use crate::checkpoint::layouts::{Roles, Survey, way_to_plain};
 use crate::checkpoint::model::{Content, File, Model};
-use crate::checkpoint::text::{counted, list, shorten};
+use crate::checkpoint::text::{counted, list, shorten, shown_path};
 use crate::checkpoint::values::special::{can_round, has_infinity};
 use crate::checkpoint::write::headers::npy::descr_after;
 use crate::checkpoint::write::recipe::steps_in_file;
@@ -97,12 +97,12 @@ pub(crate) fn about_files(model: &Model, recipe: &[Step<'_>], output: &Path) -> 
         }
         let path = if model.folders.is_some() { &file.relative } else { output };
         if to.is_some_and(|to| names_another_type(path, to)) {
-            misnamed.push(path.to_string_lossy());
+            misnamed.push(shown_path(path));
         }
         if let Content::Safetensors(header) = &file.content {
             let values = HASH_KEYS.into_iter().zip(header.metadata(HASH_KEYS));
             for (key, _) in values.filter(|(_, value)| value.is_some()) {
-                hashed.entry(key).or_default().push(path.to_string_lossy());
+                hashed.entry(key).or_default().push(shown_path(path));
             }
         }
     }
@@ -302,12 +302,12 @@ fn copied_weights(files: &[File]) -> Option<String> {
     let total = DecimalBytes(sizes.iter().map(|(_, size)| size).sum());
     let entries: Vec<_> = sizes
         .iter()
-        .map(|&(path, size)| format!("{} ({})", path.display(), DecimalBytes(size)))
+        .map(|&(path, size)| format!("{} ({})", shown_path(path), DecimalBytes(size)))
         .collect();
     let (largest, _) = sizes.first()?;
     Some(format!(
         "{total} will be copied without conversion: {}; to leave them out, say --exclude '{}' and so on",
         list(&entries),
-        shorten(&largest.to_string_lossy()),
+        shorten(&shown_path(largest)),
     ))
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::ops::Bound;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use lanecast::checkpoint::ReadErrorKind::{
@@ -31,18 +32,20 @@ fn what_cannot_be_opened() {
     let scratch = Scratch::with("empty/notes.txt", "");
     let error = assert_fails(Checkpoint::open(scratch.path("absent")), Io, "cannot open");
     assert_eq!(error.io_error().unwrap().kind(), ErrorKind::NotFound);
-    assert_eq!(error.file(), scratch.path("absent").to_str());
+    assert_eq!(error.file().map(Path::new), Some(&*scratch.path("absent")));
     assert_fails(Checkpoint::open("-"), Io, "cannot open");
     assert_fails(Checkpoint::open(""), Io, "cannot open");
     assert_fails(Checkpoint::open(scratch.path("empty")), Damaged, "no .safetensors file");
     #[cfg(unix)]
     assert_fails(Checkpoint::open("/dev/zero"), Damaged, "neither a file nor a folder");
+    #[cfg(windows)]
+    assert_fails(Checkpoint::open("NUL"), Damaged, "neither a file nor a folder");
 
     let whole = file(&parse("a:F32:4"));
     for len in 0..whole.len() {
         scratch.write("cut.safetensors", &whole[..len]);
         let error = assert_fails(Checkpoint::open(scratch.path("cut.safetensors")), Damaged, "");
-        assert_eq!(error.file(), scratch.path("cut.safetensors").to_str());
+        assert_eq!(error.file().map(Path::new), Some(&*scratch.path("cut.safetensors")));
     }
     let path = scratch.path("empty");
     assert_fails(Checkpoint::options().exclude("[").open(&path), BadArgument, "glob");
@@ -62,7 +65,7 @@ fn what_cannot_be_read() {
     let [weight, ids, one] = ["m.weight", "ids", "one"].map(|name| model.tensor(name).unwrap());
     let error = assert_fails(ids.to_vec::<f32>(), WrongType, "I32 can only be read as bytes");
     assert_eq!(error.tensor(), Some("ids"));
-    assert_eq!(error.file(), scratch.path("in/model.safetensors").to_str());
+    assert_eq!(error.file().map(Path::new), Some(&*scratch.path("in/model.safetensors")));
     let (row, singles) = (&mut [0f32; 16], Format::new(Dtype::F32, Endian::Little));
     assert_fails(weight.read(row), BadArgument, "room for 16 values, but 128");
     assert_fails(weight.read_rows(0..2, row), BadArgument, "room for 16 values, but 32");
@@ -82,7 +85,7 @@ fn what_cannot_be_read() {
 
 #[test]
 fn a_file_that_changes_is_an_error() {
-    let changes: [fn(&std::path::Path); 4] = [
+    let changes: [fn(&Path); 4] = [
         |path| File::options().write(true).open(path).unwrap().set_len(9).unwrap(),
         |path| {
             let file = File::options().write(true).open(path).unwrap();
@@ -105,7 +108,7 @@ fn a_file_that_changes_is_an_error() {
         tensor.to_bytes().unwrap();
         change(&scratch.path("in/scales.safetensors"));
         let error = assert_fails(tensor.to_bytes(), Changed, "the file changed");
-        assert_eq!(error.file(), scratch.path("in/scales.safetensors").to_str());
+        assert_eq!(error.file().map(Path::new), Some(&*scratch.path("in/scales.safetensors")));
         assert_eq!(error.tensor(), Some("m.weight"));
 
         let scratch = folder(&Value::Null, &parse("a:F32:4"));

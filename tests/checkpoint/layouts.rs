@@ -42,7 +42,10 @@ fn a_fault_of_one_module_is_refused_when_that_is_read() {
         let error = read("bad.weight").unwrap_err();
         assert_eq!(error.kind(), ReadErrorKind::Refused, "{faulty}: {error}");
         assert!(error.tensor().unwrap().starts_with("bad."), "{error}");
-        assert!(error.file().unwrap().starts_with(scratch.path("in").to_str().unwrap()), "{error}");
+        assert!(
+            std::path::Path::new(error.file().unwrap()).starts_with(scratch.path("in")),
+            "{error}"
+        );
         for tensor in model.tensors().filter(|tensor| tensor.name().starts_with("bad.")) {
             assert_eq!(tensor.to_bytes().unwrap_err().kind(), ReadErrorKind::Refused, "{tensor:?}");
         }

@@ -112,7 +112,8 @@ fn resharded(files: &str) -> Result<(String, usize), String> {
     let recipe = converted(&model, &[], "");
     let resharded = reshard(&model, &recipe, keep, NonZeroU64::new(8).unwrap());
     let (plan, warnings) = resharded.map_err(|error| format!("{error:#}"))?;
-    let names = Vec::from_iter(plan.iter().map(|file| file.relative.display().to_string()));
+    let names =
+        Vec::from_iter(plan.iter().map(|file| crate::checkpoint::text::shown_path(&file.relative)));
     let names = names.join(" ").replace(".safetensors", ".st").replace("0000", "");
     Ok((names, warnings.len()))
 }

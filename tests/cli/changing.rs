@@ -12,7 +12,11 @@ const CHANGES: [fn(&Path); 4] = [
     |path| {
         let twin = path.with_extension("twin");
         fs::copy(path, &twin).unwrap();
-        File::open(&twin).unwrap().set_modified(modified(path)).unwrap();
+        writable(&twin).set_modified(modified(path)).unwrap();
+        if cfg!(windows) {
+            // An open file can be moved there, but not always replaced.
+            fs::rename(path, path.with_extension("old")).unwrap();
+        }
         fs::rename(twin, path).unwrap();
     },
     |path| {
@@ -21,12 +25,16 @@ const CHANGES: [fn(&Path); 4] = [
         file.set_modified(before).unwrap();
     },
     |path| {
-        let (before, file) = (modified(path), File::options().write(true).open(path).unwrap());
+        let (before, file) = (modified(path), writable(path));
         file.set_len(4).unwrap();
         file.set_modified(before).unwrap();
     },
-    |path| File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap(),
+    |path| writable(path).set_modified(SystemTime::UNIX_EPOCH).unwrap(),
 ];
+
+fn writable(path: &Path) -> File {
+    File::options().write(true).open(path).unwrap()
+}
 
 fn modified(path: &Path) -> SystemTime {
     path.metadata().unwrap().modified().unwrap()

@@ -1,5 +1,4 @@
 use std::fs;
-use std::os::unix::fs::symlink;
 
 use crate::support::{Run, Scratch, halves, model, singles, tensor, vectors};
 
@@ -19,7 +18,7 @@ fn cached_model() -> Scratch {
     {
         scratch.write(name, &single);
     }
-    symlink("../blobs/1", scratch.path("in/one.safetensors")).unwrap();
+    scratch.link("../blobs/1", "in/one.safetensors");
     scratch.write("in/model.safetensors.index.json", INDEX);
     scratch.write("in/config.json", CONFIG);
     scratch.write("in/pooling/config.json", CONFIG);
@@ -63,11 +62,16 @@ fn only_an_empty_folder_is_replaced() {
     scratch.fails("convert in blobs/1 --to f16 --force", 1, "not a folder");
     fs::create_dir(scratch.path("out")).unwrap();
     scratch.fails("convert in out --to f16", 1, "--force");
-    symlink("out", scratch.path("link")).unwrap();
-    scratch.fails("convert in link/ --to f16 --force", 1, "not a folder");
-    scratch
-        .shell("cd out; $0 convert ../in . --to f16 --force")
+    #[cfg(unix)]
+    {
+        scratch.link("out", "link");
+        scratch.fails("convert in link/ --to f16 --force", 1, "not a folder");
+    }
+    let mut inside = scratch.command("convert ../in . --to f16 --force");
+    Run::from(inside.current_dir(scratch.path("out")).output().unwrap())
         .assert_failed(1, "name a new folder");
+    scratch.write("seen/.DS_Store", "");
+    scratch.fails("convert in seen --to f16 --force", 1, "it holds .DS_Store");
     scratch.succeeds("convert in out --to f16 --force");
     assert_eq!(tensor(&scratch.read("out/two.safetensors"), "b").0, "F16");
 }
@@ -94,8 +98,10 @@ fn a_failure_leaves_no_folder() {
     scratch.fails("convert in out --to f16", 1, "two.safetensors: this is a Git LFS pointer");
     fs::remove_file(scratch.path("in/two.safetensors")).unwrap();
     scratch.fails("convert in out --to f16", 1, "shard two.safetensors is missing");
-    fs::remove_file(scratch.path("blobs/1")).unwrap();
-    scratch.fails("convert in out --to f16", 1, "one.safetensors");
+    if cfg!(unix) {
+        fs::remove_file(scratch.path("blobs/1")).unwrap();
+        scratch.fails("convert in out --to f16", 1, "one.safetensors");
+    }
 
     Scratch::with("in/pytorch_model.bin", "").fails("convert in out --to f16", 1, "pickle");
 }
@@ -177,4 +183,34 @@ fn an_index_without_any_of_its_shards_is_copied() {
     assert_eq!(text, stale.as_bytes());
     run.assert_warned(&["model.safetensors.index.json", "none of the shards"]);
     cached_model().fails("convert in out --to f16 --exclude two*", 1, "two.safetensors is missing");
+}
+
+#[test]
+fn an_index_may_name_a_shard_in_another_case_if_the_file_system_finds_it_so() {
+    let scratch = cached_model();
+    scratch.write("in/model.safetensors.index.json", INDEX.replace("two", "Two"));
+    if scratch.path("in/Two.safetensors").exists() {
+        scratch.succeeds("convert in out --to bf16").assert_no_warning();
+        let index = INDEX.replace("two", "Two").replace("20", "14");
+        assert_eq!(scratch.read("out/model.safetensors.index.json"), index.as_bytes());
+    } else {
+        scratch.write("in/Two.safetensors", scratch.read("in/two.safetensors"));
+        scratch.fails("convert in out --to bf16 --exclude Two*", 1, "Two.safetensors is missing");
+    }
+}
+
+#[test]
+fn paths_in_json_and_in_patterns_have_slashes_on_every_system() {
+    let scratch = Scratch::with("a/in/b/c/model.safetensors", vectors(&[("w", &[1e9])]));
+    scratch.write("a/in/b/c/notes.txt", "");
+    let [input, output] =
+        ["a/in", "a/out"].map(|path| path.replace('/', std::path::MAIN_SEPARATOR_STR));
+    let run = scratch
+        .succeeds(&format!("convert {input} {output} --to f16 --json --exclude b/c/notes.txt"));
+    assert_eq!([&run.json()["input"], &run.json()["output"]], ["a/in", "a/out"]);
+    assert_eq!(Vec::from_iter(scratch.files_in("a/out").into_keys()), ["b/c/model.safetensors"]);
+    let others = [format!("inspect {input} --json"), format!("diff {input} {output} --json")];
+    for run in others.iter().map(|arguments| scratch.run(arguments)).chain([run]) {
+        assert!(run.text().contains("a/in") && !run.text().contains(r"\\"), "{}", run.text());
+    }
 }

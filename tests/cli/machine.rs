@@ -1,6 +1,6 @@
 //! The subcommands that describe and test this machine.
 
-use lanecast::{Backend, CpuModel, Tuning};
+use lanecast::Backend;
 
 use crate::support::Scratch;
 
@@ -22,7 +22,10 @@ fn info_lists_the_backends_and_the_chosen_one() {
 }
 
 #[test]
+#[cfg(feature = "__tuning")]
 fn info_names_the_row_of_the_tuning_table() {
+    use lanecast::{CpuModel, Tuning};
+
     let text = String::from_utf8(Scratch::new().succeeds("info").stdout).unwrap();
     // What the kernel made of CPUID.
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();

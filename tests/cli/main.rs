@@ -1,5 +1,4 @@
 //! The `lanecast` command, run as a user runs it.
-#![cfg(unix)]
 
 mod arguments;
 mod changing;
@@ -14,6 +13,7 @@ mod folder;
 mod inspect;
 mod integers;
 mod kept_files;
+#[cfg(unix)]
 mod limits;
 mod loaders;
 mod machine;
@@ -30,7 +30,10 @@ mod safetensors;
 mod schemes;
 mod shards;
 mod shrinking;
+#[cfg(unix)]
 mod signals;
 mod support;
 mod threads;
 mod warnings;
+#[cfg(windows)]
+mod windows;

@@ -1,8 +1,6 @@
 //! OUT appears whole or not at all.
 
-use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Child, Stdio};
 
 use crate::support::{Run, Scratch, halves, model, singles, tensor, vectors};
@@ -21,7 +19,7 @@ fn an_existing_file_needs_force() {
 fn in_may_be_out_and_a_link_is_replaced_not_followed() {
     let original = model(&[("a", "F32", &[200_000], &singles(&vec![1.0; 200_000]))]);
     let scratch = Scratch::with("blob.safetensors", &original);
-    symlink("blob.safetensors", scratch.path("link.safetensors")).unwrap();
+    scratch.link("blob.safetensors", "link.safetensors");
     scratch.succeeds("convert link.safetensors link.safetensors --to f16 --force");
     assert!(scratch.read("blob.safetensors") == original);
     scratch.succeeds("convert blob.safetensors blob.safetensors --to f16 --force");
@@ -33,14 +31,21 @@ fn in_may_be_out_and_a_link_is_replaced_not_followed() {
 #[test]
 fn only_a_regular_file_is_replaced() {
     let scratch = Scratch::with("folder/in", [1, 2]);
-    assert_eq!(scratch.shell("mkfifo pipe").status, Some(0));
-    scratch.fails("swap folder/in pipe --width 2 --force", 1, "not a regular file");
+    #[cfg(unix)]
+    {
+        assert_eq!(scratch.shell("mkfifo pipe").status, Some(0));
+        scratch.fails("swap folder/in pipe --width 2 --force", 1, "not a regular file");
+    }
     scratch.fails("swap folder/in folder --width 2 --force", 1, "is a folder");
     scratch.fails("swap folder/in absent/out --width 2", 1, "cannot write absent/out");
 }
 
 #[test]
+#[cfg(unix)]
 fn permissions_come_from_the_umask() {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
     let scratch = Scratch::with("in/a.safetensors", model(&[]));
     let script = "umask 027; $0 convert in out --to f16 && $0 convert in/a.safetensors b.safetensors --to f16";
     assert_eq!(scratch.shell(script).status, Some(0));
@@ -75,6 +80,7 @@ fn a_file_that_appears_meanwhile_is_not_replaced() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_failing_write_leaves_the_old_file() {
     let scratch = Scratch::with("in", vec![0; 1 << 20]);
     scratch.write("out", "old");
@@ -204,6 +210,7 @@ fn a_dry_run_refuses_a_place_that_cannot_be_written() {
 }
 
 #[test]
+#[cfg(unix)]
 fn no_draft_stays_when_files_cannot_be_opened() {
     let scratch = Scratch::with("in/sub/a.safetensors", vectors(&[("a", &[1.0])]));
     let statuses = Vec::from_iter((4..12).map(|limit| {

@@ -57,7 +57,7 @@ fn a_partial_value_is_refused() {
         "7 bytes are not a whole number of 4-byte",
     );
     scratch.fails("swap in out --width 4000000000", 1, "7 bytes are not a whole number");
-    scratch.shell("cat in | $0 swap - out --width 2").assert_failed(1, "standard input: 7 bytes");
+    scratch.piped("swap - out --width 2", &[0; 7]).assert_failed(1, "standard input: 7 bytes");
     assert_eq!(scratch.names(), ["in"]);
 }
 

@@ -1,12 +1,18 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{MAIN_SEPARATOR, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
-pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_lanecast");
+const PROGRAM: &str = env!("CARGO_BIN_EXE_lanecast");
+
+/// The words that start the command. Under an emulator, `LANECAST_RUNNER` holds the first of them.
+fn program() -> Vec<String> {
+    let runner = std::env::var("LANECAST_RUNNER").unwrap_or_default();
+    runner.split_whitespace().chain([PROGRAM]).map(String::from).collect()
+}
 
 /// A folder to run the command in.
 pub(crate) struct Scratch(tempfile::TempDir);
@@ -92,6 +98,15 @@ impl Scratch {
         names
     }
 
+    /// On Windows the link is a copy, since only an administrator may make a real one.
+    pub(crate) fn link(&self, target: &str, name: &str) {
+        let link = self.path(name);
+        #[cfg(unix)]
+        std::os::unix::fs::symlink(target, link).unwrap();
+        #[cfg(windows)]
+        fs::copy(link.with_file_name(target), link).unwrap();
+    }
+
     pub(crate) fn remove(&self, folder: &str) {
         fs::remove_dir_all(self.path(folder)).unwrap();
     }
@@ -101,23 +116,29 @@ impl Scratch {
         let entries = walkdir::WalkDir::new(self.path(folder)).into_iter().map(Result::unwrap);
         let files = entries.filter(|entry| entry.file_type().is_file()).map(|entry| {
             let name = entry.path().strip_prefix(self.path(folder)).unwrap();
-            (name.display().to_string(), fs::read(entry.path()).unwrap())
+            (
+                name.display().to_string().replace(MAIN_SEPARATOR, "/"),
+                fs::read(entry.path()).unwrap(),
+            )
         });
         files.collect()
     }
 
     /// `arguments` are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(PROGRAM);
+        let program = program();
+        let mut command = Command::new(&program[0]);
+        command.args(&program[1..]);
         command.args(arguments.split(' ')).current_dir(&self.0).stdin(Stdio::null());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
     /// `$0` in `script` is the command.
+    #[cfg(unix)]
     pub(crate) fn shell(&self, script: &str) -> Run {
         Command::new("sh")
-            .args(["-c", script, PROGRAM])
+            .args(["-c", script, &program().join(" ")])
             .current_dir(&self.0)
             .output()
             .unwrap()

@@ -118,7 +118,7 @@ fn other_copies_of_the_weights_are_sized_and_can_be_excluded() {
         "--exclude '.git'",
     ]);
 
-    std::os::unix::fs::symlink("absent", scratch.path("in/broken")).unwrap();
+    scratch.link(if cfg!(unix) { "absent" } else { "tokenizer.json" }, "in/broken");
     for (index, globs) in [
         ".git onnx pytorch_model.bin broken",
         ".git/ onnx/* sub/*.bin ./broken",
@@ -131,11 +131,10 @@ fn other_copies_of_the_weights_are_sized_and_can_be_excluded() {
         scratch
             .succeeds(&format!("convert in out{index} --to f16 --exclude {flags}"))
             .assert_no_warning();
-        let listing = scratch.shell(&format!("cd out{index}; find . | sort | xargs"));
-        assert_eq!(
-            listing.text(),
-            ". ./model.safetensors ./sub ./tokenizer.json ./training_args.bin\n"
-        );
+        let files = Vec::from_iter(scratch.files_in(&format!("out{index}")).into_keys());
+        assert_eq!(files, ["model.safetensors", "tokenizer.json", "training_args.bin"]);
+        let exists = |folder| scratch.path(&format!("out{index}/{folder}")).exists();
+        assert_eq!(["sub", "onnx", ".git"].map(exists), [true, false, false]);
     }
     let run = scratch.succeeds("convert out0 again --to f16 --exclude onyx");
     run.assert_warned(&["--exclude 'onyx' matches no file"]);

@@ -19,6 +19,8 @@ fn the_expected_backends_are_tested() {
 
     if let Ok(expected) = std::env::var("LANECAST_EXPECT_BACKENDS") {
         assert_eq!(tested, expected.split([' ', ',']).collect::<Vec<_>>());
+        #[cfg(not(feature = "__tuning"))]
+        panic!("the tests of the tuning are left out");
     }
     let vector = cfg!(all(feature = "simd", not(feature = "force-scalar")));
     assert_eq!(tested.get(1), vector.then_some(&"portable"));

@@ -2,6 +2,7 @@
 //!
 //! - `LANECAST_EXPECT_BACKENDS="scalar portable"` fails the run unless exactly those are tested.
 //! - `LANECAST_SAMPLE=16` takes every 16th input of the long sweeps, for emulators.
+//! - The packaged crate leaves out the tests of the tuning unless it gets `--features __tuning`.
 //! - `-- --ignored` runs the sweeps over all 2^32 inputs and the slices beyond 4 GiB.
 
 mod allocation;
@@ -11,6 +12,7 @@ mod differential;
 mod digests;
 mod ecosystem;
 mod errors;
+#[cfg(feature = "__tuning")]
 mod large;
 #[cfg(not(target_family = "wasm"))]
 mod like_half;

@@ -7,7 +7,7 @@ use rayon::ThreadPoolBuilder;
 use crate::support::blocks::{CALLS, Matrix, Types};
 use crate::support::calls::{Call, Expected, Pair};
 use crate::support::tensor::Tensor;
-use crate::support::{EAGER, Options, inputs, sampling_step};
+use crate::support::{Options, inputs, sampling_step};
 
 const PARALLEL: Converter = Converter::new().with_parallel(true);
 
@@ -140,12 +140,15 @@ fn threads_split_swaps_between_elements() {
 }
 
 #[test]
+#[cfg(feature = "__tuning")]
 fn every_share_streams_and_is_fenced() {
     let pool = ThreadPoolBuilder::new().num_threads(3).build().unwrap();
     for pair in [Pair::of::<f32, Bf16>(), Pair::of::<F16, f64>()] {
         let expected = Expected::by_oracle(pair, Options::default(), &inputs::mixed(pair, 10_007));
         for call in [Call::Convert, Call::WithReport] {
-            pool.install(|| expected.check(call, PARALLEL.with_tuning(&EAGER), 1_500_007));
+            pool.install(|| {
+                expected.check(call, PARALLEL.with_tuning(&crate::support::EAGER), 1_500_007)
+            });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `model.safetensors.index.json`: which shard holds each tensor, and their total size.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -63,14 +63,13 @@ impl Index {
         self.paths.iter().map(|shard| folder.join(shard.strip_prefix(".").unwrap_or(shard)))
     }
 
-    /// Finds its shards among those that are `present`. `None` if it names some, and none is there.
+    /// Finds the shards among the model's files. Returns `None` if it names some, and none is there.
     pub(crate) fn resolve(
         self,
         folder: &Path,
-        present: &HashMap<&Path, usize>,
+        find_shard: impl Fn(&Path) -> Option<usize>,
     ) -> Result<Option<Self>> {
-        let found =
-            Vec::from_iter(self.paths_from(folder).map(|path| present.get(&*path).copied()));
+        let found = Vec::from_iter(self.paths_from(folder).map(|path| find_shard(&path)));
         let shards = BTreeSet::from_iter(found.iter().flatten().copied());
         match found.iter().position(Option::is_none) {
             None => Ok(Some(Self { shards, ..self })),

@@ -15,7 +15,9 @@ use crate::checkpoint::formats::json::Document;
 use crate::checkpoint::formats::safetensors;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::Input;
+use crate::checkpoint::stamp::is_same_file;
 use crate::checkpoint::tensor::{Storage, Tensor};
+use crate::checkpoint::text::shown_path;
 
 impl Model {
     /// Reads and checks every header, but for the networks whose shards `keep` all matches. Their
@@ -28,7 +30,7 @@ impl Model {
     ) -> Result<Self> {
         let listing = Listing::new(root, scope, exclude)?;
         let files = &listing.files;
-        check_has_shards(files, scope).with_context(|| InFile(root.display().to_string()))?;
+        check_has_shards(files, scope).with_context(|| InFile(shown_path(root)))?;
         let kept = Vec::from_iter(files.iter().map(|file| lies_in_match(file, false, keep)));
         let changing = kept.contains(&true).then(|| listing.changing_folders(root, &kept));
         let kinds = Vec::from_iter(files.iter().map(|file| match &changing {
@@ -38,11 +40,21 @@ impl Model {
         let shards = (0..files.len()).filter(|&index| kinds[index] == FileKind::Shard);
         let shards: HashMap<&Path, usize> = shards.map(|index| (&*files[index], index)).collect();
 
+        let lowercase = |path: &Path| shown_path(path).to_lowercase();
+        let caseless: HashMap<String, usize> =
+            shards.iter().map(|(path, &index)| (lowercase(path), index)).collect();
+        // An index may spell a name in another case, and load where the file system ignores case.
+        let find_shard = |path: &Path| {
+            let is_same =
+                |&&index: &&usize| is_same_file(&root.join(&files[index]), &root.join(path));
+            shards.get(path).or_else(|| caseless.get(&lowercase(path)).filter(is_same)).copied()
+        };
+
         let mut model = Self::default();
         for ((file, &kind), &is_kept) in files.iter().zip(&kinds).zip(&kept) {
             let path = root.join(file);
-            let read = model.read_member(&path, file, kind, &shards);
-            let file = read.with_context(|| InFile(path.display().to_string()))?;
+            let read = model.read_member(&path, file, kind, find_shard);
+            let file = read.with_context(|| InFile(shown_path(&path)))?;
             model.files.push(File { is_kept, ..file });
         }
         join_networks(&mut model.files);
@@ -62,16 +74,16 @@ impl Model {
         Ok(Self { folders: Some(listing.folders), ..model })
     }
 
-    /// The next of the model's files. A config is left for later.
+    /// Reads the next of the model's files. The content of a config is read later.
     fn read_member(
         &mut self,
         path: &Path,
         relative: &Path,
         kind: FileKind,
-        shards: &HashMap<&Path, usize>,
+        find_shard: impl Fn(&Path) -> Option<usize>,
     ) -> Result<File> {
         let input = Input::new(path)?;
-        let (index, name) = (self.files.len(), path.display().to_string());
+        let (index, name) = (self.files.len(), shown_path(path));
         let (folder, handle) = (folder_of(relative), input.open()?);
         let whole = Tensor::whole(index, input.len(), Storage::Untyped);
         let content = match kind {
@@ -79,7 +91,7 @@ impl Model {
                 Content::Safetensors(safetensors::read(&handle, index, &mut self.tensors)?)
             }
             FileKind::Index => {
-                match Index::parse(Document::read(&handle)?)?.resolve(folder, shards)? {
+                match Index::parse(Document::read(&handle)?)?.resolve(folder, find_shard)? {
                     Some(index) => Content::Index(index),
                     None => {
                         self.warnings.push(format!(
@@ -102,10 +114,10 @@ fn check_has_shards(files: &[PathBuf], scope: Scope) -> Result<()> {
     let find = |kind| files.iter().find(|file| kind_of(file) == kind);
     if find(FileKind::Shard).is_none() {
         let hint = find(FileKind::Pickle)
-            .map(|file| format!("; {} is probably a pickle, which is not read", file.display()));
+            .map(|file| format!("; {} is probably a pickle, which is not read", shown_path(file)));
         let gguf = files.iter().find(|file| file.extension().is_some_and(|end| end == "gguf"));
         let hint =
-            gguf.map(|file| format!("; {} is GGUF, which is not read", file.display())).or(hint);
+            gguf.map(|file| format!("; {} is GGUF, which is not read", shown_path(file))).or(hint);
         let place = if scope == Scope::TopNetwork {
             " at its top, and a subfolder must be opened by itself"
         } else {

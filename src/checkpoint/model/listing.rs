@@ -12,6 +12,7 @@ use crate::checkpoint::formats::index::Index;
 use crate::checkpoint::formats::json::Document;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::Input;
+use crate::checkpoint::text::shown_path;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
@@ -70,7 +71,7 @@ impl Listing {
                 }
                 continue;
             }
-            // Its message includes its cause.
+            // The message of this error includes its cause already.
             let entry = entry.map_err(|error| {
                 let kind = error.io_error().map_or(io::ErrorKind::Other, io::Error::kind);
                 io::Error::new(kind, error.to_string())
@@ -80,7 +81,7 @@ impl Listing {
             } else if entry.file_type().is_file() {
                 listing.files.push(relative);
             } else {
-                bail!("{} is neither a file nor a folder", entry.path().display());
+                bail!("{} is neither a file nor a folder", shown_path(entry.path()));
             }
         }
         Ok(listing)

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::checkpoint::formats::config::ConfigFile;
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::input::is_standard_stream;
+use crate::checkpoint::input::{is_standard_stream, is_windows_device};
+use crate::checkpoint::text::shown_path;
 
 /// How the name of an unfinished output starts and ends.
 pub(crate) const DRAFT: [&str; 2] = [".lanecast-", ".tmp"];
@@ -18,13 +19,9 @@ pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(crate) fn is_folder(path: &Path) -> bool {
-    path.is_dir() && !is_standard_stream(path)
-}
-
-/// A file or a stream. What is missing is neither this nor a folder, and gets its own error.
+/// Whether the path is a file or a stream. A missing path is neither, and gets its own error later.
 pub(crate) fn is_lone(path: &Path) -> bool {
-    is_standard_stream(path) || path.exists() && !path.is_dir()
+    is_standard_stream(path) || is_windows_device(path) || path.exists() && !path.is_dir()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,9 +69,9 @@ pub(super) fn kind_of(path: &Path) -> FileKind {
     }
 }
 
-/// Tries each way to write it: by path or by name, after `./`, and a folder before `/`.
+/// Tries each way to write the path: whole, after `./`, as its last name, and a folder with a final `/`.
 pub(super) fn is_matched(relative: &Path, is_folder: bool, patterns: &mut Globs<'_>) -> bool {
-    let (path, name) = (relative.to_string_lossy(), relative.file_name().unwrap_or_default());
+    let (path, name) = (shown_path(relative), relative.file_name().unwrap_or_default());
     let mut matched = false;
     for spelling in [&*path, &format!("./{path}"), &name.to_string_lossy()] {
         matched |= patterns.matches(spelling);
@@ -83,7 +80,7 @@ pub(super) fn is_matched(relative: &Path, is_folder: bool, patterns: &mut Globs<
     matched
 }
 
-/// Whether a pattern matches it, or a folder that it lies in.
+/// Whether a pattern matches the path, or a folder that the path lies in.
 pub(crate) fn lies_in_match(relative: &Path, is_folder: bool, patterns: &mut Globs<'_>) -> bool {
     let paths = relative.ancestors().filter(|path| *path != Path::new(""));
     paths.fold(false, |any, path| any | is_matched(path, is_folder || path != relative, patterns))

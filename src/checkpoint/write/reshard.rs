@@ -12,7 +12,7 @@ use super::recipe::{Action, Quantization, Step, steps_in_file};
 use super::shard_sets::{Naming, SetName, ShardSet, find_sets};
 use crate::checkpoint::layouts::WeightPart;
 use crate::checkpoint::model::{Content, MergedMetadata, Model};
-use crate::checkpoint::text::list;
+use crate::checkpoint::text::{list, shown_path};
 
 /// `limit` counts the bytes of tensors, as in transformers. Returns the plan, and warnings.
 pub(crate) fn reshard<'a, 'q>(
@@ -64,7 +64,7 @@ pub(crate) fn reshard<'a, 'q>(
     let plan = model.plan(recipe, quantization, replacements)?;
     let mut paths = HashSet::new();
     if let Some(twice) = plan.iter().find(|file| !paths.insert(&file.relative)) {
-        let path = twice.relative.display();
+        let path = shown_path(&twice.relative);
         bail!("--max-shard-size would give two files the name {path}; --exclude the stale ones");
     }
     warnings.extend((!left.is_empty()).then(|| {

@@ -17,7 +17,7 @@ use crate::checkpoint::measure::statistics::{InF16, Inspector, Statistics};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::Storage;
-use crate::checkpoint::text::{counted, shorten};
+use crate::checkpoint::text::{counted, shorten, shown_path};
 use crate::cli::advice::explain;
 use crate::cli::args::InspectArgs;
 use crate::cli::input::{check_claims, check_typed, read_model};
@@ -97,7 +97,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     }
     let (input_bytes, quantization) = (model.bytes_seen(), survey.method.as_deref());
     if args.json {
-        let input = &args.input.path.to_string_lossy();
+        let input = &shown_path(&args.input.path);
         let (types, layouts, refusal, tensors) = (&types, &layouts, refusal.as_deref(), &rows);
         return print_json(&InspectJson {
             input,

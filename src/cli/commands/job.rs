@@ -1,6 +1,5 @@
 //! What `convert`, `dequantize` and `quantize` do with a recipe.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use crate::checkpoint::input::is_standard_stream;
 use crate::checkpoint::layouts::{Roles, disputed_zeros, seemingly_scaled};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::model::paths::is_lone;
-use crate::checkpoint::text::{counted, shorten};
+use crate::checkpoint::text::{counted, shorten, shown_path};
 use crate::checkpoint::write::output::{Destination, Output};
 use crate::checkpoint::write::plan::FilePlan;
 use crate::checkpoint::write::pump::{Pump, bytes_to_read};
@@ -31,8 +30,8 @@ use crate::cli::warnings::Target;
 
 #[derive(Serialize)]
 struct RunJson<'a, T> {
-    input: Cow<'a, str>,
-    output: Cow<'a, str>,
+    input: String,
+    output: String,
     backend: &'a str,
     written: bool,
     #[serde(flatten)]
@@ -184,12 +183,12 @@ impl Written<'_> {
         Ok(())
     }
 
-    /// If it was asked for.
+    /// Prints nothing unless `--json` was given.
     pub(super) fn print_json(&self, details: impl Serialize) -> Result<()> {
         let Job { input, output, args } = self.job;
         let json = RunJson {
-            input: input.path.to_string_lossy(),
-            output: output.path.to_string_lossy(),
+            input: shown_path(&input.path),
+            output: shown_path(&output.path),
             backend: args.backend().name(),
             written: self.output.is_none() && !args.dry_run,
             traffic: &self.summary.traffic,

@@ -14,7 +14,7 @@ use crate::checkpoint::layouts::{
 };
 use crate::checkpoint::model::paths::{FileFormat, by_extension, is_lone};
 use crate::checkpoint::model::{Content, File, Model};
-use crate::checkpoint::text::shorten;
+use crate::checkpoint::text::{shorten, shown_path};
 use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Selection};
 use crate::checkpoint::write::recipe::{self, Quantization, Step, plain_modules};
 use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
@@ -67,7 +67,7 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
         .map(|globs| globs.unmatched("tensor", &model.tensors))
         .concat();
     if choices.tensors(Choice::is_quantize).next().is_none() {
-        bail!("{}: no weight is chosen: {}", input.path.display(), summary.why_none(warnings));
+        bail!("{}: no weight is chosen: {}", shown_path(&input.path), summary.why_none(warnings));
     }
 
     let mut others = plain.clone();
@@ -170,13 +170,13 @@ fn own_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
     ensure!(
         shards.peek().is_none() || shards.any(|file| !file.is_kept),
         "{}: no weight is chosen: --keep-file names all its shards",
-        path.display()
+        shown_path(path)
     );
     let own = model.configs().find(|(file, _)| is_at_top(file));
     own.map(|(_, config)| config).with_context(|| {
         format!(
             "{}: it has no config.json beside its weights, where a loader would find the scheme",
-            path.display()
+            shown_path(path)
         )
     })
 }

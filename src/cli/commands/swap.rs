@@ -8,8 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::job::{pump, start_output};
 use crate::Converter;
+use crate::checkpoint::input::is_folder;
 use crate::checkpoint::model::Content;
-use crate::checkpoint::model::paths::is_folder;
+use crate::checkpoint::text::shown_path;
 use crate::checkpoint::write::recipe::{Action, Quantization, Step};
 use crate::cli::args::{SwapArgs, Usage};
 use crate::cli::input::{check_output_name, read_model};
@@ -22,7 +23,7 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     ensure!(
         !is_folder(&input.path),
         "{}: is a folder, where a file is needed",
-        input.path.display()
+        shown_path(&input.path)
     );
     let model = read_model(&input, &[])?;
     let file = &model.files[0];

@@ -6,10 +6,11 @@ pub(crate) mod oracle;
 pub(crate) mod small;
 pub(crate) mod tensor;
 
-use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding, Tuning};
+use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding};
 
 /// Takes every kind of loop within a few hundred kilobytes.
-pub(crate) static EAGER: Tuning = Tuning {
+#[cfg(feature = "__tuning")]
+pub(crate) static EAGER: lanecast::Tuning = lanecast::Tuning {
     name: "eager",
     prefetches_widenings: true,
     all_lighter_from: 150_000,

@@ -13,7 +13,7 @@ use rustc_apfloat::ieee::Single;
 use super::blocks::{CALLS, Call, Slices, random_single};
 use super::calls::FOREIGN;
 use super::small::{E2M1, E4M3, E4M3_FNUZ, E5M2, E5M2_FNUZ, Small};
-use super::{EAGER, Options, oracle};
+use super::{Options, oracle};
 
 const NAN: u64 = 0x7FC0_0000;
 
@@ -421,7 +421,9 @@ impl Tensor {
     /// The best backend comes again with stores that pass the caches.
     pub(crate) fn on_every_backend(&self) -> Vec<Converter> {
         let each = Backend::available().map(|backend| self.options.on(backend));
-        each.chain([self.options.on(Backend::best()).with_tuning(&EAGER)]).collect()
+        #[cfg(feature = "__tuning")]
+        let each = each.chain([self.options.on(Backend::best()).with_tuning(&super::EAGER)]);
+        each.collect()
     }
 
     /// Holds `run` to the oracle, in slices of the piece's sizes.

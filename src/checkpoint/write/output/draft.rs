@@ -2,34 +2,44 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use tempfile::{Builder, TempDir, TempPath};
 
+use super::file::DiskFile;
 use crate::checkpoint::model::paths::DRAFT;
+
+const SAME_NAME: &str = "this file system takes the name for that of another file of the model, \
+    probably because it ignores case; --exclude one of the two";
 
 /// How to learn of the signals that end the process.
 #[derive(Clone, Copy)]
 pub(crate) struct Signals {
-    /// It is called once, with what a signal is to run.
+    /// Called once, with the function that a signal is to run.
     pub(crate) watch: fn(fn()) -> io::Result<()>,
     pub(crate) arrived: fn() -> bool,
 }
 
-enum Temporary {
+enum Root {
     File(TempPath),
-    Folder(Entries, TempDir),
+    Folder(TempDir),
 }
 
-/// A folder and all that was made in it, parents first. Removing them by name takes no file
-/// descriptor, so it works when the run has failed for lack of those.
-struct Entries(Vec<PathBuf>);
+/// Dropping this closes the draft's files and removes the draft.
+struct Temporary {
+    files: Vec<Arc<DiskFile>>,
+    /// A folder and all that was made in it, parents first. Removing them by name takes no file
+    /// descriptor, so it works when the run has failed for lack of those.
+    entries: Vec<PathBuf>,
+    root: Option<Root>,
+}
 
-impl Drop for Entries {
+impl Drop for Temporary {
     fn drop(&mut self) {
-        for path in self.0.iter().rev() {
+        self.files.iter().for_each(|file| file.close());
+        for path in self.entries.iter().rev() {
             _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }
     }
@@ -58,35 +68,55 @@ impl Drop for Draft {
 }
 
 impl Draft {
-    pub(super) fn file(parent: &Path, signals: Signals) -> io::Result<(Self, File)> {
+    pub(super) fn file(parent: &Path, signals: Signals) -> io::Result<(Self, Arc<DiskFile>)> {
         let mut drafts = watched_drafts(signals)?;
         // `File::create_new` takes its permissions from the umask; a temporary file's are private.
-        let (file, temporary) =
-            builder().make_in(parent, |path| File::create_new(path))?.into_parts();
-        let draft = Self(temporary.to_path_buf());
-        drafts.insert(draft.0.clone(), Temporary::File(temporary));
-        Ok((draft, file))
+        let (file, root) = builder().make_in(parent, |path| File::create_new(path))?.into_parts();
+        let (file, path) = (Arc::new(DiskFile::new(file)), root.to_path_buf());
+        let (files, root) = (vec![Arc::clone(&file)], Some(Root::File(root)));
+        drafts.insert(path.clone(), Temporary { files, entries: Vec::new(), root });
+        Ok((Self(path), file))
     }
 
     pub(super) fn folder(parent: &Path, signals: Signals) -> io::Result<Self> {
         let mut drafts = watched_drafts(signals)?;
-        let temporary = builder().tempdir_in(parent)?;
-        let draft = Self(temporary.path().to_owned());
-        drafts
-            .insert(draft.0.clone(), Temporary::Folder(Entries(vec![draft.0.clone()]), temporary));
-        Ok(draft)
+        let root = builder().tempdir_in(parent)?;
+        let path = root.path().to_owned();
+        let (entries, root) = (vec![path.clone()], Some(Root::Folder(root)));
+        drafts.insert(path.clone(), Temporary { files: Vec::new(), entries, root });
+        Ok(Self(path))
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.0
     }
 
-    pub(super) fn create_inside<T>(&self, relative: &Path, create: impl FnOnce(&Path) -> T) -> T {
+    pub(super) fn create_folder(&self, relative: &Path) -> io::Result<()> {
+        self.create(relative, |path, _| fs::create_dir(path))
+    }
+
+    pub(super) fn create_file(&self, relative: &Path) -> io::Result<Arc<DiskFile>> {
+        self.create(relative, |path, files| {
+            let file = Arc::new(DiskFile::new(File::create_new(path)?));
+            files.push(Arc::clone(&file));
+            Ok(file)
+        })
+    }
+
+    fn create<T>(
+        &self,
+        relative: &Path,
+        create: impl FnOnce(&Path, &mut Vec<Arc<DiskFile>>) -> io::Result<T>,
+    ) -> io::Result<T> {
         let (mut drafts, path) = (drafts(), self.0.join(relative));
-        if let Some(Temporary::Folder(entries, _)) = drafts.get_mut(&self.0) {
-            entries.0.push(path.clone());
-        }
-        create(&path)
+        let temporary = drafts.get_mut(&self.0).ok_or(ErrorKind::NotFound)?;
+        let created = create(&path, &mut temporary.files).map_err(|error| match error.kind() {
+            // The draft was empty, and no name is planned twice.
+            ErrorKind::AlreadyExists => io::Error::other(SAME_NAME),
+            _ => error,
+        })?;
+        temporary.entries.push(path);
+        Ok(created)
     }
 
     pub(super) fn rename(&self, to: &Path, replace: bool, signals: Signals) -> io::Result<()> {
@@ -95,22 +125,33 @@ impl Draft {
         if (signals.arrived)() {
             remove_all_and_exit(drafts);
         }
-        match drafts.remove(&self.0).ok_or(io::ErrorKind::NotFound)? {
-            Temporary::File(file) if replace => Ok(file.persist(to)?),
-            Temporary::File(file) => file.persist_noclobber(to).or_else(|failure| {
+        let mut temporary = drafts.remove(&self.0).ok_or(ErrorKind::NotFound)?;
+        match temporary.root.take().ok_or(ErrorKind::NotFound)? {
+            Root::File(file) if replace => rename_file(file, to),
+            Root::File(file) => file.persist_noclobber(to).or_else(|failure| {
                 // Some file systems have no way to rename only if the name is free.
                 match to.symlink_metadata() {
-                    Ok(_) => Err(io::ErrorKind::AlreadyExists.into()),
-                    Err(_) => Ok(failure.path.persist(to)?),
+                    Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+                    Err(_) => rename_file(failure.path, to),
                 }
             }),
-            // A rename replaces no folder but an empty one.
-            Temporary::Folder(mut entries, folder) => fs::rename(&folder, to).map(|()| {
-                entries.0.clear();
+            Root::Folder(folder) => {
+                // A rename replaces an empty folder on Unix, but on few of Windows's file systems.
+                if cfg!(windows) && replace {
+                    _ = fs::remove_dir(to);
+                }
+                fs::rename(&folder, to)?;
+                temporary.entries.clear();
                 _ = folder.keep();
-            }),
+                Ok(())
+            }
         }
     }
+}
+
+/// On Windows, `TempPath::persist` would fail on a path of more than 260 characters.
+fn rename_file(mut file: TempPath, to: &Path) -> io::Result<()> {
+    fs::rename(&file, to).map(|()| file.disable_cleanup(true))
 }
 
 fn watched_drafts(signals: Signals) -> io::Result<MutexGuard<'static, Drafts>> {

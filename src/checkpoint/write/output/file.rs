@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
 
 use anyhow::{Context, Result};
@@ -10,21 +10,12 @@ use anyhow::{Context, Result};
 /// A sync is started after this many bytes, unless one is still running.
 const SYNC_BYTES: usize = 16 << 20;
 
-type SyncThread = Option<JoinHandle<io::Result<()>>>;
-
-/// The disk stores a file's first bytes while the next ones are being made.
-#[derive(Default)]
-pub(super) struct Syncing {
-    thread: SyncThread,
-    unsynced: usize,
-}
-
 pub(super) enum Medium {
-    /// A dry run.
+    /// A dry run writes nothing.
     Nowhere,
-    /// With the number of bytes that it has had.
+    /// Holds the number of bytes that were written so far.
     StandardOutput(Mutex<u64>),
-    Disk(File, Mutex<Syncing>),
+    Disk(Arc<DiskFile>),
 }
 
 pub(crate) struct OutputFile {
@@ -44,56 +35,98 @@ impl OutputFile {
                     false => Err(ErrorKind::NotSeekable.into()),
                 }
             }
-            Medium::Disk(file, syncing) => write_at(file, position, bytes, syncing),
+            Medium::Disk(file) => file.write_at(position, bytes),
         }
         .with_context(|| self.failure.clone())
     }
 
-    /// Returns once all is on the disk.
+    /// Returns once every byte is on the disk.
     pub(crate) fn finish(self) -> Result<()> {
         match self.medium {
             Medium::Nowhere => Ok(()),
             Medium::StandardOutput(_) => io::stdout().flush(),
-            Medium::Disk(file, syncing) => {
-                let mut syncing = syncing.into_inner().unwrap_or_else(PoisonError::into_inner);
-                wait_for(&mut syncing.thread).and_then(|()| sync(&file))
-            }
+            Medium::Disk(file) => file.finish(),
         }
         .context(self.failure)
     }
 }
 
-/// The threads take turns, as file systems would make them do anyway.
-fn write_at(
-    mut file: &File,
-    position: u64,
-    bytes: &[u8],
-    syncing: &Mutex<Syncing>,
-) -> io::Result<()> {
-    let Syncing { thread, unsynced } = &mut *syncing.lock().unwrap_or_else(PoisonError::into_inner);
-    file.seek(SeekFrom::Start(position))?;
-    file.write_all(bytes)?;
-    *unsynced += bytes.len();
-    if *unsynced >= SYNC_BYTES && thread.as_ref().is_none_or(JoinHandle::is_finished) {
-        // The system reports a failure to one sync only, so none may be missed.
-        wait_for(thread)?;
-        let file = file.try_clone()?;
-        (*thread, *unsynced) = (Some(Builder::new().spawn(move || sync(&file))?), 0);
-    }
-    Ok(())
+/// A file that any thread can close, because Windows removes no folder that holds an open file.
+pub(super) struct DiskFile(Mutex<Option<OpenFile>>);
+
+struct OpenFile {
+    file: Arc<File>,
+    /// This thread has the disk store the first bytes while the next ones are being made.
+    syncing: Option<JoinHandle<io::Result<()>>>,
+    unsynced: usize,
 }
 
-fn wait_for(thread: &mut SyncThread) -> io::Result<()> {
-    let joined = thread.take().map_or(Ok(Ok(())), JoinHandle::join);
-    joined.unwrap_or_else(|_| Err(io::Error::other("a thread was cut short")))
+impl OpenFile {
+    fn wait_for_sync(&mut self) -> io::Result<()> {
+        let joined = self.syncing.take().map_or(Ok(Ok(())), JoinHandle::join);
+        joined.unwrap_or_else(|_| Err(io::Error::other("a thread was cut short")))
+    }
+}
+
+impl DiskFile {
+    pub(super) fn new(file: File) -> Self {
+        Self(Mutex::new(Some(OpenFile { file: Arc::new(file), syncing: None, unsynced: 0 })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<OpenFile>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The threads take turns, as file systems would make them do anyway.
+    fn write_at(&self, position: u64, bytes: &[u8]) -> io::Result<()> {
+        let mut guard = self.lock();
+        let open = guard.as_mut().ok_or(ErrorKind::Interrupted)?;
+        open.file.seek(SeekFrom::Start(position))?;
+        open.file.write_all(bytes)?;
+        open.unsynced += bytes.len();
+        if open.unsynced >= SYNC_BYTES && open.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            // The system reports a failure to one sync only, so no result may be dropped.
+            open.wait_for_sync()?;
+            let file = Arc::clone(&open.file);
+            (open.syncing, open.unsynced) = (Some(Builder::new().spawn(move || sync(&file))?), 0);
+        }
+        Ok(())
+    }
+
+    fn finish(&self) -> io::Result<()> {
+        // The lock is held to the end, so that `close` waits until the file is really closed.
+        let mut guard = self.lock();
+        let mut open = guard.take().ok_or(ErrorKind::Interrupted)?;
+        open.wait_for_sync()?;
+        sync(&open.file)
+    }
+
+    /// Gives up on the file. Every later write fails.
+    pub(super) fn close(&self) {
+        _ = self.lock().take().map(|mut open| open.wait_for_sync());
+    }
 }
 
 /// A file system that cannot sync is no failure, but one that could not store the data is.
 fn sync(file: &File) -> io::Result<()> {
-    file.sync_all().or_else(|error| {
-        let unable = matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput);
-        #[cfg(unix)]
-        let unable = unable || matches!(error.raw_os_error(), Some(libc::ENOTSUP | libc::ENOTTY));
-        if unable { Ok(()) } else { Err(error) }
-    })
+    let synced = file.sync_all();
+    // On macOS `sync_all` is `F_FULLFSYNC`. A network share may lack that, and still have `fsync`.
+    #[cfg(unix)]
+    let synced = synced.or_else(|error| {
+        if is_unsupported(&error) { Ok(rustix::fs::fsync(file)?) } else { Err(error) }
+    });
+    synced.or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
+}
+
+fn is_unsupported(error: &io::Error) -> bool {
+    #[cfg(unix)]
+    let codes = [libc::ENOTSUP, libc::ENOTTY];
+    #[cfg(windows)]
+    let codes = {
+        use windows_sys::Win32::Foundation::{ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED};
+        [ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED].map(u32::cast_signed)
+    };
+    matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput)
+        || error.raw_os_error().is_some_and(|code| codes.contains(&code))
 }

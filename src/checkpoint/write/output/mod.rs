@@ -4,49 +4,45 @@ mod draft;
 mod file;
 mod writer;
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::checkpoint::input::is_standard_stream;
+use crate::checkpoint::input::{is_standard_stream, is_windows_device};
 use crate::checkpoint::model::paths::parent;
+use crate::checkpoint::text::shown_path;
 use draft::Draft;
 pub(crate) use draft::Signals;
-use file::Medium;
 pub(crate) use file::OutputFile;
+use file::{DiskFile, Medium};
 pub(crate) use writer::Writer;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Destination<'a> {
     pub(crate) path: &'a Path,
-    /// It may exist already.
+    /// The path may exist already.
     pub(crate) replace: bool,
     pub(crate) signals: Signals,
 }
 
-fn on_disk(file: io::Result<File>, shown: &Path) -> Result<OutputFile> {
-    let failure = cannot_write(shown);
-    let medium = Medium::Disk(file.context(failure.clone())?, Default::default());
-    Ok(OutputFile { medium, failure })
-}
-
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
+    format!("cannot write {}", shown_path(path))
 }
 
 /// Where the bytes go until the output is whole.
 enum Stage {
-    /// A dry run.
+    /// A dry run writes nothing.
     Nowhere,
     StandardOutput,
-    File(Draft, File),
-    /// With the paths of all the folders in it.
+    File(Draft, Arc<DiskFile>),
+    /// Holds the paths of all the folders in the draft.
     Folder(Draft, Vec<PathBuf>),
 }
 
-/// Dropping it before `commit` deletes all that was written.
+/// Dropping an output before `commit` deletes all that was written.
 pub(crate) struct Output<'a> {
     destination: Destination<'a>,
     stage: Stage,
@@ -75,8 +71,7 @@ impl<'a> Output<'a> {
                 let draft =
                     Draft::folder(parent(path), destination.signals).context(cannot_write(path))?;
                 for folder in folders {
-                    let made = draft.create_inside(folder, |path| fs::create_dir(path));
-                    made.context(cannot_write(&path.join(folder)))?;
+                    draft.create_folder(folder).context(cannot_write(&path.join(folder)))?;
                 }
                 Stage::Folder(draft, folders.to_vec())
             }
@@ -89,7 +84,7 @@ impl<'a> Output<'a> {
         matches!(self.stage, Stage::Nowhere)
     }
 
-    /// It takes its bytes only from the first to the last.
+    /// A stream takes its bytes only in order, from the first to the last.
     pub(crate) fn is_stream(&self) -> bool {
         matches!(self.stage, Stage::StandardOutput)
     }
@@ -102,10 +97,14 @@ impl<'a> Output<'a> {
                 medium: Medium::StandardOutput(Default::default()),
                 failure: "cannot write standard output".into(),
             }),
-            Stage::File(_, file) => on_disk(file.try_clone(), self.destination.path),
+            Stage::File(_, file) => Ok(OutputFile {
+                medium: Medium::Disk(Arc::clone(file)),
+                failure: cannot_write(self.destination.path),
+            }),
             Stage::Folder(draft, _) => {
-                let file = draft.create_inside(relative, |path| File::create_new(path));
-                on_disk(file, &self.destination.path.join(relative))
+                let failure = cannot_write(&self.destination.path.join(relative));
+                let file = draft.create_file(relative).context(failure.clone())?;
+                Ok(OutputFile { medium: Medium::Disk(file), failure })
             }
         }
     }
@@ -132,8 +131,14 @@ impl<'a> Output<'a> {
 
 /// Refuses now whatever would make the final rename fail, or destroy something.
 fn check_place(destination: Destination<'_>, is_folder: bool) -> Result<()> {
-    let (path, shown) = (destination.path, destination.path.display());
-    // Without a trailing slash, which would follow a link.
+    let (path, shown) = (destination.path, shown_path(destination.path));
+    let no_file = format!("{shown} is not a regular file; use - for standard output");
+    ensure!(!is_windows_device(path), no_file);
+    // Windows says of such a name only that no file has it, and would refuse it at the rename.
+    let name = path.file_name().filter(|_| cfg!(windows)).unwrap_or_default().to_string_lossy();
+    ensure!(name.encode_utf16().count() <= 255, "{}: the name is too long", cannot_write(path));
+    ensure!(!name.contains(':'), "{}: a name cannot have a colon", cannot_write(path));
+    // `components` drops a trailing slash, which would make the system follow a link.
     let present = match path.components().as_path().symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound && parent(path).is_dir() => None,
         found => Some(found.context(cannot_write(path))?),
@@ -146,8 +151,14 @@ fn check_place(destination: Destination<'_>, is_folder: bool) -> Result<()> {
         ensure!(named, "{shown} cannot be replaced; name a new folder");
         if let Some(metadata) = &present {
             ensure!(metadata.is_dir(), "{shown} exists and is not a folder");
-            let empty = path.read_dir().context(cannot_write(path))?.next().is_none();
-            ensure!(empty, "{shown} is a folder with content, which is never replaced");
+            // The entry is named because it may be hidden, as Finder's `.DS_Store` is.
+            if let Some(entry) = path.read_dir().context(cannot_write(path))?.next() {
+                let name = entry.context(cannot_write(path))?.file_name();
+                bail!(
+                    "{shown} is a folder with content, which is never replaced; it holds {}",
+                    name.display()
+                );
+            }
         }
     } else {
         // Renaming over /dev/null or /dev/stdout would destroy it.
@@ -155,9 +166,9 @@ fn check_place(destination: Destination<'_>, is_folder: bool) -> Result<()> {
             || parent(path) == Path::new("/dev") && path.is_symlink();
         ensure!(!path.is_dir(), "{shown} is a folder; OUT must name a file");
         ensure!(ends_in_name(&written), "'{shown}' does not end in a name; OUT must name a file");
-        ensure!(!special, "{shown} is not a regular file; use - for standard output");
+        ensure!(!special, no_file);
     }
-    #[cfg(target_os = "linux")]
+    #[cfg(unix)]
     ensure!(
         !is_mount_point(path),
         "{shown} is a mount point, which cannot be replaced; name a path within it"
@@ -174,6 +185,13 @@ fn is_mount_point(path: &Path) -> bool {
     use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
     statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
         .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+#[cfg(all(unix, not(target_os = "linux")))]
+fn is_mount_point(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let both = path.symlink_metadata().ok().zip(parent(path).metadata().ok());
+    both.is_some_and(|(own, parent)| own.is_dir() && own.dev() != parent.dev())
 }
 
 /// Makes a folder's entries durable, on the systems that can.
