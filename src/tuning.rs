@@ -1,6 +1,6 @@
 //! What suits each CPU, apart from which instructions it has. No result depends on it.
 //!
-//! Sizes are bytes read plus bytes written. docs/performance.md has the measurements.
+//! Sizes are bytes read plus bytes written. docs/performance.md gives the reason for each choice.
 #![cfg_attr(not(feature = "__tuning"), allow(unreachable_pub))]
 #![cfg_attr(not(all(x86_simd, feature = "std")), allow(dead_code))]
 
@@ -13,11 +13,11 @@ const MIB: usize = 1 << 20;
 /// What a CPU says about itself.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CpuModel {
-    /// Such as `GenuineIntel`.
+    /// The vendor's name, such as `GenuineIntel`.
     pub vendor: [u8; 12],
-    /// As `lscpu` shows it.
+    /// The family's number, as `lscpu` shows it.
     pub family: u32,
-    /// Likewise.
+    /// The model's number, as `lscpu` shows it.
     pub model: u32,
     /// Bytes in one core's L2 cache. A virtual machine may hide it.
     pub l2: Option<usize>,
@@ -51,7 +51,7 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// For a CPU of which nothing is known.
+    /// The tuning for a CPU of which nothing is known.
     pub(crate) const DEFAULT: Self = Self {
         name: "default",
         lighter: [0..0, 0..0],
@@ -101,7 +101,7 @@ impl Tuning {
         }
     }
 
-    /// Its own prefetchers do best, on one region. Streaming pays once the data crowds the L3 cache.
+    /// Zen 4's own prefetchers do best, on one region. Streaming pays once the data crowds the L3 cache.
     fn zen4(l3: Option<usize>) -> Self {
         let beyond_l3 = l3.unwrap_or(32 * MIB).clamp(8 * MIB, 96 * MIB) / 4 * 3;
         Self {
@@ -116,7 +116,7 @@ impl Tuning {
         }
     }
 
-    /// For a kernel with a short step.
+    /// Whether a kernel with a short step should use 256-bit vectors for this many bytes.
     #[inline(always)]
     pub(crate) fn prefers_lighter(&self, bytes: usize, only_moves: bool) -> bool {
         let [short, long] = &self.lighter;

@@ -64,11 +64,11 @@ typedef struct lanecast_blocks {
   lanecast_global_operation global_operation;
   // A second scale for the whole tensor, if there is such an operation.
   float global_scale;
-  // For `LANECAST_TABLE`: what each code stands for.
+  // What each code stands for, if `code` is `LANECAST_TABLE`.
   float table[16];
   // For `LANECAST_TABLE`: if not 0, the first code of a byte is in its high four bits, as in bitsandbytes.
   uint32_t high_first;
-  // It must be zero.
+  // The caller must set this space to zero.
   uint32_t reserved[15];
 } lanecast_blocks;
 
@@ -82,17 +82,17 @@ typedef struct lanecast_location {
   uint64_t first_scale;
   // How many scales there are, and as many zero points.
   uint64_t scales;
-  // It is set to zero.
+  // The library sets this space to zero.
   uint64_t reserved[4];
 } lanecast_location;
 
 // A rounding direction.
 typedef uint32_t lanecast_rounding;
 
-// Which NaNs come out.
+// Chooses the bits of the NaNs that come out.
 typedef uint32_t lanecast_nan;
 
-// All zero means the defaults. Start with `= {0}` in C, or `{}` in C++.
+// Options that are all zero are the defaults. Start with `= {0}` in C, or `{}` in C++.
 typedef struct lanecast_options {
   // A `LANECAST_ROUNDING_` value.
   lanecast_rounding rounding;
@@ -102,9 +102,9 @@ typedef struct lanecast_options {
   lanecast_nan nan;
   // A `LANECAST_ENDIAN_` value, for the source.
   lanecast_endian src_endian;
-  // The same for the destination.
+  // A `LANECAST_ENDIAN_` value, for the destination.
   lanecast_endian dst_endian;
-  // It must be zero.
+  // The caller must set this space to zero.
   uint32_t reserved[11];
 } lanecast_options;
 
@@ -118,11 +118,11 @@ typedef struct lanecast_report {
   uint64_t underflowed;
   // Inputs other than NaNs whose value changed, the overflowed and underflowed ones included.
   uint64_t inexact;
-  // It is set to zero.
+  // The library sets this space to zero.
   uint64_t reserved[4];
 } lanecast_report;
 
-// From its largest magnitude. For `LANECAST_E8M0`, that is the rule of the OCP's MX formats.
+// A block's scale comes from its largest magnitude. For `LANECAST_E8M0`, that is the rule of the OCP's MX formats.
 #define LANECAST_SCALE_RULE_MAX 0
 
 // The same, but a `LANECAST_E8M0` is rounded up, so that no value is clamped.
@@ -135,10 +135,10 @@ typedef struct lanecast_report {
 // There is no global scale.
 #define LANECAST_GLOBAL_NONE 0
 
-// It multiplies, as in ModelOpt's NVFP4.
+// Each scale is multiplied by the global scale, as in ModelOpt's NVFP4.
 #define LANECAST_GLOBAL_MULTIPLY 1
 
-// It divides, as in compressed-tensors' NVFP4.
+// Each scale is divided by the global scale, as in compressed-tensors' NVFP4.
 #define LANECAST_GLOBAL_DIVIDE 2
 
 // Done.
@@ -249,7 +249,7 @@ typedef struct lanecast_report {
 // `uint32_t`, as a sample.
 #define LANECAST_U32 26
 
-// To nearest, ties to even.
+// Rounds to the nearest value, and ties to even.
 #define LANECAST_ROUNDING_NEAREST_EVEN 0
 
 // Truncation.
@@ -261,7 +261,7 @@ typedef struct lanecast_report {
 // Downward.
 #define LANECAST_ROUNDING_TOWARD_NEGATIVE 3
 
-// They keep their sign and their payload.
+// NaNs keep their sign and their payload.
 #define LANECAST_NAN_PROPAGATE 0
 
 // The positive quiet one with no payload.
@@ -279,7 +279,7 @@ typedef struct lanecast_report {
 // CUDA's.
 #define LANECAST_NAN_CUDA 5
 
-// This CPU's.
+// The byte order of this CPU.
 #define LANECAST_ENDIAN_NATIVE 0
 
 // The most significant byte first.

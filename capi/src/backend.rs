@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lanecast::{Backend, Converter};
 
-/// Those that this CPU can run, the best one last.
+/// The backends that this CPU can run, the best one last.
 pub(crate) static AVAILABLE: LazyLock<Vec<(Backend, CString)>> = LazyLock::new(|| {
     let named = |backend: Backend| (backend, CString::new(backend.name()).unwrap_or_default());
     Backend::available().map(named).collect()
@@ -23,12 +23,12 @@ pub(crate) fn current() -> Backend {
     }
 }
 
-/// With the default options.
+/// Returns a converter with the default options and the chosen backend.
 pub(crate) fn converter() -> Converter {
     Converter::new().with_backend(current())
 }
 
-/// `None` asks for the best. Returns whether there is such a backend.
+/// Chooses the named backend, or the best one for `None`. Returns whether there is such a backend.
 pub(crate) fn choose(name: Option<&CStr>) -> bool {
     let index =
         name.map_or(Some(BEST), |name| AVAILABLE.iter().position(|(_, other)| **other == *name));

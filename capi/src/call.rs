@@ -41,7 +41,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    /// Of `count` elements of `width` bytes.
+    /// Describes `count` elements of `width` bytes each.
     pub(crate) fn new<T>(
         start: *const T,
         count: impl TryInto<usize>,
@@ -57,7 +57,7 @@ impl Span {
         Ok(Self { start, len: count.checked_mul(width).filter(fits).ok_or(LANECAST_ERROR_SIZE)? })
     }
 
-    /// Of one struct, or empty if the pointer is null.
+    /// Describes one struct, or nothing if the pointer is null.
     pub(crate) fn optional<T>(start: *const T) -> Checked<Self> {
         Self::new(start, !start.is_null(), size_of::<T>())
     }

@@ -13,7 +13,7 @@ pub const LANECAST_WHOLE_AXIS: u64 = 0xFFFF_FFFF_FFFF_FFFF;
 
 /// How the scale of a block is chosen.
 pub type lanecast_scale_rule = u32;
-/// From its largest magnitude. For `LANECAST_E8M0`, that is the rule of the OCP's MX formats.
+/// A block's scale comes from its largest magnitude. For `LANECAST_E8M0`, that is the rule of the OCP's MX formats.
 pub const LANECAST_SCALE_RULE_MAX: lanecast_scale_rule = 0;
 /// The same, but a `LANECAST_E8M0` is rounded up, so that no value is clamped.
 pub const LANECAST_SCALE_RULE_ROUND_UP: lanecast_scale_rule = 1;
@@ -25,9 +25,9 @@ pub const LANECAST_SCALE_RULE_SEARCH: lanecast_scale_rule = 2;
 pub type lanecast_global_operation = u32;
 /// There is no global scale.
 pub const LANECAST_GLOBAL_NONE: lanecast_global_operation = 0;
-/// It multiplies, as in ModelOpt's NVFP4.
+/// Each scale is multiplied by the global scale, as in ModelOpt's NVFP4.
 pub const LANECAST_GLOBAL_MULTIPLY: lanecast_global_operation = 1;
-/// It divides, as in compressed-tensors' NVFP4.
+/// Each scale is divided by the global scale, as in compressed-tensors' NVFP4.
 pub const LANECAST_GLOBAL_DIVIDE: lanecast_global_operation = 2;
 
 /// A stack of matrices whose values are codes times the scales of their blocks. Codes and scales are in
@@ -57,11 +57,11 @@ pub struct lanecast_blocks {
     pub global_operation: lanecast_global_operation,
     /// A second scale for the whole tensor, if there is such an operation.
     pub global_scale: f32,
-    /// For `LANECAST_TABLE`: what each code stands for.
+    /// What each code stands for, if `code` is `LANECAST_TABLE`.
     pub table: [f32; 16],
     /// For `LANECAST_TABLE`: if not 0, the first code of a byte is in its high four bits, as in bitsandbytes.
     pub high_first: u32,
-    /// It must be zero.
+    /// The caller must set this space to zero.
     pub reserved: [u32; 15],
 }
 
@@ -76,7 +76,7 @@ pub struct lanecast_location {
     pub first_scale: u64,
     /// How many scales there are, and as many zero points.
     pub scales: u64,
-    /// It is set to zero.
+    /// The library sets this space to zero.
     pub reserved: [u64; 4],
 }
 

@@ -101,7 +101,7 @@ pub const LANECAST_U32: lanecast_dtype = 26;
 
 /// A rounding direction.
 pub type lanecast_rounding = u32;
-/// To nearest, ties to even.
+/// Rounds to the nearest value, and ties to even.
 pub const LANECAST_ROUNDING_NEAREST_EVEN: lanecast_rounding = 0;
 /// Truncation.
 pub const LANECAST_ROUNDING_TOWARD_ZERO: lanecast_rounding = 1;
@@ -110,9 +110,9 @@ pub const LANECAST_ROUNDING_TOWARD_POSITIVE: lanecast_rounding = 2;
 /// Downward.
 pub const LANECAST_ROUNDING_TOWARD_NEGATIVE: lanecast_rounding = 3;
 
-/// Which NaNs come out.
+/// Chooses the bits of the NaNs that come out.
 pub type lanecast_nan = u32;
-/// They keep their sign and their payload.
+/// NaNs keep their sign and their payload.
 pub const LANECAST_NAN_PROPAGATE: lanecast_nan = 0;
 /// The positive quiet one with no payload.
 pub const LANECAST_NAN_CANONICAL: lanecast_nan = 1;
@@ -127,14 +127,14 @@ pub const LANECAST_NAN_CUDA: lanecast_nan = 5;
 
 /// A byte order.
 pub type lanecast_endian = u32;
-/// This CPU's.
+/// The byte order of this CPU.
 pub const LANECAST_ENDIAN_NATIVE: lanecast_endian = 0;
 /// The most significant byte first.
 pub const LANECAST_ENDIAN_BIG: lanecast_endian = 1;
 /// The least significant byte first.
 pub const LANECAST_ENDIAN_LITTLE: lanecast_endian = 2;
 
-/// All zero means the defaults. Start with `= {0}` in C, or `{}` in C++.
+/// Options that are all zero are the defaults. Start with `= {0}` in C, or `{}` in C++.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct lanecast_options {
@@ -146,9 +146,9 @@ pub struct lanecast_options {
     pub nan: lanecast_nan,
     /// A `LANECAST_ENDIAN_` value, for the source.
     pub src_endian: lanecast_endian,
-    /// The same for the destination.
+    /// A `LANECAST_ENDIAN_` value, for the destination.
     pub dst_endian: lanecast_endian,
-    /// It must be zero.
+    /// The caller must set this space to zero.
     pub reserved: [u32; 11],
 }
 
@@ -163,7 +163,7 @@ pub struct lanecast_report {
     pub underflowed: u64,
     /// Inputs other than NaNs whose value changed, the overflowed and underflowed ones included.
     pub inexact: u64,
-    /// It is set to zero.
+    /// The library sets this space to zero.
     pub reserved: [u64; 4],
 }
 
@@ -241,7 +241,7 @@ pub(crate) fn endian(endian: lanecast_endian) -> Result<Endian, lanecast_status>
     })
 }
 
-/// It has the default backend.
+/// The converter has the default backend.
 pub(crate) fn converter(options: &lanecast_options) -> Result<Converter, lanecast_status> {
     if options.reserved != [0; _] {
         return Err(LANECAST_ERROR_RESERVED);

@@ -7,7 +7,7 @@ use lanecast::Float;
 
 use crate::sealed::{Half, Sealed};
 
-/// For `[f16]` and `[bf16]`. Values are rounded once, to nearest even.
+/// Methods of `[f16]` and `[bf16]`. Values are rounded once, to nearest even.
 pub trait HalfFloatSliceExt: Sealed {
     /// Views the values as bits, with no copy.
     #[must_use]
@@ -52,7 +52,7 @@ pub trait HalfFloatSliceExt: Sealed {
     fn to_f64_vec(&self) -> Vec<f64>;
 }
 
-/// For `[u16]`. `H` is `f16` or `bf16`.
+/// Methods of `[u16]`. `H` is `f16` or `bf16`.
 pub trait HalfBitsSliceExt: Sealed {
     /// Views the bits as values, with no copy.
     #[must_use]

@@ -6,7 +6,7 @@ use lanecast::bit_cast;
 
 use crate::sealed::{Half, Sealed};
 
-/// For `Vec<f16>` and `Vec<bf16>`.
+/// Methods of `Vec<f16>` and `Vec<bf16>`.
 pub trait HalfFloatVecExt: Sealed {
     /// The bits of the values, in the same memory.
     #[must_use]
@@ -21,7 +21,7 @@ pub trait HalfFloatVecExt: Sealed {
     fn from_f64_slice(slice: &[f64]) -> Self;
 }
 
-/// For `Vec<u16>`.
+/// Methods of `Vec<u16>`.
 pub trait HalfBitsVecExt: Sealed {
     /// The values with these bits, in the same memory. `H` is `f16` or `bf16`.
     #[must_use]

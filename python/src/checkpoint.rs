@@ -43,7 +43,7 @@ pub(crate) struct OpenModel {
 }
 
 impl OpenModel {
-    /// Also returns the type that it is converted to.
+    /// Returns the tensor, and the type that it is converted to.
     fn find(&self, name: &str) -> PyResult<(TensorView<'_>, Option<Dtype>)> {
         let tensor = self.checkpoint.tensor(name).map_err(raise)?;
         Ok((tensor, self.to.filter(|_| tensor.float_type().is_some())))
@@ -74,7 +74,7 @@ impl OpenModel {
         Ok(Self { checkpoint: py.detach(|| options.open(path)).map_err(raise)?, to, threads })
     }
 
-    /// In the order of the data.
+    /// The tensors' names, in the order of their data.
     fn names(&self) -> Vec<&str> {
         self.checkpoint.tensors().map(|tensor| tensor.name()).collect()
     }

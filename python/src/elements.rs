@@ -17,7 +17,7 @@ use crate::runs::Runs;
 #[derive(Clone, Copy)]
 pub(crate) struct Axis<const N: usize> {
     pub(crate) extent: usize,
-    /// In bytes.
+    /// The strides count bytes.
     pub(crate) strides: [isize; N],
 }
 

@@ -133,7 +133,7 @@ pub(crate) fn scale_of(scales: &Array<'_>) -> PyResult<ScaleType> {
 
 /// The shapes of a stack of matrices in blocks.
 pub(crate) struct Stack {
-    /// Of the values. It has two axes or more.
+    /// The shape of the values, which has two axes or more.
     pub(crate) shape: Vec<usize>,
     block: [u64; 2],
     in_a_byte: usize,

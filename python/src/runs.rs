@@ -17,7 +17,7 @@ pub(crate) struct Runs {
     pub(crate) first: *mut u8,
     pub(crate) width: usize,
     pub(crate) counts: [usize; 2],
-    /// In bytes.
+    /// The strides count bytes.
     pub(crate) strides: [isize; 2],
 }
 

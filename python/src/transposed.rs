@@ -20,7 +20,7 @@ use crate::runs::pays_to_transpose;
 pub(crate) struct Matrices<'a> {
     starts: [*mut u8; 2],
     widths: [usize; 2],
-    /// In the destination's order, the innermost first. The first counts the source's rows.
+    /// The axes in the destination's order, the innermost first. The first counts the source's rows.
     axes: Axes<Axis<2>>,
     /// The axis along which the source lies together.
     columns: usize,

@@ -89,7 +89,7 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn spread_halves(self, halves: Self::Vector) -> Two<Self>;
     /// The high and the low 16 bits of every lane, in an order that `order_halves` undoes.
     fn split_halves(self, lanes: Two<Self>) -> Two<Self>;
-    /// Likewise in the fewest instructions, for a long step. On Skylake those cost more.
+    /// `split_halves` in the fewest instructions, for a long step. On Skylake those instructions cost more.
     #[inline(always)]
     fn split_halves_briefly(self, lanes: Two<Self>) -> Two<Self> {
         self.split_halves(lanes)
@@ -128,7 +128,7 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn interleave_bytes(self, low: Self::Vector, high: Self::Vector) -> Two<Self> {
         self.interleave(low, high, 1)
     }
-    /// As `spread_halves`, within each 128 bits.
+    /// Does what `spread_halves` does, but within each 128 bits.
     #[inline(always)]
     fn interleave_with_zeros(self, halves: Self::Vector) -> Two<Self> {
         self.spread_halves(halves)
@@ -206,7 +206,7 @@ pub(crate) trait F16Instructions<L: Lanes>: Copy {
     fn f16_to_f32(self, halves: L::Vector) -> Two<L>;
     fn f32_to_f16(self, singles: Two<L>) -> L::Vector;
 
-    /// `None` for a direction that the instruction lacks. A flushing CPU loses subnormal inputs.
+    /// Returns `None` for a direction that the instruction lacks. A flushing CPU loses subnormal inputs.
     #[inline(always)]
     fn f32_to_f16_toward(self, singles: Two<L>, rounding: Rounding) -> Option<L::Vector> {
         if rounding == Rounding::NearestEven { Some(self.f32_to_f16(singles)) } else { None }

@@ -60,7 +60,7 @@ pub(crate) struct Fit {
 }
 
 impl Block {
-    /// `None` unless `scale_shape` is what this block makes of `shape`.
+    /// Returns `None` unless `scale_shape` is what this block makes of `shape`.
     pub(crate) fn fit(self, shape: &[u64], scale_shape: &[u64]) -> Option<Fit> {
         let (count, expected) = (count_elements(shape)?, self.scale_shape(shape));
         let is_one = |shape: &[u64]| shape.iter().all(|&extent| extent == 1);

@@ -15,7 +15,7 @@ pub(super) struct Entry {
 }
 
 pub(super) struct Catalog {
-    /// In the order of the data.
+    /// The entries are in the order of their data.
     pub(super) entries: Vec<Entry>,
     /// Indexes into the entries.
     by_name: Vec<usize>,
@@ -37,7 +37,7 @@ impl Catalog {
     }
 }
 
-/// `None` for a tensor that the plain model lacks.
+/// Returns `None` for a tensor that the plain model lacks.
 fn entry(model: &Model, found: &Roles, stored: usize) -> Option<Result<Entry>> {
     let tensor = &model.tensors[stored];
     let (name, extents) = match found.roles[stored] {

@@ -61,7 +61,7 @@ impl OpenOptions {
         Self { block: Some([rows as u64, columns as u64]), ..self }
     }
 
-    /// Like [`Checkpoint::open`].
+    /// Does what [`Checkpoint::open`] does, with these options.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Checkpoint, ReadError> {
         let bad_argument = |cause| ReadError::new(BadArgument, cause);
         if self.block.is_some_and(|block| block.contains(&0)) {

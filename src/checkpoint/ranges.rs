@@ -5,7 +5,7 @@ use std::ops::Range;
 /// Values in a piece of a quantised tensor. All the forms that they take fit the L2 cache together.
 pub(crate) const PIECE: u64 = 64 << 10;
 
-/// Of a range that is known to be short.
+/// The length of a range that is known to be short.
 pub(crate) fn len(range: &Range<u64>) -> usize {
     (range.end - range.start) as usize
 }

@@ -26,7 +26,7 @@ pub(crate) fn chunk_elements(width: usize) -> usize {
 
 pub(crate) struct Reader<'m> {
     model: &'m Model,
-    /// With their indexes into the model's files. The last to be used comes last.
+    /// The open files with their indexes into the model's files. The one used most recently comes last.
     open: Vec<(usize, Handle<'m>)>,
     chunk: Vec<u8>,
     progress: Progress<'m>,

@@ -8,9 +8,9 @@ use crate::{Dtype, Endian, Format};
 pub(crate) const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
 
 pub(crate) struct Tensor {
-    /// `None` in .npy and raw data.
+    /// A tensor in .npy or raw data has no name.
     pub(crate) name: Option<Box<str>>,
-    /// `None` in raw data.
+    /// Raw data has no shape.
     pub(crate) shape: Option<Box<[u64]>>,
     pub(crate) storage: Storage,
     pub(crate) bytes: ByteRange,
@@ -40,7 +40,7 @@ impl Tensor {
         format!("tensor \"{}\"", self.label())
     }
 
-    /// `None` for raw data.
+    /// Returns `None` for raw data.
     pub(crate) fn count(&self) -> Option<u64> {
         count_elements(self.shape.as_deref()?)
     }
@@ -55,7 +55,7 @@ pub(crate) struct ByteRange {
     /// An index into the model's files.
     pub(crate) file: usize,
     pub(crate) offset: u64,
-    /// `None` for all that a stream has.
+    /// `None` stands for the rest of a stream.
     pub(crate) len: Option<u64>,
 }
 

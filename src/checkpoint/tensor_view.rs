@@ -76,12 +76,12 @@ impl<'a> TensorView<'a> {
         Self { contents, entry }
     }
 
-    /// Its name in the plain model.
+    /// The tensor's name in the plain model.
     pub fn name(&self) -> &'a str {
         &self.entry.name
     }
 
-    /// Its extents, the outermost first. A scalar has none.
+    /// The length of each axis, the outermost first. A scalar has no axis.
     pub fn shape(&self) -> &'a [usize] {
         &self.entry.shape
     }
@@ -91,12 +91,12 @@ impl<'a> TensorView<'a> {
         if self.is_quantized() { "BF16" } else { stored_name(&self.stored().storage) }
     }
 
-    /// That type, if it is one of this crate's floats. Only such a tensor can be read as floats.
+    /// The tensor's type, if it is one of this crate's floats. Only such a tensor can be read as floats.
     pub fn float_type(&self) -> Option<Dtype> {
         if self.is_quantized() { Some(DEQUANTIZED.dtype()) } else { self.stored().storage.dtype() }
     }
 
-    /// All its values.
+    /// Reads all the tensor's values into a new vector.
     pub fn to_vec<T: Float>(&self) -> Result<Vec<T>, ReadError> {
         self.check_floats()?;
         let mut values = self.allocate(self.count())?;

@@ -315,7 +315,7 @@ pub(crate) struct QuantizeArgs {
 }
 
 impl QuantizeArgs {
-    /// With its group and its rule.
+    /// The scheme, with the group and the scale rule that the flags ask for.
     pub(crate) fn scheme(&self) -> Result<Scheme, Usage> {
         let mut scheme = self.scheme.clone();
         Usage::refuse([
@@ -390,10 +390,10 @@ pub(crate) struct DiffArgs {
     /// The format, whatever the names suggest: one for both, or A's and B's with a comma between
     #[arg(long, value_delimiter = ',', value_parser = file_format())]
     format: Vec<FileFormat>,
-    /// The type of data that does not name its own, likewise
+    /// The type of data that does not name its own, for both or as A's,B's
     #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = OneOf(DTYPES))]
     from: Vec<Dtype>,
-    /// The byte order of raw data, likewise [default: little]
+    /// The byte order of raw data, for both or as A's,B's [default: little]
     #[arg(long, value_name = "ORDER", value_delimiter = ',', value_parser = named(ENDIANS))]
     input_endian: Vec<Endian>,
     /// Leave out a folder's files and subfolders whose path or name matches; can be repeated

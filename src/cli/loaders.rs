@@ -57,7 +57,7 @@ const CHECKED_FAMILIES: &[&str] = &[
     "xlm-roberta",
 ];
 
-/// For a model that is dequantised.
+/// Warns if transformers wants the experts of a dequantised model fused, and they are not.
 pub(crate) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<String> {
     let wants_fused =
         |config: &Config| FUSED_EXPERTS.iter().any(|start| config.model_type.starts_with(start));
@@ -78,7 +78,7 @@ pub(crate) fn unfused_experts(model: &Model, recipe: &[Step<'_>]) -> Option<Stri
     })
 }
 
-/// For `quantize`.
+/// Warns of what loaders will make of the output of `quantize`.
 pub(crate) fn warnings(choices: &Choices<'_>) -> Vec<String> {
     let Choices { model, config, scheme, .. } = *choices;
     let (wrong, doubtful): (Vec<&str>, Vec<&str>) =

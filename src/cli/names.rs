@@ -19,7 +19,7 @@ pub(super) const DTYPES: &[Dtype] = &[
     Dtype::F8E4M3Fnuz,
     Dtype::F8E5M2Fnuz,
 ];
-/// Those that a model is computed in.
+/// The types that a model is computed in.
 pub(super) const MODEL_DTYPES: &[Dtype] = DTYPES.split_at(3).0;
 pub(super) const HALF_DTYPES: &[Dtype] = DTYPES.split_at(2).0;
 pub(super) const SCALE_RULES: [(&str, ScaleRule); 2] =

@@ -17,7 +17,7 @@ fn safe_line(line: impl Display) -> String {
     escape(&elide(&line.to_string(), LINE_LIMIT)) + "\n"
 }
 
-/// One line on standard error.
+/// Prints one line on standard error.
 pub(crate) fn note(line: impl Display) {
     _ = io::stderr().write_all(safe_line(line).as_bytes());
 }
@@ -26,12 +26,12 @@ pub(crate) fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
-/// One line on standard output.
+/// Prints one line on standard output.
 pub(crate) fn print(line: impl Display) -> Result<()> {
     print_verbatim(safe_line(line).as_bytes())
 }
 
-/// For text of our own.
+/// Prints text of our own, which needs no escaping.
 pub(crate) fn print_verbatim(text: &[u8]) -> Result<()> {
     io::stdout().write_all(text).context(CANNOT_WRITE)
 }
@@ -57,7 +57,7 @@ pub(crate) fn print_table<Cells: Into<Vec<String>>>(
     })
 }
 
-/// One line of JSON on standard output.
+/// Prints one line of JSON on standard output.
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     print_buffered(|out| {
         value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, EscapingJson))?;
@@ -89,7 +89,7 @@ impl serde_json::ser::Formatter for EscapingJson {
     }
 }
 
-/// With four significant digits or more.
+/// Formats a number with four significant digits or more.
 pub(crate) fn number(value: f64) -> String {
     if value == 0.0 || (1.0..1e6).contains(&value) {
         format!("{value:.3}")

@@ -53,7 +53,7 @@ pub(crate) const CONFIG_STAYS: &str = "because of --keep, the quantization_confi
 pub(crate) struct Target {
     pub(crate) to: Dtype,
     pub(crate) strict: bool,
-    /// `None` where the command has no `--saturate`.
+    /// This is `None` if the subcommand has no `--saturate`.
     pub(crate) saturate: Option<bool>,
     pub(crate) rounding: Rounding,
     /// How to keep some tensors from being converted.
@@ -272,7 +272,7 @@ pub(crate) fn wide_on_purpose(recipe: &[Step<'_>], stays_quantized: &[bool]) -> 
     [Dtype::F32, Dtype::F64].into_iter().filter(|_| narrow > wide).filter_map(warning).collect()
 }
 
-/// As `model.fp16.safetensors` does for anything but f16.
+/// Whether the name claims a type other than `to`, as `model.fp16.safetensors` does for bf16.
 fn names_another_type(path: &Path, to: Dtype) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     // Without a digit, such as `single`, it is an ordinary word.

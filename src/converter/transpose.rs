@@ -101,7 +101,7 @@ impl Converter {
 
 type Convert<'a> = &'a (dyn Fn(&Converter, &[u8], &mut [Sink]) + Sync);
 
-/// All that depends on the types.
+/// The part of a transposition that depends on the types.
 #[derive(Clone, Copy)]
 struct Transposing<'a> {
     convert: Convert<'a>,

@@ -60,7 +60,7 @@ macro_rules! backends {
     };
 }
 
-// From slowest to fastest.
+// The backends are listed from the slowest to the fastest.
 backends! {
     #[cfg(x86_simd)] "sse4": Sse4 => simd,
     #[cfg(x86_simd)] "avx2": Avx2 => simd,

@@ -149,7 +149,7 @@ vector_operation! {
 
 #[cfg(hand_written)]
 vector_operation! {
-    /// For granules of 16 values or more. Returns how many bytes of `codes` it took.
+    /// Takes granules of 16 values or more. Returns how many bytes of `codes` it used.
     fn multiply<D>(
         reading: Reading,
         factors: Factors<'a>,

@@ -73,7 +73,7 @@ impl<F: Fn(&[u8], &mut [Sink])> Operation for SafeLoop<'_, F> {
     }
 }
 
-/// All that a call chooses. They fit a register, with those that every call reads at its low end.
+/// A call's choices. They fit a register, with those that every call reads at its low end.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
 pub(crate) struct Settings {

@@ -69,7 +69,7 @@ impl Routes {
         }
     }
 
-    /// For any [`Element`](crate::Element).
+    /// `width` is the size of any [`Element`](crate::Element).
     pub(crate) const fn same(width: usize) -> Self {
         Self::Same(swap(width).expect("every element has a swap"))
     }
@@ -98,7 +98,7 @@ const fn default_conversion(from: Dtype, to: Dtype) -> Option<Route<()>> {
     })
 }
 
-/// With any options, and the losses counted. The request must be [for this pair](crate::types::request::Request::for_pair).
+/// The route that takes any options and counts losses. The request must be [for this pair](crate::types::request::Request::for_pair).
 pub(crate) const fn general_conversion(from: Dtype, to: Dtype) -> Route<Report> {
     match (from.family(), to.family()) {
         (Family::Wide(from), Family::Wide(to)) => general_wide_conversion(from, to),
@@ -148,7 +148,7 @@ pub(crate) fn copy(src: &[u8], dst: &mut [Sink], _: Settings, _: &Tuning) {
     Sink::copy(src, dst);
 }
 
-/// `None` for a width that has no kernel.
+/// Returns `None` for a width that has no kernel.
 pub(crate) const fn swap(width: usize) -> Option<Route<()>> {
     Some(match width {
         1 => copy,
@@ -160,7 +160,7 @@ pub(crate) const fn swap(width: usize) -> Option<Route<()>> {
     })
 }
 
-/// `None` for a width that has no kernel.
+/// Returns `None` for a width that has no kernel.
 #[inline]
 pub(crate) const fn swap_in_place(width: usize) -> Option<InPlaceRoute> {
     Some(match width {

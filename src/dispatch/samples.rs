@@ -6,7 +6,7 @@ use crate::types::dtype::Endian;
 use crate::types::sample::{Arithmetic, I24, Sample, SampleType};
 use crate::types::view::{self, Sink};
 
-/// All that a call chooses. The scale and the offset are the bits of the float type.
+/// A call's choices. The scale and the offset are the bits of the float type.
 #[derive(Clone, Copy)]
 pub(crate) struct Scaled {
     pub(crate) backend: Backend,
@@ -14,7 +14,7 @@ pub(crate) struct Scaled {
     pub(crate) scale_and_offset: [u64; 2],
 }
 
-/// Not generic, as a [`Route`](super::routes::Route) is not.
+/// Like a [`Route`](super::routes::Route), this function is not generic.
 pub(crate) type SampleRoute = fn(&[u8], &mut [Sink], Scaled);
 
 /// Defines `$name`, which gives the route that runs `$operation` on a sample and a float type.

@@ -44,7 +44,7 @@ fn with_constant<R>(dtype: Dtype, work: impl FnOnce(Dtype) -> R) -> R {
     }
 }
 
-/// From f32, f16 or bf16.
+/// Converts from f32, f16 or bf16 to an 8-bit float.
 pub(super) struct Narrow<'a, S>(pub(super) Call<'a>, pub(super) PhantomData<S>);
 
 impl<S: Encoding> Operation for Narrow<'_, S> {
@@ -82,7 +82,7 @@ impl<S: Encoding> Operation for Narrow<'_, S> {
     }
 }
 
-/// To f32, f16 or bf16.
+/// Converts from an 8-bit float to f32, f16 or bf16.
 pub(super) struct Widen<'a, D>(pub(super) Call<'a>, pub(super) PhantomData<D>);
 
 #[cfg(vector)]

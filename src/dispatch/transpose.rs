@@ -13,7 +13,7 @@ use crate::{arch::Simd, kernel::driver::squares};
 /// Both sides have the same width, and the slices hold the matrix.
 pub(crate) type TransposeRoute = fn(&[u8], &mut [Sink], &Transposition, Backend);
 
-/// For values of 1, 2, 4 or 8 bytes.
+/// `width` is 1, 2, 4 or 8 bytes.
 pub(crate) const fn route(width: usize) -> TransposeRoute {
     macro_rules! route {
         ($type:ty) => {{

@@ -134,7 +134,7 @@ pub(crate) fn swap_in_place<U: Unsigned>(data: &mut [u8]) {
     view::map_in_place(data, |element: U| element.swapped_if(true));
 }
 
-/// For values of the size of `T`. The slices hold the matrix.
+/// Transposes values of the size of `T`. The slices must hold the matrix.
 #[inline(always)]
 pub(crate) fn transpose<T>(src: &[u8], dst: &mut [Sink], matrix: &Transposition) {
     let (width, [src_pitch, dst_pitch]) = (size_of::<T>(), matrix.pitches);

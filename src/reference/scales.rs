@@ -65,7 +65,7 @@ pub(crate) struct Scaling {
     pub(crate) limit: u32,
     /// What makes a magnitude carry into its exponent if it needs the next power of two.
     nudge: u32,
-    /// `None` for powers of two.
+    /// This is `None` if the scales are powers of two.
     range: Option<Range>,
     /// The least magnitude that overflows the values' type.
     beyond: u32,

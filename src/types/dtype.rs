@@ -57,7 +57,7 @@ pub enum Dtype {
 }
 
 impl Dtype {
-    /// In the order of their declaration.
+    /// The types in the order of their declaration.
     pub(crate) const ALL: [Self; 8] = [
         Self::F64,
         Self::F32,

@@ -112,7 +112,7 @@ impl Dtype {
     }
 }
 
-/// Of a pair that [`CastTo`] allows.
+/// `S` and `D` must be a pair that [`CastTo`] allows.
 #[cfg(feature = "std")]
 pub(crate) const fn is_same_type<S: Element, D: Element>() -> bool {
     match (S::ELEMENT_KIND, D::ELEMENT_KIND) {

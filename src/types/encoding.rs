@@ -81,7 +81,7 @@ impl Foreign {
         Self(self.0 & 1)
     }
 
-    /// For the second.
+    /// Keeps only the destination's byte order, for the second of two steps.
     #[cfg(vector)]
     #[inline(always)]
     pub(crate) const fn target_only(self) -> Self {

@@ -64,12 +64,12 @@ pub enum ErrorKind {
     UnknownDtype,
     /// A block has no rows or no columns.
     EmptyBlock {
-        /// Its rows and columns.
+        /// The block's rows and columns.
         block: [usize; 2],
     },
     /// A matrix has more values than a `usize` can count.
     ShapeOverflow {
-        /// Its rows and columns.
+        /// The matrix's rows and columns.
         shape: [usize; 2],
     },
     /// With two codes in a byte, a row or a block would end inside a byte.
@@ -111,16 +111,16 @@ pub enum ErrorKind {
     TooManyValues,
     /// A part does not lie within its piece, or splits a byte of codes.
     UnusablePart {
-        /// Its first value.
+        /// The index of the part's first value.
         start: u64,
-        /// The value after its last.
+        /// The index after its last value.
         end: u64,
     },
     /// A piece has only a part of a block whose scale is to be chosen.
     SplitBlock {
-        /// Its first value.
+        /// The index of the piece's first value.
         start: u64,
-        /// The value after its last.
+        /// The index after its last value.
         end: u64,
     },
     /// Values cannot be quantised to a [table](crate::Code::Table).

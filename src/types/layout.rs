@@ -102,7 +102,7 @@ impl BitLayout {
     }
 }
 
-/// Each family has kernels of its own.
+/// Each family of types has kernels of its own.
 #[derive(Clone, Copy)]
 pub(crate) enum Family {
     Wide(Wide),

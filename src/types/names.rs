@@ -9,14 +9,14 @@ use super::error::{Error, ErrorKind};
 use super::options::ScaleRule;
 use super::options::{NanPolicy, Rounding};
 
-/// Each value after its names.
+/// Pairs of a list of names and the value that they stand for.
 pub(crate) type Names<T> = &'static [(&'static [&'static str], T)];
 
 pub(crate) trait Named: Copy + 'static {
     const NAMES: Names<Self>;
 }
 
-/// In any letter case.
+/// Finds a value by one of its names, in any letter case.
 fn value_named<T: Copy>(names: Names<T>, wanted: &str) -> Option<T> {
     let is_wanted = |name: &&str| name.eq_ignore_ascii_case(wanted);
     names.iter().find(|(names, _)| names.iter().any(is_wanted)).map(|&(_, value)| value)

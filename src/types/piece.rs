@@ -31,10 +31,10 @@ pub struct Piece {
 /// value the same scale, so blocks that follow each other in memory lie in one row.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Grid {
-    /// Of a matrix.
+    /// The rows and the columns of one matrix.
     pub(crate) rows: u64,
     pub(crate) columns: u64,
-    /// Of a block.
+    /// The rows and the columns of one block.
     pub(crate) height: u64,
     pub(crate) width: u64,
     pub(crate) blocks_in_a_row: u64,
@@ -124,7 +124,7 @@ impl Piece {
         self.encoding.code.values_in_a_byte() as u64
     }
 
-    /// Its values, among those of the tensor.
+    /// The indices of the piece's values within the tensor.
     pub const fn values(&self) -> Range<u64> {
         self.start..self.end
     }
@@ -190,7 +190,7 @@ impl Piece {
     }
 }
 
-/// For an error's message.
+/// Fits a count into a `usize` for an error's message.
 pub(crate) fn narrowed(count: u64) -> usize {
     count.try_into().unwrap_or(usize::MAX)
 }

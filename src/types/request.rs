@@ -11,7 +11,7 @@ pub(crate) struct Request {
     pub(crate) cached: bool,
     /// The caller will read the report, if the route gives one.
     pub(crate) reports: bool,
-    /// For a route that serves several pairs.
+    /// The two types, which a route that serves several pairs needs.
     pub(crate) pair: Pair,
 }
 

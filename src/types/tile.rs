@@ -14,7 +14,7 @@ pub(crate) const LONGEST: u32 = 14;
 /// The bits of an f32 for each block of a tile.
 pub(crate) type PerBlock = [u32; BLOCKS];
 
-/// Each index at its own place.
+/// The numbers 0, 1, 2 and so on.
 pub(crate) static IDENTITY: [u8; BLOCKS] = {
     let (mut indices, mut index) = ([0; BLOCKS], 0);
     while index < BLOCKS {

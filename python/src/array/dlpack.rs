@@ -29,7 +29,7 @@ struct Tensor {
     bits: u8,
     lanes: u16,
     shape: *const i64,
-    /// In elements. Null stands for C order.
+    /// The strides count elements. Null stands for C order.
     strides: *const i64,
     byte_offset: u64,
 }

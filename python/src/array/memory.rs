@@ -13,7 +13,7 @@ pub(crate) struct Memory {
     /// Bytes in an element.
     pub(crate) width: usize,
     pub(crate) shape: Axes<usize>,
-    /// In bytes.
+    /// The strides count bytes.
     pub(crate) strides: Axes<isize>,
     count: usize,
     /// The elements follow each other in C order.

@@ -26,7 +26,7 @@ pub(crate) use torch::Torch;
 ///
 /// It is boxed and filled in where it lies, since moving it would be a good part of a short call.
 pub(crate) struct Array<'py> {
-    /// Of the argument, for messages.
+    /// The name of the argument, for messages.
     pub(crate) name: &'static str,
     pub(crate) object: Bound<'py, PyAny>,
     /// NumPy's, unless this is a tensor.
@@ -157,7 +157,7 @@ impl<'py> Array<'py> {
         Err(self.wrong_type(format_args!("{FLOATS}{hint}")))
     }
 
-    /// In either byte order.
+    /// The byte orders may differ.
     pub(crate) fn has_the_type_of(&self, other: &Self) -> PyResult<bool> {
         if self.dtype.is(&other.dtype) {
             return Ok(true);

@@ -22,7 +22,7 @@ pub(crate) struct Torch {
 }
 
 impl Torch {
-    /// `None` unless the program has imported it.
+    /// Returns `None` unless the program has imported torch.
     pub(crate) fn imported(py: Python<'_>) -> Option<&'static Self> {
         static TORCH: OnceLock<Torch> = OnceLock::new();
         let make = || {

@@ -42,7 +42,7 @@ pub(crate) struct QuantizationText {
 pub(crate) struct Config {
     pub(crate) text: Vec<u8>,
     pub(crate) file: ConfigFile,
-    /// Empty if it names none.
+    /// This is empty if the config names no type of model.
     pub(crate) model_type: String,
     /// That, and the types in its sub-configs.
     pub(crate) model_types: Vec<String>,

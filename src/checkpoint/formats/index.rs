@@ -13,7 +13,7 @@ pub(crate) struct Index {
     pub(crate) text: Vec<u8>,
     /// The shards that it names, relative to its own folder, in the order of their first mention.
     pub(crate) paths: Vec<PathBuf>,
-    /// Those shards as indexes into the model's files.
+    /// The same shards, as indexes into the model's files.
     pub(crate) shards: BTreeSet<usize>,
     pub(crate) weight_map: Range<usize>,
     /// Where `total_size` stands, inside its quotes if it has any.

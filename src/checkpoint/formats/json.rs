@@ -75,7 +75,7 @@ impl Document {
         Ok(Self { text, strict })
     }
 
-    /// As [`for_each_member`], on the whole document.
+    /// Runs [`for_each_member`] on the whole document.
     pub(crate) fn for_each_member<'a>(
         &'a self,
         visit: impl FnMut(String, &'a str) -> Result<()>,

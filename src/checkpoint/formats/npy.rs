@@ -15,7 +15,7 @@ use crate::{Dtype, Endian, Format};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const HEADER_LIMIT: u64 = 1_000_000;
-/// Without its padding. NumPy's 64 dimensions need less than half of this.
+/// The most bytes in a header without its padding. NumPy's 64 dimensions need less than half.
 const DICT_LIMIT: usize = 4096;
 
 pub(crate) struct NpyHeader {

@@ -87,7 +87,7 @@ fn check_global_scale(parts: &Parts<'_>, shape: &[u64]) -> Result<()> {
     Ok(())
 }
 
-/// For codes that lie in the order of their values.
+/// Takes only codes that lie in the order of their values.
 fn decode_bytes(
     parts: &Parts<'_>,
     code: Code,

@@ -22,21 +22,21 @@ pub(super) struct Claims {
     pub(super) methods: BTreeSet<Method>,
     /// For a method and a number of codes in a byte, the blocks that are allowed, if any are named.
     blocks: BTreeMap<(Method, usize), BTreeSet<Block>>,
-    /// `None` if nothing is said of them.
+    /// This is `None` if no config speaks of integer weights.
     pub(super) integers: Option<BTreeSet<IntegerClaim>>,
     /// ModelOpt's config names an algorithm that has NVFP4 weights.
     pub(super) has_nvfp4: bool,
     /// The key that says so, if any does.
     pub(super) swapped_nibbles: Option<String>,
     pub(super) tiled_scales: Option<String>,
-    /// Those that the configs name, at any depth.
+    /// The types of model that the configs name, at any depth.
     pub(super) model_types: Vec<String>,
     /// GPTQ's config says that each zero point is the middle code.
     pub(super) is_symmetric: bool,
 }
 
 impl Claims {
-    /// `None` if nothing is said.
+    /// Returns `None` if no config names a block for this method and code.
     pub(super) fn blocks(&self, method: Method, code: Code) -> Option<&BTreeSet<Block>> {
         self.blocks.get(&(method, code.values_in_a_byte()))
     }

@@ -40,7 +40,7 @@ pub(super) fn is_marker(tensor: &Tensor) -> bool {
 }
 
 impl Listed {
-    /// `None` if the file has no marker.
+    /// Returns `None` if the file has no marker.
     pub(super) fn read(
         metadata: Option<&str>,
         tensors: &[Tensor],

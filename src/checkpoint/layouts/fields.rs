@@ -11,7 +11,7 @@ use crate::checkpoint::text::shorten;
 pub(super) struct Fields<'a> {
     /// The keys that lead to the object, with dots between them.
     path: String,
-    /// Those that have not been taken. A null says nothing, and is left out.
+    /// The members that have not been taken yet. A null says nothing, and is left out.
     members: BTreeMap<String, &'a RawValue>,
 }
 

@@ -150,7 +150,7 @@ impl CodeStorage {
 }
 
 impl Layout {
-    /// Of a tensor that can be this layout's codes. An ending that is a word is a whole word.
+    /// The name without its ending, if the tensor can be this layout's codes. An ending that is a word must be a whole word.
     pub(super) fn stem<'a>(&self, name: &'a str, storage: &Storage) -> Option<&'a str> {
         let (ending, codes) = self.codes;
         let is_word = ending.starts_with(char::is_alphabetic);

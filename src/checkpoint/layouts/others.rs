@@ -25,7 +25,7 @@ const INTEGER_PARTS: &[&str] = &["scales", "g_idx", "weight_g_idx", "weight_shap
 
 /// The tensors that are in a quantised module, or are named after a quantised weight.
 struct Attached<'a> {
-    /// For each of the model's.
+    /// One flag for each of the model's tensors.
     tensors: Vec<bool>,
     directory: Directory<'a>,
 }

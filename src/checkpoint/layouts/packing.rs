@@ -6,7 +6,7 @@
 /// The lines of a matrix that are bit streams. Each starts in a cell of its own.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Streams {
-    /// Each field is a cell.
+    /// There is no bit stream: each field has a cell to itself.
     None,
     Rows,
     Columns,

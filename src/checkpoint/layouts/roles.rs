@@ -18,15 +18,15 @@ use crate::checkpoint::text::{counted, list};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     Plain,
-    /// With an index into the weights.
+    /// The codes of the weight that has this index.
     Codes(usize),
-    /// Any other part of that weight.
+    /// Any other part of the weight that has this index.
     Companion(usize),
     /// FP8 that has no scale, and needs none.
     Bare,
     /// It means something only while the model is quantised.
     Leftover,
-    /// With an index into the refusals.
+    /// The tensor is refused. The number is an index into the refusals.
     Refused(usize),
 }
 
@@ -67,7 +67,7 @@ impl Refusal {
 }
 
 pub(crate) struct Roles {
-    /// In the order of the model's tensors.
+    /// The role of each of the model's tensors, in their order.
     pub(crate) roles: Vec<Role>,
     pub(crate) weights: Vec<Weight>,
     /// Warnings of what may make the weights' values wrong.

@@ -58,7 +58,7 @@ static INT8: Scheme = Scheme {
     },
 };
 
-/// Its preset `W4A16`.
+/// The preset `W4A16` of compressed-tensors.
 static INT4: Scheme = Scheme {
     name: "int4",
     layout: &COMPRESSED_INTEGERS,
@@ -74,7 +74,7 @@ static INT4: Scheme = Scheme {
     },
 };
 
-/// Its preset `NVFP4A16`.
+/// The preset `NVFP4A16` of compressed-tensors.
 static NVFP4: Scheme = Scheme {
     name: "nvfp4",
     layout: &COMPRESSED_NVFP4,
@@ -119,7 +119,7 @@ static FP8_ROW: Scheme = Scheme {
     },
 };
 
-/// Its preset `MXFP4A16`.
+/// The preset `MXFP4A16` of compressed-tensors.
 static MXFP4: Scheme = Scheme {
     name: "mxfp4",
     layout: &COMPRESSED_MXFP4,
@@ -179,7 +179,7 @@ impl Scheme {
         }
     }
 
-    /// It lacks any global scale.
+    /// The encoding has no global scale yet.
     pub(crate) fn encoding(&self, weight: Format) -> BlockEncoding {
         BlockEncoding::new(self.code, self.scale_type(weight), self.block.0)
             .with_scale_rule(self.rule)

@@ -27,7 +27,7 @@ pub(super) struct Search<'a, 'q> {
     claims: HashMap<&'a Path, Claims>,
     /// The keys of the configs that no method knows.
     pub(super) unknown_keys: Vec<String>,
-    /// For each file.
+    /// One entry for each of the model's files.
     listed: Vec<Option<Listed>>,
 }
 

@@ -115,7 +115,7 @@ impl Survey {
         Some(tensors.find(|&(tensor, &stays)| stays && model.network_of(tensor) == folder)?.0)
     }
 
-    /// Its `method`, if that is known.
+    /// Returns `method`, unless that is "unknown".
     pub(super) fn likely_method(&self) -> Option<&str> {
         self.method.as_deref().filter(|&method| method != "unknown")
     }

@@ -270,7 +270,7 @@ pub(super) const LAYOUTS: &[Layout] = &[
         scale: (&["SCB"], &[Wide]),
         others: &[("weight_format", Purpose::Tiling)],
         blocks: &[Block::ROW],
-        // This is 1/127.
+        // The factor is 1/127.
         factor: Some(f32::from_bits(0x3C01_0204)),
         result: "weight",
         ..NF4

@@ -35,7 +35,7 @@ pub(crate) struct IntegerWeight {
     pub(crate) codes: Packing,
     /// The engine cannot take the codes as they lie.
     pub(crate) unpacks_codes: bool,
-    /// `None` if they lie in the order of their blocks.
+    /// This is `None` if the scales lie in the order of their blocks.
     pub(crate) scales: Option<Packing>,
     /// `None` if there are none, or if each is a signed byte in the order of the scales.
     pub(crate) zeros: Option<Packing>,

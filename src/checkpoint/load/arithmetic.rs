@@ -15,7 +15,7 @@ pub(crate) struct Calculator {
     factor: Option<f32>,
     pub(super) has_infinite_global_scale: bool,
     singles: [Vec<f32>; 2],
-    /// `None` unless it is wanted. The values that an infinite scale has ruined count as overflowed.
+    /// This is `None` unless a report is wanted. Values that an infinite scale has ruined count as overflowed.
     pub(crate) report: Option<Report>,
     pub(crate) has_infinite_scale: bool,
 }

@@ -24,7 +24,7 @@ use transpose::{PanelBuffers, PanelPlace};
 /// The order in which the values of a transposed weight may come.
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
-    /// From the first to the last, if `comes_in_order` says so. It takes more memory.
+    /// The values come from the first to the last, if `comes_in_order` says so. That takes more memory.
     Rising,
     Any,
 }

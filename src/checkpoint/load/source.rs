@@ -55,7 +55,7 @@ impl<'a> PieceSource<'a> {
         Self { weight, tensors, unpackers, horizon: weight.count(), codes, scales, zeros }
     }
 
-    /// Those of the piece that was read last.
+    /// The bytes of the piece that was read last.
     pub(super) fn bytes(&self) -> PieceBytes<'_> {
         PieceBytes { codes: &self.codes, scales: &self.scales, zeros: self.zeros.as_deref() }
     }

@@ -25,7 +25,7 @@ pub(super) struct Unpacker<'a> {
     is_lowered: bool,
     /// The rows of cells that are held at a time.
     capacity: u64,
-    /// They are counted through the whole stack.
+    /// The rows of cells that are held now, counted through the whole stack.
     held: Range<u64>,
     cells: Vec<u8>,
 }

@@ -6,7 +6,7 @@ use crate::checkpoint::tensor::Tensor;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Compared<'a> {
-    /// For a weight, its result.
+    /// For a quantised weight, this is the plain tensor that it stands for.
     pub(crate) tensor: &'a Tensor,
     pub(crate) weight: Option<&'a Weight>,
     /// A plain model lacks it, and that is no difference.

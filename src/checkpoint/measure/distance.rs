@@ -75,7 +75,7 @@ impl<'m> Comparer<'m> {
         Self { readers, sums: Sums { size, error, doubles: [[0.0; WIDENED]; 2] } }
     }
 
-    /// `None` if one has more values than the other.
+    /// Returns `None` if one side has more values than the other.
     pub(crate) fn measure(&mut self, pair: [Compared<'_>; 2]) -> Result<Option<Distance>> {
         let [a, b] = pair.map(|compared| compared.tensor);
         if (is_opaque(a) || is_opaque(b)) && a.storage != b.storage {

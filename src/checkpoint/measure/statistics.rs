@@ -18,7 +18,7 @@ use crate::{Converter, Dtype, E8M0, Endian, Format};
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Statistics {
-    /// Of the finite ones.
+    /// The largest magnitude among the finite values.
     pub(crate) max_abs: f64,
     pub(crate) nan: u64,
     #[serde(skip_serializing_if = "is_zero")]
@@ -45,7 +45,7 @@ impl Inspector {
         Self { doubles: [0.0; WIDENED], halves: Vec::new(), found: Default::default() }
     }
 
-    /// Also returns the bytes read.
+    /// Measures a tensor of floats, and also returns the number of bytes read.
     pub(crate) fn floats(
         &mut self,
         tensor: &Tensor,
@@ -59,7 +59,7 @@ impl Inspector {
         Ok((rest.offset - tensor.bytes.offset, std::mem::take(&mut self.found)))
     }
 
-    /// For scales whose bytes are E8M0.
+    /// Measures a tensor of scales whose bytes are E8M0.
     pub(crate) fn powers(
         &mut self,
         tensor: &Tensor,

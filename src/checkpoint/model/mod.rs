@@ -25,7 +25,7 @@ pub(crate) struct Model {
     pub(crate) files: Vec<File>,
     /// The subfolders, parents first, or `None` for a lone file.
     pub(crate) folders: Option<Vec<PathBuf>>,
-    /// By file, and then in the order of its header.
+    /// The tensors are sorted by file, and then in the order of that file's header.
     pub(crate) tensors: Vec<Tensor>,
     /// What was odd about the files.
     pub(crate) warnings: Vec<String>,
@@ -36,7 +36,7 @@ pub(crate) struct Model {
 pub(crate) struct File {
     /// What messages and JSON call it.
     pub(crate) name: String,
-    /// Within the folder. Empty for a lone file.
+    /// The path within the model's folder, which is empty for a lone file.
     pub(crate) relative: PathBuf,
     /// The folder whose config describes it. Files with the same one belong to one network.
     network: PathBuf,
@@ -139,7 +139,7 @@ impl Model {
         lone.map_or(Ok(()), |file| file.input.check_whole().with_context(|| file.context()))
     }
 
-    /// Its `warnings`, after those about patterns.
+    /// The warnings about patterns, and then the model's own.
     pub(crate) fn all_warnings(&self) -> impl Iterator<Item = String> {
         self.unmatched.iter().chain(&self.warnings).cloned()
     }
@@ -198,7 +198,7 @@ impl Model {
         Some(&self.files[shards[0]])
     }
 
-    /// `None` if none of these `files` has any metadata.
+    /// Returns `None` if none of these `files` has any metadata.
     pub(crate) fn merged_metadata(
         &self,
         files: impl Iterator<Item = usize>,

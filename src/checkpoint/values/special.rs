@@ -14,7 +14,7 @@ type Stored = [u8; 8];
 fn convert(converter: Converter, value: Stored, from: Format, to: Format) -> Stored {
     let mut result = Stored::default();
     let [from_size, to_size] = [from, to].map(|format| format.dtype().size());
-    // It fails only for lengths that differ.
+    // The call fails only for lengths that differ.
     _ = converter.convert_bytes(&value[..from_size], from, &mut result[..to_size], to);
     result
 }
@@ -38,7 +38,6 @@ pub(crate) fn infinity_after(converter: Converter, from: Format, to: Format) -> 
     value_of(convert(converter, infinity, from, to), to)
 }
 
-/// Of either sign.
 pub(crate) fn has_infinity(dtype: Dtype) -> bool {
     let format = Format::new(dtype, Endian::NATIVE);
     infinity_after(Converter::new(), SINGLES, format).is_infinite()

@@ -8,7 +8,7 @@ use crate::checkpoint::write::plan::FilePlan;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Part {
-    /// From 0.
+    /// The first part has the index 0.
     index: usize,
     count: usize,
 }

@@ -18,7 +18,7 @@ pub(super) const MUST_CHANGE: &str =
 
 /// One file of the output: a header, and then each step's result.
 pub(crate) struct FilePlan<'a> {
-    /// Within the folder. Empty for a lone file.
+    /// The path within the output's folder, which is empty for a lone file.
     pub(crate) relative: PathBuf,
     /// The bytes of input that it stands for. `None` for a stream.
     pub(crate) input_len: Option<u64>,

@@ -19,7 +19,7 @@ const HELD_BYTES: u64 = 7 << 20;
 /// Where the codes and the scales of a weight go.
 pub(super) struct WeightSink<'s, 'w> {
     pub(super) weight: &'s ChosenWeight<'s>,
-    /// `None` for those that go into another file.
+    /// Where the codes and the scales start, or `None` if they go into another file.
     pub(super) starts: [Option<u64>; 2],
     pub(super) writers: [&'s mut Writer<'w>; 2],
 }

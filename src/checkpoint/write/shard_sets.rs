@@ -19,7 +19,7 @@ const FIXED_STEMS: [&str; 2] = ["adapter_model", "consolidated"];
 pub(super) struct SetName {
     pub(super) folder: PathBuf,
     stem: String,
-    /// Such as `.fp16`, or empty.
+    /// The variant is a suffix such as `.fp16`, or empty.
     variant: String,
 }
 
@@ -58,11 +58,11 @@ pub(super) enum Naming {
     Always(SetName),
     /// Some loader may know a lone file by its old name, so it keeps that if it can.
     IfCut(SetName),
-    /// No loader would find them.
+    /// No loader would find new shards, so the files keep their names.
     Never,
 }
 
-/// Its files are indexes into the model's.
+/// The files of a set are indexes into the model's files.
 pub(super) struct ShardSet {
     pub(super) naming: Naming,
     pub(super) index: Option<usize>,

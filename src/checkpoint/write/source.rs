@@ -26,7 +26,7 @@ pub(super) fn span(step: Step<'_>) -> u64 {
 /// Reads a step's result without writing it.
 pub(super) enum StepSource<'a> {
     Stored(&'a Tensor),
-    /// With room for the stored bytes.
+    /// The vector is a buffer for the stored bytes.
     Converted(&'a Tensor, Conversion, Vec<u8>),
     Dequantized(Box<Dequantizer<'a>>, Format),
 }

@@ -128,7 +128,7 @@ impl Traffic {
 pub(crate) struct Conversions<'a> {
     #[serde(flatten)]
     pub(crate) total: Losses,
-    /// Only those with NaNs, overflows, underflows or lost infinities.
+    /// Lists only the tensors with NaNs, overflows, underflows or lost infinities.
     pub(crate) tensors: Vec<LossyTensor<'a>>,
     /// The names of the FP8 tensors that were widened with no scale, and seem to need one.
     #[serde(skip)]

@@ -55,7 +55,7 @@ struct InspectRow<'a> {
     quantized: bool,
     #[serde(flatten)]
     stored: Option<Statistics>,
-    /// Of the dequantised values, if there are such.
+    /// What f16 would lose. A quantised weight is dequantised first.
     #[serde(flatten)]
     in_f16: Option<InF16>,
     #[serde(skip_serializing_if = "Option::is_none")]

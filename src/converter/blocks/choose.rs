@@ -29,7 +29,7 @@ pub(super) struct Chosen {
     pub(super) len: usize,
     /// Values of the scales' type.
     pub(super) stored: PerBlock,
-    /// Those with the global scale applied.
+    /// The stored scales with the global scale applied.
     pub(super) scales: PerBlock,
 }
 
@@ -38,7 +38,7 @@ impl Chosen {
 }
 
 impl Engine<'_> {
-    /// By the plain rule. There are at most `BLOCKS` of `maxima`.
+    /// Chooses scales by the plain rule. `maxima` has at most `BLOCKS` elements.
     pub(super) fn choose(&self, scaling: Scaling, maxima: &[u32], chosen: &mut Chosen) {
         chosen.len = maxima.len();
         let stored = &mut chosen.stored[..maxima.len()];

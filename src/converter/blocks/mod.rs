@@ -48,7 +48,7 @@ impl<'a> Engine<'a> {
         self.backend == Backend::SCALAR
     }
 
-    /// With the default options. The slices hold equally many values.
+    /// Converts with the default options. The slices hold equally many values.
     fn convert(&self, src: &[u8], from: Format, dst: &mut [Sink], to: Format) {
         _ = Converter { options: Options::DEFAULT, ..self.converter }
             .cast_bytes(src, from, dst, to);

@@ -18,11 +18,11 @@ pub(super) const SAFE: [u32; 2] = [(127 - 100) << 23, (127 + 100) << 23];
 #[cfg(vector)]
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extremes {
-    /// Of the magnitudes other than zero.
+    /// The least magnitude other than zero.
     pub(super) least: u32,
     pub(super) greatest: u32,
     pub(super) has_zero: bool,
-    /// None is negative or has a fraction.
+    /// No scale is negative or has a fraction.
     pub(super) are_powers: bool,
 }
 

@@ -36,7 +36,7 @@ pub(super) struct Tables<'a> {
     values: &'a [u32; 16],
     biases: [u16; 16],
     reading: Reading,
-    /// For 8-bit floats.
+    /// The type of the codes, if they are 8-bit floats.
     small: Option<Small>,
     /// Under such scales no result overflows or becomes zero, so the options do not matter.
     /// `None` if the results have no tables.
@@ -46,7 +46,7 @@ pub(super) struct Tables<'a> {
     results: &'a mut Results,
     made: Made,
     counts: bool,
-    /// It counts, and some entry was rounded.
+    /// Losses are counted, and some entry was rounded.
     has_inexact: bool,
     #[cfg(hand_written)]
     streaming: Option<Streaming>,

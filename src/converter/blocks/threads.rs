@@ -32,7 +32,7 @@ impl Engine<'_> {
         Some(self.converter.share(all.len(), values.len() + codes.len())? as u64)
     }
 
-    /// As many equal parts as there are threads.
+    /// Cuts the piece into as many equal parts as there are threads.
     fn parts(&self, piece: &Piece) -> Option<(Piece, impl Iterator<Item = Piece> + Send)> {
         let (share, all) = (self.share(piece)?.next_multiple_of(128), piece.values());
         let starts = (all.start..all.end).step_by(share as usize);
@@ -71,7 +71,7 @@ impl Engine<'_> {
         Some(fork(self.parts(piece)?, [dst, &mut []], &lens, (&work, |a, b| a + b)))
     }
 
-    /// Of a piece that lies in one block.
+    /// The piece must lie in one block.
     pub(super) fn largest_in_shares(&self, piece: &Piece, src: &[u8]) -> Option<u32> {
         let work = |part: &Piece, _: [&mut [Sink]; 2]| {
             let ([values, ..], mut largest) = (self.places(part, piece), [0]);

@@ -29,7 +29,7 @@ struct Values<'a> {
 }
 
 impl Values<'_> {
-    /// As the bits of f32s.
+    /// Gives each value as the bits of an f32.
     fn singles(self) -> impl Iterator<Item = u32> {
         let (halves, singles) =
             if self.is_bf16 { (self.bytes, &[][..]) } else { (&[][..], self.bytes) };

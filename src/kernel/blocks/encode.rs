@@ -18,7 +18,7 @@ const EACH_HALF: u32 = 0x0001_0001;
 #[derive(Clone, Copy)]
 pub(crate) struct Encode<'a> {
     pub(crate) numbers: Numbers,
-    /// For float codes.
+    /// These rules are used only for float codes.
     pub(crate) rules: &'a Narrowing,
     pub(crate) scales: &'a PerBlock,
     pub(crate) granules: Granules<'a>,
@@ -120,7 +120,7 @@ fn divide<L: Simd>(lanes: L, [a, b]: Two<L>, scale: u32) -> Two<L> {
     [lanes.divide_floats(a, lanes.splat(scale)), lanes.divide_floats(b, lanes.splat(scale))]
 }
 
-/// In the order of `spread`.
+/// The quotients come in the order of `spread`.
 #[cfg_attr(not(unoptimised), inline(always))]
 fn quotients<L: Simd, S: Encoding>(
     lanes: L,

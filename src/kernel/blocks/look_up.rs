@@ -78,7 +78,7 @@ pub(crate) trait CodeReader {
     /// It interleaves the entries once more, so it is best given them in the order for that.
     const WIDENS: bool;
 
-    /// Their low and their high bytes.
+    /// Returns the low and the high bytes of the entries.
     fn entries<L: Simd>(&mut self, lanes: L, index: usize, indices: L::Vector) -> Two<L>;
 
     /// The `halves` are in order, unless they are dealt out as for `interleave_with_zeros`.

@@ -269,7 +269,7 @@ unsafe fn masked<K: Kernel>(
     )
 }
 
-/// For the source and for the destination.
+/// The shuffles that reverse the bytes of the source's elements, and of the destination's.
 #[inline(always)]
 fn reversals<K: Kernel>(lanes: K::Lanes) -> Two<K::Lanes> {
     [lanes.reversal(K::SHAPE.source_width), lanes.reversal(K::SHAPE.target_width)]

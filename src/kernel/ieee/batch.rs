@@ -78,7 +78,7 @@ impl<R: ToBf16, S: Encoding, D: Encoding> Kernel for DefaultKernel<R, S, D> {
 pub(crate) struct GeneralKernel<'a, L, S, D> {
     pub(crate) lanes: L,
     pub(crate) rules: &'a Rules,
-    /// `None` if nobody will ask.
+    /// This is `None` if the caller wants no report.
     pub(crate) report: Option<&'a Cell<Report>>,
     pub(crate) pair: PhantomData<(S, D)>,
 }

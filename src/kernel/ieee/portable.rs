@@ -100,7 +100,7 @@ fn widen_singles(src: &[u8], dst: &mut [Sink], foreign: Foreign) -> bool {
     !doubt
 }
 
-/// Likewise. The results are f32s, on their way to `D`.
+/// Returns whether `as` was right for every value. The results are f32s, on their way to `D`.
 #[inline(always)]
 fn narrow_doubles<D: Encoding>(src: &[u8], dst: &mut [Sink], foreign: Foreign) -> bool {
     const SMALLEST_NORMAL: f64 = f32::MIN_POSITIVE as f64;

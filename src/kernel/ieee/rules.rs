@@ -25,7 +25,7 @@ pub(crate) struct Rules {
     pub(super) infinity: u32,
     /// The top and the low word of the bits that a NaN keeps.
     pub(super) nan_keep: [u32; 2],
-    /// Likewise for the bits that it gets, the whole exponent among them.
+    /// The top and the low word of the bits that are set in a NaN, the whole exponent among them.
     pub(super) nan_set: [u32; 2],
 }
 

@@ -51,7 +51,7 @@ pub(in crate::kernel) fn to_singles<L: Simd, S: Encoding, D: Encoding>(
     }
 }
 
-/// To f16 or bf16.
+/// Converts f32s to f16 or bf16.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub(in crate::kernel) fn from_singles<L: Simd, D: Encoding>(lanes: L, [a, b]: Two<L>) -> L::Vector {
     convert::<_, f32, D>(ByIntegers(lanes), [a, b, a, b])[0]

@@ -107,7 +107,7 @@ fn narrow_exactly<L: Simd>(
     lanes.low_bytes(singles)
 }
 
-/// To f32, f16 or bf16. The tables are for f16 if `D` is, and else for bf16.
+/// Widens to f32, f16 or bf16. The tables are for f16 if `D` is f16, and else for bf16.
 #[cfg_attr(not(unoptimised), inline(always))]
 fn widen<L: Simd, D: Encoding>(
     lanes: L,
@@ -144,12 +144,12 @@ fn to_tops<L: Simd, D: Encoding>(lanes: L, [first, second]: Two<L>) -> Batch<L> 
     [a, b, c, d]
 }
 
-/// From f32, f16 or bf16.
+/// Converts from f32, f16 or bf16 to an 8-bit float.
 #[derive(Clone, Copy)]
 pub(crate) struct NarrowKernel<'a, L, S> {
     pub(crate) lanes: L,
     pub(crate) rules: Narrowing,
-    /// `None` if nobody will ask.
+    /// This is `None` if the caller wants no report.
     pub(crate) report: Option<&'a Cell<Report>>,
     pub(crate) source: PhantomData<S>,
 }
@@ -186,7 +186,7 @@ impl<L: Simd, S: Encoding> Kernel for NarrowKernel<'_, L, S> {
     }
 }
 
-/// To f32, f16 or bf16.
+/// Converts from an 8-bit float to f32, f16 or bf16.
 #[derive(Clone, Copy)]
 pub(crate) struct WidenKernel<'a, L, D> {
     lanes: L,

@@ -10,7 +10,7 @@ use crate::types::report::Report;
 use crate::types::request::Request;
 use crate::types::view::Sink;
 
-/// To nearest even.
+/// Rounds to nearest even.
 #[inline(always)]
 pub(in crate::kernel) fn narrow_one(single: u32, rules: &Narrowing) -> u8 {
     rules.finish(rules.nearest_magnitudes(word(single)), word(single)).raw as u8

@@ -35,7 +35,7 @@ impl Widening {
         }
     }
 
-    /// Any value, with no branch.
+    /// Widens any value, with no branch.
     #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn exactly<L: Lanes>(&self, tops: Words<L>, counts: &mut Counts) -> Words<L> {
         let magnitude = tops & !SIGN;

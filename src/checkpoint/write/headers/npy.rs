@@ -28,7 +28,7 @@ pub(crate) fn descr_after(header: &NpyHeader, action: Action<'_>) -> String {
     format!("{}{code}", npy_type::order_mark(endian))
 }
 
-/// In version 1, which every reader knows.
+/// The new header has version 1, which every reader knows.
 pub(crate) fn after(header: &NpyHeader, step: Step<'_>) -> Result<Vec<u8>> {
     let descr = descr_after(header, step.action);
     let fortran_order = if header.fortran_order { "True" } else { "False" };

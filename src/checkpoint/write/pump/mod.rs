@@ -41,7 +41,7 @@ pub(crate) struct Pump<'a> {
 /// Consecutive tasks of one file. Whoever has the file last finishes it.
 struct Load<'p, 'a> {
     file: Arc<OutputFile>,
-    /// Empty in all but the first.
+    /// The file's header in its first load, and empty in the others.
     header: &'p [u8],
     tasks: Vec<Task<'a>>,
 }
@@ -140,7 +140,7 @@ fn loads<'p, 'a>(
 struct Collector<'a> {
     model: &'a Model,
     summary: Summary<'a>,
-    /// Of the current step.
+    /// The losses of the current step.
     losses: Losses,
     sums: [f64; 2],
 }

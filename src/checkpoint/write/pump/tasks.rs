@@ -88,7 +88,7 @@ pub(super) fn of_file<'p, 'a>(
                 Ok(known(bytes.collect(), place.start))
             }
             Action::Quantize { weight, part, .. } => match starts[step.tensor.name()] {
-                // They are written with the codes.
+                // The scales are written together with the codes.
                 [Some(_), _] if part == WeightPart::Scales => Ok(Box::new(empty()) as Works<'a>),
                 starts => runs_of_blocks(weight, starts),
             },

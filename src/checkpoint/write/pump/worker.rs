@@ -29,7 +29,7 @@ pub(super) struct Worker<'m> {
     quantizer: Quantizer,
     buffers: PortionBuffers,
     converted: Vec<u8>,
-    /// For the writer of results, and for that of scales.
+    /// One buffer for the writer of results, and one for the writer of scales.
     chunks: [Vec<u8>; 2],
 }
 

@@ -9,7 +9,7 @@ use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::layouts::split;
 use crate::checkpoint::tensor::Tensor;
 
-/// Those of today's language models, which mean the same everywhere.
+/// The names that today's language models use, which mean the same everywhere.
 const LINEAR_LAYERS: &[&str] = &[
     "q_proj",
     "k_proj",

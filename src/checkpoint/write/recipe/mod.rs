@@ -58,7 +58,7 @@ pub(crate) struct ChosenWeight<'a> {
     pub(crate) shape: [u64; 2],
     pub(crate) scheme: &'a Scheme,
     results: Box<[(WeightPart, Tensor)]>,
-    /// `None` if the scheme has no global scale.
+    /// This is `None` if the scheme has no global scale.
     pub(crate) set: Option<Arc<FusedSet<'a>>>,
 }
 
@@ -68,7 +68,7 @@ impl ChosenWeight<'_> {
         self.to.unwrap_or(self.from)
     }
 
-    /// Its set must have been measured.
+    /// The weight's fused set must have been measured.
     pub(crate) fn encoding(&self) -> BlockEncoding {
         let encoding = self.scheme.encoding(self.loaded());
         let global = self.set.as_ref().map(|set| GlobalScale::Divide(set.global_scale()));

@@ -71,7 +71,7 @@ impl Reason {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Choice {
-    /// With the type and the shape of the matrix.
+    /// Holds the type and the shape of the matrix.
     Quantize(Format, [u64; 2]),
     Leave(Reason),
     /// A vector or a scalar, which nobody expects to be quantised.
@@ -83,7 +83,7 @@ impl Choice {
         matches!(self, Self::Quantize(..))
     }
 
-    /// In the network that is quantised.
+    /// Whether a tensor stays plain although it lies in the network that is quantised.
     pub(crate) fn is_left(self) -> bool {
         matches!(self, Self::Leave(reason) if !matches!(reason, Reason::InSubfolder | Reason::SecondCopy))
     }
@@ -106,7 +106,7 @@ pub(crate) struct Choices<'a> {
     pub(crate) scheme: &'a Scheme,
     pub(crate) all_linear: bool,
     pub(crate) plain: &'a [Step<'a>],
-    /// For each of those steps.
+    /// One choice for each step of `plain`.
     pub(crate) choices: Vec<Choice>,
 }
 
