@@ -128,13 +128,15 @@ std_source() {
 
 # with_std_for TARGET COMMAND...: unless the target is installed, any cargo that the command starts
 # builds the crates of the standard library that $STD_CRATES names from source.
-with_std_for() (
-    if [ ! -d "$(rustc --print target-libdir --target "$1")" ]; then
-        __CARGO_TESTS_ONLY_SRC_ROOT=$(std_source)
-        export __CARGO_TESTS_ONLY_SRC_ROOT RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=${STD_CRATES:-std}
+with_std_for() {
+    local source
+    if [ -d "$(rustc --print target-libdir --target "$1")" ]; then
+        "${@:2}"
+        return
     fi
-    "${@:2}"
-)
+    source=$(std_source)
+    RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$source CARGO_UNSTABLE_BUILD_STD=${STD_CRATES:-std} "${@:2}"
+}
 
 # cargo_for TARGET SUBCOMMAND ARGUMENT...
 cargo_for() {

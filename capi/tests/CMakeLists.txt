@@ -8,8 +8,11 @@ else()
     find_package(lanecast 0.1 REQUIRED)
 endif()
 
-add_compile_options(-Wall -Wextra -Wpedantic -Werror -fsanitize=address,undefined -fno-sanitize-recover=all)
-add_link_options(-fsanitize=address,undefined)
+add_compile_options(-Wall -Wextra -Wpedantic -Werror)
+if(NOT CMAKE_CROSSCOMPILING)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+endif()
 
 add_executable(api api.cpp)
 target_compile_features(api PRIVATE cxx_std_17)
