@@ -141,6 +141,7 @@ pub(crate) fn warnings(choices: &Choices<'_>) -> Vec<String> {
     warnings
 }
 
+/// A doubtful name does not count, since it gets a milder warning.
 fn is_no_linear_layer(config: &Config, weight: &str) -> bool {
     let module = split(split(weight).0).1;
     // A `patch_embedding` with two axes is a linear layer.

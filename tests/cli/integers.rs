@@ -8,7 +8,7 @@ use crate::packed::Groups::{Natural, Random, Shuffled, Unstated};
 use crate::packed::{
     Integers, bitsandbytes, integer_cases, llm_int8, numbers, renamed_cases, state,
 };
-use crate::support::{Scratch, with_header};
+use crate::support::{Scratch, singles, tensor, with_header};
 
 fn gptq() -> Case {
     Integers::random(4, [16, 64], 32, Shuffled).gptq("gptq")
@@ -406,5 +406,18 @@ fn losses_are_counted_once() {
                 .map(|key| json["tensors"][0][key].clone()),
             counts
         );
+    }
+}
+
+#[test]
+fn a_vector_named_like_a_cache_scale_stays_where_only_weights_are_quantised() {
+    for case in [bitsandbytes("nf4", "U8", &[4, 64], false), llm_int8([4, 8])] {
+        let mut tensors = case.tensors.clone();
+        tensors.iter_mut().for_each(|tensor| tensor.name.insert_str(0, "attn."));
+        tensors.push(Stored::floats("attn.q_scale", "F32", &[2], &[1.0, 2.0]));
+        let scratch = folder(&case.config, &tensors);
+        scratch.succeeds("dequantize in out").assert_no_warning();
+        let kept = tensor(&scratch.read("out/model.safetensors"), "attn.q_scale");
+        assert_eq!(kept.1, singles(&[1.0, 2.0]));
     }
 }

@@ -22,6 +22,13 @@ pub(super) enum Method {
     Awq,
 }
 
+impl Method {
+    /// Such a tool writes no scale for activations or for the attention cache.
+    pub(super) fn quantizes_only_weights(self) -> bool {
+        matches!(self, Self::Bitsandbytes | Self::Gptq | Self::GptqV2 | Self::Awq)
+    }
+}
+
 /// A set of stored types.
 #[derive(Clone, Copy)]
 pub(super) enum StorageSet {

@@ -28,6 +28,8 @@ struct Attached<'a> {
     /// One flag for each of the model's tensors.
     tensors: Vec<bool>,
     directory: Directory<'a>,
+    /// The model's tool writes no scales but those of its weights.
+    has_only_weight_scales: bool,
 }
 
 impl<'a> Search<'a, '_> {
@@ -80,10 +82,13 @@ impl<'a> Search<'a, '_> {
         Attached {
             directory: Directory::new(self.model, |index| attached[index]),
             tensors: attached,
+            has_only_weight_scales: !found.weights.is_empty()
+                && found.weights.iter().all(|weight| weight.layout.method.quantizes_only_weights()),
         }
     }
 
-    /// Of a tensor that is no part of a scaled weight. `is_scaled` says that its network has such.
+    /// The role of a tensor that is no part of a scaled weight, or `None` if it is refused.
+    /// `is_scaled` says that its network has scaled weights.
     fn role_of_other(
         &self,
         index: usize,
@@ -98,14 +103,15 @@ impl<'a> Search<'a, '_> {
             leaf.strip_suffix(name)
                 .is_some_and(|start| start.is_empty() || is_attached && start.ends_with('_'))
         };
-        // Away from the quantised modules, a vector by such a name is a parameter like any other.
+        // A vector by such a name is an ordinary parameter unless the quantiser may have written it.
         let is_in_use = || {
             let start = &tensor.name()[..tensor.name().len() - leaf.len()];
             tensor.count() == Some(1)
-                || !attached
-                    .directory
-                    .starting_with(self.model.network_of(tensor), start)
-                    .is_empty()
+                || (is_attached || !attached.has_only_weight_scales)
+                    && !attached
+                        .directory
+                        .starting_with(self.model.network_of(tensor), start)
+                        .is_empty()
         };
         // A plain model has no use for these.
         let is_dropped = PART_NAMES.input_scales.iter().any(is_named)

@@ -18,7 +18,8 @@ fn is_modelopt_nvfp4(layout: &Layout) -> bool {
     layout.method == Method::ModelOpt && layout.ending(Purpose::Multiplier).is_some()
 }
 
-/// Only a module's name tells. GPT-NeoX's `embed_out` is a linear layer.
+/// Only a module's name tells, and a miss would give wrong values, so a doubtful name counts.
+/// GPT-NeoX's `embed_out` is a linear layer.
 fn is_embedding(stem: &str) -> bool {
     let name = split(stem.trim_end_matches('.')).1;
     name.contains("embed") && !name.contains("proj") && name != "embed_out"
