@@ -1,4 +1,4 @@
-"""Rewrites the results in docs/performance.md, and the charts, from perf/results.
+"""Rewrites the page and the chart in each folder of perf/results, from the measurements in it.
 
 With --keep FILE, first files that measurement under this CPU, with its commit and software.
 """
@@ -15,8 +15,32 @@ import chart
 import tables
 from results import Results, read_rows
 
-RESULTS, PAGE = Path("perf/results"), Path("docs/performance.md")
-MARK = "<!-- perf/run writes everything below. -->"
+RESULTS = Path("perf/results")
+# By family and model, since virtual machines give many CPUs the same name.
+CPU_NAMES = {
+    ("25", "1"): "Zen 3",
+    ("25", "17"): "Zen 4",
+    ("26", "2"): "Zen 5",
+    ("6", "85"): "Skylake",
+    ("6", "143"): "Sapphire Rapids",
+    ("6", "207"): "Emerald Rapids",
+}
+TITLES = {
+    "library": "The Rust library",
+    "peers": "Python, beside other packages",
+    "command": "The command on plain files",
+    "checkpoints": "Quantising and dequantising a model",
+    "loading": "Loading a model",
+    "integers": "Layouts of integers",
+}
+ABOUT = (
+    "`perf/run` writes this page from the files beside it. An empty cell was not measured."
+    " [Performance](../../../docs/performance.md#method) explains the method and the terms."
+)
+WORST_SIZES = (
+    "The next table takes the lowest of about twenty ratios, from 256 values to 512 MB."
+    " Where two backends share a loop, it shows only noise."
+)
 
 
 def output_of(*command: str) -> str:
@@ -25,10 +49,11 @@ def output_of(*command: str) -> str:
 
 def keep(measurement: Path) -> None:
     lines = (line.partition(":") for line in output_of("lscpu").splitlines())
-    cpu = {key.strip(): value.strip() for key, _, value in lines}
-    # Virtual machines give many models the same name.
-    name = re.sub(r"\((R|TM)\)", "", cpu["Model name"])
-    name += f" (family {cpu['CPU family']}, model {cpu['Model']})" if "CPU family" in cpu else ""
+    about = {key.strip(): value.strip() for key, _, value in lines}
+    family, model = about.get("CPU family", ""), about["Model"]
+    cpu = re.sub(r"\((R|TM)\)", "", about["Model name"])
+    cpu += f" (family {family}, model {model})" if family else ""
+    name = CPU_NAMES.get((family, model), cpu)
     folder = RESULTS / re.sub(r"\W+", "-", name.lower()).strip("-")
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(measurement, folder)
@@ -38,38 +63,44 @@ def keep(measurement: Path) -> None:
     commits[measurement.stem] = output_of("git", "rev-parse", "--short", "HEAD")
     peers = [f"{peer} {version(peer)}" for peer in ("numkong", "torch", "numpy", "ml_dtypes")]
     software = ", ".join([f"Rust {output_of('rustc', '--version').split()[1]}", *peers])
-    machine = {"cpu": name, "software": software, "commits": commits}
+    machine = {"name": name, "cpu": cpu, "software": software, "commits": commits}
     record.write_text(json.dumps(machine, indent=2) + "\n")
     if measurement.stem == "library":
         print(tables.worst_cells(Results(measurement)))
 
 
-def section(folder: Path) -> list[str]:
+def section(path: Path, cpu: str) -> list[str]:
+    if path.stem == "library":
+        results = Results(path)
+        chart.draw(results, cpu, path.with_name("chart.svg"))
+        return [
+            "![Throughput against size](chart.svg)",
+            tables.main_ratios(results),
+            WORST_SIZES,
+            tables.worst_cells(results),
+            tables.options(results),
+            tables.other_ratios(results),
+            tables.throughput(results),
+            tables.low_precision(results),
+            tables.transposed(results),
+        ]
+    if path.stem == "peers":
+        return [tables.python_peers(Results(path)), tables.python_calls(Results(path))]
+    header, *rows = read_rows(path)
+    return [tables.table(header, rows)]
+
+
+def write_page(folder: Path) -> None:
     machine = json.loads((folder / "machine.json").read_text())
-    parts = [f"## Results: {machine['cpu']}", f"{machine['software']}."]
-    for part, commit in machine["commits"].items():
-        path = folder / f"{part}.tsv"
-        parts.append(f"### The {part}, at commit {commit}")
-        if part == "library":
-            results = Results(path)
-            picture = Path("charts") / f"{folder.name}.svg"
-            chart.draw(results, machine["cpu"], PAGE.parent / picture)
-            parts += [
-                f"![Throughput against size]({picture})",
-                tables.main_ratios(results),
-                tables.worst_cells(results),
-                tables.options(results),
-                tables.other_ratios(results),
-                tables.throughput(results),
-                tables.low_precision(results),
-                tables.transposed(results),
-            ]
-        elif part == "peers":
-            parts += [tables.python_peers(Results(path)), tables.python_calls(Results(path))]
-        else:
-            header, *rows = read_rows(path)
-            parts.append(tables.table(header, rows))
-    return [part for part in parts if part]
+    parts = [
+        f"# {machine['name']}",
+        f"The CPU calls itself {machine['cpu']}. The software is {machine['software']}.",
+        ABOUT,
+    ]
+    for part in filter(machine["commits"].get, TITLES):
+        parts += [f"## {TITLES[part]}", f"Measured at commit {machine['commits'][part]}."]
+        parts += section(folder / f"{part}.tsv", machine["name"])
+    (folder / "README.md").write_text("\n\n".join(filter(None, parts)) + "\n")
 
 
 def main() -> None:
@@ -77,9 +108,8 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="FILE")
     if measurement := parser.parse_args().keep:
         keep(measurement)
-    prose = PAGE.read_text().split(MARK)[0]
-    sections = [part for folder in sorted(RESULTS.iterdir()) for part in section(folder)]
-    PAGE.write_text(prose + "\n\n".join([MARK, *sections]) + "\n")
+    for folder in RESULTS.iterdir():
+        write_page(folder)
 
 
 main()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from math import isnan, nan
 
 from results import BACKENDS, L1, L2, MAIN_OPERATIONS, Results, Speeds
 
@@ -11,8 +12,13 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if lines[2:] else ""
 
 
+def figure(value: float, decimals: int) -> str:
+    """A NaN stands for a case that was not timed."""
+    return "" if isnan(value) else f"{value:.{decimals}f}"
+
+
 def ratios(label: str, values: Iterable[float]) -> list[str]:
-    return [label, *(f"{value:.2f}" for value in values)]
+    return [label, *(figure(value, 2) for value in values)]
 
 
 def usual_peer(speeds: Speeds) -> float:
@@ -50,7 +56,8 @@ def main_ratios(results: Results) -> str:
         ),
     ]
     for below, name in pairwise(names):
-        rows.append(ratios(f"L1, `{name}` ÷ `{below}`", (s[name] / s[below] for s in at(L1))))
+        gains = (s.get(name, nan) / s.get(below, nan) for s in at(L1))
+        rows.append(ratios(f"L1, `{name}` ÷ `{below}`", gains))
     return table(["Ratio", *MAIN_OPERATIONS], rows)
 
 
@@ -75,7 +82,10 @@ def worst_cells(results: Results) -> str:
 def options(results: Results) -> str:
     names = ["saturation", "a rounding direction", "a NaN policy", "a report"]
     rows = [
-        ratios(f"{operation.split(', ')[1]}, {size}", (s[name] / s["lanecast"] for name in names))
+        ratios(
+            f"{operation.split(', ')[1]}, {size}",
+            (s.get(name, nan) / s["lanecast"] for name in names),
+        )
         for operation in results.operations()
         if operation.startswith("options")
         for size, s in results.by_cache(operation).items()
@@ -111,7 +121,7 @@ def other_ratios(results: Results) -> str:
                 way = f"f32 {subject}" if subject.startswith("to ") else f"{subject} to f32"
                 label = f"L2, samples, {way}: `{name}` ÷ `byteorder` and a loop"
                 add(label, cached[name] / cached["byteorder"])
-        elif "as" in speeds:
+        elif "as" in speeds and "portable" in speeds:
             cached = results.at(operation, L2)
             add(f"L2, {operation}: `portable` ÷ `as`", cached["portable"] / cached["as"])
     return table(["Ratio", "Measured"], rows)
@@ -125,8 +135,12 @@ def throughput(results: Results) -> str:
             ("8 bits", "transposed")
         ):
             for size, speeds in results.by_cache(operation).items():
-                figures = [speeds["memcpy"], usual_peer(speeds), *(speeds[name] for name in names)]
-                rows.append([operation, size, *(f"{figure:.1f}" for figure in figures)])
+                figures = [
+                    speeds["memcpy"],
+                    usual_peer(speeds),
+                    *(speeds.get(name, nan) for name in names),
+                ]
+                rows.append([operation, size, *(figure(speed, 1) for speed in figures)])
     return table(["GB/s", "Size", "memcpy", "peer", *names], rows)
 
 
@@ -173,7 +187,7 @@ def python_peers(results: Results) -> str:
                 continue
             lead = speeds["lanecast"] / max(speeds.get("NumKong", 0), speeds["PyTorch"])
             size = {1 << 16: "L2", 1 << 24: "16 million", 1 << 27: "512 MB"}[values]
-            cells = (f"{speeds[name]:.1f}" if name in speeds else "" for name in names)
+            cells = (figure(speeds.get(name, nan), 1) for name in names)
             rows.append([operation.split(", ")[-1], size, *cells, f"{lead:.2f}"])
     return table(["GB/s", "Size", *names, "÷ fastest peer"], rows)
 
