@@ -5,7 +5,7 @@ use lanecast::{Bf16, Blocks, Code, Converter, Dtype, F8E4M3, F16, ScaleRule};
 use rayon::ThreadPoolBuilder;
 
 use crate::support::blocks::{CALLS, Matrix, Types};
-use crate::support::calls::{Call, Expected, Pair};
+use crate::support::calls::{Expected, Pair};
 use crate::support::tensor::Tensor;
 use crate::support::{Options, inputs, sampling_step};
 
@@ -142,6 +142,8 @@ fn threads_split_swaps_between_elements() {
 #[test]
 #[cfg(feature = "__tuning")]
 fn every_share_streams_and_is_fenced() {
+    use crate::support::calls::Call;
+
     let pool = ThreadPoolBuilder::new().num_threads(3).build().unwrap();
     for pair in [Pair::of::<f32, Bf16>(), Pair::of::<F16, f64>()] {
         let expected = Expected::by_oracle(pair, Options::default(), &inputs::mixed(pair, 10_007));
