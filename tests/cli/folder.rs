@@ -196,6 +196,8 @@ fn an_index_may_name_a_shard_in_another_case_if_the_file_system_finds_it_so() {
     } else {
         scratch.write("in/Two.safetensors", scratch.read("in/two.safetensors"));
         scratch.fails("convert in out --to bf16 --exclude Two*", 1, "Two.safetensors is missing");
+        scratch.succeeds("convert in out --to bf16");
+        assert_eq!(scratch.read("out/Two.safetensors"), scratch.read("out/two.safetensors"));
     }
 }
 

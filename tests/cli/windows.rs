@@ -3,8 +3,11 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::FromRawHandle;
+use std::process::Stdio;
 use std::ptr::{null, null_mut};
+use std::time::Duration;
 
 use windows_sys::Win32::Foundation::INVALID_HANDLE_VALUE;
 use windows_sys::Win32::Storage::FileSystem::PIPE_ACCESS_OUTBOUND;
@@ -65,4 +68,17 @@ fn a_name_with_a_colon_is_refused_before_the_work() {
         1,
         "colon",
     );
+}
+
+/// A virus scanner does this to each new file.
+#[test]
+fn the_rename_waits_for_a_program_that_has_the_file_open_for_a_moment() {
+    let scratch = Scratch::with("out", "old");
+    let mut child =
+        scratch.command("swap - out --width 2 --force").stdin(Stdio::piped()).spawn().unwrap();
+    let open = File::options().read(true).share_mode(0).open(scratch.path("out")).unwrap();
+    child.stdin.take().unwrap().write_all(&vec![1; 4 << 20]).unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    drop(open);
+    assert!(child.wait().unwrap().success() && scratch.read("out").len() == 4 << 20);
 }

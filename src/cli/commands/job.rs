@@ -86,7 +86,7 @@ pub(super) fn start_output<'a>(
     dry_run: bool,
 ) -> Result<Output<'a>> {
     let destination = Destination { path: &args.path, replace: args.force, signals: SIGNALS };
-    Output::start(destination, model.folders.as_deref(), dry_run)
+    Output::start(destination, model, dry_run)
 }
 
 /// Carries out the plan under a progress bar.

@@ -1,15 +1,19 @@
 //! The temporary file or folder that becomes OUT, and that a failure or a signal removes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::thread;
+use std::time::Duration;
 
+use anyhow::Context;
 use tempfile::{Builder, TempDir, TempPath};
 
 use super::file::DiskFile;
 use crate::checkpoint::model::paths::DRAFT;
+use crate::checkpoint::text::shown_path;
 
 const SAME_NAME: &str = "this file system takes the name for that of another file of the model, \
     probably because it ignores case; --exclude one of the two";
@@ -36,12 +40,22 @@ struct Temporary {
     root: Option<Root>,
 }
 
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        self.files.iter().for_each(|file| file.close());
+impl Temporary {
+    fn remove_entries(&self) {
         for path in self.entries.iter().rev() {
             _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        // Closing waits for the disk, and a second signal may not, so the names go first.
+        self.remove_entries();
+        self.root = None;
+        // Windows and NFS keep a folder until the files that were in it are closed.
+        self.files.iter().for_each(|file| file.close());
+        self.remove_entries();
     }
 }
 
@@ -103,6 +117,22 @@ impl Draft {
         })
     }
 
+    /// Fails now, instead of in the middle of the work, if two names are one to the file system.
+    pub(super) fn check_distinct<'p>(
+        &self,
+        files: impl Iterator<Item = &'p Path>,
+    ) -> anyhow::Result<()> {
+        let mut seen = HashMap::new();
+        for file in files {
+            let Some(twin) = seen.insert(shown_path(file).to_lowercase(), file) else { continue };
+            for name in [twin, file] {
+                self.create_file(name).with_context(|| shown_path(name))?.close();
+            }
+            [twin, file].iter().try_for_each(|name| fs::remove_file(self.0.join(name)))?;
+        }
+        Ok(())
+    }
+
     fn create<T>(
         &self,
         relative: &Path,
@@ -137,10 +167,9 @@ impl Draft {
             }),
             Root::Folder(folder) => {
                 // A rename replaces an empty folder on Unix, but on few of Windows's file systems.
-                if cfg!(windows) && replace {
-                    _ = fs::remove_dir(to);
-                }
-                fs::rename(&folder, to)?;
+                let was_removed = cfg!(windows) && replace && fs::remove_dir(to).is_ok();
+                rename(folder.path(), to)
+                    .inspect_err(|_| _ = was_removed.then(|| fs::create_dir(to)))?;
                 temporary.entries.clear();
                 _ = folder.keep();
                 Ok(())
@@ -151,7 +180,18 @@ impl Draft {
 
 /// On Windows, `TempPath::persist` would fail on a path of more than 260 characters.
 fn rename_file(mut file: TempPath, to: &Path) -> io::Result<()> {
-    fs::rename(&file, to).map(|()| file.disable_cleanup(true))
+    rename(&file, to).map(|()| file.disable_cleanup(true))
+}
+
+/// On Windows a virus scanner opens each new file, which forbids the rename for a moment.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let mut pauses = (0..12).map(|step| Duration::from_millis(1 << step)).filter(|_| cfg!(windows));
+    loop {
+        match (fs::rename(from, to), pauses.next()) {
+            (Err(_), Some(pause)) => thread::sleep(pause),
+            (result, _) => return result,
+        }
+    }
 }
 
 fn watched_drafts(signals: Signals) -> io::Result<MutexGuard<'static, Drafts>> {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::checkpoint::input::{is_standard_stream, is_windows_device};
+use crate::checkpoint::model::Model;
 use crate::checkpoint::model::paths::parent;
 use crate::checkpoint::text::shown_path;
 use draft::Draft;
@@ -49,14 +50,13 @@ pub(crate) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// `folders` are those inside OUT, parents first, or `None` if OUT is a file. A dry run refuses
-    /// what the real one would.
+    /// OUT is a folder if `model` is one. A dry run refuses what the real run would.
     pub(crate) fn start(
         destination: Destination<'a>,
-        folders: Option<&[PathBuf]>,
+        model: &Model,
         dry_run: bool,
     ) -> Result<Self> {
-        let path = destination.path;
+        let (path, folders) = (destination.path, model.folders.as_deref());
         if !is_standard_stream(path) {
             check_place(destination, folders.is_some())?;
         }
@@ -73,6 +73,8 @@ impl<'a> Output<'a> {
                 for folder in folders {
                     draft.create_folder(folder).context(cannot_write(&path.join(folder)))?;
                 }
+                let files = model.files.iter().map(|file| &*file.relative);
+                draft.check_distinct(files).context(cannot_write(path))?;
                 Stage::Folder(draft, folders.to_vec())
             }
         };
