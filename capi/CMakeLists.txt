@@ -8,16 +8,21 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 find_program(LANECAST_CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" REQUIRED)
 
-set(CARGO_BUILD_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "Rust's target, if not that of the C compiler")
+# The target is cached because CMake may run again without this environment.
+if(NOT CARGO_BUILD_TARGET AND NOT "$ENV{CARGO_BUILD_TARGET}" STREQUAL "")
+    set(CARGO_BUILD_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "Rust's target, if not the C compiler's")
+endif()
 include(cmake/lanecast-rust-target.cmake)
 lanecast_rust_target(rust_target)
 message(STATUS "Building lanecast for ${rust_target}")
 
 # Cargo would link the shared library with the host's compiler, unless the user has named a linker.
+# A compiler that comes with arguments, such as `ccache gcc`, cannot be named to Rust.
 string(TOUPPER "CARGO_TARGET_${rust_target}_LINKER" linker_variable)
 string(REPLACE "-" "_" linker_variable "${linker_variable}")
 set(link_flags)
-if(CMAKE_CROSSCOMPILING AND NOT MSVC AND NOT DEFINED ENV{${linker_variable}})
+if(CMAKE_CROSSCOMPILING AND NOT rust_target MATCHES "msvc$" AND NOT CMAKE_C_COMPILER_ARG1
+        AND NOT DEFINED ENV{${linker_variable}})
     list(APPEND link_flags "-Clinker=${CMAKE_C_COMPILER}")
     if(CMAKE_C_COMPILER_TARGET AND CMAKE_C_COMPILER_ID MATCHES Clang)
         list(APPEND link_flags "-Clink-arg=--target=${CMAKE_C_COMPILER_TARGET}")
