@@ -90,7 +90,8 @@ pub(crate) fn squares_and_errors(values: &[f32], others: &[f32], largest: f32) -
             errors[lane] += square(group[lane] - others[lane]);
         }
     }
-    let total =
-        |sums: [f32; LANES]| f64::from(sums.iter().sum::<f32>()) / f64::from(factor).powi(2);
+    // Squaring the factor would take an instruction of s390x that qemu 7 gets wrong.
+    let factor = f64::from(factor);
+    let total = |sums: [f32; LANES]| f64::from(sums.iter().sum::<f32>()) / factor / factor;
     [total(squares), total(errors)]
 }
