@@ -393,4 +393,7 @@ pub fn encode_samples<S: Arithmetic, D: Sample>(
 #[cfg(all(doctest, feature = "alloc"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/embedded.md")]
+#[doc = include_str!("../docs/migrating.md")]
+#[doc = include_str!("../docs/numerics.md")]
 struct ExamplesInTheManual;
