@@ -1,4 +1,4 @@
-"""Runs the examples on some pages of the manual, each page in a folder that holds a tiny model.
+"""Runs the examples on some pages of the manual, all in one folder that holds a tiny model.
 
 Usage: check_manual.py LANGUAGE[,LANGUAGE]... PAGE...
 The programs come from the PATH. Rust needs LANECAST_RLIB, and C needs CMAKE_PREFIX_PATH.
@@ -19,7 +19,8 @@ from safetensors.numpy import save_file
 # By the tag of a code block. `rust` is a doctest, and `bash` builds or installs lanecast itself.
 LANGUAGES = {"sh": "sh", "python": "python", "py": "python", "rust,no_run": "rust", "c": "c"}
 NOT_RUN = {"rust", "bash", "cmake", "toml", "text"}
-WIDTH = 128
+# As in SmolLM2, which readers are likely to try, 128 does not divide the width and the head is tied.
+WIDTH = 192
 
 
 def write_inputs() -> None:
@@ -27,11 +28,11 @@ def write_inputs() -> None:
     random = np.random.default_rng(0)
     matrices = [f"self_attn.{name}_proj" for name in "qkvo"]
     matrices += [f"mlp.{name}_proj" for name in ("gate", "up", "down")]
-    matrices = [*(f"model.layers.0.{name}" for name in matrices), "model.embed_tokens", "lm_head"]
+    matrices = [*(f"model.layers.0.{name}" for name in matrices), "model.embed_tokens"]
     norms = ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"]
     tensors = {name: random.normal(0, 0.02, (WIDTH, WIDTH)) for name in matrices}
     tensors |= {f"model.{name}": np.ones(WIDTH) for name in norms}
-    config = {"model_type": "llama", "dtype": "float32", "tie_word_embeddings": False}
+    config = {"model_type": "llama", "dtype": "float32", "tie_word_embeddings": True}
     config |= dict.fromkeys(["vocab_size", "hidden_size", "intermediate_size"], WIDTH)
     config |= {"num_hidden_layers": 1, "num_attention_heads": 2}
     Path("model").mkdir()
@@ -71,23 +72,26 @@ def run(language: str, blocks: dict[str, list[str]]) -> None:
             call(f"{number}/program")
 
 
+def read_blocks(page: Path) -> dict[str, list[str]]:
+    blocks = defaultdict(list)
+    fenced = re.compile(r"^```(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+    for tag, code in fenced.findall(page.read_text()):
+        assert tag in LANGUAGES or tag in NOT_RUN, f"{page} has a block tagged '{tag}'"
+        if tag in LANGUAGES or tag == "cmake":
+            blocks[LANGUAGES.get(tag, tag)].append(code)
+    return blocks
+
+
 def main(languages: str, *pages: str) -> None:
-    ran = set()
-    for page in [Path(page).resolve() for page in pages]:
-        blocks = defaultdict(list)
-        for tag, code in re.findall(
-            r"^```(\S*)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL
-        ):
-            assert tag in LANGUAGES or tag in NOT_RUN, f"{page} has a block tagged '{tag}'"
-            if tag in LANGUAGES or tag == "cmake":
-                blocks[LANGUAGES.get(tag, tag)].append(code)
-        with tempfile.TemporaryDirectory() as scratch:
-            os.chdir(scratch)
-            write_inputs()
+    examples, ran = {page: read_blocks(Path(page)) for page in pages}, set()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        write_inputs()
+        for page, blocks in examples.items():
             for language in filter(blocks.get, languages.split(",")):
                 run(language, blocks)
                 ran.add(language)
-                print(f"{page.name}: {len(blocks[language])} examples in {language} ran")
+                print(f"{Path(page).name}: ran {len(blocks[language])} in {language}")
     assert ran == set(languages.split(",")), f"only {ran} had examples"
 
 

@@ -126,20 +126,20 @@ def main() -> None:
                     convert_checkpoint, source, output
                 )
         jobs["from fp8-block to int4"] = ours("quantize", scratch / "fp8-block", "--scheme", "int4")
-        for name, shape in (("gpt-oss's experts", (40, 5760, 90)), ("one", (1, 40960, 512))):
+        for name, shape in (("40 matrices", (40, 5760, 90)), ("one matrix", (1, 40960, 512))):
             source = write_folder(scratch / name, 1, fused_experts(*shape))
-            jobs[f"as much, from {name} transposed"] = ours("dequantize", source)
+            jobs[f"from gpt-oss's layout, {name}"] = ours("dequantize", source)
 
         tenth = write_folder(scratch / "tenth", 1, dict(list(layer.items())[:4]))
         for scheme, threads in itertools.product(PRESETS, (1, 2)):
-            name = f"a tenth as much, to {scheme}, `--threads {threads}`"
+            name = f"134 MB, to {scheme}, `--threads {threads}`"
             jobs[name] = ours("quantize", tenth, "--scheme", scheme, "--threads", str(threads))
             jobs[f"{name}, compressed-tensors"] = partial(
                 plain_rounding, tenth, output, scheme, threads
             )
         tiny = {f"experts.{n}.down_proj.weight": weights(1, 32) for n in range(288)}
         for name, source, scheme in (
-            ("a tenth as much", tenth, "fp8-block"),
+            ("134 MB", tenth, "fp8-block"),
             (
                 "46,080 tiny weights in 160 shards",
                 write_folder(scratch / "tiny", 160, tiny),
@@ -147,7 +147,7 @@ def main() -> None:
             ),
         ):
             jobs[f"{name}, to {scheme}"] = ours("quantize", source, "--scheme", scheme)
-            jobs[f"{name}, back"] = ours("dequantize", quantised(source, scheme, name))
+            jobs[f"{name}, from {scheme}"] = ours("dequantize", quantised(source, scheme, name))
         print_medians(jobs)
 
 

@@ -29,7 +29,11 @@ INT8 = partial(packers.compressed_tensors, num_bits=8, strategy="channel")
 GPTQ = partial(packers.gptq, bits=4, group_size=128, sym=False, desc_act=False)
 LAYOUTS: list[tuple[str, tuple[int, int], Packer]] = [
     ("compressed-tensors, 4 bits in 32s", SQUARE, partial(INT4, group_size=32)),
-    ("the same in 128s, asymmetric", SQUARE, partial(INT4, group_size=128, symmetric=False)),
+    (
+        "compressed-tensors, 4 bits in 128s, asymmetric",
+        SQUARE,
+        partial(INT4, group_size=128, symmetric=False),
+    ),
     ("compressed-tensors, 8 bits by row", SQUARE, INT8),
     ("NF4", SQUARE, partial(packers.bitsandbytes_4bit, kind="nf4")),
     ("NF4, nested", SQUARE, partial(packers.bitsandbytes_4bit, kind="nf4", nested=True)),
@@ -40,9 +44,9 @@ LAYOUTS: list[tuple[str, tuple[int, int], Packer]] = [
     ("GPTQ, 4 bits", SQUARE, GPTQ),
     ("GPTQ, 8 bits", SQUARE, partial(GPTQ, bits=8)),
     ("GPTQ, 4 bits, shuffled", SQUARE, partial(GPTQ, desc_act=True)),
-    ("the same, 28,672 × 8,192", LARGE, partial(GPTQ, desc_act=True)),
+    ("GPTQ, 4 bits, shuffled, 28,672 × 8,192", LARGE, partial(GPTQ, desc_act=True)),
     ("AWQ", SQUARE, packers.awq),
-    ("the same, 8,192 × 28,672", LARGE[::-1], packers.awq),
+    ("AWQ, 8,192 × 28,672", LARGE[::-1], packers.awq),
 ]
 
 

@@ -29,17 +29,17 @@ TITLES = {
     "library": "The Rust library",
     "peers": "Python, beside other packages",
     "command": "The command on plain files",
-    "checkpoints": "Quantising and dequantising a model",
+    "checkpoints": "Quantising and dequantising 1,342 MB of bf16",
     "loading": "Loading a model",
-    "integers": "Layouts of integers",
+    "integers": "Dequantising integers to 1.3 GB, and reading one weight",
 }
 ABOUT = (
     "`perf/run` writes this page from the files beside it. An empty cell was not measured."
     " [Performance](../../../docs/performance.md#method) explains the method and the terms."
 )
 WORST_SIZES = (
-    "The next table takes the lowest of about twenty ratios, from 256 values to 512 MB."
-    " Where two backends share a loop, it shows only noise."
+    "The next table compares the default backend with the best other one, at the default's worst"
+    " of about twenty sizes. Where two backends share a loop, it shows only noise."
 )
 
 

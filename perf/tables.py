@@ -47,8 +47,8 @@ def main_ratios(results: Results) -> str:
         ratios("L1 ÷ peer", (s["lanecast"] / usual_peer(s) for s in at(L1))),
         ratios("L2 ÷ memcpy", (s["lanecast"] / s["memcpy"] for s in at(L2))),
         ratios("512 MB ÷ memcpy", (s["lanecast"] / s["memcpy"] for s in huge)),
-        ratios("L1, all NaN ÷ weights", kept("NaNs")),
-        ratios("L1, all subnormal ÷ weights", kept("subnormals")),
+        ratios("L1, all NaN ÷ ordinary data", kept("NaNs")),
+        ratios("L1, all subnormal ÷ ordinary data", kept("subnormals")),
         ratios("L1, misaligned ÷ aligned", kept("misaligned")),
         ratios(
             "L1, `scalar` ÷ peer's software",
@@ -160,7 +160,7 @@ def low_precision(results: Results) -> str:
                     f"{tiny['lanecast'] / plain['lanecast']:.2f}" if tiny else "",
                 ]
             )
-    return table(["GB/s in L2", *names, "512 MB ÷ memcpy", "subnormal ÷ weights"], rows)
+    return table(["GB/s in L2", *names, "512 MB ÷ memcpy", "subnormal ÷ ordinary data"], rows)
 
 
 def transposed(results: Results) -> str:

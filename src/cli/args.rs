@@ -81,7 +81,7 @@ pub(crate) enum Command {
         #[arg(long)]
         exhaustive: bool,
     },
-    /// Time every backend beside memcpy, in about ten seconds
+    /// Time every backend beside memcpy, in about fifteen seconds
     Bench {
         /// Print JSON instead of a table
         #[arg(long)]
@@ -136,10 +136,10 @@ pub(crate) struct InputArgs {
 
 #[derive(Args)]
 pub(crate) struct OutputArgs {
-    /// What to write, in the same format; - is standard output
+    /// What to write, in the same format; for a single file, - is standard output
     #[arg(id = "output", value_name = "OUT")]
     pub(crate) path: PathBuf,
-    /// Replace OUT if it exists
+    /// Replace OUT if it is a file or an empty folder
     #[arg(long)]
     pub(crate) force: bool,
     /// Print only warnings and errors
