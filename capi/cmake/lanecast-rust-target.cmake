@@ -3,7 +3,7 @@ function(lanecast_rust_target result)
     if(CARGO_BUILD_TARGET)
         set(${result} "${CARGO_BUILD_TARGET}" PARENT_SCOPE)
         return()
-        endif()
+    endif()
 
     # A toolchain file need not set CMAKE_SYSTEM_PROCESSOR, so the compilers are asked.
     set(is_native FALSE)

@@ -20,6 +20,9 @@ pub(crate) fn is_standard_stream(path: &Path) -> bool {
 /// Whether Windows takes the path for a device such as `NUL`, or for a named pipe. Only the path can
 /// tell: a device has no metadata, and asking for a pipe's would use up its one connection.
 pub(crate) fn is_windows_device(path: &Path) -> bool {
+    if !cfg!(windows) {
+        return false;
+    }
     let Ok(path) = path::absolute(path) else { return false };
     let mut components = path.components();
     let Some(Component::Prefix(prefix)) = components.next() else { return false };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::listing::{Listing, Scope};
-use super::paths::{FileKind, folder_of, kind_of, lies_in_match};
+use super::paths::{FileKind, folder_of, kind_of, lies_in_match, without_case};
 use super::{Content, File, Model};
 use crate::checkpoint::fault::InFile;
 use crate::checkpoint::formats::config::{Config, ConfigFile};
@@ -40,14 +40,13 @@ impl Model {
         let shards = (0..files.len()).filter(|&index| kinds[index] == FileKind::Shard);
         let shards: HashMap<&Path, usize> = shards.map(|index| (&*files[index], index)).collect();
 
-        let lowercase = |path: &Path| shown_path(path).to_lowercase();
         let caseless: HashMap<String, usize> =
-            shards.iter().map(|(path, &index)| (lowercase(path), index)).collect();
+            shards.iter().map(|(path, &index)| (without_case(path), index)).collect();
         // An index may spell a name in another case, and load where the file system ignores case.
         let find_shard = |path: &Path| {
             let is_same =
                 |&&index: &&usize| is_same_file(&root.join(&files[index]), &root.join(path));
-            shards.get(path).or_else(|| caseless.get(&lowercase(path)).filter(is_same)).copied()
+            shards.get(path).or_else(|| caseless.get(&without_case(path)).filter(is_same)).copied()
         };
 
         let mut model = Self::default();

@@ -90,3 +90,8 @@ pub(crate) fn lies_in_match(relative: &Path, is_folder: bool, patterns: &mut Glo
 pub(crate) fn folder_of(relative: &Path) -> &Path {
     relative.parent().unwrap_or(Path::new(""))
 }
+
+/// The key under which paths that differ only in case are equal.
+pub(crate) fn without_case(path: &Path) -> String {
+    shown_path(path).to_lowercase()
+}

@@ -12,7 +12,7 @@ use anyhow::Context;
 use tempfile::{Builder, TempDir, TempPath};
 
 use super::file::DiskFile;
-use crate::checkpoint::model::paths::DRAFT;
+use crate::checkpoint::model::paths::{DRAFT, without_case};
 use crate::checkpoint::text::shown_path;
 
 const SAME_NAME: &str = "this file system takes the name for that of another file of the model, \
@@ -124,7 +124,7 @@ impl Draft {
     ) -> anyhow::Result<()> {
         let mut seen = HashMap::new();
         for file in files {
-            let Some(twin) = seen.insert(shown_path(file).to_lowercase(), file) else { continue };
+            let Some(twin) = seen.insert(without_case(file), file) else { continue };
             for name in [twin, file] {
                 self.create_file(name).with_context(|| shown_path(name))?.close();
             }
