@@ -59,6 +59,8 @@ unsafe impl Simd for Neon {
         fn any(self, mask: V) -> bool =
             cast::<V, [u64; 2]>(self.neon.vpmaxq_u32(mask, mask))[0] != 0;
         fn repeat(self, bytes: [u8; 16]) -> V = cast(bytes);
+        fn save_table(self, tables: [V; 2]) -> [[u8; 16]; 2] = cast(tables);
+        fn load_tables(self, saved: [&[[u8; 16]; 2]; 4], _: usize) -> [V; 2] = cast(*saved[0]);
         fn xor(self, a: V, b: V) -> V = self.neon.veorq_u32(a, b);
         fn nonzero_halves(self, halves: V) -> V =
             cast(self.neon.vminq_u16(cast(halves), cast([1u16; 8])));
@@ -82,6 +84,7 @@ unsafe impl Simd for Neon {
         fn saturating_sub_halves(self, a: V, b: V) -> V = cast(vqsubq_u16(cast(a), cast(b)));
         fn pack_halves(self, [a, b]: [V; 2]) -> V = cast(vqmovn_high_s16(vqmovn_s16(cast(a)), cast(b)));
         fn count_negative_bytes(self, bytes: V) -> u32 = vaddvq_u8(vshrq_n_u8::<7>(cast(bytes))).into();
+        fn add_bytes(self, a: V, b: V) -> V = cast(vaddq_u8(cast(a), cast(b)));
         fn min_bytes(self, a: V, b: V) -> V = cast(vminq_u8(cast(a), cast(b)));
         fn any_negative_byte(self, bytes: V) -> bool =
             cast::<_, [u64; 2]>(vpmaxq_u8(cast(bytes), cast(bytes)))[0] & 0x8080_8080_8080_8080 != 0;
@@ -97,6 +100,16 @@ unsafe impl Simd for Neon {
             cast(vuzp2q_u8(cast(self.split_halves([a, b])[0]), cast(self.split_halves([c, d])[0])));
         fn multiply_floats(self, a: V, b: V) -> V = cast(vmulq_f32(cast(a), cast(b)));
         fn divide_floats(self, a: V, b: V) -> V = cast(vdivq_f32(cast(a), cast(b)));
+        fn divide_quickly(self, a: V, [b, reciprocal]: [V; 2]) -> V = {
+            let product = cast(self.multiply_floats(a, reciprocal));
+            let excess = vfmaq_f32(vnegq_f32(cast(a)), product, cast(b));
+            cast(vfmsq_f32(product, excess, cast(reciprocal)))
+        };
+        fn float_to_int(self, a: V) -> V = cast(vcvtnq_s32_f32(cast(a)));
+        fn pack_words(self, [a, b]: [V; 2]) -> V = cast(vqmovn_high_s32(vqmovn_s32(cast(a)), cast(b)));
+        fn tables(self, [a, b]: [V; 2], _: usize) -> [V; 2] =
+            cast([vuzp1q_u8(cast(a), cast(b)), vuzp2q_u8(cast(a), cast(b))]);
+        fn max_halves(self, a: V, b: V) -> V = cast(vmaxq_s16(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [vuzp2q_u32(a, b), vuzp1q_u32(a, b)];
         fn join_words(self, high: V, low: V) -> [V; 2] = [vzip1q_u32(low, high), vzip2q_u32(low, high)];
         // FZ, and FIZ where there is one.

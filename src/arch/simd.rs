@@ -106,9 +106,12 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     /// `(a + b + 1) / 2`, unsigned and with no overflow.
     fn average_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn add_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Signed.
+    fn max_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Unsigned, and 0 where `b` is the greater.
     fn saturating_sub_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
+    fn add_bytes(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Unsigned.
     fn min_bytes(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn any_negative_byte(self, bytes: Self::Vector) -> bool;
@@ -123,6 +126,11 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     }
     /// Elements of 1, 2, 4 or 8 `bytes` from `a` and from `b` in turn.
     fn interleave(self, a: Self::Vector, b: Self::Vector, bytes: usize) -> Two<Self>;
+    /// Does for the results what `before_interleaving` does for bytes with a `width` of 2.
+    #[inline(always)]
+    fn after_interleaving(self, halves: Two<Self>) -> Two<Self> {
+        halves
+    }
     /// 16-bit elements from their low and their high bytes.
     #[inline(always)]
     fn interleave_bytes(self, low: Self::Vector, high: Self::Vector) -> Two<Self> {
@@ -135,14 +143,52 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     }
     /// Every signed 16-bit element, saturated to a signed byte.
     fn pack_halves(self, halves: Two<Self>) -> Self::Vector;
+    /// Every signed lane, saturated to 16 bits.
+    fn pack_words(self, lanes: Two<Self>) -> Self::Vector;
     /// The low byte of every lane.
     fn low_bytes(self, lanes: [Self::Vector; 4]) -> Self::Vector;
     /// A byte with the sign of every lane.
-    fn sign_bytes(self, lanes: [Self::Vector; 4]) -> Self::Vector;
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn sign_bytes(self, [a, b, c, d]: [Self::Vector; 4]) -> Self::Vector {
+        self.pack_halves([self.pack_words([a, b]), self.pack_words([c, d])])
+    }
     #[inline(always)]
     fn after_packing(self, bytes: Self::Vector, _width: usize) -> Self::Vector {
         bytes
     }
+
+    /// Deals the first half of `bytes` out to the first 8 bytes of each group of 16. Interleaved with
+    /// themselves they are then as `before_interleaving` leaves them, or in order for a `width` of 1.
+    #[inline(always)]
+    fn deal_front(self, bytes: Self::Vector, _width: usize) -> Self::Vector {
+        bytes
+    }
+
+    // Tables of sixteen 16-bit entries. There are 1, 2 or 4 of them, and each serves an equal share of
+    // a vector's indices. By default they are held as their low and their high bytes, for `shuffle`.
+
+    /// Whether the indices for several tables are dealt too, as those for one always are. Otherwise they
+    /// are in order, and the results need `after_interleaving`.
+    const DEALS_ALL_INDICES: bool = false;
+    /// Takes the entries in order. One table is given as often as it fits.
+    fn tables(self, entries: Two<Self>, count: usize) -> Two<Self>;
+    /// Interleaves as `interleave_bytes` does. Bit 7 of each byte of `signs` flips the top bit of its result.
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn look_up(
+        self,
+        [low, high]: Two<Self>,
+        _count: usize,
+        [indices, signs]: Two<Self>,
+    ) -> Two<Self> {
+        self.interleave_bytes(
+            self.shuffle(low, indices),
+            self.xor(self.shuffle(high, indices), signs),
+        )
+    }
+    /// The only table of `tables`, for `load_tables`.
+    fn save_table(self, tables: Two<Self>) -> [[u8; 16]; 2];
+    /// Takes the table of each group of 16 bytes.
+    fn load_tables(self, saved: [&[[u8; 16]; 2]; 4], count: usize) -> Two<Self>;
 
     /// The high and the low 32 bits of every 64-bit element.
     fn split_words(self, doubles: Two<Self>) -> Two<Self>;
@@ -155,6 +201,15 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn flushes(self) -> bool;
     fn multiply_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn divide_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Gives what `divide_floats` does, given the rounded `1 ÷ b` too, unless a step overflows or
+    /// underflows. An overflow may give a NaN. With fused instructions, the product `q` of `a` and
+    /// the reciprocal is corrected by its exact remainder: `q − (q × b − a) × reciprocal`.
+    #[inline(always)]
+    fn divide_quickly(self, a: Self::Vector, [b, _reciprocal]: Two<Self>) -> Self::Vector {
+        self.divide_floats(a, b)
+    }
+    /// Rounds each f32 to a signed integer. One beyond the range or a NaN gives anything.
+    fn float_to_int(self, a: Self::Vector) -> Self::Vector;
     fn any_nan(self, singles: Two<Self>) -> bool;
     /// A flushing CPU loses results that are subnormal.
     fn f64_to_f32(self, doubles: Two<Self>) -> Self::Vector;

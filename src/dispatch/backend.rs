@@ -89,8 +89,8 @@ impl Backend {
     /// The reference that all other backends must match. It runs everywhere.
     pub const SCALAR: Self = Self(Id::Scalar);
 
-    #[cfg(hand_written)]
-    pub(crate) const PORTABLE: Self = Self(Id::Portable);
+    #[cfg(vector)]
+    pub(super) const PORTABLE: Self = Self(Id::Portable);
 
     /// The fastest backend. With `std` the CPU is asked once; without it, the choice follows the
     /// target features that the program was compiled with.

@@ -4,10 +4,12 @@
 //! is exact there, and a quotient has enough digits to be rounded again.
 
 use super::{convert_ieee, in_32_bits, small};
-use crate::types::block_encoding::{GlobalScale, Integers, Meaning, Numbers};
+use crate::types::block_encoding::{Code, GlobalScale, Integers, Meaning, Numbers};
 use crate::types::dtype::Dtype;
 use crate::types::layout::BitLayout;
 use crate::types::options::{Options, Overflow};
+use crate::types::tile::{Factors, Values};
+use crate::types::view::Sink;
 
 pub(super) const SINGLE: BitLayout = Dtype::F32.layout();
 pub(crate) const NAN: u32 = SINGLE.nan() as u32;
@@ -65,4 +67,48 @@ pub(crate) fn with_global_scale(scale: u32, global: GlobalScale) -> u32 {
         GlobalScale::Multiply(_) => scale * other,
         GlobalScale::Divide(_) => scale / other,
     })
+}
+
+/// Writes the products of a tile, and returns how many overflowed. `zeros` may be empty.
+pub(crate) fn read(
+    code: &Code,
+    (factors, zeros): (Factors<'_>, &[u8]),
+    codes: &[u8],
+    products: &mut [u32],
+) -> usize {
+    let mut overflowed = 0;
+    for (index, product) in products.iter_mut().enumerate() {
+        let bits = match code.values_in_a_byte() {
+            1 => codes[index],
+            _ => codes[index / 2] >> code.nibble_shifts()[index % 2] & 15,
+        };
+        let block = index / factors.width;
+        let value = value(bits, code.meaning(), zeros.get(block).copied());
+        let (bits, overflows) = dequantize(value, factors.scales[block]);
+        (*product, overflowed) = (bits, overflowed + usize::from(overflows));
+    }
+    overflowed
+}
+
+/// Writes the codes of a tile.
+pub(crate) fn write(
+    numbers: Numbers,
+    factors: Factors<'_>,
+    values: Values<'_>,
+    codes: &mut [Sink],
+) {
+    let mut each = (values.singles().enumerate())
+        .map(|(index, bits)| quantize(bits, numbers, factors.scales[index / factors.width]));
+    for byte in codes.chunks_mut(1) {
+        let nibbles = each.by_ref().take(numbers.values_in_a_byte()).zip([0, 4]);
+        Sink::copy(&[nibbles.fold(0, |byte, (code, shift)| byte | code << shift)], byte);
+    }
+}
+
+/// Raises each block's entry to the largest magnitude that it has in a tile.
+pub(crate) fn raise_maxima(values: Values<'_>, width: usize, maxima: &mut [u32]) {
+    for (largest, bytes) in maxima.iter_mut().zip(values.bytes.chunks(width * values.size())) {
+        let magnitudes = Values { bytes, ..values }.singles().map(|bits| bits as i32 & i32::MAX);
+        *largest = magnitudes.fold(*largest as i32, i32::max) as u32;
+    }
 }

@@ -16,7 +16,7 @@ mod in_64_bits {
 pub(crate) mod blocks;
 pub(crate) mod scales;
 pub(crate) mod search;
-mod small;
+pub(crate) mod small;
 
 use crate::types::dtype::Dtype;
 use crate::types::element::Float;

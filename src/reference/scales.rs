@@ -1,9 +1,9 @@
-//! The rules that choose a block's scale, on the bits of f32s. Every backend uses them, so they have
-//! no branch that would keep a loop from vectorising. Nothing in them changes if the CPU flushes.
+//! The rules that choose a block's scale, on the bits of f32s. The kernels use the steps that are
+//! inlined, so those have no branch. Nothing here changes if the CPU flushes.
 
-use super::blocks::{INFINITY, NAN, SINGLE, dequantize, quantize, value};
+use super::blocks::{INFINITY, NAN, SINGLE, dequantize, quantize, value, with_global_scale};
 use crate::E8M0;
-use crate::types::block_encoding::{Meaning, Numbers, ScaleType};
+use crate::types::block_encoding::{BlockEncoding, GlobalScale, Meaning, Numbers, ScaleType};
 use crate::types::dtype::Dtype;
 use crate::types::layout::BitLayout;
 use crate::types::options::ScaleRule;
@@ -49,6 +49,23 @@ impl Range {
             if (scale < min_normal) & (min_normal > ONE) { above.to_bits() } else { rounded };
         if scale > INFINITY { NAN } else { rounded.max(least).min(largest) }
     }
+
+    /// The value that is some `steps` from a `scale` of an 8-bit type, within its positive range.
+    #[inline(always)]
+    fn step(self, scale: u32, steps: i32) -> u32 {
+        let Self { dropped, min_normal, largest, .. } = self;
+        // With the least normal value added, subnormals fill a binade, and their bits count steps too.
+        let (lift, step) = (f32::from_bits(min_normal), 1u32.wrapping_shl(dropped));
+        let lifted = (f32::from_bits(scale) + lift).to_bits().wrapping_sub(ONE);
+        let moved = if scale < min_normal { lifted } else { scale }
+            .wrapping_add_signed(steps.wrapping_shl(dropped));
+        let subnormal = moved.wrapping_add(ONE).max(min_normal.wrapping_add(step));
+        if moved < min_normal {
+            (f32::from_bits(subnormal) - lift).to_bits()
+        } else {
+            moved.min(largest)
+        }
+    }
 }
 
 /// A finite `magnitude` beyond the range of `source` counts as its largest value. Otherwise its scale
@@ -61,6 +78,7 @@ pub(crate) fn within_range(magnitude: u32, source: Dtype) -> u32 {
 #[derive(Clone, Copy)]
 pub(crate) struct Scaling {
     pub(crate) numbers: Numbers,
+    pub(crate) global: Option<GlobalScale>,
     /// The codes' `MAX`.
     pub(crate) limit: u32,
     /// What makes a magnitude carry into its exponent if it needs the next power of two.
@@ -72,7 +90,8 @@ pub(crate) struct Scaling {
 }
 
 impl Scaling {
-    pub(crate) fn new(numbers: Numbers, scale: ScaleType, rule: ScaleRule, source: Dtype) -> Self {
+    pub(crate) fn new(numbers: Numbers, encoding: &BlockEncoding, source: Dtype) -> Self {
+        let &BlockEncoding { scale, rule, global, .. } = encoding;
         let limit = match numbers {
             Numbers::Float(small) => {
                 value(small.layout().largest() as u8, Meaning::Numbers(numbers), None)
@@ -88,9 +107,28 @@ impl Scaling {
             ScaleType::E8M0 => None,
         };
         let Range { largest, dropped, .. } = Range::of(source);
-        Self { numbers, limit, nudge, range, beyond: largest + (1u32 << dropped).div_ceil(2) }
+        let beyond = largest + (1u32 << dropped).div_ceil(2);
+        Self { numbers, global, limit, nudge, range, beyond }
     }
 
+    /// The scale that multiplies the codes.
+    pub(crate) fn applied(self, stored: u32) -> u32 {
+        self.global.map_or(stored, |global| with_global_scale(stored, global))
+    }
+
+    /// The stored scale of the plain rule, from a block's `largest` magnitude.
+    pub(crate) fn plain(self, largest: u32) -> u32 {
+        let undoing = Self { global: self.global.map(GlobalScale::inverse), ..self };
+        let mut stored = self.stored(undoing.applied(self.wanted(largest)));
+        while self.overflows(largest, self.applied(stored))
+            && let Some(less) = self.one_step_less(stored)
+        {
+            stored = less;
+        }
+        stored
+    }
+
+    #[inline(always)]
     pub(crate) fn is_power_of_two(self) -> bool {
         self.range.is_none()
     }
@@ -120,19 +158,22 @@ impl Scaling {
     /// Whether a block with this `largest` magnitude needs to ask `overflows`.
     #[inline(always)]
     pub(crate) fn is_large(self, largest: u32) -> bool {
-        (self.beyond.wrapping_sub(2 * ONE)..INFINITY).contains(&largest)
+        (self.beyond.wrapping_sub(2 * ONE) <= largest) & (largest < INFINITY)
     }
 
     /// Whether `-largest` would read back as an infinity of the values' type. No value of its
     /// block reads back as more.
     pub(crate) fn overflows(self, largest: u32, scale: u32) -> bool {
+        if !self.is_large(largest) {
+            return false;
+        }
         let code = quantize(largest | 1 << 31, self.numbers, scale);
         let (product, _) = dequantize(value(code, Meaning::Numbers(self.numbers), None), scale);
         (self.beyond..=INFINITY).contains(&(product << 1 >> 1))
     }
 
     /// The float scale below a `stored` one, if there is one.
-    pub(crate) fn one_step_less(self, stored: u32) -> Option<u32> {
+    fn one_step_less(self, stored: u32) -> Option<u32> {
         let Range { dropped, least, min_normal, .. } =
             self.range.filter(|range| stored > range.least)?;
         Some(match stored <= min_normal && min_normal > ONE {
@@ -142,40 +183,44 @@ impl Scaling {
     }
 
     /// What the search tries after the plain scale, in order.
-    pub(crate) fn trials(self) -> impl Iterator<Item = Trial> {
-        let (factors, steps): ([f32; 7], [i32; 7]) = match self.numbers {
-            Numbers::Float(_) => {
-                ([0.9, 0.95, 1.06, 1.13, 1.36, 1.46, 1.56], [-2, -1, 1, 2, 3, 4, 5])
+    pub(crate) fn trials(self) -> &'static [Trial] {
+        use Trial::{Steps, Times};
+        macro_rules! list {
+            ($kind:ident: $($value:literal),*) => { &[$($kind($value)),*] };
+        }
+        match (self.range.map(|range| range.dropped >= 20), self.numbers) {
+            (None, _) => list!(Times: 2.0),
+            (Some(true), Numbers::Float(_)) => list!(Steps: -2, -1, 1, 2, 3, 4, 5),
+            (Some(true), Numbers::Integer(_)) => list!(Steps: -4, -3, -2, -1, 1, 2, 3),
+            (_, Numbers::Float(_)) => list!(Times: 0.9, 0.95, 1.06, 1.13, 1.36, 1.46, 1.56),
+            (_, Numbers::Integer(integers)) if integers.max < 8 => {
+                list!(Times: 0.76, 0.815, 0.855, 0.885, 0.92, 0.96, 1.045)
             }
-            Numbers::Integer(integers) if integers.max < 8 => {
-                ([0.76, 0.815, 0.855, 0.885, 0.92, 0.96, 1.045], [-4, -3, -2, -1, 1, 2, 3])
+            (_, Numbers::Integer(_)) => {
+                list!(Times: 0.992, 0.996, 1.004, 1.008, 1.016, 1.024, 1.032)
             }
-            Numbers::Integer(_) => {
-                ([0.992, 0.996, 1.004, 1.008, 1.016, 1.024, 1.032], [-4, -3, -2, -1, 1, 2, 3])
-            }
-        };
-        let trials = factors.into_iter().zip(steps).map(move |(factor, steps)| match self.range {
-            None => Trial { factor: 2.0, added: 0 },
-            Some(Range { dropped: dropped @ 20.., .. }) => {
-                Trial { factor: 1.0, added: steps << dropped }
-            }
-            Some(_) => Trial { factor, added: 0 },
-        });
-        trials.take(if self.is_power_of_two() { 1 } else { 7 })
+        }
     }
 
-    /// A value of the scales' type, from the `plain` one.
+    /// A value of the scales' type, from the `plain` one. `multiply` gives a product as an f32.
     #[inline(always)]
-    pub(crate) fn candidate(self, plain: u32, Trial { factor, added }: Trial) -> u32 {
-        let product = (f32::from_bits(plain.max(27 * ONE)) * factor).to_bits();
-        let wanted = product.wrapping_add_signed(added);
-        self.range.map_or(wanted.min(INFINITY - ONE), |range| range.round(wanted))
+    pub(crate) fn candidate(
+        self,
+        plain: u32,
+        trial: Trial,
+        multiply: impl Fn(u32, f32) -> u32,
+    ) -> u32 {
+        match (self.range, trial) {
+            (Some(range), Trial::Steps(steps)) => range.step(plain, steps),
+            (Some(range), Trial::Times(factor)) => range.round(multiply(plain, factor)),
+            (None, _) => multiply(plain, 2.0).min(INFINITY - ONE),
+        }
     }
 }
 
-/// A multiple of the plain scale, or for scales of 8 bits some steps from it, as what their bits add.
+/// A multiple of the plain scale, or for scales of 8 bits some steps from it.
 #[derive(Clone, Copy)]
-pub(crate) struct Trial {
-    factor: f32,
-    added: i32,
+pub(crate) enum Trial {
+    Times(f32),
+    Steps(i32),
 }

@@ -1,6 +1,7 @@
-//! How the search rates a scale. The arithmetic is that of f32, in exactly this order.
+//! The search for the best scale. The arithmetic is that of f32, in exactly this order.
 
-use super::blocks::{NAN, quantize, value};
+use super::blocks::{NAN, dequantize, quantize, value};
+use super::scales::Scaling;
 use crate::types::block_encoding::{Meaning, Numbers};
 
 /// Where a sum of squares starts. It swallows every term that a flushing CPU could change.
@@ -13,8 +14,25 @@ pub(crate) fn inverse(scale: u32) -> f32 {
     1.0 / f32::from_bits(scale | if is_usable { 0 } else { NAN })
 }
 
+/// The stored scale for a block of `values`, given their `largest` magnitude.
+pub(crate) fn best(scaling: Scaling, values: &[u32], largest: u32) -> u32 {
+    let plain = scaling.plain(largest);
+    let base = scaling.applied(plain);
+    let (mut best, mut least) =
+        (plain, bar(squared_error(values, scaling.numbers, base), scaling.limit));
+    for &trial in scaling.trials() {
+        let stored = scaling.candidate(plain, trial, |a, b| dequantize(a, b.to_bits()).0);
+        let scale = scaling.applied(stored);
+        let error = rescaled(squared_error(values, scaling.numbers, scale), scale, base);
+        if error < least && !scaling.overflows(largest, scale) {
+            (best, least) = (stored, error);
+        }
+    }
+    best
+}
+
 /// The squared error of a block under `scale`, in units of the square of that scale.
-pub(crate) fn squared_error(values: &[u32], numbers: Numbers, scale: u32) -> f32 {
+fn squared_error(values: &[u32], numbers: Numbers, scale: u32) -> f32 {
     values.iter().fold(FLOOR, |sum, &bits| {
         let quotient = f32::from_bits(bits) * inverse(scale);
         let code = quantize(quotient.to_bits(), numbers, 1f32.to_bits());

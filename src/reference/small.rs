@@ -35,7 +35,7 @@ pub(super) const fn convert(bits: u64, from: Dtype, to: Dtype, options: Options)
 
 /// The f32 of a value that is not a NaN.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(super) const fn widen(bits: u8, source: BitLayout) -> u32 {
+pub(crate) const fn widen(bits: u8, source: BitLayout) -> u32 {
     let magnitude = bits & (source.sign() as u8 - 1);
     let (widened, _) = value::round_magnitude(magnitude as u32, source, SINGLE, Direction::Nearest);
     ((bits != magnitude) as u32) << 31 | widened

@@ -64,11 +64,19 @@ pub(crate) struct Integers {
 }
 
 impl Integers {
-    /// A code or a zero point, as an unsigned number that differs from it by a constant.
+    /// With an unsigned byte in its low bits, this f32 is 2^23 plus that byte.
+    pub(crate) const LIFT: u32 = ((1 << 23) as f32).to_bits();
+
+    /// A code or a zero point as an f32 that differs from it by a constant.
     #[inline(always)]
-    #[cfg(vector)]
-    pub(crate) const fn unsigned(self, byte: u8) -> u8 {
-        if self.middle == 0 { byte ^ 0x80 } else { byte }
+    pub(crate) const fn lifted(self, byte: u8) -> u32 {
+        Self::LIFT | (if self.middle == 0 { byte ^ 0x80 } else { byte }) as u32
+    }
+
+    /// The f32 to add to a lifted code.
+    #[inline(always)]
+    pub(crate) const fn offset(self, zero: u8) -> u32 {
+        1 << 31 | self.lifted(zero)
     }
 }
 
@@ -133,6 +141,7 @@ impl Code {
         })
     }
 
+    #[inline]
     pub(crate) const fn integers(&self) -> Option<Integers> {
         match self.meaning() {
             Meaning::Numbers(Numbers::Integer(integers)) => Some(integers),
@@ -141,6 +150,7 @@ impl Code {
     }
 
     /// How far to the right a byte moves to give its first and its second 4-bit code.
+    #[inline]
     pub(crate) const fn nibble_shifts(&self) -> [u32; 2] {
         if matches!(self, Self::Table { high_first: true, .. }) { [4, 0] } else { [0, 4] }
     }
@@ -188,6 +198,18 @@ impl GlobalScale {
     pub(crate) const fn value(self) -> f32 {
         let (Self::Multiply(value) | Self::Divide(value)) = self;
         value
+    }
+
+    /// With the CPU's arithmetic, which may flush subnormals.
+    #[inline(always)]
+    pub(crate) fn apply_to_all(self, scales: &mut [u32]) {
+        for scale in scales {
+            *scale = match self {
+                Self::Multiply(factor) => f32::from_bits(*scale) * factor,
+                Self::Divide(divisor) => f32::from_bits(*scale) / divisor,
+            }
+            .to_bits();
+        }
     }
 
     pub(crate) const fn inverse(self) -> Self {

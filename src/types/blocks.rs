@@ -47,6 +47,7 @@ impl Blocks {
     ///
     /// # Errors
     /// If a block has no rows or no columns, or the number of values overflows.
+    #[inline]
     pub const fn new(shape: [usize; 2], block: [usize; 2]) -> Result<Self, Error> {
         if block[0] == 0 || block[1] == 0 {
             Err(Error::new(ErrorKind::EmptyBlock { block }))
@@ -68,6 +69,7 @@ impl Blocks {
         [self.shape[0].div_ceil(self.block[0]), self.shape[1].div_ceil(self.block[1])]
     }
 
+    #[inline(always)]
     pub(crate) fn piece<Q: BlockCode, C: BlockScale>(self) -> Result<Piece, Error> {
         let [block, shape] =
             [self.block, self.shape].map(|extents| extents.map(|extent| extent as u64));

@@ -123,20 +123,6 @@ impl Dtype {
     }
 }
 
-impl Small {
-    /// E2M1 is only a code.
-    #[cfg(vector)]
-    pub(crate) const fn dtype(self) -> Option<Dtype> {
-        match self {
-            Self::E4M3 => Some(Dtype::F8E4M3),
-            Self::E5M2 => Some(Dtype::F8E5M2),
-            Self::E4M3Fnuz => Some(Dtype::F8E4M3Fnuz),
-            Self::E5M2Fnuz => Some(Dtype::F8E5M2Fnuz),
-            Self::E2M1 => None,
-        }
-    }
-}
-
 /// How floats are stored in bytes: what [`Converter::transcode`](crate::Converter::transcode)
 /// reads or writes.
 ///

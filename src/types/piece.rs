@@ -25,6 +25,8 @@ pub struct Piece {
     pub(crate) grid: Grid,
     start: u64,
     end: u64,
+    /// They are kept, since finding them takes a dozen divisions.
+    scales: [u64; 2],
 }
 
 /// The blocks of a stack, with no extent of 0. Rows and matrices are joined wherever that gives each
@@ -41,7 +43,21 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    fn new(count: u64, [mut rows, mut columns]: [u64; 2], [height, width]: [u64; 2]) -> Self {
+    /// Also returns how many blocks there are.
+    #[inline]
+    fn new(count: u64, matrix: [u64; 2], block: [u64; 2]) -> (Self, u64) {
+        // One short row would spend most of its time in the divisions.
+        if block[0].min(matrix[0]) * block[1].min(matrix[1]) == count {
+            return (
+                Self { rows: 1, columns: count, height: 1, width: count, blocks_in_a_row: 1 },
+                1,
+            );
+        }
+        let grid = Self::joined(count, matrix, block);
+        (grid, grid.first_scale(count / grid.columns))
+    }
+
+    fn joined(count: u64, [mut rows, mut columns]: [u64; 2], [height, width]: [u64; 2]) -> Self {
         let (mut height, mut width) = (height.min(rows), width.min(columns));
         if width == columns {
             (rows, columns, height, width) = (1, rows * columns, 1, height * width);
@@ -62,6 +78,21 @@ impl Grid {
         self.first_scale(index / self.columns) + index % self.columns / self.width
     }
 
+    /// The least run of scales that has all those of some values.
+    fn scales_of(&self, Range { start, end }: Range<u64>) -> [u64; 2] {
+        if start == end {
+            return [0, 0];
+        }
+        let (mut first, mut after) = (self.scale_of(start), self.scale_of(end - 1) + 1);
+        let (top, bottom) = (start / self.columns, (end - 1) / self.columns);
+        if top < bottom {
+            // The second row and the last but one may share their blocks with the outer ones.
+            first = first.min(self.first_scale(top + 1));
+            after = after.max(self.first_scale(bottom - 1) + self.blocks_in_a_row);
+        }
+        [first, after]
+    }
+
     /// The least run of whole blocks that holds a value: a block of one row, or a row of blocks.
     fn band_of(&self, index: u64) -> Range<u64> {
         let (unit, all) = match self.height {
@@ -79,25 +110,28 @@ impl Piece {
     ///
     /// # Errors
     /// If a block is empty, a row or a block would end inside a byte, or the count of values overflows.
+    #[inline]
     pub fn new(encoding: BlockEncoding, shape: &[u64]) -> Result<Self, Error> {
         let mut extents = shape.iter().rev().copied();
         let [columns, rows] = [(); 2].map(|()| extents.next().unwrap_or(1));
-        let (block, in_a_byte) = (encoding.block, encoding.code.values_in_a_byte() as u64);
+        let (block, is_paired) = (encoding.block, encoding.code.values_in_a_byte() == 2);
         let count = match shape.contains(&0) {
             true => Some(0),
             false => shape.iter().try_fold(1u64, |count, &extent| count.checked_mul(extent)),
         };
         Err(Error::new(if block.contains(&0) {
             ErrorKind::EmptyBlock { block: block.map(narrowed) }
-        } else if columns % in_a_byte != 0 || block[1] % in_a_byte != 0 && block[1] != u64::MAX {
+        } else if is_paired && (columns % 2 != 0 || block[1] % 2 != 0 && block[1] != u64::MAX) {
             ErrorKind::OddWidth { columns: narrowed(columns), block_columns: narrowed(block[1]) }
         } else if let Some(count) = count {
             let matrix = if count == 0 { [1, 1] } else { [rows, columns] };
+            let (grid, blocks) = Grid::new(count.max(1), matrix, block);
             return Ok(Self {
                 encoding,
-                grid: Grid::new(count.max(1), matrix, block),
+                grid,
                 start: 0,
                 end: count,
+                scales: [0, blocks.min(count)],
             });
         } else {
             ErrorKind::TooManyValues
@@ -108,18 +142,23 @@ impl Piece {
     ///
     /// # Errors
     /// If they do not lie within this piece, or split a byte of codes.
+    #[inline]
     pub fn part(&self, values: Range<u64>) -> Result<Self, Error> {
-        let (Range { start, end }, in_a_byte) = (values, self.in_a_byte());
-        match [self.start, start, end, self.end].is_sorted() && (start | end) % in_a_byte == 0 {
+        let (Range { start, end }, odd) = (values, self.in_a_byte() - 1);
+        match [self.start, start, end, self.end].is_sorted() && (start | end) & odd == 0 {
             true => Ok(self.with_values(start..end)),
             false => Err(Error::new(ErrorKind::UnusablePart { start, end })),
         }
     }
 
-    pub(crate) fn with_values(&self, Range { start, end }: Range<u64>) -> Self {
-        Self { start, end, ..*self }
+    #[inline]
+    pub(crate) fn with_values(&self, values @ Range { start, end }: Range<u64>) -> Self {
+        let scales =
+            if values == self.values() { self.scales } else { self.grid.scales_of(values) };
+        Self { start, end, scales, ..*self }
     }
 
+    #[inline]
     fn in_a_byte(&self) -> u64 {
         self.encoding.code.values_in_a_byte() as u64
     }
@@ -130,28 +169,20 @@ impl Piece {
     }
 
     /// Its bytes, among the codes of the tensor.
+    #[inline]
     pub fn codes(&self) -> Range<u64> {
-        self.start / self.in_a_byte()..self.end / self.in_a_byte()
+        let shift = self.in_a_byte() / 2;
+        self.start >> shift..self.end >> shift
     }
 
     /// The least run of the tensor's scales, and of its zero points, that has all of this piece's.
-    pub fn scales(&self) -> Range<u64> {
-        if self.start == self.end {
-            return 0..0;
-        }
-        let (grid, last) = (&self.grid, self.end - 1);
-        let (mut first, mut end) = (grid.scale_of(self.start), grid.scale_of(last) + 1);
-        let (top, bottom) = (self.start / grid.columns, last / grid.columns);
-        if top < bottom {
-            // The second row and the last but one may share their blocks with the outer ones.
-            first = first.min(grid.first_scale(top + 1));
-            end = end.max(grid.first_scale(bottom - 1) + grid.blocks_in_a_row);
-        }
-        first..end
+    pub const fn scales(&self) -> Range<u64> {
+        self.scales[0]..self.scales[1]
     }
 
     pub(crate) fn has_whole_blocks(&self) -> bool {
         self.start == self.end
+            || self.values() == (0..self.grid.rows * self.grid.columns)
             || self.grid.band_of(self.start).start == self.start
                 && self.grid.band_of(self.end - 1).end == self.end
     }

@@ -3,106 +3,80 @@
 use core::ops::Range;
 
 use super::piece::{Grid, Piece};
+use super::view;
 
-/// The most blocks, and the most granules, in a tile. A microcontroller has no stack for many.
-pub(crate) const BLOCKS: usize = if cfg!(vector) { 256 } else { 16 };
-/// The most values in a tile that goes through a buffer. A debug build has no stack for many either.
-pub(crate) const BUFFERED: usize = if cfg!(all(vector, not(unoptimised))) { 4096 } else { 256 };
-/// No tile is longer than one granule of `1 << LONGEST` values.
-pub(crate) const LONGEST: u32 = 14;
+/// A microcontroller has no stack for large buffers, and nor has a debug build.
+const HAS_ROOM: bool = cfg!(all(vector, not(unoptimised)));
+/// The most blocks in a tile.
+pub(crate) const BLOCKS: usize = if HAS_ROOM { 512 } else { 16 };
+/// The most values that go through a buffer at a time.
+pub(crate) const BUFFERED: usize = if HAS_ROOM { 4096 } else { 256 };
+/// The most values in a block that is searched.
+pub(crate) const SEARCHED_BLOCK: usize = 256;
+/// How many blocks the search rates at once.
+pub(crate) const ABREAST: usize = BUFFERED / SEARCHED_BLOCK;
+/// The most values in a step of any kernel.
+pub(crate) const LONGEST_STEP: usize = 64;
 
-/// The bits of an f32 for each block of a tile.
-pub(crate) type PerBlock = [u32; BLOCKS];
-
-/// The numbers 0, 1, 2 and so on.
-pub(crate) static IDENTITY: [u8; BLOCKS] = {
-    let (mut indices, mut index) = ([0; BLOCKS], 0);
-    while index < BLOCKS {
-        (indices[index], index) = (index as u8, index + 1);
-    }
-    indices
-};
-
-/// Which block each value of a tile lies in. A *granule* is a run of values within one block. All
-/// have the same length, which is a power of two.
-#[derive(Clone, Copy)]
-pub(crate) struct Granules<'a> {
-    /// The logarithm of their length.
-    pub(crate) shift: u32,
-    /// The block of each.
-    pub(crate) blocks: &'a [u8; BLOCKS],
-}
-
-impl Granules<'_> {
-    #[inline(always)]
-    pub(crate) fn block_of(self, index: usize) -> usize {
-        usize::from(self.blocks[index.wrapping_shr(self.shift) % BLOCKS]) % BLOCKS
-    }
-
-    /// Whether each is a whole block.
-    #[inline(always)]
-    #[cfg(vector)]
-    pub(crate) fn are_blocks(self) -> bool {
-        self.blocks[1] == 1
-    }
-}
-
-pub(crate) struct Tile<'a> {
+/// It starts with a block, or else it lies within one. Its last block may be cut short.
+#[derive(Clone)]
+pub(crate) struct Tile {
     /// Both are counted from the first of the piece.
     pub(crate) values: Range<usize>,
     pub(crate) scales: Range<usize>,
-    pub(crate) granules: Granules<'a>,
+    /// The values in a block.
+    pub(crate) width: usize,
 }
 
-/// How the pieces of one tensor are cut into tiles.
-pub(crate) struct Tiling {
-    most_values: usize,
-    most_blocks: usize,
-    shift: u32,
-    blocks: [u8; BLOCKS],
-}
-
-impl Tiling {
-    pub(crate) fn new(&Grid { width, .. }: &Grid, most_values: usize) -> Self {
-        let shift = width.trailing_zeros();
-        let in_a_block = width >> shift;
-        // A long block is better off alone than in granules that are too short for vectors.
-        let most_blocks = match shift < 4 && width >= 128 {
-            true => 1,
-            false => (BLOCKS as u64 / in_a_block).min(most_values as u64 / width).max(1) as usize,
-        };
-        let mut blocks = IDENTITY;
-        if in_a_block > 1 && most_blocks > 1 {
-            blocks.iter_mut().for_each(|block| *block /= in_a_block as u8);
-        }
-        Self { most_values, most_blocks, shift, blocks }
+impl Tile {
+    /// Consecutive tiles of at `most` so many values, which is an even number.
+    #[inline]
+    pub(crate) fn cut(&self, most: usize) -> impl Iterator<Item = Self> + use<> {
+        let (Self { mut values, mut scales, width }, mut inside) = (self.clone(), 0);
+        let blocks = if values.len() <= most { scales.len() } else { (most / width).max(1) };
+        core::iter::from_fn(move || {
+            let count = (blocks * width - inside).min(most).min(values.len());
+            let tile = Self {
+                values: values.start..values.start + count,
+                scales: scales.start..scales.end.min(scales.start + blocks),
+                width,
+            };
+            (values.start, inside) = (tile.values.end, inside + count);
+            if inside >= width {
+                (scales.start, inside) = (tile.scales.end, 0);
+            }
+            (count > 0).then_some(tile)
+        })
     }
+}
 
-    /// A tile lies within one block, or else it starts with a block. The piece fits in memory.
-    pub(crate) fn tiles<'a>(&'a self, piece: &Piece) -> impl Iterator<Item = Tile<'a>> + use<'a> {
-        let (grid @ Grid { rows, columns, height, width, .. }, values) =
-            (piece.grid, piece.values());
-        let (row, mut column) = (values.start / columns, values.start % columns);
+impl Piece {
+    /// The piece fits in memory.
+    pub(crate) fn tiles(&self) -> impl Iterator<Item = Tile> + use<> {
+        let (grid @ Grid { rows, columns, height, width, .. }, values) = (self.grid, self.values());
         // Counters take the place of divisions, which would cost as much as a short tile.
-        let mut first_in_row = grid.first_scale(row).wrapping_sub(piece.scales().start);
-        let (mut row, mut depth) = (row % rows, row % rows % height);
-        let (mut block, mut inside) = (column / width, column % width);
+        let [mut first_in_row, mut row, mut depth, mut column, mut block, mut inside] = [0; 6];
+        if values.start > 0 {
+            (row, column) = (values.start / columns, values.start % columns);
+            first_in_row = grid.first_scale(row).wrapping_sub(self.scales().start);
+            (row, depth) = (row % rows, row % rows % height);
+            (block, inside) = (column / width, column % width);
+        }
         let (mut done, len) = (0, (values.end - values.start) as usize);
         core::iter::from_fn(move || {
-            let room = (columns - column).min((len - done).min(self.most_values) as u64);
-            let (count, blocks, shift) = match room {
+            let room = (columns - column).min((len - done) as u64);
+            let (count, blocks) = match room {
                 0 => return None,
-                _ if inside > 0 || self.most_blocks == 1 => (room.min(width - inside), 1, LONGEST),
-                _ if room >= self.most_blocks as u64 * width => {
-                    (self.most_blocks as u64 * width, self.most_blocks, self.shift)
-                }
-                _ => (room, (room as usize).div_ceil(width as usize), self.shift),
+                _ if inside > 0 || room <= width => (room.min(width - inside), 1),
+                _ if room / BLOCKS as u64 >= width => (BLOCKS as u64 * width, BLOCKS),
+                _ if room == columns => (room, grid.blocks_in_a_row as usize),
+                _ => (room, room.div_ceil(width) as usize),
             };
             let first = first_in_row.wrapping_add(block) as usize;
             let tile = Tile {
                 values: done..done + count as usize,
                 scales: first..first + blocks,
-                granules: Granules { shift, blocks: &self.blocks },
+                width: width.min(count) as usize,
             };
             (done, column, inside) = (tile.values.end, column + count, inside + count);
             if inside >= width {
@@ -119,3 +93,83 @@ impl Tiling {
         })
     }
 }
+
+/// What the values of a tile's blocks have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Factors<'a> {
+    pub(crate) width: usize,
+    /// The bits of f32s, with any global scale applied.
+    pub(crate) scales: &'a [u32],
+    /// Another f32 for each block, or none. For reading it is the `Integers::offset` of a stored zero
+    /// point, and for writing the scale's reciprocal.
+    pub(crate) partners: &'a [u32],
+}
+
+/// A tile's plain values in one of the two types that are quantised directly.
+#[derive(Clone, Copy)]
+pub(crate) struct Values<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) is_bf16: bool,
+}
+
+impl Values<'_> {
+    /// The bytes of one.
+    pub(crate) fn size(self) -> usize {
+        if self.is_bf16 { 2 } else { 4 }
+    }
+
+    /// Gives each value as the bits of an f32.
+    pub(crate) fn singles(self) -> impl Iterator<Item = u32> {
+        let (halves, singles) =
+            if self.is_bf16 { (self.bytes, &[][..]) } else { (&[][..], self.bytes) };
+        view::each::<u16>(halves).map(|bits| u32::from(bits) << 16).chain(view::each(singles))
+    }
+}
+
+/// The magnitudes, as the bits of f32s, that the kernels take without a second look. Among such
+/// scales and values no product, quotient or remainder that matters is subnormal or infinite.
+pub(crate) const ORDINARY: [u32; 2] = [(127 - 50) << 23, (127 + 50) << 23];
+
+/// What some f32s have in common, as their bits.
+#[derive(Clone, Copy)]
+pub(crate) struct Extremes {
+    /// The least magnitude other than zero.
+    pub(crate) least: u32,
+    pub(crate) greatest: u32,
+    pub(crate) has_zero: bool,
+    /// The bits that any of them has set.
+    bits: u32,
+}
+
+impl Extremes {
+    #[inline(always)]
+    pub(crate) fn of(singles: &[u32]) -> Self {
+        let (mut least, mut below_least, mut greatest, mut bits) = (u32::MAX, u32::MAX, 0, 0);
+        for &single in singles {
+            let magnitude = single << 1 >> 1;
+            (least, below_least) =
+                (least.min(magnitude), below_least.min(magnitude.wrapping_sub(1)));
+            (greatest, bits) = (greatest.max(magnitude), bits | single);
+        }
+        Self { least: below_least.saturating_add(1), greatest, has_zero: least == 0, bits }
+    }
+
+    pub(crate) fn has_negative(self) -> bool {
+        self.bits >> 31 == 1
+    }
+
+    /// Whether none has a fraction.
+    #[inline(always)]
+    pub(crate) fn are_powers(self) -> bool {
+        self.bits << 9 == 0
+    }
+
+    /// Zeros do not count.
+    #[inline(always)]
+    pub(crate) fn lie_within(self, [least, greatest]: [u32; 2]) -> bool {
+        least <= self.least && self.greatest <= greatest
+    }
+}
+
+/// The results of 16 codes under each scale of one byte, as a backend saves them. All tiles share them.
+pub(crate) type SharedTables = [[[u8; 16]; 2]; 256];

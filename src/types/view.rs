@@ -69,6 +69,32 @@ impl Sink {
     }
 }
 
+/// Room on the stack that costs nothing until it is used.
+pub(crate) struct Scratch<T, const N: usize> {
+    elements: MaybeUninit<[T; N]>,
+    initialised: usize,
+}
+
+impl<T: Bytes, const N: usize> Scratch<T, N> {
+    #[inline(always)]
+    pub(crate) const fn new() -> Self {
+        Self { elements: MaybeUninit::uninit(), initialised: 0 }
+    }
+
+    /// At most `len` elements, which are zero or as they were left.
+    #[inline(always)]
+    pub(crate) fn first(&mut self, len: usize) -> &mut [T] {
+        let (start, len) = (self.elements.as_mut_ptr().cast::<T>(), len.min(N));
+        if len > self.initialised {
+            // SAFETY: the elements lie within the array.
+            unsafe { start.add(self.initialised).write_bytes(0, len - self.initialised) };
+            self.initialised = len;
+        }
+        // SAFETY: that many are initialised, and zero bytes are a valid `T`.
+        unsafe { slice::from_raw_parts_mut(start, len) }
+    }
+}
+
 /// Writes `change` of each `A` in `src` to `dst`, as many as both hold, at any alignment.
 #[inline(always)]
 pub(crate) fn map<A: Bytes, B: Bytes>(

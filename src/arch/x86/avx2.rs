@@ -1,10 +1,10 @@
-//! 256-bit vectors with AVX2 and F16C.
+//! 256-bit vectors with AVX2, FMA and F16C.
 
 use pulp::bytemuck::cast;
 use pulp::core_arch::x86 as wrappers;
 
 use super::intrinsics::*;
-use super::{GROUP_HALVES, Sse4, f16_narrowing, opaque, shared_members};
+use super::{GROUP_BYTES, GROUP_HALVES, Sse4, dealing, f16_narrowing, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{Absent, F16Instructions, Simd};
 use crate::arch::token::token;
@@ -12,7 +12,7 @@ use crate::types::options::Rounding;
 
 token!(
     Avx2: ["f16c", "popcnt", "sse4.2", "sse4.1", "ssse3", "sse3", "sse2", "sse"];
-    avx2: wrappers::Avx2 = "avx2", avx: wrappers::Avx = "avx",
+    avx2: wrappers::Avx2 = "avx2", avx: wrappers::Avx = "avx", fma: wrappers::Fma = "fma",
 );
 
 type V = __m256i;
@@ -124,6 +124,7 @@ unsafe impl Simd for Avx2 {
         fn saturating_sub_halves(self, a: V, b: V) -> V = self.avx2._mm256_subs_epu16(a, b);
         fn pack_halves(self, [a, b]: [V; 2]) -> V = self.avx2._mm256_packs_epi16(a, b);
         fn count_negative_bytes(self, bytes: V) -> u32 = self.avx2._mm256_movemask_epi8(bytes).count_ones();
+        fn add_bytes(self, a: V, b: V) -> V = self.avx2._mm256_add_epi8(a, b);
         fn min_bytes(self, a: V, b: V) -> V = self.avx2._mm256_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = self.avx2._mm256_movemask_epi8(bytes) != 0;
         fn interleave(self, a: V, b: V, bytes: usize) -> [V; 2] = match bytes {
@@ -138,9 +139,28 @@ unsafe impl Simd for Avx2 {
             let second = self.avx2._mm256_packs_epi32(self.and(c, byte), self.and(d, byte));
             self.avx2._mm256_packus_epi16(first, second)
         };
-        fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
-            let (first, second) = (self.avx2._mm256_packs_epi32(a, b), self.avx2._mm256_packs_epi32(c, d));
-            self.avx2._mm256_packs_epi16(first, second)
+        fn pack_words(self, [a, b]: [V; 2]) -> V = self.avx2._mm256_packs_epi32(a, b);
+        fn deal_front(self, bytes: V, width: usize) -> V = {
+            let picks = self.opaque(cast(const { dealing::<32>(1) }[width / 2 % 3]));
+            self.shuffle(self.concat(self.lower(bytes), self.lower(bytes)), picks)
+        };
+        fn save_table(self, [low, high]: [V; 2]) -> [[u8; 16]; 2] = cast([self.lower(low), self.lower(high)]);
+        fn load_tables(self, [a, b, ..]: [&[[u8; 16]; 2]; 4], _: usize) -> [V; 2] =
+            [self.concat(cast(a[0]), cast(b[0])), self.concat(cast(a[1]), cast(b[1]))];
+        fn tables(self, [a, b]: [V; 2], count: usize) -> [V; 2] = {
+            let group = self.opaque(self.repeat(GROUP_BYTES));
+            let (a, b) = (self.shuffle(a, group), self.shuffle(b, group));
+            let [low, high] = self.interleave(a, if count == 1 { a } else { b }, 8);
+            [self.exchange_middle(low), self.exchange_middle(high)]
+        };
+        fn after_interleaving(self, [a, b]: [V; 2]) -> [V; 2] =
+            [self.avx2._mm256_permute2x128_si256::<0x20>(a, b), self.avx2._mm256_permute2x128_si256::<0x31>(a, b)];
+        fn max_halves(self, a: V, b: V) -> V = self.avx2._mm256_max_epi16(a, b);
+        fn float_to_int(self, a: V) -> V = self.avx._mm256_cvtps_epi32(cast(a));
+        fn divide_quickly(self, a: V, [b, reciprocal]: [V; 2]) -> V = {
+            let product = cast(self.multiply_floats(a, reciprocal));
+            let excess = self.fma._mm256_fmsub_ps(product, cast(b), cast(a));
+            cast(self.fma._mm256_fnmadd_ps(excess, cast(reciprocal), product))
         };
         fn before_interleaving(self, bytes: V, width: usize) -> V =
             if width == 2 { self.exchange_middle(bytes) } else { self.pick(bytes, [0, 2, 4, 6, 1, 3, 5, 7]) };

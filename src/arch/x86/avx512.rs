@@ -3,7 +3,7 @@
 use core::mem::transmute;
 
 use super::intrinsics::*;
-use super::{Avx2, GROUP_HALVES, Sse4, f16_narrowing, opaque, shared_members};
+use super::{Avx2, GROUP_HALVES, Sse4, dealing, f16_narrowing, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{F16Instructions, MaskedAccess, Simd, Unit, reversal};
 use crate::arch::token::token;
@@ -97,6 +97,8 @@ unsafe impl Simd for Avx512 {
     type F16 = Self;
     type Lighter = Avx2;
     type Narrowest = Sse4;
+    /// A vector holds two tables as they are, and one instruction looks up half of the indices.
+    const DEALS_ALL_INDICES: bool = true;
 
     shared_members!(_mm512_stream_si512);
 
@@ -125,6 +127,11 @@ unsafe impl Simd for Avx512 {
             let pairs = [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15];
             self.pick(bytes, bytes, if width == 2 { pairs } else { TRANSPOSED })
         };
+        fn after_interleaving(self, [a, b]: [V; 2]) -> [V; 2] = [
+            self.pick(a, b, [0, 1, 2, 3, 16, 17, 18, 19, 4, 5, 6, 7, 20, 21, 22, 23]),
+            self.pick(a, b, [8, 9, 10, 11, 24, 25, 26, 27, 12, 13, 14, 15, 28, 29, 30, 31]),
+        ];
+        fn tables(self, entries: [V; 2], _: usize) -> [V; 2] = entries;
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [
             self.pick(a, b, [1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31]),
             self.pick(a, b, [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]),
@@ -167,6 +174,7 @@ unsafe impl Simd for Avx512 {
         fn saturating_sub_halves(self, a: V, b: V) -> V = _mm512_subs_epu16(a, b);
         fn pack_halves(self, [a, b]: [V; 2]) -> V = _mm512_packs_epi16(a, b);
         fn count_negative_bytes(self, bytes: V) -> u32 = _mm512_movepi8_mask(bytes).count_ones();
+        fn add_bytes(self, a: V, b: V) -> V = _mm512_add_epi8(a, b);
         fn min_bytes(self, a: V, b: V) -> V = _mm512_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = _mm512_movepi8_mask(bytes) != 0;
         fn interleave(self, a: V, b: V, bytes: usize) -> [V; 2] = match bytes {
@@ -183,9 +191,37 @@ unsafe impl Simd for Avx512 {
             let second = _mm512_packs_epi32(self.and(c, byte), self.and(d, byte));
             _mm512_packus_epi16(first, second)
         };
-        fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
-            let (first, second) = (_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
-            _mm512_packs_epi16(first, second)
+        fn pack_words(self, [a, b]: [V; 2]) -> V = _mm512_packs_epi32(a, b);
+        fn look_up(self, tables: [V; 2], count: usize, [indices, signs]: [V; 2]) -> [V; 2] = {
+            // Bit 4 of an index picks the second table of a vector.
+            const SECOND: u64 = 0x1010_1010_1010_1010;
+            let second = transmute::<[u64; 8], V>(match count {
+                1 => [0; 8],
+                2 => [0, SECOND, 0, SECOND, 0, SECOND, 0, SECOND],
+                _ => [0, 0, 0, 0, SECOND, SECOND, SECOND, SECOND],
+            });
+            let mut results = self.interleave_bytes(self.or(indices, second), signs);
+            for (half, result) in results.iter_mut().enumerate() {
+                let entries = _mm512_permutexvar_epi16(*result, tables[half * count / 4]);
+                *result = self.xor(entries, self.and(*result, self.splat(0x8000_8000)));
+            }
+            results
+        };
+        fn save_table(self, [table, _]: [V; 2]) -> [[u8; 16]; 2] = transmute::<__m256i, [[u8; 16]; 2]>(self.lower(table));
+        fn load_tables(self, saved: [&[[u8; 16]; 2]; 4], count: usize) -> [V; 2] = {
+            let [a, b, c, d] = transmute::<[[[u8; 16]; 2]; 4], [__m256i; 4]>([*saved[0], *saved[1], *saved[2], *saved[3]]);
+            if count == 4 { [self.concat(a, b), self.concat(c, d)] } else { [self.concat(a, c); 2] }
+        };
+        fn deal_front(self, bytes: V, width: usize) -> V = {
+            let picks = transmute::<[u8; 32], __m256i>(const { dealing::<32>(2) }[width / 2 % 3]);
+            _mm512_permutexvar_epi16(_mm512_cvtepu8_epi16(picks), bytes)
+        };
+        fn max_halves(self, a: V, b: V) -> V = _mm512_max_epi16(a, b);
+        fn float_to_int(self, a: V) -> V = _mm512_cvtps_epi32(self.singles(a));
+        fn divide_quickly(self, a: V, [b, reciprocal]: [V; 2]) -> V = {
+            let product = self.singles(self.multiply_floats(a, reciprocal));
+            let excess = _mm512_fmsub_ps(product, self.singles(b), self.singles(a));
+            _mm512_castps_si512(_mm512_fnmadd_ps(excess, self.singles(reciprocal), product))
         };
         fn multiply_floats(self, a: V, b: V) -> V =
             _mm512_castps_si512(_mm512_mul_ps(self.singles(a), self.singles(b)));

@@ -30,6 +30,22 @@ pub(crate) fn fence() {
 /// Gathers the high halves of four lanes in the first 8 bytes, and the low halves in the last 8.
 const GROUP_HALVES: [u8; 16] = [2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13];
 
+/// Gathers the low bytes of eight 16-bit elements in the first 8 bytes, and the high bytes in the last 8.
+const GROUP_BYTES: [u8; 16] = [0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15];
+
+/// The elements that `deal_front` picks for each `width` ÷ 2, in a vector of `N` of `size` bytes.
+const fn dealing<const N: usize>(size: usize) -> [[u8; N]; 3] {
+    let (mut picks, mut index) = ([[0; N]; 3], 0);
+    while index < 3 * N {
+        let (width, byte) = (1 << (index / N), index % N * size);
+        let (run, group, at) = (8 / width, byte / 16, byte % 8);
+        picks[index / N][index % N] =
+            ((at / run * (N * size / 2 / width) + group * run + at % run) / size) as u8;
+        index += 1;
+    }
+    picks
+}
+
 /// The members of `Simd` that all x86 backends share, given the streaming store of one vector.
 macro_rules! shared_members {
     ($stream:ident) => {

@@ -4,7 +4,7 @@ use pulp::bytemuck::cast;
 use pulp::core_arch::x86 as wrappers;
 
 use super::intrinsics::*;
-use super::{GROUP_HALVES, opaque, shared_members};
+use super::{GROUP_BYTES, GROUP_HALVES, opaque, shared_members};
 use crate::arch::lanes::{Lanes, operations};
 use crate::arch::simd::{Absent, Simd};
 use crate::arch::token::token;
@@ -112,6 +112,7 @@ unsafe impl Simd for Sse4 {
         fn saturating_sub_halves(self, a: V, b: V) -> V = self.sse2._mm_subs_epu16(a, b);
         fn pack_halves(self, [a, b]: [V; 2]) -> V = self.sse2._mm_packs_epi16(a, b);
         fn count_negative_bytes(self, bytes: V) -> u32 = self.sse2._mm_movemask_epi8(bytes).count_ones();
+        fn add_bytes(self, a: V, b: V) -> V = self.sse2._mm_add_epi8(a, b);
         fn min_bytes(self, a: V, b: V) -> V = self.sse2._mm_min_epu8(a, b);
         fn any_negative_byte(self, bytes: V) -> bool = self.sse2._mm_movemask_epi8(bytes) != 0;
         fn interleave(self, a: V, b: V, bytes: usize) -> [V; 2] = match bytes {
@@ -126,10 +127,15 @@ unsafe impl Simd for Sse4 {
             let second = self.sse2._mm_packs_epi32(self.and(c, byte), self.and(d, byte));
             self.sse2._mm_packus_epi16(first, second)
         };
-        fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V = {
-            let (first, second) = (self.sse2._mm_packs_epi32(a, b), self.sse2._mm_packs_epi32(c, d));
-            self.sse2._mm_packs_epi16(first, second)
+        fn pack_words(self, [a, b]: [V; 2]) -> V = self.sse2._mm_packs_epi32(a, b);
+        fn save_table(self, tables: [V; 2]) -> [[u8; 16]; 2] = cast(tables);
+        fn load_tables(self, saved: [&[[u8; 16]; 2]; 4], _: usize) -> [V; 2] = cast(*saved[0]);
+        fn tables(self, [a, b]: [V; 2], _: usize) -> [V; 2] = {
+            let group = self.opaque(self.repeat(GROUP_BYTES));
+            self.interleave(self.shuffle(a, group), self.shuffle(b, group), 8)
         };
+        fn max_halves(self, a: V, b: V) -> V = self.sse2._mm_max_epi16(a, b);
+        fn float_to_int(self, a: V) -> V = self.sse2._mm_cvtps_epi32(cast(a));
         fn multiply_floats(self, a: V, b: V) -> V = cast(self.sse._mm_mul_ps(cast(a), cast(b)));
         fn divide_floats(self, a: V, b: V) -> V = cast(self.sse._mm_div_ps(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [

@@ -2,8 +2,7 @@
 
 use core::ops::Range;
 
-use super::choose::{Chosen, SEARCHED_BLOCK};
-use super::write::Coder;
+use super::read::Decoder;
 use super::{Engine, SINGLES};
 use crate::converter::Converter;
 use crate::reference::scales::{Scaling, within_range};
@@ -14,7 +13,7 @@ use crate::types::layout::Small;
 use crate::types::options::ScaleRule;
 use crate::types::piece::{Piece, narrowed};
 use crate::types::report::Report;
-use crate::types::tile::BLOCKS;
+use crate::types::tile::{BLOCKS, SEARCHED_BLOCK};
 use crate::types::view::{self, OutputByte, Sink};
 
 impl Converter {
@@ -122,7 +121,8 @@ impl Converter {
     ) -> Result<(), Error> {
         check_values(piece, src.len(), from)?;
         check_scales(len(piece.scales()), maxima.len(), 1)?;
-        Engine::new(self, &piece.encoding, from).writer(piece).raise_maxima(
+        maxima.iter_mut().for_each(|largest| *largest = largest.abs());
+        Engine::new(self, &piece.encoding, from).raise_maxima(
             piece,
             src,
             view::slice_as_mut(maxima),
@@ -212,12 +212,13 @@ impl Converter {
             }));
         }
         let (engine, moved) =
-            (Engine::new(self, &piece.encoding, to), dst.len() + stored.codes.len());
+            (&Engine::new(self, &piece.encoding, to), dst.len() + stored.codes.len());
+        let decoder = Decoder { engine, stored, counts, moved };
         #[cfg(feature = "rayon")]
-        if let Some(report) = engine.read_in_shares(piece, stored, dst, counts, moved) {
+        if let Some(report) = decoder.read_in_shares(piece, dst) {
             return Ok(report);
         }
-        Ok(engine.read(piece, stored, dst, counts, moved))
+        Ok(decoder.read(piece, dst))
     }
 
     fn write(
@@ -231,17 +232,17 @@ impl Converter {
         let (encoding, [rows, columns]) = (&piece.encoding, piece.encoding.block);
         let is_short =
             if columns == u64::MAX { piece.grid.width } else { columns } <= SEARCHED_BLOCK as u64;
-        let coder = &Coder::new(scaling(encoding, from.dtype(), rows == 1 && is_short)?);
+        let scaling = scaling(encoding, from.dtype(), rows == 1 && is_short)?;
         if !piece.has_whole_blocks() {
             let Range { start, end } = piece.values();
             return Err(Error::new(ErrorKind::SplitBlock { start, end }));
         }
         let engine = Engine::new(self, encoding, from);
         #[cfg(feature = "rayon")]
-        if engine.quantize_in_shares(coder, piece, src, [codes, scales]) {
+        if engine.quantize_in_shares(scaling, piece, src, [codes, scales]) {
             return Ok(());
         }
-        engine.quantize(coder, piece, src, [codes, scales]);
+        engine.quantize(scaling, piece, src, [codes, scales]);
         Ok(())
     }
 
@@ -256,14 +257,14 @@ impl Converter {
         check_scales(maxima.len(), scales.len(), size)?;
         let (scaling, engine) =
             (scaling(encoding, source, false)?, Engine::new(self, encoding, SINGLES));
-        let (mut magnitudes, mut chosen) = ([0; BLOCKS], Chosen::EMPTY);
+        let (mut magnitudes, mut chosen) = ([0; BLOCKS], [0; BLOCKS]);
         for (maxima, scales) in maxima.chunks(BLOCKS).zip(scales.chunks_mut(BLOCKS * size)) {
             magnitudes
                 .iter_mut()
                 .zip(maxima)
                 .for_each(|(magnitude, bits)| *magnitude = within_range(bits << 1 >> 1, source));
-            engine.choose(scaling, &magnitudes[..maxima.len()], &mut chosen);
-            engine.store(&chosen.stored[..chosen.len], scales);
+            engine.choose(scaling, &magnitudes[..maxima.len()], &mut chosen[..maxima.len()]);
+            engine.store(&chosen[..maxima.len()], scales);
         }
         Ok(())
     }
@@ -276,16 +277,13 @@ impl Converter {
         codes: &mut [Sink],
     ) -> Result<(), Error> {
         check_sizes(piece, from, [src.len(), codes.len(), scales.len()])?;
-        let encoding = &piece.encoding;
-        let coder = Coder::new(Scaling::new(
-            numbers(encoding)?,
-            encoding.scale,
-            encoding.rule,
-            from.dtype(),
-        ));
-        Engine::new(self, encoding, from)
-            .writer(piece)
-            .encode_in_shares(&coder, piece, inputs, codes, false);
+        let (numbers, engine) =
+            (numbers(&piece.encoding)?, Engine::new(self, &piece.encoding, from));
+        #[cfg(feature = "rayon")]
+        if engine.encode_in_shares(numbers, piece, inputs, codes) {
+            return Ok(());
+        }
+        engine.encode(numbers, piece, inputs, codes);
         Ok(())
     }
 }
@@ -334,5 +332,5 @@ fn scaling(encoding: &BlockEncoding, source: Dtype, can_search: bool) -> Result<
         .global
         .is_none_or(|global| (1..f32::INFINITY.to_bits()).contains(&global.value().to_bits()));
     Error::unless(is_usable, ErrorKind::UnusableGlobalScale)?;
-    Ok(Scaling::new(numbers, encoding.scale, encoding.rule, source))
+    Ok(Scaling::new(numbers, encoding, source))
 }

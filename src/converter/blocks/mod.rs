@@ -1,12 +1,21 @@
 //! Scaled blocks. The typed calls wrap those on bytes, which check every length and then go through a
 //! piece tile by tile.
 
+/// Runs safe code that the compiler vectorises well, compiled for a backend. It must neither call
+/// anything nor be able to panic.
+macro_rules! vectorised {
+    ($backend:expr, $body:expr) => {
+        $backend.vectorised(
+            #[inline(always)]
+            move || $body,
+        )
+    };
+}
+
 mod bytes;
 mod choose;
 mod read;
 mod scales;
-#[cfg(vector)]
-mod tables;
 #[cfg(feature = "rayon")]
 mod threads;
 mod typed;
@@ -16,6 +25,7 @@ use core::ops::Range;
 
 use super::Converter;
 use crate::dispatch::backend::Backend;
+use crate::tuning::Tuning;
 use crate::types::block_encoding::BlockEncoding;
 use crate::types::dtype::{Dtype, Endian, Format};
 use crate::types::options::Options;
@@ -28,24 +38,17 @@ const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
 struct Engine<'a> {
     converter: Converter,
     backend: Backend,
+    tuning: &'static Tuning,
     encoding: &'a BlockEncoding,
     /// The format of the plain values.
     plain: Format,
-    /// The CPU takes subnormals for zero, so the reference must do whatever could meet one.
-    flushes: bool,
 }
 
 impl<'a> Engine<'a> {
+    #[inline(always)]
     fn new(converter: Converter, encoding: &'a BlockEncoding, plain: Format) -> Self {
-        #[cfg(vector)]
-        let flushes = crate::kernel::ieee::portable::cpu_flushes();
-        #[cfg(not(vector))]
-        let flushes = false;
-        Self { converter, backend: converter.backend_and_tuning().0, encoding, plain, flushes }
-    }
-
-    fn is_scalar(&self) -> bool {
-        self.backend == Backend::SCALAR
+        let (backend, tuning) = converter.backend_and_tuning();
+        Self { converter, backend, tuning, encoding, plain }
     }
 
     /// Converts with the default options. The slices hold equally many values.
@@ -55,6 +58,7 @@ impl<'a> Engine<'a> {
     }
 
     /// The bytes that some values take in their plain format, and as codes.
+    #[inline]
     fn bytes_of(&self, values: &Range<usize>) -> [Range<usize>; 2] {
         let shift = self.encoding.code.values_in_a_byte() / 2;
         [times(values, self.plain.dtype().size()), values.start >> shift..values.end >> shift]

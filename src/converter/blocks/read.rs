@@ -1,265 +1,274 @@
-//! From codes to values. A kernel reads most tiles in one pass. The rest go through buffers of f32:
-//! the codes are widened and multiplied, and the products are converted.
+//! From codes to values. A kernel reads an ordinary tile in one pass. Whatever is rare takes the exact
+//! path, which makes the products as f32s and then converts those under any options.
 
-use super::scales::Loaded;
+use core::ops::Range;
+
 use super::{Engine, SINGLES, times};
-#[cfg(vector)]
-use super::{
-    scales::{Extremes, SAFE},
-    tables::Tables,
-};
 use crate::converter::Infinity;
-use crate::reference;
-use crate::types::block_encoding::Quantized;
-use crate::types::dtype::Dtype;
+use crate::dispatch::blocks::read::{Read, Shared, Streaming, has_tables};
+use crate::reference::blocks::INFINITY;
+use crate::types::block_encoding::{Code, Meaning, Numbers, Quantized};
+use crate::types::dtype::{Dtype, Endian};
+use crate::types::options::{Overflow, Rounding};
 use crate::types::piece::Piece;
 use crate::types::report::Report;
-use crate::types::tile::{BLOCKS, BUFFERED, Granules, LONGEST, Tile, Tiling};
-use crate::types::view::{self, Sink};
-#[cfg(vector)]
-use crate::{
-    kernel::blocks::{loops, results::Results},
-    reference::blocks::NAN,
-    types::block_encoding::{Meaning, Numbers},
-    types::dtype::{Endian, Format},
-};
+use crate::types::tile::{BLOCKS, BUFFERED, Extremes, Factors, ORDINARY, SharedTables, Tile};
+use crate::types::view::{self, Scratch, Sink};
+use crate::{F16, reference};
 
-/// Values that go through f32 at a time.
-const RUN: usize = BUFFERED / 4;
-/// No code overflows f32 under a smaller scale.
-#[cfg(vector)]
-const LARGE_SCALE: f32 = f32::MAX / (1 << 21) as f32;
+/// The magnitudes that codes may stand for, so that ordinary scales are safe. Only a table can have others.
+const TAME: [u32; 2] = [(127 - 20) << 23, (127 + 20) << 23];
+/// With so many scales of one byte, most come up again and again.
+const SHARES_FROM: usize = if cfg!(all(hand_written, not(unoptimised))) { 512 } else { usize::MAX };
 
-impl Engine<'_> {
-    /// `moved` is the bytes that all threads of the call read and write.
+/// One thread's work on a piece.
+pub(super) struct Decoder<'a> {
+    pub(super) engine: &'a Engine<'a>,
+    pub(super) stored: Quantized<'a>,
+    pub(super) counts: bool,
+    /// The bytes that all threads of the call read and write.
+    pub(super) moved: usize,
+}
+
+/// The factors of the latest tile, which the next one often shares.
+struct Loaded {
+    indices: Range<usize>,
+    is_ordinary: bool,
+    is_direct: bool,
+    scales: Scratch<u32, BLOCKS>,
+    offsets: Scratch<u32, BLOCKS>,
+}
+
+impl<'a> Decoder<'a> {
+    #[inline(always)]
+    pub(super) fn read(&self, piece: &Piece, dst: &mut [Sink]) -> Report {
+        let (Engine { encoding, backend, plain, tuning, .. }, Quantized { codes, scales, zeros }) =
+            (self.engine, self.stored);
+        let (code, to) = (&encoding.code, plain.dtype());
+        // One short row would take longer to cut into tiles than to read.
+        if let Some(scale) = self
+            .engine
+            .widen_one(scales)
+            .filter(|_| zeros.is_none() && self.moved < tuning.streaming_from)
+            && self.is_direct(Extremes::of(&[scale]))
+        {
+            let factors = Factors {
+                width: codes.len() * code.values_in_a_byte(),
+                scales: &[scale],
+                partners: &[],
+            };
+            if (Read { code, to, factors, shared: None, codes, dst, streaming: None }).run(*backend)
+            {
+                return Report::default();
+            }
+        }
+        let shares = scales.len() >= SHARES_FROM && encoding.scale.size() == 1 && zeros.is_none();
+        match shares && has_tables(code, to) && matches!(piece.grid.width, 16 | 32) {
+            true => self.with_shared_tables(piece, dst),
+            false => self.tiles(piece, dst, None),
+        }
+    }
+
+    /// Bounds for the magnitudes other than zero that a finite code stands for, if those are tame.
+    #[inline(always)]
+    fn tame_magnitudes(&self) -> Option<[f32; 2]> {
+        let bits = match self.engine.encoding.code.meaning() {
+            Meaning::Table(values) => {
+                let all @ Extremes { least, greatest, .. } =
+                    self.engine.extremes(view::slice_as(values));
+                all.lie_within(TAME).then_some([least, greatest])?
+            }
+            Meaning::Numbers(Numbers::Integer(_)) => return Some([1.0, 255.0]),
+            Meaning::Numbers(Numbers::Float(small)) => [1, small.layout().largest() as u8]
+                .map(|code| reference::small::widen(code, small.layout())),
+        };
+        Some(bits.map(f32::from_bits))
+    }
+
+    /// Whether the kernel to the plain type does what the call asks, under scales with these `extremes`.
+    #[inline(always)]
+    fn is_direct(&self, extremes: Extremes) -> bool {
+        let (Engine { converter, encoding, plain, .. }, counts) = (self.engine, self.counts);
+        let (code, to, options) = (&encoding.code, plain.dtype(), converter.options);
+        let Some([least, greatest]) = self.tame_magnitudes() else { return false };
+        // The kernels count nothing, so they take a report only if there is nothing to count.
+        let is_exact = || extremes.are_powers() && !matches!(code, Code::Table { .. });
+        let fits_f16 = || {
+            let least = if counts { F16::MIN_POSITIVE.to_f32() / least } else { 0.0 };
+            extremes.lie_within([least, F16::MAX.to_f32() / greatest].map(f32::to_bits))
+        };
+        options.rounding == Rounding::NearestEven
+            && plain.endian() == Endian::NATIVE
+            && extremes.lie_within(ORDINARY)
+            && match to {
+                Dtype::F32 => true,
+                Dtype::F16 if counts => is_exact() && fits_f16(),
+                Dtype::F16 => options.overflow == Overflow::Ieee || fits_f16(),
+                // A table of 8-bit floats adds to the exponent of a result, which a zero lacks.
+                Dtype::Bf16
+                    if extremes.has_zero
+                        && code.values_in_a_byte() == 1
+                        && has_tables(code, to) =>
+                {
+                    false
+                }
+                Dtype::Bf16 => !counts || is_exact(),
+                _ => false,
+            }
+    }
+
     #[inline(never)]
-    #[cfg_attr(not(vector), expect(unused_variables))]
-    pub(super) fn read(
+    fn with_shared_tables(&self, piece: &Piece, dst: &mut [Sink]) -> Report {
+        self.tiles(piece, dst, Some(&mut [[[0; _]; _]; _]))
+    }
+
+    #[inline(never)]
+    fn tiles(
         &self,
         piece: &Piece,
-        stored: Quantized<'_>,
         dst: &mut [Sink],
-        counts: bool,
-        moved: usize,
+        mut tables: Option<&mut SharedTables>,
     ) -> Report {
-        let loaded = &mut Loaded {
-            indices: 0..0,
-            scales: [0; BLOCKS],
-            #[cfg(vector)]
-            offsets: [self.default_offset(); BLOCKS],
-            #[cfg(vector)]
-            extremes: Extremes::default(),
-        };
-        #[cfg(vector)]
-        let mut results = Results::EMPTY;
-        #[cfg(vector)]
-        let sixteen = self.sixteen_values();
-        #[cfg(vector)]
-        let mut tables = Tables::new(self, &sixteen, stored, counts, moved, &mut results);
-        let (mut report, buffers) = (Report::default(), &mut None);
-        for tile in Tiling::new(&piece.grid, 1 << LONGEST).tiles(piece) {
-            let [values, codes] = self.bytes_of(&tile.values);
-            let (codes, dst) = (&stored.codes[codes], &mut dst[values]);
-            #[cfg(vector)]
-            let done = tables
-                .as_mut()
-                .map_or(0, |tables| tables.read(&tile, loaded, (codes, dst), &mut report));
-            #[cfg(not(vector))]
-            let done = 0;
-            if done < tile.values.len() {
-                self.load(&tile, stored, loaded);
-                let zeros = stored.zeros.map(|zeros| &zeros[tile.scales.clone()]);
-                let buffers = buffers.get_or_insert_with(|| Buffers::new(self));
-                for first in (done..tile.values.len()).step_by(RUN) {
-                    let [values, bytes] =
-                        self.bytes_of(&(first..tile.values.len().min(first + RUN)));
-                    let run =
-                        Run { codes: &codes[bytes], granules: tile.granules, first, loaded, zeros };
-                    report += self.read_run(run, &mut dst[values], buffers, counts);
-                }
+        let (engine @ Engine { encoding, backend, plain, tuning, .. }, mut report) =
+            (self.engine, Report::default());
+        let (code, to, streaming) = (
+            &encoding.code,
+            plain.dtype(),
+            (self.moved >= tuning.streaming_from).then(|| Streaming),
+        );
+        let (scales, offsets, mut products) = (Scratch::new(), Scratch::new(), Scratch::new());
+        let loaded =
+            &mut Loaded { indices: 0..0, is_ordinary: false, is_direct: false, scales, offsets };
+        let mut made = 0..0;
+        for tile in piece.tiles() {
+            let [values, codes] = engine.bytes_of(&tile.values);
+            let (codes, dst, streaming) =
+                (&self.stored.codes[codes], &mut dst[values], streaming.as_ref());
+            if let Some((shared, factors)) = tables
+                .as_deref_mut()
+                .and_then(|tables| self.share(&tile, tables, &mut made, loaded))
+                && (Read { code, to, factors, shared: Some(shared), codes, dst, streaming })
+                    .run(*backend)
+            {
+                continue;
+            }
+            let (factors, [is_ordinary, is_direct]) = self.load(&tile, loaded);
+            // Only the loops to f32 take a scale for each value.
+            let is_direct = is_direct && (tile.width > 1 || to == Dtype::F32);
+            if !(is_direct
+                && (Read { code, to, factors, shared: None, codes, dst, streaming }).run(*backend))
+            {
+                report += self.exactly(&tile, (factors, is_ordinary), (codes, dst), &mut products);
             }
         }
         report
     }
 
-    pub(super) fn load(&self, tile: &Tile<'_>, stored: Quantized<'_>, loaded: &mut Loaded) {
-        if loaded.indices == tile.scales {
-            return;
-        }
-        let scales = &mut loaded.scales[..tile.scales.len()];
-        self.widen(&stored.scales[times(&tile.scales, self.encoding.scale.size())], scales);
-        loaded.indices = tile.scales.clone();
-        #[cfg(vector)]
-        {
-            loaded.extremes = self.extremes(scales);
-            if let Some((zeros, integers)) = stored.zeros.zip(self.encoding.code.integers()) {
-                let (zeros, offsets) = (&zeros[tile.scales.clone()], Sink::of(&mut loaded.offsets));
-                self.backend.vectorised(
-                    #[inline(always)]
-                    || view::map(zeros, offsets, |zero| -f32::from(integers.unsigned(zero))),
+    #[inline(always)]
+    fn load<'l>(&self, tile: &Tile, loaded: &'l mut Loaded) -> (Factors<'l>, [bool; 2]) {
+        let (Self { engine, stored, .. }, len) = (self, tile.scales.len());
+        let zeros = stored.zeros.zip(engine.encoding.code.integers());
+        let (scales, offsets) =
+            (loaded.scales.first(len), loaded.offsets.first(zeros.map_or(0, |_| len)));
+        if loaded.indices != tile.scales {
+            let extremes = engine
+                .widen(&stored.scales[times(&tile.scales, engine.encoding.scale.size())], scales);
+            if let Some((zeros, integers)) = zeros {
+                let (zeros, offsets) = (&zeros[tile.scales.clone()], Sink::of(offsets));
+                vectorised!(
+                    engine.backend,
+                    view::map(zeros, offsets, |zero| integers.offset(zero))
                 );
             }
+            loaded.is_ordinary = extremes.lie_within(ORDINARY) && self.tame_magnitudes().is_some();
+            (loaded.indices, loaded.is_direct) = (tile.scales.clone(), self.is_direct(extremes));
         }
+        (
+            Factors { width: tile.width, scales, partners: offsets },
+            [loaded.is_ordinary, loaded.is_direct],
+        )
     }
 
-    #[cfg(vector)]
-    fn default_offset(&self) -> u32 {
-        let zero =
-            self.encoding.code.integers().map_or(0, |integers| integers.unsigned(integers.middle));
-        (-f32::from(zero)).to_bits()
+    /// Has the `made` tables extended to a tile's scales, unless one on the way is not direct.
+    fn share<'t>(
+        &'t self,
+        tile: &Tile,
+        tables: &'t mut SharedTables,
+        made: &mut Range<usize>,
+        loaded: &'t mut Loaded,
+    ) -> Option<(Shared<'t>, Factors<'t>)> {
+        let stored = &self.stored.scales[tile.scales.clone()];
+        let bounds =
+            |(least, greatest): (u8, u8), &bits: &u8| (bits.min(least), bits.max(greatest));
+        let (least, greatest) =
+            vectorised!(self.engine.backend, stored.iter().fold((u8::MAX, 0), bounds));
+        let (least, greatest) = (usize::from(least), usize::from(greatest));
+        let wanted =
+            if made.end == 0 { least } else { least.min(made.start) }..made.end.max(greatest + 1);
+        let scales = loaded.scales.first(if wanted == *made { 0 } else { wanted.len() });
+        if !scales.is_empty() {
+            let all: [u8; 256] = core::array::from_fn(|bits| bits as u8);
+            loaded.indices = 0..0;
+            self.is_direct(self.engine.widen(&all[wanted.clone()], scales)).then_some(())?;
+            *made = wanted;
+        }
+        let factors = Factors { width: tile.width, scales, partners: &[] };
+        Some((Shared { tables, first_missing: made.start, scales: stored }, factors))
     }
 
-    /// What the codes from 0 to 15 stand for, before any zero point is taken off.
-    #[cfg(vector)]
-    pub(super) fn sixteen_values(&self) -> [u32; 16] {
-        core::array::from_fn(|code| {
-            reference::blocks::value(code as u8, self.encoding.code.meaning(), Some(0))
-        })
-    }
-
-    fn read_run(
+    #[inline(never)]
+    fn exactly(
         &self,
-        run: Run<'_>,
-        dst: &mut [Sink],
-        buffers: &mut Buffers,
-        counts: bool,
+        tile: &Tile,
+        (factors, is_ordinary): (Factors<'_>, bool),
+        (codes, dst): (&[u8], &mut [Sink]),
+        products: &mut Scratch<u32, BUFFERED>,
     ) -> Report {
-        let (count, is_direct) = (
-            run.codes.len() * self.encoding.code.values_in_a_byte(),
-            self.plain == SINGLES && !counts,
-        );
-        let products = if is_direct { &mut *dst } else { Sink::of(&mut buffers.products[..count]) };
-        #[cfg(vector)]
-        let overflowed = match self.needs_reference(run.loaded.extremes, buffers.is_tame, counts) {
-            true => self.by_reference(run, products),
-            false => {
-                self.by_vectors(run, (&buffers.pairs, &mut buffers.values[..count]), products);
+        let (Engine { converter, backend, encoding, plain, .. }, mut report) =
+            (*self.engine, Report::default());
+        let code = &encoding.code;
+        let zeros = self.stored.zeros.map_or(&[][..], |zeros| &zeros[tile.scales.clone()]);
+        for run in (Tile { values: 0..tile.values.len(), scales: 0..tile.scales.len(), ..*tile })
+            .cut(BUFFERED)
+        {
+            let ([values, own], products) =
+                (self.engine.bytes_of(&run.values), products.first(run.values.len()));
+            let [scales, partners] = [factors.scales, factors.partners]
+                .map(|all| all.get(run.scales.clone()).unwrap_or_default());
+            let (factors, codes, to) =
+                (Factors { scales, partners, ..factors }, &codes[own], Dtype::F32);
+            // Only the reference survives flushing, gives each NaN its bits, and counts what overflows.
+            let is_done = (is_ordinary || !backend.needs_reference())
+                && Read {
+                    code,
+                    to,
+                    factors,
+                    shared: None,
+                    codes,
+                    dst: Sink::of(products),
+                    streaming: None,
+                }
+                .run(backend)
+                && (is_ordinary || self.engine.extremes(products).greatest < INFINITY);
+            let zeros = zeros.get(run.scales).unwrap_or_default();
+            let overflowed = if is_done {
                 0
-            }
-        };
-        #[cfg(not(vector))]
-        let overflowed = self.by_reference(run, products);
-
-        let (products, to) = (view::slice_as(&buffers.products[..count]), self.plain);
-        if !counts {
-            if !is_direct {
-                _ = self.converter.cast_bytes(products, SINGLES, dst, to);
-            }
-            return Report::default();
-        }
-        // The conversion counts each infinity that it changes.
-        let keeps_infinity =
-            self.converter.infinity_after(Dtype::F32, to.dtype()) == Infinity::Kept;
-        let inexact = if keeps_infinity { overflowed } else { 0 };
-        self.converter.count_bytes(products, SINGLES, dst, to).unwrap_or_default()
-            + Report { overflowed, inexact, ..Report::default() }
-    }
-
-    /// Returns how many products overflowed.
-    fn by_reference(&self, run: Run<'_>, products: &mut [Sink]) -> usize {
-        let (code, meaning) = (&self.encoding.code, self.encoding.code.meaning());
-        let mut overflowed = 0;
-        for (index, product) in products.chunks_exact_mut(size_of::<f32>()).enumerate() {
-            let bits = match code.values_in_a_byte() {
-                1 => run.codes[index],
-                _ => run.codes[index / 2] >> code.nibble_shifts()[index % 2] & 15,
+            } else {
+                reference::blocks::read(code, (factors, zeros), codes, products)
             };
-            let block = run.granules.block_of(run.first + index);
-            let value =
-                reference::blocks::value(bits, meaning, run.zeros.map(|zeros| zeros[block]));
-            let (bits, overflows) = reference::blocks::dequantize(value, run.loaded.scales[block]);
-            Sink::copy(&bits.to_ne_bytes(), product);
-            overflowed += usize::from(overflows);
+
+            let (products, dst) = (view::slice_as(products), &mut dst[values]);
+            if !self.counts {
+                _ = converter.cast_bytes(products, SINGLES, dst, plain);
+                continue;
+            }
+            // The conversion counts each infinity that it changes.
+            let keeps_infinity =
+                converter.infinity_after(Dtype::F32, plain.dtype()) == Infinity::Kept;
+            let inexact = if keeps_infinity { overflowed } else { 0 };
+            report += converter.count_bytes(products, SINGLES, dst, plain).unwrap_or_default()
+                + Report { overflowed, inexact, ..Report::default() };
         }
-        overflowed
-    }
-
-    /// Only the reference survives flushing, and only it counts the products that overflow.
-    #[cfg(vector)]
-    fn needs_reference(&self, extremes: Extremes, is_tame: bool, counts: bool) -> bool {
-        self.is_scalar()
-            || self.flushes && !(is_tame && extremes.lie_within(SAFE))
-            || counts && !(is_tame && extremes.greatest < LARGE_SCALE.to_bits())
-    }
-
-    #[cfg(vector)]
-    fn by_vectors(
-        &self,
-        run: Run<'_>,
-        (pairs, values): (&[[u32; 2]; 256], &mut [u32]),
-        products: &mut [Sink],
-    ) {
-        let (code, Run { codes, granules, first, loaded, .. }) = (&self.encoding.code, run);
-        let dtype = match code.meaning() {
-            Meaning::Numbers(Numbers::Float(small)) => small.dtype(),
-            Meaning::Numbers(Numbers::Integer(_)) | Meaning::Table(_) => None,
-        };
-        if let Some(dtype) = dtype {
-            self.convert(codes, Format::new(dtype, Endian::NATIVE), Sink::of(values), SINGLES);
-        } else if let Some(integers) = code.integers().filter(|_| code.values_in_a_byte() == 1) {
-            self.backend.vectorised(
-                #[inline(always)]
-                || view::map(codes, Sink::of(values), |code| f32::from(integers.unsigned(code))),
-            );
-        } else {
-            view::map(codes, Sink::of(values), |pair: u8| pairs[usize::from(pair)]);
-        }
-        self.backend.vectorised(
-            #[inline(always)]
-            || {
-                loops::with_scales(
-                    view::slice_as(values),
-                    products,
-                    (granules, first),
-                    #[inline(always)]
-                    |value: f32, block| {
-                        let product = (value + f32::from_bits(loaded.offsets[block]))
-                            * f32::from_bits(loaded.scales[block]);
-                        if product.is_nan() { f32::from_bits(NAN) } else { product }
-                    },
-                );
-            },
-        );
-    }
-}
-
-/// Some codes of a tile, from its value `first` on.
-#[derive(Clone, Copy)]
-struct Run<'a> {
-    codes: &'a [u8],
-    granules: Granules<'a>,
-    first: usize,
-    loaded: &'a Loaded,
-    zeros: Option<&'a [u8]>,
-}
-
-struct Buffers {
-    products: [u32; RUN],
-    #[cfg(vector)]
-    values: [u32; RUN],
-    /// What each byte of 4-bit codes stands for.
-    #[cfg(vector)]
-    pairs: [[u32; 2]; 256],
-    #[cfg(vector)]
-    is_tame: bool,
-}
-
-impl Buffers {
-    #[cfg_attr(not(vector), expect(unused_variables))]
-    fn new(engine: &Engine<'_>) -> Self {
-        #[cfg(vector)]
-        let (sixteen, [first, second]) =
-            (engine.sixteen_values(), engine.encoding.code.nibble_shifts());
-        Self {
-            products: [0; RUN],
-            #[cfg(vector)]
-            values: [0; RUN],
-            #[cfg(vector)]
-            pairs: core::array::from_fn(|pair| {
-                [sixteen[pair >> first & 15], sixteen[pair >> second & 15]]
-            }),
-            #[cfg(vector)]
-            is_tame: Extremes::of(&sixteen).lie_within(super::tables::TAME),
-        }
+        report
     }
 }

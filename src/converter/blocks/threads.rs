@@ -1,11 +1,15 @@
 //! A piece, shared between the threads of a rayon pool. Each function does nothing unless the
 //! converter is parallel and the piece is large.
 
-use super::write::Coder;
+use std::sync::{Mutex, PoisonError};
+
+use super::read::Decoder;
 use super::{Engine, times, within};
-use crate::types::block_encoding::Quantized;
+use crate::reference::scales::Scaling;
+use crate::types::block_encoding::{Numbers, Quantized};
 use crate::types::piece::Piece;
 use crate::types::report::Report;
+use crate::types::tile::BLOCKS;
 use crate::types::view::Sink;
 
 /// Gives `work` each part with its shares of the two `outputs`, whose lengths `lens` tells.
@@ -47,57 +51,54 @@ impl Engine<'_> {
         [values, codes, times(&within(part.scales(), whole.scales()), self.encoding.scale.size())]
     }
 
-    /// Whether a CPU flushes is a matter of each thread.
     fn on_this_thread(&self) -> Self {
         Self::new(self.converter.with_parallel(false), self.encoding, self.plain)
     }
 
-    pub(super) fn read_in_shares(
+    /// Shares each of the two passes over one large band, unless it has too many blocks.
+    #[inline(never)]
+    fn quantize_band(
         &self,
-        piece: &Piece,
-        stored: Quantized<'_>,
-        dst: &mut [Sink],
-        counts: bool,
-        moved: usize,
-    ) -> Option<Report> {
-        let work = |part: &Piece, [dst, _]: [&mut [Sink]; 2]| {
-            let [_, codes, scales] = self.places(part, piece);
-            let zeros = stored.zeros.map(|zeros| &zeros[within(part.scales(), piece.scales())]);
-            let stored =
-                Quantized { codes: &stored.codes[codes], scales: &stored.scales[scales], zeros };
-            self.on_this_thread().read(part, stored, dst, counts, moved)
+        scaling: Scaling,
+        band: &Piece,
+        src: &[u8],
+        [codes, scales]: [&mut [Sink]; 2],
+    ) -> bool {
+        let blocks = within(band.scales(), band.scales()).len();
+        let Some(parts) = self
+            .parts(band)
+            .filter(|_| blocks <= BLOCKS && band.cut_between_blocks(0).nth(1).is_none())
+        else {
+            return false;
         };
-        let lens = |part: &Piece| [self.places(part, piece)[0].len(), 0];
-        Some(fork(self.parts(piece)?, [dst, &mut []], &lens, (&work, |a, b| a + b)))
-    }
-
-    /// The piece must lie in one block.
-    pub(super) fn largest_in_shares(&self, piece: &Piece, src: &[u8]) -> Option<u32> {
+        let maxima = Mutex::new([0; BLOCKS]);
         let work = |part: &Piece, _: [&mut [Sink]; 2]| {
-            let ([values, ..], mut largest) = (self.places(part, piece), [0]);
-            self.on_this_thread().writer(part).raise_maxima(part, &src[values], &mut largest);
-            largest[0]
+            let ([values, ..], own) =
+                (self.places(part, band), within(part.scales(), band.scales()));
+            let found = &mut [0; BLOCKS][own.clone()];
+            self.on_this_thread().raise_maxima(part, &src[values], found);
+            let mut all = maxima.lock().unwrap_or_else(PoisonError::into_inner);
+            all[own].iter_mut().zip(found).for_each(|(old, new)| *old = (*old).max(*new));
         };
-        Some(fork(self.parts(piece)?, [&mut [], &mut []], &|_| [0, 0], (&work, u32::max)))
+        fork(parts, [&mut [], &mut []], &|_| [0, 0], (&work, |(), ()| ()));
+        let maxima = maxima.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let (chosen, stored) = (&mut [0; BLOCKS][..blocks], &mut [0u8; 8 * BLOCKS][..scales.len()]);
+        self.choose(scaling, &maxima[..blocks], chosen);
+        self.store(chosen, Sink::of(stored));
+        Sink::copy(stored, scales);
+        self.encode_in_shares(scaling.numbers, band, (src, stored), codes)
     }
 
     pub(super) fn encode_in_shares(
         &self,
-        coder: &Coder,
+        numbers: Numbers,
         piece: &Piece,
         (src, stored): (&[u8], &[u8]),
         codes: &mut [Sink],
-        are_own: bool,
     ) -> bool {
         let work = |part: &Piece, [codes, _]: [&mut [Sink]; 2]| {
             let [values, _, scales] = self.places(part, piece);
-            self.on_this_thread().writer(part).encode(
-                coder,
-                part,
-                (&src[values], &stored[scales]),
-                codes,
-                are_own,
-            );
+            self.on_this_thread().encode(numbers, part, (&src[values], &stored[scales]), codes);
         };
         let lens = |part: &Piece| [self.places(part, piece)[1].len(), 0];
         self.parts(piece)
@@ -108,20 +109,17 @@ impl Engine<'_> {
     /// A part that is one large band is shared again, in each of its two passes.
     pub(super) fn quantize_in_shares(
         &self,
-        coder: &Coder,
+        scaling: Scaling,
         piece: &Piece,
         src: &[u8],
         outputs: [&mut [Sink]; 2],
     ) -> bool {
         let Some(share) = self.share(piece) else { return false };
-        let work = |part: &Piece, outputs: [&mut [Sink]; 2]| {
+        let work = |part: &Piece, [codes, scales]: [&mut [Sink]; 2]| {
             let [values, ..] = self.places(part, piece);
-            Self::new(self.converter, self.encoding, self.plain).quantize(
-                coder,
-                part,
-                &src[values],
-                outputs,
-            );
+            if !self.quantize_band(scaling, part, &src[values.clone()], [codes, scales]) {
+                self.on_this_thread().quantize(scaling, part, &src[values], [codes, scales]);
+            }
         };
         let lens = |part: &Piece| {
             let [_, codes, scales] = self.places(part, piece);
@@ -132,5 +130,19 @@ impl Engine<'_> {
             .next()
             .map(|first| fork((first, parts), outputs, &lens, (&work, |(), ()| ())))
             .is_some()
+    }
+}
+
+impl Decoder<'_> {
+    pub(super) fn read_in_shares(&self, piece: &Piece, dst: &mut [Sink]) -> Option<Report> {
+        let &Self { engine, stored: Quantized { codes, scales, zeros }, .. } = self;
+        let work = |part: &Piece, [dst, _]: [&mut [Sink]; 2]| {
+            let [_, own_codes, own_scales] = engine.places(part, piece);
+            let zeros = zeros.map(|zeros| &zeros[within(part.scales(), piece.scales())]);
+            let stored = Quantized { codes: &codes[own_codes], scales: &scales[own_scales], zeros };
+            Decoder { engine: &engine.on_this_thread(), stored, ..*self }.read(part, dst)
+        };
+        let lens = |part: &Piece| [engine.places(part, piece)[0].len(), 0];
+        Some(fork(engine.parts(piece)?, [dst, &mut []], &lens, (&work, |a, b| a + b)))
     }
 }

@@ -1,363 +1,241 @@
-//! From values to maxima, scales and codes.
+//! From values to maxima and codes.
 
-use super::choose::{Abreast, Chosen, searched_tile};
+use core::ops::Range;
+
 use super::{Engine, SINGLES, times, within};
-use crate::reference;
+use crate::dispatch::blocks::write::Write;
 use crate::reference::scales::Scaling;
+use crate::types::block_encoding::Numbers;
 use crate::types::dtype::{Dtype, Endian, Format};
 use crate::types::options::ScaleRule;
 use crate::types::piece::Piece;
-use crate::types::tile::{BLOCKS, BUFFERED, Granules, PerBlock, Tiling};
-use crate::types::view::{self, Sink};
-#[cfg(vector)]
-use crate::{
-    Bf16,
-    converter::blocks::scales::{Extremes, SAFE},
-    dispatch::blocks::{Known, encode},
-    kernel::blocks::loops::raise_maxima,
-    kernel::small::Narrowing,
-    reference::blocks::INFINITY,
-    types::block_encoding::Numbers,
-    types::layout::Small,
-};
+use crate::types::tile::{ABREAST, BLOCKS, BUFFERED, Extremes, Factors, ORDINARY, Tile, Values};
+use crate::types::view::{self, Scratch, Sink};
 
-/// A tile's values in one of the two types that the kernels take.
-#[derive(Clone, Copy)]
-struct Values<'a> {
-    bytes: &'a [u8],
-    is_bf16: bool,
+const BF16: Format = Format::new(Dtype::Bf16, Endian::NATIVE);
+
+/// A piece's plain values. Those of a type that no kernel takes go through f32, a run at a time.
+struct Plain<'a> {
+    engine: &'a Engine<'a>,
+    src: &'a [u8],
+    singles: &'a mut Scratch<u32, BUFFERED>,
+    held: Range<usize>,
 }
 
-impl Values<'_> {
-    /// Gives each value as the bits of an f32.
-    fn singles(self) -> impl Iterator<Item = u32> {
-        let (halves, singles) =
-            if self.is_bf16 { (self.bytes, &[][..]) } else { (&[][..], self.bytes) };
-        view::each::<u16>(halves).map(|bits| u32::from(bits) << 16).chain(view::each(singles))
-    }
-}
-
-/// One thread's work on one tensor's plain values.
-pub(super) struct Encoder<'a> {
-    engine: Engine<'a>,
-    tiling: Tiling,
-}
-
-/// How values become codes.
-pub(super) struct Coder {
-    scaling: Scaling,
-    #[cfg(vector)]
-    rules: Narrowing,
-}
-
-impl Coder {
-    pub(super) fn new(scaling: Scaling) -> Self {
-        Self {
-            scaling,
-            #[cfg(vector)]
-            rules: Narrowing::for_blocks(match scaling.numbers {
-                Numbers::Float(small) => small,
-                // Integers use no such rules.
-                Numbers::Integer(_) => Small::E4M3,
-            }),
+impl Plain<'_> {
+    /// Gives `visit` each run of a tile. A tile of several blocks is one run.
+    #[inline(always)]
+    fn for_each_run(&mut self, tile: &Tile, mut visit: impl FnMut(Values<'_>, &Range<usize>)) {
+        let Self { engine, src, singles, held } = self;
+        if engine.takes_directly() {
+            let bytes = &src[times(&tile.values, engine.plain.dtype().size())];
+            return visit(Values { bytes, is_bf16: engine.plain == BF16 }, &tile.values);
         }
-    }
-}
-
-impl<'a> Engine<'a> {
-    pub(super) fn writer(self, piece: &Piece) -> Encoder<'a> {
-        Encoder { engine: self, tiling: Tiling::new(&piece.grid, BUFFERED) }
-    }
-
-    /// The piece has whole blocks. Each way is a function of its own, so that the stack holds only
-    /// the buffers of one.
-    pub(super) fn quantize(
-        self,
-        coder: &Coder,
-        piece: &Piece,
-        src: &[u8],
-        outputs: [&mut [Sink]; 2],
-    ) {
-        if self.encoding.rule == ScaleRule::Search {
-            self.search_tiles(coder, piece, src, outputs);
-        } else if piece.grid.height == 1 && piece.grid.width <= BUFFERED as u64 {
-            self.writer(piece).quantize_tiles(coder, piece, src, outputs, None);
-        } else {
-            self.writer(piece).quantize_bands(coder, piece, src, outputs);
-        }
-    }
-
-    #[inline(never)]
-    fn search_tiles(self, coder: &Coder, piece: &Piece, src: &[u8], outputs: [&mut [Sink]; 2]) {
-        let tiling = Tiling::new(&piece.grid, searched_tile(piece.grid.width as usize));
-        let writer = Encoder { engine: self, tiling };
-        writer.quantize_tiles(coder, piece, src, outputs, Some(&mut [[0.0; _]; _]));
-    }
-
-    fn singles<'s>(&self, src: &[u8], buffer: &'s mut Option<[u32; BUFFERED]>) -> &'s [u32] {
-        let singles =
-            &mut buffer.get_or_insert([0; BUFFERED])[..src.len() / self.plain.dtype().size()];
-        self.convert(src, self.plain, Sink::of(singles), SINGLES);
-        singles
-    }
-
-    fn values<'s>(&self, src: &'s [u8], buffer: &'s mut Option<[u32; BUFFERED]>) -> Values<'s> {
-        let is_bf16 = self.plain == Format::new(Dtype::Bf16, Endian::NATIVE);
-        let bytes = if is_bf16 || self.plain == SINGLES {
-            src
-        } else {
-            view::slice_as(self.singles(src, buffer))
-        };
-        Values { bytes, is_bf16 }
-    }
-
-    /// Gives the largest magnitude in each of a tile's `blocks`.
-    fn maxima<'m>(
-        &self,
-        values: Values<'_>,
-        granules: Granules<'_>,
-        blocks: usize,
-        maxima: &'m mut PerBlock,
-    ) -> &'m [u32] {
-        maxima[..blocks].fill(0);
-        #[cfg(vector)]
-        if !self.is_scalar() {
-            self.backend.vectorised(
-                #[inline(always)]
-                || match values.is_bf16 {
-                    true => raise_maxima::<i16>(values.bytes, granules, maxima),
-                    false => raise_maxima::<i32>(values.bytes, granules, maxima),
-                },
-            );
-            return &maxima[..blocks];
-        }
-        for (index, bits) in values.singles().enumerate() {
-            let largest = &mut maxima[granules.block_of(index)];
-            *largest = (bits << 1 >> 1).max(*largest);
-        }
-        &maxima[..blocks]
-    }
-
-    /// `may_hide_nan` says that a NaN among the values need not have given a NaN scale.
-    #[cfg_attr(not(vector), expect(unused_variables))]
-    fn encode(
-        &self,
-        coder: &Coder,
-        (values, may_hide_nan): (Values<'_>, bool),
-        (chosen, granules): (&Chosen, Granules<'_>),
-        codes: &mut [Sink],
-        ahead: usize,
-    ) {
-        let numbers = coder.scaling.numbers;
-        #[cfg(vector)]
-        if !self.is_scalar() {
-            let extremes: Extremes = self.extremes(&chosen.scales[..chosen.len]);
-            let is_safe = extremes.lie_within(SAFE) && !extremes.has_zero;
-            if is_safe || !self.flushes {
-                let whole = Granules { shift: crate::types::tile::LONGEST, ..granules };
-                let has_no_nan = extremes.greatest < INFINITY
-                    && !extremes.has_zero
-                    && !(may_hide_nan
-                        && self.maxima(values, whole, 1, &mut [0; BLOCKS])[0] > INFINITY);
-                let known = Known { has_no_nan, has_powers: is_safe && extremes.are_powers, ahead };
-                let encode = if values.is_bf16 { encode::<Bf16> } else { encode::<f32> };
-                return encode(
-                    self.backend,
-                    (numbers, &coder.rules),
-                    &chosen.scales,
-                    granules,
-                    (values.bytes, codes),
-                    known,
-                );
+        for Tile { values, .. } in tile.cut(BUFFERED) {
+            let singles = singles.first(values.len());
+            if *held != values {
+                let bytes = &src[times(&values, engine.plain.dtype().size())];
+                engine.convert(bytes, engine.plain, Sink::of(singles), SINGLES);
             }
+            visit(Values { bytes: view::slice_as(singles), is_bf16: false }, &values);
+            *held = values;
         }
-        let mut each = values.singles().enumerate().map(|(index, bits)| {
-            reference::blocks::quantize(bits, numbers, chosen.scales[granules.block_of(index)])
+    }
+
+    fn raise_maxima(&mut self, tile: &Tile, maxima: &mut [u32]) {
+        let backend = self.engine.backend;
+        self.for_each_run(tile, |values, _| backend.raise_maxima(values, tile.width, maxima));
+    }
+
+    /// `ahead` is as for `Write`.
+    fn encode(&mut self, tile: &Tile, divisors: Divisors<'_>, codes: &mut [Sink], ahead: usize) {
+        let (engine, Divisors { numbers, scales, reciprocals, extremes }) = (self.engine, divisors);
+        let (factors, are_powers) =
+            (Factors { width: tile.width, scales, partners: reciprocals }, extremes.are_powers());
+        self.for_each_run(tile, |values, indices| {
+            let [_, own] = engine.bytes_of(indices);
+            Write { numbers, factors, are_powers, values, codes: &mut codes[own], ahead }
+                .run(engine.backend);
         });
-        for byte in codes.chunks_mut(1) {
-            let nibbles = each.by_ref().take(numbers.values_in_a_byte()).zip([0, 4]);
-            Sink::copy(&[nibbles.fold(0, |byte, (code, shift)| byte | code << shift)], byte);
-        }
     }
 }
 
-impl Encoder<'_> {
+/// A tile's scales, ready to divide by.
+#[derive(Clone, Copy)]
+struct Divisors<'a> {
+    numbers: Numbers,
+    scales: &'a [u32],
+    /// There are none where the kernels cannot take the tile.
+    reciprocals: &'a [u32],
+    extremes: Extremes,
+}
+
+impl Divisors<'_> {
+    fn unless(self, is_unfit: bool) -> Self {
+        Self { reciprocals: if is_unfit { &[] } else { self.reciprocals }, ..self }
+    }
+}
+
+/// Whether a quotient may be beyond the integers of 32 bits. A NaN or an infinity is, under any
+/// ordinary scale.
+#[inline(always)]
+fn is_too_large(largest: u32, scale: u32) -> bool {
+    largest > scale.wrapping_add(30 << 23)
+}
+
+impl Engine<'_> {
+    fn takes_directly(&self) -> bool {
+        matches!(self.plain, BF16 | SINGLES) && self.encoding.rule != ScaleRule::Search
+    }
+
+    /// How many values stay in the L1 cache between two passes.
+    fn cached_values(&self) -> usize {
+        if self.plain == BF16 && self.takes_directly() { 2 * BUFFERED } else { BUFFERED }
+    }
+
+    /// Cuts a tile between its blocks, into parts of no more values than that unless they are one block.
+    fn cached(&self, tile: &Tile) -> impl Iterator<Item = Tile> + use<> {
+        let (most, searches) = (self.cached_values(), self.encoding.rule == ScaleRule::Search);
+        let most = if searches { most - most % tile.width.saturating_mul(ABREAST) } else { most };
+        tile.cut(most.max(tile.width))
+    }
+
+    fn divisors<'d>(
+        &self,
+        numbers: Numbers,
+        scales: &'d [u32],
+        reciprocals: &'d mut Scratch<u32, BLOCKS>,
+    ) -> Divisors<'d> {
+        let reciprocals = reciprocals.first(scales.len());
+        let singles = Sink::of(reciprocals);
+        let extremes = vectorised!(self.backend, {
+            view::map(view::slice_as(scales), singles, |scale: f32| 1.0 / scale);
+            Extremes::of(scales)
+        });
+        let is_unfit =
+            !extremes.lie_within(ORDINARY) || extremes.has_zero || extremes.has_negative();
+        Divisors { numbers, scales, reciprocals, extremes }.unless(is_unfit)
+    }
+
     /// `maxima` has one for each of the piece's scales.
     #[inline(never)]
     pub(super) fn raise_maxima(&self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
-        let (Self { engine, tiling }, singles, found) = (self, &mut None, &mut [0; BLOCKS]);
-        for tile in tiling.tiles(piece) {
-            let [values, _] = engine.bytes_of(&tile.values);
-            let found = engine.maxima(
-                engine.values(&src[values], singles),
-                tile.granules,
-                tile.scales.len(),
-                found,
-            );
-            maxima[tile.scales]
-                .iter_mut()
-                .zip(found)
-                .for_each(|(old, &new)| *old = (*old << 1 >> 1).max(new));
+        let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
+        for tile in piece.tiles().flat_map(|tile| self.cached(&tile)) {
+            plain.raise_maxima(&tile, &mut maxima[tile.scales.clone()]);
         }
     }
 
-    /// `are_own` says that the scales were chosen from these values.
+    /// Writes the codes under the `stored` scales.
     #[inline(never)]
     pub(super) fn encode(
         &self,
-        coder: &Coder,
+        numbers: Numbers,
         piece: &Piece,
-        (src, scales): (&[u8], &[u8]),
+        (src, stored): (&[u8], &[u8]),
         codes: &mut [Sink],
-        are_own: bool,
     ) {
-        let (Self { engine, tiling }, singles, mut loaded) = (self, &mut None, 0..0);
-        let mut chosen = Chosen::EMPTY;
-        for tile in tiling.tiles(piece) {
-            if loaded != tile.scales {
-                (chosen.len, loaded) = (tile.scales.len(), tile.scales);
-                engine.widen(
-                    &scales[times(&loaded, engine.encoding.scale.size())],
-                    &mut chosen.scales[..chosen.len],
+        let (mut scales, mut reciprocals) = (Scratch::<_, BLOCKS>::new(), Scratch::new());
+        let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
+        let mut tiles = piece.tiles().flat_map(|tile| tile.cut(self.cached_values())).peekable();
+        while let Some(indices) = tiles.peek().map(|tile| tile.scales.clone()) {
+            let scales = scales.first(indices.len());
+            self.widen(&stored[times(&indices, self.encoding.scale.size())], scales);
+            let divisors = self.divisors(numbers, scales, &mut reciprocals);
+            while let Some(tile) = tiles.next_if(|tile| tile.scales == indices) {
+                // Scales from elsewhere say nothing of the values.
+                let (mut largest, ahead) = ([0], tile.values.len() * self.plain.dtype().size());
+                plain
+                    .raise_maxima(&Tile { width: tile.values.len(), ..tile.clone() }, &mut largest);
+                plain.encode(
+                    &tile,
+                    divisors.unless(is_too_large(largest[0], divisors.extremes.least)),
+                    codes,
+                    ahead,
                 );
             }
-            let [values, bytes] = engine.bytes_of(&tile.values);
-            // After a second pass, the next band is read for its maxima.
-            let ahead = if are_own { src.len() } else { values.len() };
-            let values = engine.values(&src[values], singles);
-            engine.encode(
-                coder,
-                (values, !are_own),
-                (&chosen, tile.granules),
-                &mut codes[bytes],
-                ahead,
-            );
         }
     }
 
-    /// Reads each run of whole blocks twice: for its scales, and for its codes.
+    /// The piece has whole blocks. Each tile is read twice, with the tiles below it if its blocks are
+    /// tall: for its scales, and for its codes.
     #[inline(never)]
-    fn quantize_bands(
+    pub(super) fn quantize(
         &self,
-        coder: &Coder,
+        scaling: Scaling,
         piece: &Piece,
         src: &[u8],
-        [codes, scales]: [&mut [Sink]; 2],
+        [codes, stored]: [&mut [Sink]; 2],
     ) {
-        let (grid, size) = (piece.grid, self.engine.encoding.scale.size());
-        let mut maxima = [0; BLOCKS];
-        let mut chosen = Chosen::EMPTY;
-        let mut stored = [0u8; 8 * BLOCKS];
-        for band in piece.cut_between_blocks(0) {
-            let (values, all) = (band.values(), band.scales());
-            // A band with more blocks than a tile is cut into strips, each with a part of every row.
-            let (stride, width) = match all.end - all.start > BLOCKS as u64 {
-                true => (grid.columns, BLOCKS as u64 * grid.width),
-                false => (values.end - values.start, values.end - values.start),
-            };
-            for strip in 0..stride.div_ceil(width) {
-                let rows = (0..(values.end - values.start) / stride).map(|row| {
-                    let start = values.start + row * stride;
-                    let part = band.with_values(
-                        start + strip * width..start + stride.min((strip + 1) * width),
-                    );
-                    (part, within(part.values(), piece.values()))
-                });
-                let first = all.start + strip * BLOCKS as u64;
-                let own = within(first..all.end.min(first + BLOCKS as u64), piece.scales());
-                let (maxima, stored) = (&mut maxima[..own.len()], &mut stored[..own.len() * size]);
+        let [maxima, scales, reciprocals] = &mut [const { Scratch::<u32, BLOCKS>::new() }; 3];
+        let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
+        let mut transposed = Scratch::new();
+        let mut take = |top: &Piece, values: Range<usize>, first_scale: usize| {
+            let stride = (top.values().end - top.values().start) as usize;
+            for tile in top.tiles().flat_map(|tile| self.cached(&tile)) {
+                let moved = |by: usize| Tile {
+                    values: by + tile.values.start..by + tile.values.end,
+                    ..tile.clone()
+                };
+                let rows = core::iter::successors(Some(values.start), |row| {
+                    Some(row + stride).filter(|&row| row < values.end)
+                })
+                .map(moved);
+                let (blocks, indices) = (
+                    tile.scales.len(),
+                    first_scale + tile.scales.start..first_scale + tile.scales.end,
+                );
+                let (maxima, scales) =
+                    (maxima.first(blocks), scales.first(blocks.next_multiple_of(ABREAST)));
                 maxima.fill(0);
-                for (part, values) in rows.clone() {
-                    let [values, _] = self.engine.bytes_of(&values);
-                    self.raise_maxima_in_shares(&part, &src[values], maxima);
-                }
-                self.engine.choose(coder.scaling, maxima, &mut chosen);
-                self.engine.store(&chosen.stored[..own.len()], Sink::of(stored));
-                Sink::copy(stored, &mut scales[times(&own, size)]);
-                for (part, values) in rows {
-                    let [values, bytes] = self.engine.bytes_of(&values);
-                    self.encode_in_shares(
-                        coder,
-                        &part,
-                        (&src[values], stored),
-                        &mut codes[bytes],
-                        true,
+                rows.clone().for_each(|row| plain.raise_maxima(&row, maxima));
+
+                let is_doubtful = self.choose(scaling, maxima, &mut scales[..blocks]);
+                if self.encoding.rule == ScaleRule::Search {
+                    self.search(
+                        scaling,
+                        (&tile, plain.singles, &mut transposed),
+                        (maxima, is_doubtful),
+                        scales,
                     );
                 }
-            }
-        }
-    }
+                let scales = &mut scales[..blocks];
+                self.store(scales, &mut stored[times(&indices, self.encoding.scale.size())]);
+                self.apply_global(scales);
 
-    /// Where a tile has whole blocks, all steps take it from the L1 cache.
-    #[inline(never)]
-    fn quantize_tiles(
-        &self,
-        coder: &Coder,
-        piece: &Piece,
-        src: &[u8],
-        [codes, scales]: [&mut [Sink]; 2],
-        mut abreast: Option<&mut Abreast>,
-    ) {
-        let (Self { engine, tiling }, scaling) = (self, coder.scaling);
-        let (singles, maxima) = (&mut None, &mut [0; BLOCKS]);
-        let mut chosen = Chosen::EMPTY;
-        for tile in tiling.tiles(piece) {
-            let [values, bytes] = engine.bytes_of(&tile.values);
-            let (src, searches) = (&src[values], abreast.is_some());
-            let (values, searched) = match searches {
-                true => {
-                    let singles = engine.singles(src, singles);
-                    (Values { bytes: view::slice_as(singles), is_bf16: false }, Some(singles))
-                }
-                false => (engine.values(src, singles), None),
-            };
-            let maxima = engine.maxima(values, tile.granules, tile.scales.len(), maxima);
-            engine.choose(scaling, maxima, &mut chosen);
-            if let Some((singles, abreast)) = searched.zip(abreast.as_deref_mut()) {
-                engine.search(
-                    scaling,
-                    (singles, piece.grid.width as usize),
-                    maxima,
-                    &mut chosen,
-                    abreast,
-                );
+                let any_too_large = self.spare_blocks_of_zeros(maxima, scales);
+                let divisors =
+                    self.divisors(scaling.numbers, scales, reciprocals).unless(any_too_large);
+                let ahead = if stride < values.len() { values.len() } else { tile.values.len() }
+                    * self.plain.dtype().size();
+                rows.for_each(|row| plain.encode(&row, divisors, codes, ahead));
             }
-            engine.store(
-                &chosen.stored[..chosen.len],
-                &mut scales[times(&tile.scales, engine.encoding.scale.size())],
-            );
-            engine.encode(
-                coder,
-                (values, false),
-                (&chosen, tile.granules),
-                &mut codes[bytes],
-                src.len(),
+        };
+        if piece.grid.height == 1 {
+            return take(piece, within(piece.values(), piece.values()), 0);
+        }
+        for band in piece.cut_between_blocks(0) {
+            let top =
+                band.with_values(band.values().start..band.values().start + piece.grid.columns);
+            take(
+                &top,
+                within(band.values(), piece.values()),
+                within(band.scales(), piece.scales()).start,
             );
         }
     }
 
-    fn raise_maxima_in_shares(&self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
-        #[cfg(feature = "rayon")]
-        if let [largest] = maxima
-            && let Some(found) = self.engine.largest_in_shares(piece, src)
-        {
-            return *largest = found.max(*largest);
-        }
-        self.raise_maxima(piece, src, maxima);
-    }
-
-    pub(super) fn encode_in_shares(
-        &self,
-        coder: &Coder,
-        piece: &Piece,
-        inputs: (&[u8], &[u8]),
-        codes: &mut [Sink],
-        are_own: bool,
-    ) {
-        #[cfg(feature = "rayon")]
-        if self.engine.encode_in_shares(coder, piece, inputs, codes, are_own) {
-            return;
-        }
-        self.encode(coder, piece, inputs, codes, are_own);
+    /// Their power of two is not ordinary, and 1 gives the same codes. Returns whether any block
+    /// `is_too_large`.
+    fn spare_blocks_of_zeros(&self, maxima: &[u32], scales: &mut [u32]) -> bool {
+        let spared = if self.encoding.global.is_none() { 0 } else { u32::MAX };
+        vectorised!(self.backend, {
+            let mut any_too_large = false;
+            for (scale, &largest) in scales.iter_mut().zip(maxima) {
+                *scale = if largest == spared { 1f32.to_bits() } else { *scale };
+                any_too_large |= is_too_large(largest, *scale);
+            }
+            any_too_large
+        })
     }
 }

@@ -1,155 +1,185 @@
-//! From f32 or bf16 to codes, with vectors. No quotient may be a NaN.
+//! From f32 or bf16 to codes in one pass: widen, divide, round, pack. The scales must be positive,
+//! and they and the values must be ordinary.
+
+use core::marker::PhantomData;
 
 use crate::arch::{Simd, Two};
-use crate::kernel::driver::slices::{load, store, store_front};
-use crate::kernel::ieee::to_singles;
-use crate::kernel::small::batch::{in_order, narrow_numbers, spread};
+use crate::kernel::driver::Batch;
+use crate::kernel::driver::blocks::{Course, Pass, spread, walk};
+use crate::kernel::driver::slices::load;
+use crate::kernel::small::batch::narrow_numbers;
 use crate::kernel::small::{EACH_BYTE, Narrowing};
 use crate::kernel::words::Words;
-use crate::types::block_encoding::{Integers, Numbers};
+use crate::types::block_encoding::Integers;
 use crate::types::encoding::Encoding;
-use crate::types::layout::Small;
-use crate::types::tile::{Granules, PerBlock};
-use crate::types::view::Sink;
+use crate::types::tile::Factors;
 
 const EACH_HALF: u32 = 0x0001_0001;
 
-/// One pass over a tile. Each granule has at least half as many values as a vector has bytes.
+/// The only part of quantising that depends on the code.
+pub(crate) trait Round: Copy {
+    const BITS: usize;
+    /// Whether it takes quotients that are dealt out as by `interleave_with_zeros`.
+    const TAKES_DEALT: bool = true;
+
+    /// The codes of a step, in order. `width` is 2 if the quotients are dealt out, and else 4.
+    fn codes<L: Simd>(&self, lanes: L, quotients: Batch<L>, width: usize) -> L::Vector;
+}
+
+/// Integers of so many bits. No quotient may be beyond 32 bits.
 #[derive(Clone, Copy)]
-pub(crate) struct Encode<'a> {
-    pub(crate) numbers: Numbers,
-    /// These rules are used only for float codes.
-    pub(crate) rules: &'a Narrowing,
-    pub(crate) scales: &'a PerBlock,
-    pub(crate) granules: Granules<'a>,
-    /// The scales are safe powers of two.
-    pub(crate) has_powers: bool,
-    /// How many bytes further on the values lie that will be read next.
-    pub(crate) ahead: usize,
-}
+pub(crate) struct ToIntegers<const BITS: usize>(pub(crate) Integers);
 
-/// Runs `$body` on each step of a tile. That has as many values as a vector has bytes, and each half
-/// of them has one of the two `$scales`.
-macro_rules! for_each_step {
-    (($encode:ident, $lanes:ident, $src:ident, $dst:ident / $in_a_byte:literal), |$batch:ident, $scales:ident| $body:expr) => {{
-        let len = size_of::<L::Vector>();
-        let steps = $src.chunks_exact(len * S::BYTES).zip($dst.chunks_exact_mut(len / $in_a_byte));
-        for (step, (src, $dst)) in steps.enumerate() {
-            let mut $batch = [$lanes.splat(0); 4];
-            for (index, vector) in $batch.iter_mut().enumerate().take(S::BYTES) {
-                *vector = load($lanes, src, index * len);
-                if index * len % 64 == 0 {
-                    $lanes.prefetch(
-                        src.as_ptr().wrapping_add($encode.ahead).wrapping_add(index * len),
-                    );
-                }
-            }
-            let (first, second) = (step * len, step * len + len / 2);
-            let $scales = [
-                $encode.scales[$encode.granules.block_of(first)],
-                $encode.scales[$encode.granules.block_of(second)],
-            ];
-            $body
+impl<const BITS: usize> Round for ToIntegers<BITS> {
+    const BITS: usize = BITS;
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn codes<L: Simd>(&self, lanes: L, [a, b, c, d]: Batch<L>, width: usize) -> L::Vector {
+        let front = lanes.pack_words([lanes.float_to_int(a), lanes.float_to_int(b)]);
+        let back = lanes.pack_words([lanes.float_to_int(c), lanes.float_to_int(d)]);
+        if BITS == 8 {
+            let middle = lanes.splat(u32::from_ne_bytes([self.0.middle; 4]));
+            return lanes.after_packing(lanes.xor(lanes.pack_halves([front, back]), middle), width);
         }
-    }};
+        let least = lanes.splat(u32::from(-8i16 as u16) * EACH_HALF);
+        let signed =
+            lanes.pack_halves([lanes.max_halves(front, least), lanes.max_halves(back, least)]);
+        let codes = lanes.min_bytes(
+            lanes.add_bytes(signed, lanes.splat(8 * EACH_BYTE)),
+            lanes.splat(15 * EACH_BYTE),
+        );
+        pack_nibbles(
+            lanes,
+            if width == 2 {
+                codes
+            } else {
+                lanes.before_interleaving(lanes.after_packing(codes, 4), 2)
+            },
+        )
+    }
 }
 
-impl Encode<'_> {
-    /// Takes all the whole steps of `src`, and returns how many values those are.
+impl Round for Narrowing {
+    const BITS: usize = 8;
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn codes<L: Simd>(&self, lanes: L, quotients: Batch<L>, width: usize) -> L::Vector {
+        lanes.after_packing(narrow_numbers(lanes, quotients, self), width)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ToFp4;
+
+impl Round for ToFp4 {
+    const BITS: usize = 4;
+    const TAKES_DEALT: bool = false;
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn codes<L: Simd>(&self, lanes: L, [a, b, c, d]: Batch<L>, _: usize) -> L::Vector {
+        let halves = [to_odd(lanes, [a, b]), to_odd(lanes, [c, d])];
+        pack_nibbles(lanes, to_fp4(lanes, halves, [1f32.to_bits(); 2]))
+    }
+}
+
+struct Divide<L, S, R> {
+    lanes: L,
+    round: R,
+    source: PhantomData<S>,
+}
+
+impl<L: Simd, S: Encoding, R: Round> Divide<L, S, R> {
+    /// Dealing bf16s out is the cheapest way to widen them, if each vector of them has one scale.
+    const fn deals(blocks: usize) -> bool {
+        S::BYTES == 2 && R::TAKES_DEALT && matches!(blocks, 1 | 2)
+    }
+}
+
+impl<L: Simd, S: Encoding, R: Round> Pass<L> for Divide<L, S, R> {
+    const BITS: [usize; 2] = [8 * S::BYTES, R::BITS];
+    const TAKES_EACH: bool = R::BITS == 8;
+    type Entry = u32;
+    type Prepared = [Two<L>; 4];
+
     #[inline(always)]
-    pub(crate) fn run<L: Simd, S: Encoding>(self, lanes: L, src: &[u8], dst: &mut [Sink]) -> usize {
-        match self.numbers {
-            // Dividing a bf16 by a power of two only changes its exponent, so the thresholds move instead.
-            Numbers::Float(Small::E2M1) if S::BYTES == 2 && self.has_powers => {
-                for_each_step!((self, lanes, src, dst / 2), |batch, scales| {
-                    let codes = to_fp4(lanes, [batch[0], batch[1]], scales);
-                    store_front(lanes, dst, pack_nibbles(lanes, codes));
-                });
-            }
-            Numbers::Float(Small::E2M1) => {
-                for_each_step!((self, lanes, src, dst / 2), |batch, scales| {
-                    let [a, b, c, d] = batch;
-                    let (front, back) =
-                        if S::BYTES == 2 { ([a; 4], [b; 4]) } else { ([a, b, a, b], [c, d, c, d]) };
-                    let front = to_odd(
-                        lanes,
-                        divide(lanes, to_singles::<L, S, f32>(lanes, front), scales[0]),
-                    );
-                    let back = to_odd(
-                        lanes,
-                        divide(lanes, to_singles::<L, S, f32>(lanes, back), scales[1]),
-                    );
-                    store_front(
-                        lanes,
-                        dst,
-                        pack_nibbles(lanes, to_fp4(lanes, [front, back], [1f32.to_bits(); 2])),
-                    );
-                })
-            }
-            Numbers::Float(Small::E4M3 | Small::E5M2 | Small::E4M3Fnuz | Small::E5M2Fnuz) => {
-                let rules = *self.rules;
-                for_each_step!((self, lanes, src, dst / 1), |batch, scales| {
-                    let codes =
-                        narrow_numbers(lanes, quotients::<L, S>(lanes, batch, scales), &rules);
-                    store(lanes, dst, [in_order::<L, S>(lanes, codes)[0]], None);
-                });
-            }
-            Numbers::Integer(integers) if self.numbers.values_in_a_byte() == 2 => {
-                for_each_step!((self, lanes, src, dst / 2), |batch, scales| {
-                    let codes = to_integers::<L, S>(lanes, batch, scales, integers);
-                    store_front(
-                        lanes,
-                        dst,
-                        pack_nibbles(lanes, lanes.before_interleaving(codes, 2)),
-                    );
-                });
-            }
-            Numbers::Integer(integers) => {
-                for_each_step!((self, lanes, src, dst / 1), |batch, scales| {
-                    store(lanes, dst, [to_integers::<L, S>(lanes, batch, scales, integers)], None);
-                })
-            }
-        }
-        let count = src.len() / S::BYTES;
-        count - count % size_of::<L::Vector>()
+    fn prepare<const N: usize>(&self, entries: [&[u32]; 2]) -> Self::Prepared {
+        spread::<L, N>(self.lanes, entries)
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn begin<const N: usize>(&mut self, divisors: &Self::Prepared, src: &[u8]) -> Batch<L> {
+        let lanes = self.lanes;
+        let mut quotients = [lanes.splat(0); 4];
+        unrolled!(index < 4 => {
+            let loaded = load(lanes, src, index * S::BYTES / 4 * size_of::<L::Vector>());
+            let values = match S::BYTES {
+                _ if const { Self::deals(N) } => lanes.interleave_with_zeros(loaded)[index % 2],
+                2 => lanes.spread_halves(loaded)[index % 2],
+                _ => loaded,
+            };
+            // The divider would stand idle, so it takes a share.
+            quotients[index] = match index == 0 {
+                true => lanes.divide_floats(values, divisors[index][0]),
+                false => lanes.divide_quickly(values, divisors[index]),
+            };
+        });
+        quotients
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn finish<const N: usize>(&self, quotients: Batch<L>) -> Batch<L> {
+        [self.round.codes(self.lanes, quotients, if const { Self::deals(N) } { 2 } else { 4 }); 4]
     }
 }
 
-#[cfg_attr(not(unoptimised), inline(always))]
-fn divide<L: Simd>(lanes: L, [a, b]: Two<L>, scale: u32) -> Two<L> {
-    [lanes.divide_floats(a, lanes.splat(scale)), lanes.divide_floats(b, lanes.splat(scale))]
+/// Returns what `walk` does.
+#[inline(always)]
+pub(crate) fn divide<L: Simd, S: Encoding, R: Round>(
+    lanes: L,
+    round: R,
+    factors: Factors<'_>,
+    course: Course<'_>,
+) -> usize {
+    let entries = [factors.scales, factors.partners];
+    walk(lanes, &mut Divide { lanes, round, source: PhantomData::<S> }, entries, course)
 }
 
-/// The quotients come in the order of `spread`.
-#[cfg_attr(not(unoptimised), inline(always))]
-fn quotients<L: Simd, S: Encoding>(
-    lanes: L,
-    batch: [L::Vector; 4],
-    scales: [u32; 2],
-) -> [L::Vector; 4] {
-    let [a, b, c, d] = spread::<L, S>(lanes, batch);
-    let ([a, b], [c, d]) = (divide(lanes, [a, b], scales[0]), divide(lanes, [c, d], scales[1]));
-    [a, b, c, d]
-}
+/// Dividing a bf16 by a power of two only changes its exponent, so the thresholds move instead.
+struct ShiftToFp4<L>(L);
 
-#[cfg_attr(not(unoptimised), inline(always))]
-fn to_integers<L: Simd, S: Encoding>(
-    lanes: L,
-    batch: [L::Vector; 4],
-    scales: [u32; 2],
-    integers: Integers,
-) -> L::Vector {
-    let mut words = quotients::<L, S>(lanes, batch, scales);
-    for word in &mut words {
-        *word = super::portable::nearest_integers(Words::new(lanes, *word), integers).raw;
+impl<L: Simd> Pass<L> for ShiftToFp4<L> {
+    const BITS: [usize; 2] = [16, 4];
+    type Entry = u32;
+    type Prepared = [u32; 2];
+
+    #[inline(always)]
+    fn prepare<const N: usize>(&self, [powers, _]: [&[u32]; 2]) -> [u32; 2] {
+        [powers[0], powers[N / 2]]
     }
-    in_order::<L, S>(lanes, lanes.low_bytes(words))[0]
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn begin<const N: usize>(&mut self, powers: &[u32; 2], src: &[u8]) -> Batch<L> {
+        let lanes = self.0;
+        let halves = [load(lanes, src, 0), load(lanes, src, size_of::<L::Vector>())];
+        [to_fp4(lanes, halves, *powers); 4]
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn finish<const N: usize>(&self, [codes, ..]: Batch<L>) -> Batch<L> {
+        [pack_nibbles(self.0, codes); 4]
+    }
+}
+
+/// As `divide`, for MXFP4 and its like from bf16. The blocks must not be 16 wide.
+#[inline(always)]
+pub(crate) fn shift_to_fp4<L: Simd>(lanes: L, powers: &[u32], course: Course<'_>) -> usize {
+    walk(lanes, &mut ShiftToFp4(lanes), [powers; 2], course)
 }
 
 /// The bf16 of each f32, made odd if it is not exact. That rounds to FP4 as the f32 does.
 #[cfg_attr(not(unoptimised), inline(always))]
 fn to_odd<L: Simd>(lanes: L, singles: Two<L>) -> L::Vector {
-    let [high, low] = lanes.split_halves(singles);
+    let [high, low] = lanes.split_halves_briefly(singles);
     lanes.order_halves(lanes.or(high, lanes.nonzero_halves(low)))
 }
 

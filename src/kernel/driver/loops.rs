@@ -8,19 +8,6 @@ use crate::tuning::Tuning;
 use crate::types::encoding::Foreign;
 use crate::types::request::Request;
 
-/// Runs `$body` for each `$index` below `$count`, with no loop for the compiler to unroll.
-macro_rules! unrolled {
-    ($index:ident < $count:expr => $body:expr) => {
-        unrolled!($index, $count, $body, 0 1 2 3)
-    };
-    ($index:ident, $count:expr, $body:expr, $($value:literal)*) => {{$(
-        if const { $value < $count } {
-            let $index: usize = $value;
-            $body;
-        }
-    )*}};
-}
-
 type Masks<K> = <<K as Kernel>::Lanes as Simd>::Masks;
 
 /// Constants that no kernel can override.

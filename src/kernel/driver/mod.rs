@@ -3,6 +3,7 @@
 //! No byte outside the slices is accessed, and the destination is never read.
 #![expect(unsafe_code, reason = "moves vectors through raw pointers")]
 
+pub(crate) mod blocks;
 mod loops;
 mod shape;
 pub(crate) mod slices;

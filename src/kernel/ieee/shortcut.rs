@@ -150,6 +150,8 @@ pub(crate) trait ToBf16: Copy {
     fn lanes(self) -> Self::Lanes;
     /// The values were converted from `S`.
     fn f32_to_bf16<S: Encoding>(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
+    /// For values of which none is a NaN or subnormal.
+    fn ordinary_to_bf16(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
 }
 
 #[derive(Clone, Copy)]
@@ -173,13 +175,21 @@ impl<L: Simd> ToBf16 for ByIntegers<L> {
         let sums = [lanes.add(singles[0], half), lanes.add(singles[1], half)];
         lanes.order_halves(ties_to_even(lanes, lanes.split_halves(sums)))
     }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn ordinary_to_bf16(self, [a, b]: Two<L>) -> L::Vector {
+        let (lanes, half) = (self.0, self.0.splat(0x8000));
+        let sums = [lanes.add(a, half), lanes.add(b, half)];
+        lanes.order_halves(ties_to_even(lanes, lanes.split_halves_briefly(sums)))
+    }
 }
 
 /// Takes the high and the low halves of f32s to which 8000 was added. That has rounded ties away
 /// from zero, and left their low half zero.
 #[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn ties_to_even<L: Simd>(lanes: L, [high, low]: Two<L>) -> L::Vector {
-    lanes.and(high, lanes.or(lanes.nonzero_halves(low), lanes.splat(0xFFFE_FFFE)))
+    let is_tie = lanes.saturating_sub_halves(lanes.splat(0x0001_0001), low);
+    lanes.and(high, lanes.xor(is_tie, lanes.splat(u32::MAX)))
 }
 
 /// Quiets each NaN and clears its low half, so that rounding leaves it alone.
@@ -210,6 +220,11 @@ impl<B: Bf16Instruction> ToBf16 for ByInstruction<B> {
         {
             return ByIntegers(self.lanes()).f32_to_bf16::<S>(singles);
         }
+        self.0.f32_to_bf16(singles)
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn ordinary_to_bf16(self, singles: Two<B::Lanes>) -> <B::Lanes as Lanes>::Vector {
         self.0.f32_to_bf16(singles)
     }
 }

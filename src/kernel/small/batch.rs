@@ -20,7 +20,7 @@ use crate::types::report::Report;
 /// A batch of f32, f16 or bf16 as f32. A vector of bf16 becomes one of its even values and one of
 /// its odd values, which takes no shuffle.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn spread<L: Simd, S: Encoding>(lanes: L, batch: Batch<L>) -> Batch<L> {
+fn spread<L: Simd, S: Encoding>(lanes: L, batch: Batch<L>) -> Batch<L> {
     if const { S::BYTES == 4 } {
         return batch;
     } else if const { S::DTYPE.is(Dtype::Bf16) } {
@@ -34,7 +34,7 @@ pub(in crate::kernel) fn spread<L: Simd, S: Encoding>(lanes: L, batch: Batch<L>)
 
 /// Puts bytes that were packed from the result of [`spread`] in order.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn in_order<L: Simd, S: Encoding>(lanes: L, bytes: L::Vector) -> Batch<L> {
+fn in_order<L: Simd, S: Encoding>(lanes: L, bytes: L::Vector) -> Batch<L> {
     const ALTERNATE: [u8; 16] = [0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15];
     [match const { S::DTYPE.is(Dtype::Bf16) } {
         true => lanes.after_packing(lanes.shuffle(bytes, lanes.repeat(ALTERNATE)), 2),

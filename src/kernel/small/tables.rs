@@ -19,10 +19,10 @@ use crate::types::layout::{BitLayout, Small};
 const FIRST_NORMAL: usize = 8;
 
 #[derive(Clone, Copy)]
-pub(super) struct Corrections {
+pub(in crate::kernel) struct Corrections {
     /// The low and the high bytes of the corrections.
     corrections: [[u8; 16]; 2],
-    shift: u32,
+    pub(in crate::kernel) shift: u32,
     /// Added to a magnitude, it sets bit 7 if that is infinite or a NaN. In a type whose NaN has the
     /// place of −0, it sets that bit unless the magnitude is zero.
     probe: u32,
@@ -33,7 +33,7 @@ pub(super) struct Corrections {
 impl Corrections {
     /// `D` has 16 bits.
     #[inline(always)]
-    pub(super) fn of<D: Encoding>(small: Small) -> Self {
+    pub(in crate::kernel) fn of<D: Encoding>(small: Small) -> Self {
         macro_rules! tables {
             ($($small:ident)*) => {
                 match small {
@@ -75,29 +75,27 @@ impl Corrections {
 
     /// Takes finite values, in the order that `before_interleaving` gives.
     #[cfg_attr(not(unoptimised), inline(always))]
-    pub(super) fn widen<L: Simd>(&self, codes: Words<L>) -> Two<L> {
+    pub(in crate::kernel) fn widen<L: Simd>(&self, codes: Words<L>) -> Two<L> {
         let (lanes, magnitudes) = (codes.lanes, (codes & (0x7F * EACH_BYTE)).raw);
         let indices = lanes.min_bytes(magnitudes, lanes.splat(FIRST_NORMAL as u32 * EACH_BYTE));
         let low = lanes.shuffle(lanes.repeat(self.corrections[0]), indices);
         let high = lanes.shuffle(lanes.repeat(self.corrections[1]), indices);
-        corrected(codes, self.shift, [low, high])
+        let signs = (codes & (0x80 * EACH_BYTE)).raw;
+        self.corrected(codes, lanes.interleave_bytes(low, lanes.xor(high, signs)))
     }
-}
 
-/// Moves each magnitude left by `shift`, and adds its correction and its sign. The corrections are
-/// given as their low and their high bytes.
-#[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn corrected<L: Simd>(
-    codes: Words<L>,
-    shift: u32,
-    [low, high]: Two<L>,
-) -> Two<L> {
-    let lanes = codes.lanes;
-    let corrections =
-        lanes.interleave_bytes(low, lanes.xor(high, (codes & (0x80 * EACH_BYTE)).raw));
-    let halves = lanes.interleave_bytes((codes & (0x7F * EACH_BYTE)).raw, lanes.splat(0));
-    [
-        lanes.add_halves(lanes.shl(halves[0], shift), corrections[0]),
-        lanes.add_halves(lanes.shl(halves[1], shift), corrections[1]),
-    ]
+    /// Moves each magnitude left, and adds its correction.
+    #[cfg_attr(not(unoptimised), inline(always))]
+    pub(in crate::kernel) fn corrected<L: Simd>(
+        &self,
+        codes: Words<L>,
+        corrections: Two<L>,
+    ) -> Two<L> {
+        let lanes = codes.lanes;
+        let halves = lanes.interleave_bytes((codes & (0x7F * EACH_BYTE)).raw, lanes.splat(0));
+        [
+            lanes.add_halves(lanes.shl(halves[0], self.shift), corrections[0]),
+            lanes.add_halves(lanes.shl(halves[1], self.shift), corrections[1]),
+        ]
+    }
 }

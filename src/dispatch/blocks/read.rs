@@ -1,0 +1,189 @@
+//! From a tile's codes to its values.
+
+use super::finish;
+use crate::dispatch::Operation;
+use crate::dispatch::backend::Backend;
+#[cfg(hand_written)]
+pub(crate) use crate::kernel::driver::slices::Streaming;
+use crate::types::block_encoding::Code;
+use crate::types::dtype::Dtype;
+use crate::types::tile::{Factors, SharedTables};
+use crate::types::view::Sink;
+#[cfg(hand_written)]
+use crate::{
+    Bf16, F16,
+    arch::{Bf16Instruction, Simd, Token},
+    kernel::blocks::read::{look_up, look_up_shared, make_tables, multiply},
+    kernel::blocks::unpack::{ByteFloats, ByteIntegers, Index, Nibbles, Unpack},
+    kernel::driver::blocks::Course,
+    kernel::ieee::{ByInstruction, ByIntegers, ToBf16},
+    types::encoding::Encoding,
+};
+
+/// No other backend writes past the caches.
+#[cfg(not(hand_written))]
+pub(crate) struct Streaming;
+
+/// Whether a block has so few results that they are looked up.
+#[inline]
+pub(crate) fn has_tables(code: &Code, to: Dtype) -> bool {
+    match code.values_in_a_byte() {
+        1 => to == Dtype::Bf16 && code.integers().is_none(),
+        _ => to.size() == 2,
+    }
+}
+
+/// One pass over a tile, to nearest even and in native order.
+#[cfg_attr(not(hand_written), expect(dead_code))]
+pub(crate) struct Read<'a> {
+    pub(crate) code: &'a Code,
+    /// This is f32, f16 or bf16. Unless it is f32, the scales are ordinary.
+    pub(crate) to: Dtype,
+    pub(crate) factors: Factors<'a>,
+    pub(crate) shared: Option<Shared<'a>>,
+    pub(crate) codes: &'a [u8],
+    pub(crate) dst: &'a mut [Sink],
+    pub(crate) streaming: Option<&'a Streaming>,
+}
+
+/// With these, the factors' scales are those of the tables that are still to be made.
+#[cfg_attr(not(hand_written), expect(dead_code))]
+pub(crate) struct Shared<'a> {
+    pub(crate) tables: &'a mut SharedTables,
+    pub(crate) first_missing: usize,
+    /// The stored scale of each block.
+    pub(crate) scales: &'a [u8],
+}
+
+impl Read<'_> {
+    /// Returns false if the backend has no such kernel or a code is not finite. `dst` may then hold anything.
+    #[inline(always)]
+    pub(crate) fn run(&mut self, backend: Backend) -> bool {
+        let (code, to, in_a_byte) = (self.code, self.to, self.code.values_in_a_byte());
+        let Some(done) = backend.run(&mut *self) else { return false };
+        let rest = |factors: Factors<'_>, codes: &[u8], dst: &mut [Sink]| {
+            backend
+                .run(&mut Read { code, to, factors, shared: None, codes, dst, streaming: None })
+                .is_some()
+        };
+        done == self.codes.len() * in_a_byte
+            || finish(
+                (self.factors, self.codes, self.dst),
+                (done, [8 / in_a_byte, 8 * to.size()]),
+                rest,
+            )
+    }
+}
+
+impl Operation for &mut Read<'_> {
+    /// How many values are done.
+    type Output = Option<usize>;
+
+    #[inline(always)]
+    fn scalar(self) -> Option<usize> {
+        None
+    }
+
+    #[cfg(vector)]
+    #[inline(always)]
+    fn portable(self) -> Option<usize> {
+        let read = crate::kernel::blocks::portable::read;
+        (self.to == Dtype::F32 && read(self.code, self.factors, self.codes, self.dst))
+            .then_some(self.dst.len() / 4)
+    }
+
+    #[cfg(hand_written)]
+    #[inline(always)]
+    fn simd<L: Simd>(self, lanes: L) -> Option<usize> {
+        let rounder = ByIntegers(lanes);
+        match (self.to, self.code.values_in_a_byte(), self.code.integers()) {
+            (Dtype::F32, 2, _) => self.multiply::<_, Nibbles<L>, f32>(rounder),
+            (Dtype::F32, _, Some(_)) => self.multiply::<_, ByteIntegers, f32>(rounder),
+            (Dtype::F32, _, None) => self.multiply::<_, ByteFloats<L>, f32>(rounder),
+            (Dtype::F16, 2, _) => self.look_up::<L, Nibbles<L>, F16>(lanes),
+            (Dtype::F16, _, Some(_)) => self.multiply::<_, ByteIntegers, F16>(rounder),
+            (Dtype::F16, _, None) => self.multiply::<_, ByteFloats<L>, F16>(rounder),
+            (_, 2, _) => self.look_up::<L, Nibbles<L>, Bf16>(lanes),
+            (_, _, Some(_)) => self.multiply::<_, ByteIntegers, Bf16>(rounder),
+            (_, _, None) => self.look_up::<L, ByteFloats<L>, Bf16>(lanes),
+        }
+    }
+
+    /// Other tables are too few for the instruction to matter.
+    #[cfg(hand_written)]
+    #[inline(always)]
+    fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) -> Option<usize> {
+        let rounder = ByInstruction(instruction);
+        match (self.to, self.code.values_in_a_byte(), self.code.integers()) {
+            (Dtype::Bf16, 2, _) if self.shared.is_none() => {
+                self.in_own_tables::<_, Nibbles<_>, Bf16>(rounder)
+            }
+            (Dtype::Bf16, 1, Some(_)) => self.multiply::<_, ByteIntegers, Bf16>(rounder),
+            _ => self.simd(instruction.lanes()),
+        }
+    }
+}
+
+#[cfg(hand_written)]
+impl Read<'_> {
+    #[inline(always)]
+    fn course(&mut self) -> Course<'_> {
+        let Self { codes: src, ref mut dst, factors, streaming, .. } = *self;
+        Course { src, dst, width: factors.width, ahead: 4096, streaming }
+    }
+
+    #[inline(always)]
+    fn multiply<R: ToBf16, U: Unpack<R::Lanes>, D: Encoding>(
+        &mut self,
+        rounder: R,
+    ) -> Option<usize> {
+        enter!(rounder.lanes(), self, |read| multiply::<R, U, D>(
+            rounder,
+            read.code,
+            read.factors,
+            read.course()
+        ))
+    }
+
+    #[inline(always)]
+    fn look_up<L: Simd, U: Index<L>, D: Encoding>(&mut self, lanes: L) -> Option<usize> {
+        let (code, factors, rounder) = (self.code, self.factors, ByIntegers(lanes));
+        let Some(Shared { tables, first_missing, .. }) = &mut self.shared else {
+            return self.in_own_tables::<_, U, D>(rounder);
+        };
+        if !factors.scales.is_empty() {
+            enter!(lanes, &mut tables[*first_missing..], |saved| make_tables::<_, U, D>(
+                rounder,
+                code,
+                factors.scales,
+                saved
+            ));
+        }
+        self.in_shared_tables::<L, U>(lanes)
+    }
+
+    #[inline(always)]
+    fn in_own_tables<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
+        &mut self,
+        rounder: R,
+    ) -> Option<usize> {
+        enter!(rounder.lanes(), self, |read| look_up::<R, U, D>(
+            rounder,
+            read.code,
+            read.factors,
+            read.course()
+        ))
+    }
+
+    #[inline(always)]
+    fn in_shared_tables<L: Simd, U: Index<L>>(&mut self, lanes: L) -> Option<usize> {
+        let Shared { tables, scales, .. } = self.shared.take()?;
+        let done = enter!(lanes, &mut *self, |read| look_up_shared::<L, U>(
+            lanes,
+            read.code,
+            (tables, scales),
+            read.course()
+        ));
+        done.filter(|&done| done == self.dst.len() / 2)
+    }
+}

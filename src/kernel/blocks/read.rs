@@ -1,0 +1,193 @@
+//! From codes to values in one pass: unpack, scale, narrow, store.
+//!
+//! Where a block has only 16 results, those are scaled and narrowed once, and its codes look them up.
+
+use core::marker::PhantomData;
+
+use super::unpack::{Index, Unpack, sixteen_values};
+use super::values::default_offsets;
+use crate::arch::{Simd, Two};
+use crate::kernel::driver::Batch;
+use crate::kernel::driver::blocks::{Course, GROUP, Pass, spread, walk};
+use crate::kernel::ieee::{ToBf16, from_singles};
+use crate::types::block_encoding::Code;
+use crate::types::dtype::Dtype;
+use crate::types::encoding::Encoding;
+use crate::types::tile::{Factors, SharedTables};
+
+#[inline(always)]
+fn entries<'a>(code: &Code, Factors { scales, partners, .. }: Factors<'a>) -> [&'a [u32]; 2] {
+    [scales, if partners.is_empty() { default_offsets(code) } else { partners }]
+}
+
+/// `(value + offset) × scale` for each vector.
+#[cfg_attr(not(unoptimised), inline(always))]
+fn products<L: Simd, U: Unpack<L>>(
+    lanes: L,
+    mut values: Batch<L>,
+    factors: &[Two<L>; 4],
+) -> Batch<L> {
+    unrolled!(i < 4 => {
+        let sum = if const { U::HAS_OFFSETS } { lanes.add_floats(values[i], factors[i][1]) } else { values[i] };
+        values[i] = lanes.multiply_floats(sum, factors[i][0]);
+    });
+    values
+}
+
+#[cfg_attr(not(unoptimised), inline(always))]
+fn narrowed<R: ToBf16, D: Encoding>(rounder: R, [a, b, c, d]: Batch<R::Lanes>) -> Two<R::Lanes> {
+    let lanes = rounder.lanes();
+    match const { D::DTYPE.is(Dtype::Bf16) } {
+        true => [rounder.ordinary_to_bf16([a, b]), rounder.ordinary_to_bf16([c, d])],
+        false => [from_singles::<_, D>(lanes, [a, b]), from_singles::<_, D>(lanes, [c, d])],
+    }
+}
+
+struct Multiply<R, U, D>(R, U, PhantomData<D>);
+
+impl<L: Simd, R: ToBf16<Lanes = L>, U: Unpack<L>, D: Encoding> Pass<L> for Multiply<R, U, D> {
+    const BITS: [usize; 2] = [U::BITS, 8 * D::BYTES];
+    const TAKES_EACH: bool = U::BITS == 8 && D::BYTES == 4;
+    const IS_SPLIT: bool = D::BYTES == 2;
+    type Entry = u32;
+    type Prepared = [Two<L>; 4];
+
+    #[inline(always)]
+    fn prepare<const N: usize>(&self, entries: [&[u32]; 2]) -> Self::Prepared {
+        spread::<L, N>(self.0.lanes(), entries)
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn begin<const N: usize>(&mut self, factors: &Self::Prepared, src: &[u8]) -> Batch<L> {
+        let lanes = self.0.lanes();
+        let bytes = self.1.bytes(lanes, src, 4);
+        products::<L, U>(lanes, self.1.singles(lanes, bytes), factors)
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn finish<const N: usize>(&self, products: Batch<L>) -> Batch<L> {
+        let [a, b] = narrowed::<R, D>(self.0, products);
+        [a, b, a, b]
+    }
+}
+
+/// Makes a product for each value. To 16 bits, the scales must be ordinary. Like the other passes, it
+/// returns what `walk` does, or `None` if a code was not finite.
+#[inline(always)]
+pub(crate) fn multiply<R: ToBf16, U: Unpack<R::Lanes>, D: Encoding>(
+    rounder: R,
+    code: &Code,
+    factors: Factors<'_>,
+    course: Course<'_>,
+) -> Option<usize> {
+    let lanes = rounder.lanes();
+    let mut pass = Multiply(rounder, U::new(lanes, code), PhantomData::<D>);
+    let done = walk(lanes, &mut pass, entries(code, factors), course);
+    pass.1.were_finite(lanes).then_some(done)
+}
+
+/// Where the tables of a step come from.
+trait Tables<L: Simd, U> {
+    type Entry;
+
+    fn of_step<const N: usize>(&self, unpack: &U, entries: [&[Self::Entry]; 2]) -> Two<L>;
+}
+
+/// Tables that are made in registers, from the values of the codes from 0 to 15.
+struct Made<R: ToBf16, D>(R, Batch<R::Lanes>, PhantomData<D>);
+
+impl<L: Simd, R: ToBf16<Lanes = L>, U: Index<L>, D: Encoding> Tables<L, U> for Made<R, D> {
+    type Entry = u32;
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn of_step<const N: usize>(&self, unpack: &U, [scales, offsets]: [&[u32]; 2]) -> Two<L> {
+        let (lanes, mut factors) = (self.0.lanes(), [[self.1[0]; 2]; 4]);
+        // The tables follow each other, and the vectors that are left over repeat them.
+        unrolled!(i < 4 => {
+            let block = i * size_of::<L::Vector>() / 4 / GROUP % N.max(1);
+            factors[i] = [lanes.splat(scales[block]), lanes.splat(offsets[block])];
+        });
+        let results = narrowed::<R, D>(self.0, products::<L, U>(lanes, self.1, &factors));
+        lanes.tables(unpack.entries(lanes, results), N)
+    }
+}
+
+impl<L: Simd, U> Tables<L, U> for (L, &SharedTables) {
+    type Entry = u8;
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn of_step<const N: usize>(&self, _: &U, [scales, _]: [&[u8]; 2]) -> Two<L> {
+        let (groups, mut saved) = (size_of::<L::Vector>() / GROUP, [&self.1[0]; 4]);
+        unrolled!(i < 4 => saved[i] = &self.1[usize::from(scales[i % groups * N / groups])]);
+        self.0.load_tables(saved, N)
+    }
+}
+
+struct LookUp<L, U, T>(L, U, T);
+
+impl<L: Simd, U: Index<L>, T: Tables<L, U>> Pass<L> for LookUp<L, U, T> {
+    const BITS: [usize; 2] = [U::BITS, 16];
+    const TAKES_ONE_STEP: bool = size_of::<T::Entry>() == 1 && size_of::<L::Vector>() < 64;
+    const IS_SPLIT: bool = false;
+    type Entry = T::Entry;
+    type Prepared = Two<L>;
+
+    #[inline(always)]
+    fn prepare<const N: usize>(&self, entries: [&[T::Entry]; 2]) -> Two<L> {
+        self.2.of_step::<N>(&self.1, entries)
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn begin<const N: usize>(&mut self, &tables: &Two<L>, src: &[u8]) -> Batch<L> {
+        let (lanes, unpack, deals) = (self.0, &mut self.1, N == 1 || L::DEALS_ALL_INDICES);
+        let bytes = unpack.bytes(lanes, src, if deals { 2 } else { 1 });
+        let results =
+            unpack.results(lanes, bytes, lanes.look_up(tables, N, unpack.indices(lanes, bytes)));
+        let [a, b] = if deals { results } else { lanes.after_interleaving(results) };
+        [a, b, a, b]
+    }
+}
+
+/// Makes a table for each block. The scales must be ordinary.
+#[inline(always)]
+pub(crate) fn look_up<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
+    rounder: R,
+    code: &Code,
+    factors: Factors<'_>,
+    course: Course<'_>,
+) -> Option<usize> {
+    let lanes = rounder.lanes();
+    let tables = Made(rounder, sixteen_values(lanes, code), PhantomData::<D>);
+    let mut pass = LookUp(lanes, U::new(lanes, code), tables);
+    let done = walk(lanes, &mut pass, entries(code, factors), course);
+    pass.1.were_finite(lanes).then_some(done)
+}
+
+/// Makes a table for each of `scales`, to be shared.
+#[inline(always)]
+pub(crate) fn make_tables<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
+    rounder: R,
+    code: &Code,
+    scales: &[u32],
+    saved: &mut [[[u8; 16]; 2]],
+) {
+    let lanes = rounder.lanes();
+    let (unpack, tables) =
+        (U::new(lanes, code), Made(rounder, sixteen_values(lanes, code), PhantomData::<D>));
+    for (saved, &scale) in saved.iter_mut().zip(scales) {
+        *saved = lanes.save_table(tables.of_step::<1>(&unpack, [&[scale], default_offsets(code)]));
+    }
+}
+
+/// As `look_up`, for `scales` of one byte that have their `shared` tables.
+#[inline(always)]
+pub(crate) fn look_up_shared<L: Simd, U: Index<L>>(
+    lanes: L,
+    code: &Code,
+    (shared, scales): (&SharedTables, &[u8]),
+    course: Course<'_>,
+) -> Option<usize> {
+    let mut pass = LookUp(lanes, U::new(lanes, code), (lanes, shared));
+    let done = walk(lanes, &mut pass, [scales; 2], course);
+    pass.1.were_finite(lanes).then_some(done)
+}
