@@ -72,6 +72,8 @@ mod types;
 mod value;
 
 pub use converter::Converter;
+#[cfg(feature = "alloc")]
+pub use converter::blocks::passes::Passes;
 pub use dispatch::backend::Backend;
 pub use number::ParseFloatError;
 #[cfg(feature = "__tuning")]

@@ -89,6 +89,9 @@ impl fmt::Display for Error {
             ErrorKind::UnusableGlobalScale => {
                 f.write_str("to quantise, the global scale must be positive and finite")
             }
+            ErrorKind::OutOfMemory => {
+                f.write_str("there is no memory for the scales of a row of blocks")
+            }
             ErrorKind::UnknownRounding => unknown::<Rounding>(f, "rounding"),
             ErrorKind::UnknownNanPolicy => unknown::<NanPolicy>(f, "NaN policy"),
             ErrorKind::UnknownScaleRule => unknown::<ScaleRule>(f, "scale rule"),

@@ -192,6 +192,7 @@ pub unsafe extern "C" fn lanecast_quantize_with_scales(
 ///
 /// # Safety
 /// Each pointer is null, or points to its struct.
+#[inline(always)]
 unsafe fn to_quantize(
     blocks: *const lanecast_blocks,
     first: u64,

@@ -13,6 +13,7 @@ use crate::types::*;
 pub(crate) type Checked<T> = Result<T, lanecast_status>;
 pub(crate) type Room = [MaybeUninit<u8>];
 
+#[inline(always)]
 pub(crate) fn guarded(call: impl FnOnce() -> Checked<()>) -> lanecast_status {
     let result = catch_unwind(AssertUnwindSafe(call)).unwrap_or(Err(LANECAST_ERROR_INTERNAL));
     result.err().unwrap_or(LANECAST_OK)
@@ -22,13 +23,16 @@ pub(crate) fn guarded(call: impl FnOnce() -> Checked<()>) -> lanecast_status {
 ///
 /// # Safety
 /// `options` is null, or points to options.
+#[inline(always)]
 pub(crate) unsafe fn settings(
     options: *const lanecast_options,
 ) -> Checked<(Converter, [Endian; 2])> {
     // SAFETY: as the caller promises. Any bytes are options.
-    let options =
-        NonNull::new(options.cast_mut()).map(|options| unsafe { options.read_unaligned() });
-    let options = options.unwrap_or_default();
+    let Some(options) =
+        NonNull::new(options.cast_mut()).map(|options| unsafe { options.read_unaligned() })
+    else {
+        return Ok((backend::converter(), [Endian::NATIVE; 2]));
+    };
     let converter = converter(&options)?.with_backend(backend::current());
     Ok((converter, [endian(options.src_endian)?, endian(options.dst_endian)?]))
 }
@@ -72,12 +76,14 @@ impl Span {
 ///
 /// # Safety
 /// Each span is memory that can be read or written, and that nothing else changes during `'a`.
+#[inline(always)]
 pub(crate) unsafe fn slices<'a, const R: usize, const W: usize>(
     read: [Span; R],
     written: [Span; W],
 ) -> Checked<([&'a [u8]; R], [&'a mut Room; W])> {
     for (index, span) in written.iter().enumerate() {
-        if read.iter().chain(&written[..index]).any(|other| other.overlaps(*span)) {
+        let overlaps = |others: &[Span]| others.iter().any(|other| other.overlaps(*span));
+        if overlaps(&read) || overlaps(&written[..index]) {
             return Err(LANECAST_ERROR_OVERLAP);
         }
     }

@@ -90,6 +90,7 @@ pub(crate) struct Selection {
 impl Selection {
     /// # Safety
     /// `blocks` is null, or points to such a struct.
+    #[inline(always)]
     pub(crate) unsafe fn new(
         blocks: *const lanecast_blocks,
         first: u64,
@@ -111,6 +112,7 @@ impl Selection {
         })
     }
 
+    #[inline(always)]
     pub(crate) fn location(&self) -> lanecast_location {
         let [(first_code_byte, code_bytes), (first_scale, scales)] =
             [self.piece.codes(), self.piece.scales()]
@@ -118,18 +120,21 @@ impl Selection {
         lanecast_location { first_code_byte, code_bytes, first_scale, scales, reserved: [0; _] }
     }
 
+    #[inline(always)]
     pub(crate) fn codes<T>(&self, start: *const T) -> Checked<Span> {
         Span::new(start, self.location().code_bytes, 1)
     }
 
     /// Something of `width` bytes for each block.
+    #[inline(always)]
     pub(crate) fn for_blocks<T>(&self, start: *const T, width: usize) -> Checked<Span> {
         Span::new(start, self.location().scales, width)
     }
 }
 
+#[inline(always)]
 fn encoding(blocks: &lanecast_blocks) -> Checked<(BlockEncoding, ScaleType)> {
-    if blocks.reserved != [0; _] {
+    if !is_zero(&blocks.reserved) {
         return Err(LANECAST_ERROR_RESERVED);
     }
     let code = match blocks.code {

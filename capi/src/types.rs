@@ -167,6 +167,11 @@ pub struct lanecast_report {
     pub reserved: [u64; 4],
 }
 
+/// Comparing with zeros would call `memcmp`, which is a fifth of a short call.
+pub(crate) fn is_zero(reserved: &[u32]) -> bool {
+    reserved.iter().fold(0, |all, word| all | word) == 0
+}
+
 pub(crate) fn message(status: lanecast_status) -> &'static CStr {
     match status {
         LANECAST_OK => c"no error",
@@ -243,7 +248,7 @@ pub(crate) fn endian(endian: lanecast_endian) -> Result<Endian, lanecast_status>
 
 /// The converter has the default backend.
 pub(crate) fn converter(options: &lanecast_options) -> Result<Converter, lanecast_status> {
-    if options.reserved != [0; _] {
+    if !is_zero(&options.reserved) {
         return Err(LANECAST_ERROR_RESERVED);
     }
     let rounding = match options.rounding {

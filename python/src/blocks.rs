@@ -4,20 +4,23 @@
 
 use std::ops::Range;
 
-use lanecast::{BlockEncoding, Converter, Endian, Format, Piece, Quantized, Report};
-use pyo3::exceptions::{PyMemoryError, PyValueError};
+use lanecast::{Endian, Passes, Quantized, Report, ScaleRule};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::array::Array;
+use crate::array::{Array, Axes};
 use crate::dtypes::parse_float;
 use crate::elements::Elements;
 use crate::encoding::{self, Stack};
 use crate::kinds::Kind;
 use crate::options::{self, refused};
-use crate::running::{LONGEST_STEP, Watch, run};
+use crate::running::{LONGEST_STEP, run};
 
 /// The most values that go through the buffers at a time.
 const PIECE: u64 = 128 << 10;
+
+/// The most values that are quantised between two looks at the signals.
+const QUANTIZED: u64 = 4 << 20;
 
 fn indices(range: Range<u64>) -> Range<usize> {
     range.start as usize..range.end as usize
@@ -30,7 +33,8 @@ fn step<'a>(arrays: impl IntoIterator<Item = &'a Elements<'a>>) -> u64 {
 
 /// Cuts the last two axes of `x` into blocks, chooses a scale for each, and returns (codes, scales).
 ///
-/// A block that holds a NaN or an infinity gets a NaN scale. Blocks at the edges may be smaller.
+/// A block that holds a NaN or an infinity gets a NaN scale. Blocks at the edges may be smaller. A vector
+/// is one row, and its scales are a vector too.
 ///
 /// dtype: "f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz", "f4x2", "i8", "u8" or "u4x2". "f4x2" and
 ///     "u4x2" give uint8 with two values in each, the first in the low four bits. In "u8" and "u4x2",
@@ -68,92 +72,40 @@ pub(crate) fn quantize<'py>(
     // A call on no values has the library refuse an encoding before anything is allocated.
     let nothing = whole.part(0..0).map_err(refused)?;
     converter.quantize_bytes(&nothing, &[], from, &mut [0u8; 0], &mut [0u8; 0]).map_err(refused)?;
-    let allocate =
-        |kind, shape: Vec<usize>| src.allocate(&src.dtype_for(kind, Endian::NATIVE)?, Some(&shape));
+    let allocate = |kind, shape: Axes<usize>| {
+        src.allocate(&src.dtype_for(kind, Endian::NATIVE)?, Some(&shape))
+    };
     let (codes, scales) =
         (allocate(code_kind, stack.code_shape())?, allocate(scale_kind, stack.scale_shape())?);
 
     [&*src, &codes, &scales].into_iter().try_for_each(Array::check_memory)?;
     let arrays = &[&*src, &codes, &scales].map(Elements::in_c_order);
-    let (job, count) =
-        (Quantizing { converter, encoding, from, arrays, step: step(arrays) }, src.count());
+    let ([source, code_writer, scale_writer], count) = (arrays, src.count());
+    // A search is slow, so it looks for Ctrl-C more often.
+    let step = if rule == ScaleRule::Search { PIECE } else { step(arrays).min(QUANTIZED) };
     run(x.py(), [count, count.saturating_mul(src.width), threads], |share, watch| {
         // Each run of whole blocks goes to the thread in whose share it starts.
-        let most = if share.len() == count { job.step } else { PIECE };
-        let mut own = whole
-            .cut_between_blocks(most)
-            .filter(|blocks| share.contains(&(blocks.values().start as usize)));
-        let mut buffer = Vec::new();
-        // SAFETY: both results are new, and no other thread has these blocks.
-        own.try_for_each(|blocks| unsafe { job.quantize(&blocks, &mut buffer, watch) })?;
+        let runs = whole.cut_between_blocks(if share.len() == count { u64::MAX } else { PIECE });
+        let [mut values, mut codes, mut scales]: [Vec<u8>; 3] = Default::default();
+        for blocks in runs.filter(|blocks| share.contains(&(blocks.values().start as usize))) {
+            let mut passes = Passes::new(converter, &blocks, from, step).map_err(refused)?;
+            while let Some(piece) = passes.piece() {
+                watch.check()?;
+                let src = source.read(indices(piece.values()), &mut values);
+                // SAFETY: both results are new and contiguous, and no other thread has these blocks.
+                let done = unsafe {
+                    code_writer.write(indices(piece.codes()), &mut codes, |codes| {
+                        scale_writer.write(indices(piece.scales()), &mut scales, |scales| {
+                            passes.run(src, codes, scales)
+                        })
+                    })
+                };
+                done.map_err(refused)?;
+            }
+        }
         Ok(Report::default())
     })?;
     Ok((codes.object.clone(), scales.object.clone()))
-}
-
-struct Quantizing<'a> {
-    converter: Converter,
-    encoding: BlockEncoding,
-    from: Format,
-    /// The values, the codes and the scales.
-    arrays: &'a [Elements<'a>; 3],
-    step: u64,
-}
-
-impl Quantizing<'_> {
-    /// Blocks that are more than one step are read twice: for their scales, and for their codes.
-    ///
-    /// # Safety
-    /// The codes and the scales are new arrays, and nothing else uses those of these `blocks`.
-    unsafe fn quantize(&self, blocks: &Piece, buffer: &mut Vec<u8>, watch: &Watch) -> PyResult<()> {
-        let &Self { converter, from, arrays: [source, codes, scales], step, .. } = self;
-        let (values, all) = (indices(blocks.values()), indices(blocks.scales()));
-        watch.check()?;
-        if values.len() as u64 <= step {
-            let src = source.read(values, buffer);
-            // SAFETY: the caller's promise.
-            let done = unsafe {
-                codes.write(indices(blocks.codes()), &mut Vec::new(), |codes| {
-                    scales.write(all, &mut Vec::new(), |scales| {
-                        converter.quantize_bytes(blocks, src, from, codes, scales)
-                    })
-                })
-            };
-            return done.map_err(refused);
-        }
-        let mut maxima = Vec::new();
-        maxima
-            .try_reserve_exact(all.len())
-            .map_err(|error| PyMemoryError::new_err(error.to_string()))?;
-        maxima.resize(all.len(), 0.0);
-        for piece in blocks.cut(step) {
-            watch.check()?;
-            let (src, own) =
-                (source.read(indices(piece.values()), buffer), indices(piece.scales()));
-            let maxima = &mut maxima[own.start - all.start..own.end - all.start];
-            converter.raise_block_maxima(&piece, src, from, maxima).map_err(refused)?;
-        }
-        let choose = |scales: &mut [_]| {
-            converter.choose_scales(&self.encoding, &maxima, from.dtype(), scales)
-        };
-        // SAFETY: the caller's promise.
-        unsafe { scales.write(all, &mut Vec::new(), choose) }.map_err(refused)?;
-        for piece in blocks.cut(step) {
-            watch.check()?;
-            let unused = &mut Vec::new();
-            let (src, scales) = (
-                source.read(indices(piece.values()), buffer),
-                scales.read(indices(piece.scales()), unused),
-            );
-            let encode = |codes: &mut [_]| {
-                converter.quantize_bytes_with_scales(&piece, src, from, scales, codes)
-            };
-            // SAFETY: the caller's promise.
-            unsafe { codes.write(indices(piece.codes()), &mut Vec::new(), encode) }
-                .map_err(refused)?;
-        }
-        Ok(())
-    }
 }
 
 /// Multiplies each code, less its zero point, by its block's scale in f32, and rounds that to `dtype`.
@@ -161,7 +113,7 @@ impl Quantizing<'_> {
 /// codes: 8-bit floats, int8, or uint8 that are read as `code` says.
 /// scales: floats, which are taken as f32, or powers of two as float8_e8m0fnu or uint8. There is one
 ///     for each block, or a scalar if there is one block.
-/// block: (rows, columns) over the last two axes, counted in values. -1 is a whole axis.
+/// block: (rows, columns) over the last two axes, counted in values. -1 is a whole axis. A vector is one row.
 /// code: for uint8 codes: "f4x2" (the default), "u4x2", "u8", or a table of 16 floats. All but "u8"
 ///     have two values in each byte, the first in the low four bits.
 /// high_first: for a table, the first value is in the high four bits, as in bitsandbytes.

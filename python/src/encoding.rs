@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use crate::array::Array;
+use crate::array::{Array, Axes};
 use crate::dtypes::parse;
 use crate::kinds::{FLOATS, Kind};
 use crate::options::{count, refused};
@@ -133,8 +133,8 @@ pub(crate) fn scale_of(scales: &Array<'_>) -> PyResult<ScaleType> {
 
 /// The shapes of a stack of matrices in blocks.
 pub(crate) struct Stack {
-    /// The shape of the values, which has two axes or more.
-    pub(crate) shape: Vec<usize>,
+    /// The shape of the values, which has an axis or more.
+    pub(crate) shape: Axes<usize>,
     block: [u64; 2],
     in_a_byte: usize,
 }
@@ -147,23 +147,21 @@ impl Stack {
         code: Code,
         block: [u64; 2],
     ) -> PyResult<Self> {
-        let mut shape = array.shape.to_vec();
-        let Some([_, columns]) = shape.last_chunk_mut() else {
+        let mut shape = array.shape.clone();
+        let Some(columns) = shape.last_mut() else {
             let name = array.name;
-            return Err(PyValueError::new_err(format!(
-                "{name} has the shape {shape:?}; blocks need two axes"
-            )));
+            return Err(PyValueError::new_err(format!("{name} is a scalar; blocks need an axis")));
         };
         *columns *= in_an_element;
         Ok(Self { shape, block, in_a_byte: code.values_in_a_byte() })
     }
 
     pub(crate) fn piece(&self, encoding: BlockEncoding) -> PyResult<Piece> {
-        Piece::new(encoding, &Vec::from_iter(self.shape.iter().map(|&extent| extent as u64)))
+        Piece::new(encoding, &Axes::from_iter(self.shape.iter().map(|&extent| extent as u64)))
             .map_err(refused)
     }
 
-    fn divided_by(&self, block: [u64; 2]) -> Vec<usize> {
+    fn divided_by(&self, block: [u64; 2]) -> Axes<usize> {
         let mut shape = self.shape.clone();
         for (extent, by) in shape.iter_mut().rev().zip(block.into_iter().rev()) {
             *extent = (*extent as u64).div_ceil(by) as usize;
@@ -171,18 +169,17 @@ impl Stack {
         shape
     }
 
-    pub(crate) fn code_shape(&self) -> Vec<usize> {
+    pub(crate) fn code_shape(&self) -> Axes<usize> {
         self.divided_by([1, self.in_a_byte as u64])
     }
 
-    pub(crate) fn scale_shape(&self) -> Vec<usize> {
+    pub(crate) fn scale_shape(&self) -> Axes<usize> {
         self.divided_by(self.block)
     }
 
     pub(crate) fn check_one_for_each_block(&self, array: &Array<'_>) -> PyResult<()> {
         let expected = self.scale_shape();
-        if *array.shape == expected
-            || expected.iter().chain(&array.shape).all(|&extent| extent == 1)
+        if array.shape == expected || expected.iter().chain(&array.shape).all(|&extent| extent == 1)
         {
             return Ok(());
         }

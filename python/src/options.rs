@@ -2,12 +2,15 @@
 
 use std::str::FromStr;
 
-use lanecast::{Backend, Converter, Error, Overflow};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use lanecast::{Backend, Converter, Error, ErrorKind, Overflow};
+use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 pub(crate) fn refused(error: Error) -> PyErr {
-    PyValueError::new_err(error.to_string())
+    match error.kind() {
+        ErrorKind::OutOfMemory => PyMemoryError::new_err(error.to_string()),
+        _ => PyValueError::new_err(error.to_string()),
+    }
 }
 
 pub(crate) fn parse<T: FromStr<Err = Error>>(argument: &str, name: &str) -> PyResult<T> {

@@ -109,6 +109,11 @@ unsafe impl Simd for Neon {
         fn pack_words(self, [a, b]: [V; 2]) -> V = cast(vqmovn_high_s32(vqmovn_s32(cast(a)), cast(b)));
         fn tables(self, [a, b]: [V; 2], _: usize) -> [V; 2] =
             cast([vuzp1q_u8(cast(a), cast(b)), vuzp2q_u8(cast(a), cast(b))]);
+        fn pack_unsigned(self, [a, b]: [V; 2], bits: usize) -> V = match bits {
+            8 => cast(vqmovun_high_s16(vqmovun_s16(cast(a)), cast(b))),
+            _ => cast(vqmovun_high_s32(vqmovun_s32(cast(a)), cast(b))),
+        };
+        fn min_halves(self, a: V, b: V) -> V = cast(vminq_s16(cast(a), cast(b)));
         fn max_halves(self, a: V, b: V) -> V = cast(vmaxq_s16(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [vuzp2q_u32(a, b), vuzp1q_u32(a, b)];
         fn join_words(self, high: V, low: V) -> [V; 2] = [vzip1q_u32(low, high), vzip2q_u32(low, high)];

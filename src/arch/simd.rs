@@ -106,7 +106,8 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     /// `(a + b + 1) / 2`, unsigned and with no overflow.
     fn average_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn add_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    /// Signed.
+    /// Signed, as is the next.
+    fn min_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn max_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Unsigned, and 0 where `b` is the greater.
     fn saturating_sub_halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -145,6 +146,8 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn pack_halves(self, halves: Two<Self>) -> Self::Vector;
     /// Every signed lane, saturated to 16 bits.
     fn pack_words(self, lanes: Two<Self>) -> Self::Vector;
+    /// As `pack_halves` or `pack_words` for a result of 8 or 16 `bits`, but saturated to unsigned.
+    fn pack_unsigned(self, signed: Two<Self>, bits: usize) -> Self::Vector;
     /// The low byte of every lane.
     fn low_bytes(self, lanes: [Self::Vector; 4]) -> Self::Vector;
     /// A byte with the sign of every lane.
@@ -208,7 +211,9 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     fn divide_quickly(self, a: Self::Vector, [b, _reciprocal]: Two<Self>) -> Self::Vector {
         self.divide_floats(a, b)
     }
-    /// Rounds each f32 to a signed integer. One beyond the range or a NaN gives anything.
+    /// Whether `float_to_int` gives `i32::MIN` for a NaN and for whatever is beyond the range.
+    const MARKS_INVALID_INTEGERS: bool = false;
+    /// Rounds each f32 to a signed integer.
     fn float_to_int(self, a: Self::Vector) -> Self::Vector;
     fn any_nan(self, singles: Two<Self>) -> bool;
     /// A flushing CPU loses results that are subnormal.

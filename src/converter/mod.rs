@@ -1,6 +1,6 @@
 //! The typed API: options in, lengths checked, one call down.
 
-mod blocks;
+pub(crate) mod blocks;
 mod bytes;
 mod in_place;
 #[cfg(feature = "std")]

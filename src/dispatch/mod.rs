@@ -1,5 +1,20 @@
 //! From a call to its loop: a route runs one operation on one backend.
 
+/// Runs `$body` in a function of its own that is compiled with the features of `$lanes`.
+#[cfg(hand_written)]
+macro_rules! enter {
+    ($lanes:expr, $argument:expr, |$name:ident| $body:expr) => {
+        $lanes.enter(
+            $argument,
+            (),
+            (),
+            (),
+            #[inline(always)]
+            |$name, (), (), ()| $body,
+        )
+    };
+}
+
 pub(crate) mod backend;
 pub(crate) mod blocks;
 mod convert;

@@ -1,10 +1,18 @@
-//! Between integer samples and scaled floats: safe loops, compiled for each backend.
+//! Between integer samples and scaled floats: safe loops that are compiled for each backend, and a
+//! kernel for the commonest encodings.
 
 use super::backend::Backend;
 use super::{Operation, SafeLoop};
 use crate::types::dtype::Endian;
 use crate::types::sample::{Arithmetic, I24, Sample, SampleType};
 use crate::types::view::{self, Sink};
+#[cfg(hand_written)]
+use crate::{
+    arch::Simd,
+    kernel::driver::blocks::Course,
+    kernel::samples::{self, Sampling},
+    types::tile::{ORDINARY, Rows},
+};
 
 /// A call's choices. The scale and the offset are the bits of the float type.
 #[derive(Clone, Copy)]
@@ -63,7 +71,7 @@ impl Operation for HasWideVectors {
     }
 
     #[cfg(hand_written)]
-    fn simd<L: crate::arch::Simd>(self, _: L) -> bool {
+    fn simd<L: Simd>(self, _: L) -> bool {
         size_of::<L::Vector>() >= 32
     }
 }
@@ -90,13 +98,66 @@ fn encode<D: Sample, S: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) 
     let [scale, offset] = call.scale_and_offset.map(|bits| view::from_bits::<S>(bits.into()));
     let is_big = D::SAMPLE_BYTES > 1 && call.order == Endian::Big;
     let unscaled = move |value: S| (value - offset) / scale;
-    call.backend.run(SafeLoop(
-        src,
-        dst,
-        #[inline(always)]
-        move |src: &[u8], dst: &mut [Sink]| match is_big {
-            true => D::map_to_samples(src, true, dst, unscaled),
-            false => D::map_to_samples(src, false, dst, unscaled),
-        },
-    ));
+    let for_any_values = |src: &[u8], dst: &mut [Sink]| {
+        call.backend.run(SafeLoop(
+            src,
+            dst,
+            #[inline(always)]
+            move |src: &[u8], dst: &mut [Sink]| match is_big {
+                true => D::map_to_samples(src, true, dst, unscaled),
+                false => D::map_to_samples(src, false, dst, unscaled),
+            },
+        ));
+    };
+    #[cfg(hand_written)]
+    if const { size_of::<S>() == 4 && D::SAMPLE_BYTES <= 2 } {
+        /// One NaN has only so many values done again.
+        const RUN: usize = 16 << 10;
+        let [scale, offset] = call.scale_and_offset.map(|bits| f32::from_bits(bits as u32));
+        let is_unsigned = matches!(D::SAMPLE_TYPE, SampleType::U8 | SampleType::U16);
+        let sampling = Sampling { scale, offset, is_unsigned, is_big_endian: is_big };
+        for (src, dst) in src.chunks(4 * RUN).zip(dst.chunks_mut(D::SAMPLE_BYTES * RUN)) {
+            if !call.backend.run(ToSamples(src, dst, sampling)) {
+                for_any_values(src, dst);
+            }
+        }
+        return;
+    }
+    for_any_values(src, dst);
+}
+
+/// From f32 to 8 or 16 bits. The output says whether a kernel has done it.
+#[cfg(hand_written)]
+struct ToSamples<'a>(&'a [u8], &'a mut [Sink], Sampling);
+
+#[cfg(hand_written)]
+impl Operation for ToSamples<'_> {
+    type Output = bool;
+
+    fn scalar(self) -> bool {
+        false
+    }
+
+    fn portable(self) -> bool {
+        false
+    }
+
+    fn simd<L: Simd>(self, lanes: L) -> bool {
+        let (len, Self(src, dst, sampling)) = (self.0.len() / 4, self);
+        if const { !L::MARKS_INVALID_INTEGERS }
+            || !(ORDINARY[0]..=ORDINARY[1]).contains(&sampling.scale.abs().to_bits())
+        {
+            return false;
+        }
+        let (is_byte, rows) = (dst.len() == len, Rows::one(len));
+        let course = Course { src, dst, rows, width: len, ahead: 0, streaming: None };
+        match is_byte {
+            true => {
+                enter!(lanes, course, |course| samples::encode::<L, 8>(lanes, sampling, course))
+            }
+            false => {
+                enter!(lanes, course, |course| samples::encode::<L, 16>(lanes, sampling, course))
+            }
+        }
+    }
 }

@@ -23,6 +23,8 @@ mod counts;
 pub(crate) mod driver;
 mod embedding;
 pub(crate) mod ieee;
+#[cfg(hand_written)]
+pub(crate) mod samples;
 pub(crate) mod small;
 pub(crate) mod swap;
 pub(crate) mod transpose;

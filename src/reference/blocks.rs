@@ -69,7 +69,7 @@ pub(crate) fn with_global_scale(scale: u32, global: GlobalScale) -> u32 {
     })
 }
 
-/// Writes the products of a tile, and returns how many overflowed. `zeros` may be empty.
+/// Writes the products of a tile without gaps, and returns how many overflowed. `zeros` may be empty.
 pub(crate) fn read(
     code: &Code,
     (factors, zeros): (Factors<'_>, &[u8]),
@@ -82,7 +82,7 @@ pub(crate) fn read(
             1 => codes[index],
             _ => codes[index / 2] >> code.nibble_shifts()[index % 2] & 15,
         };
-        let block = index / factors.width;
+        let block = index % factors.rows.len / factors.width;
         let value = value(bits, code.meaning(), zeros.get(block).copied());
         let (bits, overflows) = dequantize(value, factors.scales[block]);
         (*product, overflowed) = (bits, overflowed + usize::from(overflows));
@@ -90,7 +90,7 @@ pub(crate) fn read(
     overflowed
 }
 
-/// Writes the codes of a tile.
+/// Writes the codes of a tile of one row.
 pub(crate) fn write(
     numbers: Numbers,
     factors: Factors<'_>,
@@ -105,7 +105,7 @@ pub(crate) fn write(
     }
 }
 
-/// Raises each block's entry to the largest magnitude that it has in a tile.
+/// Raises each block's entry to the largest magnitude that it has in a row.
 pub(crate) fn raise_maxima(values: Values<'_>, width: usize, maxima: &mut [u32]) {
     for (largest, bytes) in maxima.iter_mut().zip(values.bytes.chunks(width * values.size())) {
         let magnitudes = Values { bytes, ..values }.singles().map(|bits| bits as i32 & i32::MAX);

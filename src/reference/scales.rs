@@ -21,6 +21,7 @@ struct Range {
 }
 
 impl Range {
+    #[inline(always)]
     fn of(dtype: Dtype) -> Self {
         let layout: BitLayout = if dtype == Dtype::F64 { SINGLE } else { dtype.layout() };
         let (dropped, rebias) = (
@@ -90,6 +91,7 @@ pub(crate) struct Scaling {
 }
 
 impl Scaling {
+    #[inline(always)]
     pub(crate) fn new(numbers: Numbers, encoding: &BlockEncoding, source: Dtype) -> Self {
         let &BlockEncoding { scale, rule, global, .. } = encoding;
         let limit = match numbers {

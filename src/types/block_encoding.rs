@@ -202,13 +202,17 @@ impl GlobalScale {
 
     /// With the CPU's arithmetic, which may flush subnormals.
     #[inline(always)]
+    pub(crate) fn apply(self, scale: u32) -> u32 {
+        match self {
+            Self::Multiply(factor) => (f32::from_bits(scale) * factor).to_bits(),
+            Self::Divide(divisor) => (f32::from_bits(scale) / divisor).to_bits(),
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn apply_to_all(self, scales: &mut [u32]) {
         for scale in scales {
-            *scale = match self {
-                Self::Multiply(factor) => f32::from_bits(*scale) * factor,
-                Self::Divide(divisor) => f32::from_bits(*scale) / divisor,
-            }
-            .to_bits();
+            *scale = self.apply(*scale);
         }
     }
 

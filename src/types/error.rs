@@ -143,6 +143,8 @@ pub enum ErrorKind {
         /// Values in a row.
         row: usize,
     },
+    /// There is no memory for the scales of blocks that are quantised in two passes.
+    OutOfMemory,
 }
 
 impl Error {

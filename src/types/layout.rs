@@ -156,6 +156,6 @@ impl Small {
 
     #[inline(always)]
     pub(crate) const fn values_in_a_byte(self) -> usize {
-        8 / self.layout().bits() as usize
+        1 + matches!(self, Self::E2M1) as usize
     }
 }

@@ -26,7 +26,7 @@ pub struct Piece {
     start: u64,
     end: u64,
     /// They are kept, since finding them takes a dozen divisions.
-    scales: [u64; 2],
+    scales: (u64, u64),
 }
 
 /// The blocks of a stack, with no extent of 0. Rows and matrices are joined wherever that gives each
@@ -44,32 +44,33 @@ pub(crate) struct Grid {
 
 impl Grid {
     /// Also returns how many blocks there are.
-    #[inline]
-    fn new(count: u64, matrix: [u64; 2], block: [u64; 2]) -> (Self, u64) {
+    #[inline(always)]
+    fn new(
+        count: u64,
+        [mut rows, mut columns]: [u64; 2],
+        [height, width]: [u64; 2],
+    ) -> (Self, u64) {
+        let (mut height, mut width) = (height.min(rows), width.min(columns));
         // One short row would spend most of its time in the divisions.
-        if block[0].min(matrix[0]) * block[1].min(matrix[1]) == count {
+        if height * width == count {
             return (
                 Self { rows: 1, columns: count, height: 1, width: count, blocks_in_a_row: 1 },
                 1,
             );
         }
-        let grid = Self::joined(count, matrix, block);
-        (grid, grid.first_scale(count / grid.columns))
-    }
-
-    fn joined(count: u64, [mut rows, mut columns]: [u64; 2], [height, width]: [u64; 2]) -> Self {
-        let (mut height, mut width) = (height.min(rows), width.min(columns));
         if width == columns {
             (rows, columns, height, width) = (1, rows * columns, 1, height * width);
         }
         if height == 1 && columns % width == 0 {
             (rows, columns) = (1, count);
         }
-        Self { rows, columns, height, width, blocks_in_a_row: columns.div_ceil(width) }
+        let grid = Self { rows, columns, height, width, blocks_in_a_row: columns.div_ceil(width) };
+        (grid, grid.first_scale(count / columns))
     }
 
     /// The index of the first scale of a row, which is counted through the whole stack.
-    pub(crate) fn first_scale(&self, row: u64) -> u64 {
+    #[inline]
+    pub(crate) fn first_scale(self, row: u64) -> u64 {
         (row / self.rows * self.rows.div_ceil(self.height) + row % self.rows / self.height)
             * self.blocks_in_a_row
     }
@@ -79,9 +80,9 @@ impl Grid {
     }
 
     /// The least run of scales that has all those of some values.
-    fn scales_of(&self, Range { start, end }: Range<u64>) -> [u64; 2] {
+    fn scales_of(self, Range { start, end }: Range<u64>) -> (u64, u64) {
         if start == end {
-            return [0, 0];
+            return (0, 0);
         }
         let (mut first, mut after) = (self.scale_of(start), self.scale_of(end - 1) + 1);
         let (top, bottom) = (start / self.columns, (end - 1) / self.columns);
@@ -90,7 +91,7 @@ impl Grid {
             first = first.min(self.first_scale(top + 1));
             after = after.max(self.first_scale(bottom - 1) + self.blocks_in_a_row);
         }
-        [first, after]
+        (first, after)
     }
 
     /// The least run of whole blocks that holds a value: a block of one row, or a row of blocks.
@@ -110,7 +111,7 @@ impl Piece {
     ///
     /// # Errors
     /// If a block is empty, a row or a block would end inside a byte, or the count of values overflows.
-    #[inline]
+    #[inline(always)]
     pub fn new(encoding: BlockEncoding, shape: &[u64]) -> Result<Self, Error> {
         let mut extents = shape.iter().rev().copied();
         let [columns, rows] = [(); 2].map(|()| extents.next().unwrap_or(1));
@@ -131,7 +132,7 @@ impl Piece {
                 grid,
                 start: 0,
                 end: count,
-                scales: [0, blocks.min(count)],
+                scales: (0, blocks.min(count)),
             });
         } else {
             ErrorKind::TooManyValues
@@ -142,7 +143,7 @@ impl Piece {
     ///
     /// # Errors
     /// If they do not lie within this piece, or split a byte of codes.
-    #[inline]
+    #[inline(always)]
     pub fn part(&self, values: Range<u64>) -> Result<Self, Error> {
         let (Range { start, end }, odd) = (values, self.in_a_byte() - 1);
         match [self.start, start, end, self.end].is_sorted() && (start | end) & odd == 0 {
@@ -151,7 +152,7 @@ impl Piece {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_values(&self, values @ Range { start, end }: Range<u64>) -> Self {
         let scales =
             if values == self.values() { self.scales } else { self.grid.scales_of(values) };
@@ -177,9 +178,10 @@ impl Piece {
 
     /// The least run of the tensor's scales, and of its zero points, that has all of this piece's.
     pub const fn scales(&self) -> Range<u64> {
-        self.scales[0]..self.scales[1]
+        self.scales.0..self.scales.1
     }
 
+    #[inline]
     pub(crate) fn has_whole_blocks(&self) -> bool {
         self.start == self.end
             || self.values() == (0..self.grid.rows * self.grid.columns)
@@ -222,6 +224,7 @@ impl Piece {
 }
 
 /// Fits a count into a `usize` for an error's message.
+#[inline]
 pub(crate) fn narrowed(count: u64) -> usize {
     count.try_into().unwrap_or(usize::MAX)
 }

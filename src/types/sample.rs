@@ -184,29 +184,30 @@ impl Stored for I24 {
     ) {
         const BLOCK: usize = 32;
         let nearest = |value| change(value).nearest_integer(-(1 << 23), (1 << 23) - 1);
-        let pack = |word: u32| {
-            let [a, b, c, _] = word.to_le_bytes();
-            if big_endian { [c, b, a] } else { [a, b, c] }
-        };
-        view::map(
-            src,
-            dst,
-            #[inline(always)]
-            |block: [S; BLOCK]| {
-                let (mut words, mut samples) = ([0; BLOCK], [[0; 3]; BLOCK]);
-                for index in 0..BLOCK {
-                    words[index] = nearest(block[index]);
+        let order = if big_endian { [2, 1, 0] } else { [0, 1, 2] };
+        // Four samples are written as 16 bytes, of which the next four write the last ones again.
+        let mut done = 0usize;
+        for block in view::each::<[S; BLOCK]>(src) {
+            let rest = dst.get_mut(done.wrapping_mul(3)..).unwrap_or_default();
+            let Some(room) = rest.get_mut(..3 * BLOCK + 4) else { break };
+            let mut words = [[0; 4]; BLOCK];
+            for index in 0..BLOCK {
+                words[index] = nearest(block[index]).to_le_bytes();
+            }
+            for (group, four) in words.as_chunks::<4>().0.iter().enumerate() {
+                let mut bytes = [0; 16];
+                for index in 0..16 {
+                    bytes[index] = four[index / 3 % 4][order[index % 3]];
                 }
-                for index in 0..BLOCK {
-                    samples[index] = pack(words[index]);
-                }
-                samples
-            },
-        );
-        let done = src.len() / size_of::<[S; BLOCK]>() * BLOCK;
-        let rest = (src.get(done * size_of::<S>()..), dst.get_mut(3 * done..));
+                Sink::copy(&bytes, &mut room[12 * group..12 * group + 16]);
+            }
+            done = done.wrapping_add(BLOCK);
+        }
+        let rest =
+            (src.get(done.wrapping_mul(size_of::<S>())..), dst.get_mut(done.wrapping_mul(3)..));
         view::map(rest.0.unwrap_or_default(), rest.1.unwrap_or_default(), |value| {
-            pack(nearest(value))
+            let bytes = nearest(value).to_le_bytes();
+            [bytes[order[0]], bytes[order[1]], bytes[order[2]]]
         });
     }
 }

@@ -1,4 +1,4 @@
-//! A stretch of one row in scaled blocks, small enough that its scales fit arrays on the stack.
+//! A stretch of some rows in scaled blocks, small enough that its scales fit arrays on the stack.
 
 use core::ops::Range;
 
@@ -18,85 +18,113 @@ pub(crate) const ABREAST: usize = BUFFERED / SEARCHED_BLOCK;
 /// The most values in a step of any kernel.
 pub(crate) const LONGEST_STEP: usize = 64;
 
-/// It starts with a block, or else it lies within one. Its last block may be cut short.
+/// The same stretch of some rows, which have the same scales. Lengths count values.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    pub(crate) count: usize,
+    pub(crate) len: usize,
+    pub(crate) stride: usize,
+}
+
+impl Rows {
+    #[inline(always)]
+    pub(crate) const fn one(len: usize) -> Self {
+        Self { count: 1, len, stride: len }
+    }
+
+    /// From the first value to the end of the last.
+    #[inline(always)]
+    pub(crate) const fn span(self) -> usize {
+        self.count.saturating_sub(1).saturating_mul(self.stride).saturating_add(self.len)
+    }
+}
+
+/// Each row starts with a block, or else it lies within one. Its last block may be cut short.
 #[derive(Clone)]
 pub(crate) struct Tile {
     /// Both are counted from the first of the piece.
-    pub(crate) values: Range<usize>,
+    pub(crate) start: usize,
     pub(crate) scales: Range<usize>,
-    /// The values in a block.
+    pub(crate) rows: Rows,
+    /// The values in a row of a block.
     pub(crate) width: usize,
 }
 
 impl Tile {
-    /// Consecutive tiles of at `most` so many values, which is an even number.
+    /// The values from its first to its last.
+    #[inline(always)]
+    pub(crate) fn values(&self) -> Range<usize> {
+        self.start..self.start + self.rows.span()
+    }
+
+    /// Tiles without gaps, of at `most` so many values, which is an even number.
+    pub(crate) fn runs(&self, most: usize) -> impl Iterator<Item = Self> {
+        let rows @ Rows { count, len, stride } = self.rows;
+        let together = if stride == len { (most / len).max(1) } else { 1 };
+        (0..count).step_by(together).flat_map(move |row| {
+            let rows = Rows { count: together.min(count - row), ..rows };
+            Self { start: self.start + row * stride, rows, ..self.clone() }.cut(most)
+        })
+    }
+
+    /// Tiles side by side whose rows have at `most` so many values, which is an even number.
     #[inline]
     pub(crate) fn cut(&self, most: usize) -> impl Iterator<Item = Self> + use<> {
-        let (Self { mut values, mut scales, width }, mut inside) = (self.clone(), 0);
-        let blocks = if values.len() <= most { scales.len() } else { (most / width).max(1) };
+        let (Self { mut start, mut scales, mut rows, width }, mut inside) = (self.clone(), 0);
+        let blocks = if rows.len <= most { scales.len() } else { (most / width).max(1) };
         core::iter::from_fn(move || {
-            let count = (blocks * width - inside).min(most).min(values.len());
-            let tile = Self {
-                values: values.start..values.start + count,
-                scales: scales.start..scales.end.min(scales.start + blocks),
-                width,
-            };
-            (values.start, inside) = (tile.values.end, inside + count);
+            let len = (blocks * width - inside).min(most).min(rows.len);
+            let own = scales.start..scales.end.min(scales.start + blocks);
+            let tile = Self { start, scales: own, rows: Rows { len, ..rows }, width };
+            (start, rows.len, inside) = (start + len, rows.len - len, inside + len);
             if inside >= width {
                 (scales.start, inside) = (tile.scales.end, 0);
             }
-            (count > 0).then_some(tile)
+            (len > 0).then_some(tile)
         })
     }
 }
 
 impl Piece {
-    /// The piece fits in memory.
-    pub(crate) fn tiles(&self) -> impl Iterator<Item = Tile> + use<> {
+    /// Tiles of at `most` so many rows, or of more if those are short. The piece fits in memory.
+    pub(crate) fn tiles(&self, most: u64) -> impl Iterator<Item = Tile> + use<> {
         let (grid @ Grid { rows, columns, height, width, .. }, values) = (self.grid, self.values());
-        // Counters take the place of divisions, which would cost as much as a short tile.
-        let [mut first_in_row, mut row, mut depth, mut column, mut block, mut inside] = [0; 6];
-        if values.start > 0 {
-            (row, column) = (values.start / columns, values.start % columns);
-            first_in_row = grid.first_scale(row).wrapping_sub(self.scales().start);
-            (row, depth) = (row % rows, row % rows % height);
-            (block, inside) = (column / width, column % width);
-        }
-        let (mut done, len) = (0, (values.end - values.start) as usize);
+        let most = most.saturating_mul((BLOCKS as u64 / columns).max(1));
+        let (first, mut next, mut tall) = (self.scales().start, values.start, 1);
         core::iter::from_fn(move || {
-            let room = (columns - column).min((len - done) as u64);
-            let (count, blocks) = match room {
-                0 => return None,
-                _ if inside > 0 || room <= width => (room.min(width - inside), 1),
-                _ if room / BLOCKS as u64 >= width => (BLOCKS as u64 * width, BLOCKS),
-                _ if room == columns => (room, grid.blocks_in_a_row as usize),
-                _ => (room, room.div_ceil(width) as usize),
-            };
-            let first = first_in_row.wrapping_add(block) as usize;
+            let left = Some(values.end - next).filter(|&left| left > 0)?;
+            let (row, column) = (next / columns, next % columns);
+            if column == 0 {
+                let below = (height - row % rows % height).min(rows - row % rows);
+                tall = below.min(most).min(left / columns).max(1);
+            }
+            let (room, inside) = ((columns - column).min(left), column % width);
+            let len = room.min(if inside > 0 {
+                width - inside
+            } else {
+                width.saturating_mul(BLOCKS as u64)
+            });
+            let scale = (grid.first_scale(row) + column / width - first) as usize;
             let tile = Tile {
-                values: done..done + count as usize,
-                scales: first..first + blocks,
-                width: width.min(count) as usize,
+                start: (next - values.start) as usize,
+                scales: scale..scale + len.div_ceil(width) as usize,
+                rows: Rows {
+                    count: tall as usize,
+                    len: len as usize,
+                    stride: if tall > 1 { columns } else { len } as usize,
+                },
+                width: width.min(len) as usize,
             };
-            (done, column, inside) = (tile.values.end, column + count, inside + count);
-            if inside >= width {
-                (block, inside) = (block + blocks as u64, 0);
-            }
-            if column == columns {
-                (row, depth, column, block, inside) = (row + 1, depth + 1, 0, 0, 0);
-                if depth == height || row == rows {
-                    (first_in_row, depth) = (first_in_row.wrapping_add(grid.blocks_in_a_row), 0);
-                    row = if row == rows { 0 } else { row };
-                }
-            }
+            next += len + if column + len == columns { (tall - 1) * columns } else { 0 };
             Some(tile)
         })
     }
 }
 
-/// What the values of a tile's blocks have in common.
+/// A tile's shape, and what the values of each block have in common.
 #[derive(Clone, Copy)]
 pub(crate) struct Factors<'a> {
+    pub(crate) rows: Rows,
     pub(crate) width: usize,
     /// The bits of f32s, with any global scale applied.
     pub(crate) scales: &'a [u32],

@@ -155,6 +155,9 @@ unsafe impl Simd for Avx2 {
         };
         fn after_interleaving(self, [a, b]: [V; 2]) -> [V; 2] =
             [self.avx2._mm256_permute2x128_si256::<0x20>(a, b), self.avx2._mm256_permute2x128_si256::<0x31>(a, b)];
+        fn pack_unsigned(self, [a, b]: [V; 2], bits: usize) -> V =
+            if bits == 8 { self.avx2._mm256_packus_epi16(a, b) } else { self.avx2._mm256_packus_epi32(a, b) };
+        fn min_halves(self, a: V, b: V) -> V = self.avx2._mm256_min_epi16(a, b);
         fn max_halves(self, a: V, b: V) -> V = self.avx2._mm256_max_epi16(a, b);
         fn float_to_int(self, a: V) -> V = self.avx._mm256_cvtps_epi32(cast(a));
         fn divide_quickly(self, a: V, [b, reciprocal]: [V; 2]) -> V = {

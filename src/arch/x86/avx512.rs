@@ -216,6 +216,9 @@ unsafe impl Simd for Avx512 {
             let picks = transmute::<[u8; 32], __m256i>(const { dealing::<32>(2) }[width / 2 % 3]);
             _mm512_permutexvar_epi16(_mm512_cvtepu8_epi16(picks), bytes)
         };
+        fn pack_unsigned(self, [a, b]: [V; 2], bits: usize) -> V =
+            if bits == 8 { _mm512_packus_epi16(a, b) } else { _mm512_packus_epi32(a, b) };
+        fn min_halves(self, a: V, b: V) -> V = _mm512_min_epi16(a, b);
         fn max_halves(self, a: V, b: V) -> V = _mm512_max_epi16(a, b);
         fn float_to_int(self, a: V) -> V = _mm512_cvtps_epi32(self.singles(a));
         fn divide_quickly(self, a: V, [b, reciprocal]: [V; 2]) -> V = {

@@ -49,6 +49,8 @@ const fn dealing<const N: usize>(size: usize) -> [[u8; N]; 3] {
 /// The members of `Simd` that all x86 backends share, given the streaming store of one vector.
 macro_rules! shared_members {
     ($stream:ident) => {
+        const MARKS_INVALID_INTEGERS: bool = true;
+
         #[inline(always)]
         fn flushes(self) -> bool {
             const FTZ_OR_DAZ: u32 = 0x8040;

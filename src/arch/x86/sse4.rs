@@ -134,6 +134,9 @@ unsafe impl Simd for Sse4 {
             let group = self.opaque(self.repeat(GROUP_BYTES));
             self.interleave(self.shuffle(a, group), self.shuffle(b, group), 8)
         };
+        fn pack_unsigned(self, [a, b]: [V; 2], bits: usize) -> V =
+            if bits == 8 { self.sse2._mm_packus_epi16(a, b) } else { self.sse41._mm_packus_epi32(a, b) };
+        fn min_halves(self, a: V, b: V) -> V = self.sse2._mm_min_epi16(a, b);
         fn max_halves(self, a: V, b: V) -> V = self.sse2._mm_max_epi16(a, b);
         fn float_to_int(self, a: V) -> V = self.sse2._mm_cvtps_epi32(cast(a));
         fn multiply_floats(self, a: V, b: V) -> V = cast(self.sse._mm_mul_ps(cast(a), cast(b)));

@@ -75,7 +75,7 @@ pub(super) fn decode(
         columns.is_multiple_of(2) && (fit.block[1].is_multiple_of(2) || fit.block[1] == u64::MAX);
     let code = match codes.streams {
         Streams::None => Code::I8,
-        _ if codes.bits <= 4 && has_pairs && !is_shuffled => Code::U4x2,
+        _ if codes.bits <= 4 && has_pairs => Code::U4x2,
         _ => Code::U8,
     };
     let unpacks_codes = !codes.is_dense() || codes.bits * code.values_in_a_byte() as u32 != 8;

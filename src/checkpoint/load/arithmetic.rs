@@ -1,7 +1,7 @@
 //! The calls to the block engine, and the count of what the values lose.
 
 use crate::checkpoint::memory::{bytes_of, bytes_of_mut};
-use crate::checkpoint::ranges::len;
+use crate::checkpoint::ranges::{len, within};
 use crate::checkpoint::tensor::SINGLES;
 use crate::checkpoint::values::special::count_infinities;
 use crate::{
@@ -42,10 +42,9 @@ impl Calculator {
         stored: PieceBytes<'_>,
         values: &mut [u8],
     ) -> Result<(), Error> {
-        let mut quantized = Quantized::new(stored.codes, stored.scales);
-        quantized = stored.zeros.map_or(quantized, |zeros| quantized.with_zeros(zeros));
+        let quantized = stored.quantized();
         let mut report = match (self.factor, self.report) {
-            (Some(factor), _) => self.with_factor(factor, piece, quantized, values)?,
+            (Some(factor), _) => self.with_factor(factor, piece, stored, values)?,
             (None, None) => {
                 return self.converter.dequantize_bytes(piece, quantized, values, self.to);
             }
@@ -79,25 +78,44 @@ impl Calculator {
         &mut self,
         factor: f32,
         piece: &Piece,
-        stored: Quantized<'_>,
+        stored: PieceBytes<'_>,
         values: &mut [u8],
     ) -> Result<Report, Error> {
-        let (converter, [products, results]) = (self.converter, &mut self.singles);
-        products.resize(len(&piece.values()), 0.0);
-        results.resize(products.len(), 0.0);
-        let mut first = converter.dequantize_bytes_with_report(
-            piece,
-            stored,
-            bytes_of_mut(products),
-            SINGLES,
-        )?;
+        /// So many values stay in the L1 cache through all three steps.
+        const RUN: u64 = 4096;
+        let (converter, [products, results], to) = (self.converter, &mut self.singles, self.to);
         // To the engine the products are scales, and the factor is a global one.
         let as_scales = BlockEncoding::new(Code::I8, ScaleType::Float(SINGLES), [1, 1]);
         let as_scales = as_scales.with_global_scale(GlobalScale::Multiply(factor));
-        converter.widen_scales(&as_scales, bytes_of(products), results)?;
-        // The conversion counts the NaNs again.
-        first.nan = 0;
-        Ok(first + converter.transcode(bytes_of(results), SINGLES, values, self.to)?)
+        let (scale_size, mut report) =
+            (stored.scales.len() / len(&piece.scales()), Report::default());
+        for run in piece.cut(RUN) {
+            let own = |size| within(run.scales(), &piece.scales(), size);
+            let (codes, scales) = (
+                &stored.codes[within(run.codes(), &piece.codes(), 1)],
+                &stored.scales[own(scale_size)],
+            );
+            let stored =
+                PieceBytes { codes, scales, zeros: stored.zeros.map(|zeros| &zeros[own(1)]) };
+            products.resize(len(&run.values()), 0.0);
+            results.resize(products.len(), 0.0);
+            let mut first = converter.dequantize_bytes_with_report(
+                &run,
+                stored.quantized(),
+                bytes_of_mut(products),
+                SINGLES,
+            )?;
+            converter.widen_scales(&as_scales, bytes_of(products), results)?;
+            let values = &mut values[within(run.values(), &piece.values(), to.dtype().size())];
+            if self.report.is_none() {
+                converter.convert_bytes(bytes_of(results), SINGLES, values, to)?;
+                continue;
+            }
+            // The conversion counts the NaNs again.
+            first.nan = 0;
+            report += first + converter.transcode(bytes_of(results), SINGLES, values, to)?;
+        }
+        Ok(report)
     }
 }
 
@@ -107,4 +125,11 @@ pub(super) struct PieceBytes<'a> {
     pub(super) codes: &'a [u8],
     pub(super) scales: &'a [u8],
     pub(super) zeros: Option<&'a [u8]>,
+}
+
+impl<'a> PieceBytes<'a> {
+    fn quantized(self) -> Quantized<'a> {
+        let quantized = Quantized::new(self.codes, self.scales);
+        self.zeros.map_or(quantized, |zeros| quantized.with_zeros(zeros))
+    }
 }

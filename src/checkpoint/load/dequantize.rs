@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::arithmetic::Calculator;
-use super::shuffle::Shuffle;
+use super::shuffle::{Shuffle, rows_at_a_time};
 use super::source::PieceSource;
 use crate::checkpoint::layouts::{Purpose, Weight, read_groups};
 use crate::checkpoint::ranges::{PIECE, cut, len, within};
@@ -15,11 +15,12 @@ use crate::{BlockEncoding, Code, Converter, Format, GlobalScale, Piece, Report};
 /// Takes values, after the index of the first.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<()>;
 
-/// How many of a weight's values are made at a time. Shuffled columns are sorted in whole rows.
+/// How many of a weight's values are made at a time. Shuffled columns take whole rows.
 pub(super) fn step(weight: &Weight) -> u64 {
     let shuffled = weight.integers.as_ref().filter(|integers| integers.is_shuffled);
-    let row = shuffled.map_or(1, |integers| integers.codes.shape[1]);
-    (PIECE / row).max(1) * row
+    shuffled
+        .map(|integers| integers.codes.shape[1])
+        .map_or(PIECE, |row| (PIECE / row).max(rows_at_a_time(row)) * row)
 }
 
 pub(crate) struct Dequantizer<'a> {
@@ -141,7 +142,7 @@ impl<'a> Dequantizer<'a> {
                 self.source.read(reader, &whole.part(rows.clone())?)?;
                 shuffle.run(
                     &mut self.arithmetic,
-                    self.source.bytes(),
+                    (self.source.bytes(), self.weight.scale_type.size()),
                     &mut values[within(rows, &range, width)],
                 )?;
             }

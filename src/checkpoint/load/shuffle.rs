@@ -1,108 +1,142 @@
 //! Weights in which the columns of a group do not lie together.
 //!
-//! The codes of each row are sorted by group, so that the engine sees blocks. Its values then go back
-//! to their columns.
+//! Some rows are transposed, so that a column's codes move as one run of bytes. The columns of a
+//! group then make a matrix with a scale for each column, and their values go back the same way.
 
 use anyhow::Result;
+#[cfg(x86_simd)]
+use multiversion::multiversion;
 
 use super::arithmetic::{Calculator, PieceBytes};
-use super::unpack::pair_up;
+use super::panel::transpose;
 use crate::checkpoint::layouts::Weight;
 use crate::{BlockEncoding, Code, Piece};
+
+/// So many columns stay in the L1 cache between two steps.
+const COLUMNS: usize = 128;
 
 pub(super) struct Shuffle {
     encoding: BlockEncoding,
     is_paired: bool,
-    /// For each place in a sorted row its column, and for each column its place.
-    columns: Vec<u32>,
+    /// Each column after its group, in the order of the groups.
+    sorted: Vec<[u32; 2]>,
+    /// Where each column is among those.
     places: Vec<u32>,
-    /// The group of each block of a sorted row.
-    groups: Vec<u32>,
-    /// The scales in a stored row, and the bytes in one of them.
-    scales: [usize; 2],
-    /// The codes, scales, zero points and values of sorted rows.
-    sorted: [Vec<u8>; 4],
+    /// The transposes of the codes, the scales, the zero points and the sorted values.
+    turned: [Vec<u8>; 4],
+    /// The codes or the values of a few columns.
+    gathered: Vec<u8>,
 }
 
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+/// The rows that are made at a time: a vector of codes, unless that takes too much memory.
+pub(super) fn rows_at_a_time(columns: u64) -> u64 {
+    ((1 << 20) / columns).clamp(1, 64)
 }
 
 impl Shuffle {
     /// `group_of` has the group of each column.
     pub(super) fn new(weight: &Weight, group_of: &[u32]) -> Self {
-        let mut columns = Vec::from_iter(0..group_of.len() as u32);
-        columns.sort_unstable_by_key(|&column| group_of[column as usize]);
-        let mut places = vec![0; columns.len()];
-        (0..).zip(&columns).for_each(|(place, &column)| places[column as usize] = place);
-        // Tools make groups of one size. Those of several sizes are cut into blocks that fit them all.
-        let group_at = |place: usize| group_of[columns[place] as usize];
-        let starts = (1..columns.len()).filter(|&place| group_at(place) != group_at(place - 1));
-        let width = starts.reduce(greatest_common_divisor).unwrap_or(columns.len());
-        let groups = (0..columns.len()).step_by(width).map(group_at).collect();
-
-        let is_narrow = weight.integers.as_ref().is_some_and(|integers| integers.codes.bits <= 4);
-        let is_paired = is_narrow && (width | columns.len()).is_multiple_of(2);
-        let code = if is_paired { Code::U4x2 } else { weight.code };
-        let encoding = BlockEncoding::new(code, weight.scale_type, [1, width as u64]);
-        let scales =
-            [columns.len().div_ceil(weight.fit.block[1] as usize), weight.scale_type.size()];
-        Self { encoding, is_paired, columns, places, groups, scales, sorted: Default::default() }
+        let mut sorted =
+            Vec::from_iter(group_of.iter().zip(0..).map(|(&group, column)| [group, column]));
+        sorted.sort_unstable();
+        let mut places = vec![0; sorted.len()];
+        sorted.iter().zip(0..).for_each(|(&[_, column], place)| places[column as usize] = place);
+        let is_paired = weight.code == Code::U4x2;
+        let code = if is_paired { Code::U8 } else { weight.code };
+        let encoding = BlockEncoding::new(code, weight.scale_type, [u64::MAX, 1]);
+        Self {
+            encoding,
+            is_paired,
+            sorted,
+            places,
+            turned: Default::default(),
+            gathered: Vec::new(),
+        }
     }
 
     pub(super) fn row_len(&self) -> u64 {
-        self.columns.len() as u64
+        self.sorted.len() as u64
     }
 
-    /// `stored` has whole rows, with a byte for each code.
+    /// `stored` has whole rows, and each of its scales has `scale_size` bytes.
     pub(super) fn run(
         &mut self,
         arithmetic: &mut Calculator,
-        stored: PieceBytes<'_>,
+        (stored, scale_size): (PieceBytes<'_>, usize),
         values: &mut [u8],
     ) -> Result<()> {
-        let ([codes, scales, zeros, sorted], [in_a_row, size]) = (&mut self.sorted, self.scales);
-        let (columns, groups) = (self.columns.len(), self.groups.len());
-        let rows = stored.codes.len() / columns;
-        codes.resize(stored.codes.len(), 0);
-        gather(stored.codes, [columns, 1], &self.columns, codes);
-        if self.is_paired {
-            pair_up(codes);
+        let ([codes, scales, zeros, turned], gathered) = (&mut self.turned, &mut self.gathered);
+        let size = arithmetic.to.dtype().size();
+        let rows = values.len() / size / self.sorted.len();
+        let stored_zeros = stored.zeros.unwrap_or_default();
+        for (src, size, dst) in [
+            (stored.codes, 1, &mut *codes),
+            (stored.scales, scale_size, scales),
+            (stored_zeros, 1, zeros),
+        ] {
+            dst.resize(src.len(), 0);
+            transpose(src, [rows, src.len() / size / rows, size], dst, rows)?;
         }
-        scales.resize(rows * groups * size, 0);
-        gather(stored.scales, [in_a_row, size], &self.groups, scales);
-        let zeros = stored.zeros.map(|stored| {
-            zeros.resize(rows * groups, 0);
-            gather(stored, [in_a_row, 1], &self.groups, zeros);
-            &zeros[..]
-        });
-        sorted.resize(values.len(), 0);
-        let piece = Piece::new(self.encoding, &[rows as u64, columns as u64])?;
-        arithmetic.run(&self.encoding, &piece, PieceBytes { codes, scales, zeros }, sorted)?;
-        gather(sorted, [columns, arithmetic.to.dtype().size()], &self.places, values);
+        if self.is_paired && stored.zeros.is_none() {
+            zeros.resize(scales.len() / scale_size, 8);
+        }
+        turned.resize(values.len(), 0);
+        let mut rest = &mut turned[..];
+        for members in
+            self.sorted.chunk_by(|a, b| a[0] == b[0]).flat_map(|group| group.chunks(COLUMNS))
+        {
+            let columns = members.iter().map(|&[_, column]| column);
+            match self.is_paired {
+                true => gather(
+                    codes,
+                    columns.map(|column| (column / 2, column % 2 * 4, 15)),
+                    rows,
+                    gathered,
+                ),
+                false => gather(codes, columns.map(|column| (column, 0, u8::MAX)), rows, gathered),
+            }
+            let first = members[0][0] as usize * rows;
+            let scales = &scales[first * scale_size..][..rows * scale_size];
+            let stored =
+                PieceBytes { codes: gathered, scales, zeros: zeros.get(first..first + rows) };
+            let (own, later) = rest.split_at_mut(gathered.len() * size);
+            let piece = Piece::new(self.encoding, &[members.len() as u64, rows as u64])?;
+            arithmetic.run(&self.encoding, &piece, stored, own)?;
+            rest = later;
+        }
+        for (places, first) in self.places.chunks(COLUMNS).zip((0..).step_by(COLUMNS * size)) {
+            gather(turned, places.iter().map(|&place| (place, 0, u8::MAX)), rows * size, gathered);
+            transpose(
+                gathered,
+                [places.len(), rows, size],
+                &mut values[first..],
+                self.places.len(),
+            )?;
+        }
         Ok(())
     }
 }
 
-/// Fills `dst` with the elements at `indices` of each row of `src`, which has `len` of `size` bytes.
-fn gather(src: &[u8], [len, size]: [usize; 2], indices: &[u32], dst: &mut [u8]) {
-    fn rows<const N: usize>(src: &[u8], len: usize, indices: &[u32], dst: &mut [u8]) {
-        let results = dst.as_chunks_mut::<N>().0.chunks_exact_mut(indices.len());
-        // The compiler unrolls only a loop of a fixed length, which is then a third faster.
-        let (eights, rest) = indices.as_chunks::<8>();
-        for (row, result) in src.as_chunks().0.chunks_exact(len).zip(results) {
-            let pick = |slots: &mut [[u8; N]], indices: &[u32]| {
-                slots.iter_mut().zip(indices).for_each(|(slot, &at)| *slot = row[at as usize]);
-            };
-            let (body, tail) = result.as_chunks_mut::<8>();
-            body.iter_mut().zip(eights).for_each(|(slots, eight)| pick(slots, eight));
-            pick(tail, rest);
+/// Replaces `gathered` by some rows of `len` bytes. Each comes with a shift and a mask for its bytes.
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
+fn gather<I: ExactSizeIterator<Item = (u32, u32, u8)>>(
+    src: &[u8],
+    rows: I,
+    len: usize,
+    gathered: &mut Vec<u8>,
+) {
+    gathered.resize(rows.len() * len, 0);
+    for (own, (row, shift, mask)) in gathered.chunks_exact_mut(len).zip(rows) {
+        // The compiler does far better with a fixed length.
+        let ((runs, rest), (src_runs, src_rest)) =
+            (own.as_chunks_mut::<64>(), src[row as usize * len..][..len].as_chunks::<64>());
+        for (run, &bytes) in runs.iter_mut().zip(src_runs) {
+            for index in 0..64 {
+                run[index] = bytes[index] >> shift & mask;
+            }
         }
-    }
-    match size {
-        1 => rows::<1>(src, len, indices, dst),
-        2 => rows::<2>(src, len, indices, dst),
-        4 => rows::<4>(src, len, indices, dst),
-        _ => rows::<8>(src, len, indices, dst),
+        for (own, byte) in rest.iter_mut().zip(src_rest) {
+            *own = byte >> shift & mask;
+        }
     }
 }

@@ -183,7 +183,7 @@ fn across_columns(words: [&[[u8; 4]]; 2], shift: u32, form: (u32, bool), fields:
 
 /// Puts an even number of fields of four bits at most two in a byte, the first in the low nibble.
 #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
-pub(super) fn pair_up(fields: &mut Vec<u8>) {
+fn pair_up(fields: &mut Vec<u8>) {
     const RUN: usize = 256;
     let (half, mut pairs) = (fields.len() / 2, [0; RUN]);
     for start in (0..half).step_by(RUN) {

@@ -11,7 +11,7 @@ use crate::checkpoint::ranges::{PIECE, len, within};
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::SINGLES;
 use crate::checkpoint::values::norms::{largest_magnitude, squares_and_errors};
-use crate::{Converter, Format, Piece, Quantized};
+use crate::{Converter, Format, Passes, Piece, Quantized};
 
 /// A run of whole blocks with more bytes is read twice: for its scales, and for its codes.
 const HELD_BYTES: u64 = 7 << 20;
@@ -76,42 +76,30 @@ impl Quantizer {
         let (width, mut losses, mut sums) = (from.dtype().size(), Losses::default(), Vec::new());
         source.stop_at(blocks.values().end);
         for run in blocks.cut_between_blocks(PIECE) {
-            scales.resize(len(&run.scales()) * scale_size, 0);
-            let own = |piece: &Piece, size| within(piece.scales(), &run.scales(), size);
-            if run.values().end - run.values().start <= HELD_BYTES / width as u64 {
-                losses.add(source.read(reader, run.values(), values)?);
-                codes.resize(len(&run.codes()), 0);
-                converter.quantize_bytes(&run, values, from, codes, scales)?;
-                for piece in run.cut(PIECE) {
-                    let codes = &codes[within(piece.codes(), &run.codes(), 1)];
-                    let stored = Quantized::new(codes, &scales[own(&piece, scale_size)]);
-                    let values = &values[within(piece.values(), &run.values(), width)];
+            let count = run.values().end - run.values().start;
+            let most = if count <= HELD_BYTES / width as u64 { count } else { PIECE };
+            let mut passes = Passes::new(*converter, &run, from, most)?;
+            while let Some(part) = passes.piece() {
+                let (lost, writes) = (source.read(reader, part.values(), values)?, passes.writes());
+                codes.resize(len(&part.codes()), 0);
+                scales.resize(len(&part.scales()) * scale_size, 0);
+                passes.run(values, codes, scales)?;
+                if !writes {
+                    continue;
+                }
+                for piece in part.cut(PIECE) {
+                    let codes = &codes[within(piece.codes(), &part.codes(), 1)];
+                    let stored = Quantized::new(
+                        codes,
+                        &scales[within(piece.scales(), &part.scales(), scale_size)],
+                    );
+                    let values = &values[within(piece.values(), &part.values(), width)];
                     sums.push(errors.measure(*converter, weight, &piece, values, stored)?);
                 }
-                sink.write_codes(&run, codes)?;
-            } else {
-                let mut maxima = vec![0.0; len(&run.scales())];
-                for piece in run.cut(PIECE) {
-                    losses.add(source.read(reader, piece.values(), values)?);
-                    converter.raise_block_maxima(
-                        &piece,
-                        values,
-                        from,
-                        &mut maxima[own(&piece, 1)],
-                    )?;
-                }
-                converter.choose_scales(&weight.encoding(), &maxima, from.dtype(), scales)?;
-                for piece in run.cut(PIECE) {
-                    let scales = &scales[own(&piece, scale_size)];
-                    source.read(reader, piece.values(), values)?;
-                    codes.resize(len(&piece.codes()), 0);
-                    converter.quantize_bytes_with_scales(&piece, values, from, scales, codes)?;
-                    let stored = Quantized::new(codes, scales);
-                    sums.push(errors.measure(*converter, weight, &piece, values, stored)?);
-                    sink.write_codes(&piece, codes)?;
-                }
+                losses.add(lost);
+                sink.write_codes(&part, codes)?;
+                sink.write_scales(&part, scales)?;
             }
-            sink.write_scales(&run, scales)?;
         }
         Ok((losses, sums))
     }

@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::read::Decoder;
 use super::{Engine, SINGLES};
 use crate::converter::Converter;
+use crate::reference::blocks::INFINITY;
 use crate::reference::scales::{Scaling, within_range};
 use crate::types::block_encoding::{BlockEncoding, Meaning, Numbers, Quantized};
 use crate::types::dtype::{Dtype, Format};
@@ -89,7 +90,8 @@ impl Converter {
 
     /// The first of three steps that quantise blocks which are too large for one piece. It raises each
     /// of `maxima`, one for each of the piece's scales, to its block's largest magnitude in `src`.
-    /// They start as zeros, and a NaN counts as the largest of all.
+    /// They start as zeros, and a NaN counts as the largest of all. With the feature `alloc`, `Passes`
+    /// takes these steps for you.
     ///
     /// ```
     /// use lanecast::{BlockEncoding, Code, Converter, Dtype, Endian, Format, Piece, ScaleType};
@@ -185,9 +187,12 @@ impl Converter {
         dst: &mut [f32],
     ) -> Result<(), Error> {
         check_scales(dst.len(), scales.len(), encoding.scale.size())?;
-        Engine::new(self, encoding, SINGLES).widen(scales, view::slice_as_mut(dst));
-        // CPUs differ in the NaNs that their arithmetic gives.
-        dst.iter_mut().for_each(|scale| *scale = if scale.is_nan() { f32::NAN } else { *scale });
+        if Engine::new(self, encoding, SINGLES).widen(scales, view::slice_as_mut(dst)).greatest
+            > INFINITY
+        {
+            // CPUs differ in the NaNs that their arithmetic gives.
+            dst.iter_mut().filter(|scale| scale.is_nan()).for_each(|scale| *scale = f32::NAN);
+        }
         Ok(())
     }
 
@@ -213,7 +218,7 @@ impl Converter {
         }
         let (engine, moved) =
             (&Engine::new(self, &piece.encoding, to), dst.len() + stored.codes.len());
-        let decoder = Decoder { engine, stored, counts, moved };
+        let decoder = Decoder { engine, stored: &stored, counts, moved };
         #[cfg(feature = "rayon")]
         if let Some(report) = decoder.read_in_shares(piece, dst) {
             return Ok(report);
@@ -229,20 +234,15 @@ impl Converter {
         [codes, scales]: [&mut [Sink]; 2],
     ) -> Result<(), Error> {
         check_sizes(piece, from, [src.len(), codes.len(), scales.len()])?;
-        let (encoding, [rows, columns]) = (&piece.encoding, piece.encoding.block);
-        let is_short =
-            if columns == u64::MAX { piece.grid.width } else { columns } <= SEARCHED_BLOCK as u64;
-        let scaling = scaling(encoding, from.dtype(), rows == 1 && is_short)?;
-        if !piece.has_whole_blocks() {
-            let Range { start, end } = piece.values();
-            return Err(Error::new(ErrorKind::SplitBlock { start, end }));
-        }
-        let engine = Engine::new(self, encoding, from);
+        let (scaling, engine) =
+            (scaling_of(piece, from)?, Engine::new(self, &piece.encoding, from));
         #[cfg(feature = "rayon")]
         if engine.quantize_in_shares(scaling, piece, src, [codes, scales]) {
             return Ok(());
         }
-        engine.quantize(scaling, piece, src, [codes, scales]);
+        if !engine.quantize_one_block(scaling, src, [codes, scales]) {
+            engine.quantize(scaling, piece, src, [codes, scales]);
+        }
         Ok(())
     }
 
@@ -292,17 +292,34 @@ fn len(range: Range<u64>) -> usize {
     narrowed(range.end - range.start)
 }
 
+/// Only a mismatch takes a division.
+#[inline(always)]
+fn check_count(
+    expected: usize,
+    [bytes, size]: [usize; 2],
+    kind: fn(usize, usize) -> ErrorKind,
+) -> Result<(), Error> {
+    match expected.checked_mul(size) == Some(bytes) {
+        true => Ok(()),
+        false => Err(Error::new(kind(expected, Error::count_elements(bytes, size)?))),
+    }
+}
+
+#[inline(always)]
 fn check_values(piece: &Piece, bytes: usize, format: Format) -> Result<(), Error> {
-    let (expected, actual) =
-        (len(piece.values()), Error::count_elements(bytes, format.dtype().size())?);
-    Error::unless(actual == expected, ErrorKind::ValueCountMismatch { expected, actual })
+    let kind = |expected, actual| ErrorKind::ValueCountMismatch { expected, actual };
+    check_count(len(piece.values()), [bytes, format.dtype().size()], kind)
 }
 
-fn check_scales(expected: usize, bytes: usize, size: usize) -> Result<(), Error> {
-    let actual = Error::count_elements(bytes, size)?;
-    Error::unless(actual == expected, ErrorKind::ScaleCountMismatch { expected, actual })
+#[inline(always)]
+pub(super) fn check_scales(expected: usize, bytes: usize, size: usize) -> Result<(), Error> {
+    check_count(expected, [bytes, size], |expected, actual| ErrorKind::ScaleCountMismatch {
+        expected,
+        actual,
+    })
 }
 
+#[inline(always)]
 fn check_sizes(
     piece: &Piece,
     plain: Format,
@@ -321,7 +338,18 @@ fn numbers(encoding: &BlockEncoding) -> Result<Numbers, Error> {
     }
 }
 
+/// Refuses a piece that cannot be quantised by itself.
+#[inline(always)]
+pub(super) fn scaling_of(piece: &Piece, from: Format) -> Result<Scaling, Error> {
+    let ([rows, columns], Range { start, end }) = (piece.encoding.block, piece.values());
+    let is_short =
+        if columns == u64::MAX { piece.grid.width } else { columns } <= SEARCHED_BLOCK as u64;
+    let scaling = scaling(&piece.encoding, from.dtype(), rows == 1 && is_short)?;
+    Error::unless(piece.has_whole_blocks(), ErrorKind::SplitBlock { start, end }).map(|()| scaling)
+}
+
 /// `can_search` says that the values are at hand, in blocks that the search takes.
+#[inline(always)]
 fn scaling(encoding: &BlockEncoding, source: Dtype, can_search: bool) -> Result<Scaling, Error> {
     let numbers = numbers(encoding)?;
     let is_searchable =

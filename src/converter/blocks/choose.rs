@@ -52,7 +52,7 @@ impl Engine<'_> {
         let (blocks, width, trials) = (stored.len(), tile.width, scaling.trials());
         let (singles, columns) = (singles.first(blocks * width), columns.first(blocks * width));
         // Zeros add nothing to an error.
-        singles[tile.values.len()..].fill(0);
+        singles[tile.rows.len..].fill(0);
         let matrix = Transposition::new([blocks, width], [4; 2], [width, blocks]);
         transpose::route(4)(view::slice_as(singles), Sink::of(columns), &matrix, self.backend);
         let (columns, groups) = (columns.as_chunks().0, stored.as_chunks_mut().0);

@@ -14,6 +14,8 @@ macro_rules! vectorised {
 
 mod bytes;
 mod choose;
+#[cfg(feature = "alloc")]
+pub(crate) mod passes;
 mod read;
 mod scales;
 #[cfg(feature = "rayon")]
@@ -70,6 +72,7 @@ fn times(elements: &Range<usize>, size: usize) -> Range<usize> {
 }
 
 /// The indices of `part` in a slice that holds `whole`.
+#[cfg(feature = "alloc")]
 fn within(part: Range<u64>, whole: Range<u64>) -> Range<usize> {
     (part.start - whole.start) as usize..(part.end - whole.start) as usize
 }

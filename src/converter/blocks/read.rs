@@ -12,38 +12,33 @@ use crate::types::dtype::{Dtype, Endian};
 use crate::types::options::{Overflow, Rounding};
 use crate::types::piece::Piece;
 use crate::types::report::Report;
-use crate::types::tile::{BLOCKS, BUFFERED, Extremes, Factors, ORDINARY, SharedTables, Tile};
+use crate::types::tile::{BLOCKS, BUFFERED, Extremes, Factors, ORDINARY, Rows, SharedTables, Tile};
 use crate::types::view::{self, Scratch, Sink};
 use crate::{F16, reference};
 
 /// The magnitudes that codes may stand for, so that ordinary scales are safe. Only a table can have others.
 const TAME: [u32; 2] = [(127 - 20) << 23, (127 + 20) << 23];
+/// The most rows that are read side by side. Longer strips would not be prefetched as well.
+const ROWS: u64 = 32;
 /// With so many scales of one byte, most come up again and again.
-const SHARES_FROM: usize = if cfg!(all(hand_written, not(unoptimised))) { 512 } else { usize::MAX };
+const SHARES_FROM: usize = 512;
+/// Other backends look nothing up, and a debug build has no stack for the tables.
+const CAN_SHARE: bool = cfg!(all(hand_written, not(unoptimised)));
 
 /// One thread's work on a piece.
 pub(super) struct Decoder<'a> {
     pub(super) engine: &'a Engine<'a>,
-    pub(super) stored: Quantized<'a>,
+    pub(super) stored: &'a Quantized<'a>,
     pub(super) counts: bool,
     /// The bytes that all threads of the call read and write.
     pub(super) moved: usize,
-}
-
-/// The factors of the latest tile, which the next one often shares.
-struct Loaded {
-    indices: Range<usize>,
-    is_ordinary: bool,
-    is_direct: bool,
-    scales: Scratch<u32, BLOCKS>,
-    offsets: Scratch<u32, BLOCKS>,
 }
 
 impl<'a> Decoder<'a> {
     #[inline(always)]
     pub(super) fn read(&self, piece: &Piece, dst: &mut [Sink]) -> Report {
         let (Engine { encoding, backend, plain, tuning, .. }, Quantized { codes, scales, zeros }) =
-            (self.engine, self.stored);
+            (self.engine, *self.stored);
         let (code, to) = (&encoding.code, plain.dtype());
         // One short row would take longer to cut into tiles than to read.
         if let Some(scale) = self
@@ -52,18 +47,16 @@ impl<'a> Decoder<'a> {
             .filter(|_| zeros.is_none() && self.moved < tuning.streaming_from)
             && self.is_direct(Extremes::of(&[scale]))
         {
-            let factors = Factors {
-                width: codes.len() * code.values_in_a_byte(),
-                scales: &[scale],
-                partners: &[],
-            };
+            let width = codes.len() * code.values_in_a_byte();
+            let factors =
+                Factors { rows: Rows::one(width), width, scales: &[scale], partners: &[] };
             if (Read { code, to, factors, shared: None, codes, dst, streaming: None }).run(*backend)
             {
                 return Report::default();
             }
         }
         let shares = scales.len() >= SHARES_FROM && encoding.scale.size() == 1 && zeros.is_none();
-        match shares && has_tables(code, to) && matches!(piece.grid.width, 16 | 32) {
+        match CAN_SHARE && shares && has_tables(code, to) && matches!(piece.grid.width, 16 | 32) {
             true => self.with_shared_tables(piece, dst),
             false => self.tiles(piece, dst, None),
         }
@@ -129,64 +122,46 @@ impl<'a> Decoder<'a> {
         dst: &mut [Sink],
         mut tables: Option<&mut SharedTables>,
     ) -> Report {
-        let (engine @ Engine { encoding, backend, plain, tuning, .. }, mut report) =
-            (self.engine, Report::default());
+        let (engine @ Engine { encoding, backend, plain, tuning, .. }, stored) =
+            (self.engine, self.stored);
         let (code, to, streaming) = (
             &encoding.code,
             plain.dtype(),
             (self.moved >= tuning.streaming_from).then(|| Streaming),
         );
-        let (scales, offsets, mut products) = (Scratch::new(), Scratch::new(), Scratch::new());
-        let loaded =
-            &mut Loaded { indices: 0..0, is_ordinary: false, is_direct: false, scales, offsets };
-        let mut made = 0..0;
-        for tile in piece.tiles() {
-            let [values, codes] = engine.bytes_of(&tile.values);
-            let (codes, dst, streaming) =
-                (&self.stored.codes[codes], &mut dst[values], streaming.as_ref());
+        let read =
+            |tile: &Tile, factors: Factors<'_>, shared: Option<Shared<'_>>, dst: &mut [Sink]| {
+                let [values, codes] = engine.bytes_of(&tile.values());
+                let (codes, dst, streaming) =
+                    (&stored.codes[codes], &mut dst[values], streaming.as_ref());
+                Read { code, to, factors, shared, codes, dst, streaming }.run(*backend)
+            };
+        let [scales, offsets] = &mut [const { Scratch::<u32, BLOCKS>::new() }; 2];
+        let (mut report, mut made, mut products) = (Report::default(), 0..0, Scratch::new());
+        for tile in piece.tiles(ROWS) {
             if let Some((shared, factors)) = tables
                 .as_deref_mut()
-                .and_then(|tables| self.share(&tile, tables, &mut made, loaded))
-                && (Read { code, to, factors, shared: Some(shared), codes, dst, streaming })
-                    .run(*backend)
+                .and_then(|tables| self.share(&tile, tables, &mut made, scales))
+                && read(&tile, factors, Some(shared), dst)
             {
                 continue;
             }
-            let (factors, [is_ordinary, is_direct]) = self.load(&tile, loaded);
+            let zeros = stored.zeros.map_or(&[][..], |zeros| &zeros[tile.scales.clone()]);
+            let (scales, offsets) = (scales.first(tile.scales.len()), offsets.first(zeros.len()));
+            let extremes =
+                engine.widen(&stored.scales[times(&tile.scales, encoding.scale.size())], scales);
+            if let Some(integers) = code.integers().filter(|_| !zeros.is_empty()) {
+                let offsets = Sink::of(offsets);
+                vectorised!(backend, view::map(zeros, offsets, |zero| integers.offset(zero)));
+            }
+            let factors = Factors { rows: tile.rows, width: tile.width, scales, partners: offsets };
             // Only the loops to f32 take a scale for each value.
-            let is_direct = is_direct && (tile.width > 1 || to == Dtype::F32);
-            if !(is_direct
-                && (Read { code, to, factors, shared: None, codes, dst, streaming }).run(*backend))
-            {
-                report += self.exactly(&tile, (factors, is_ordinary), (codes, dst), &mut products);
+            let is_direct = self.is_direct(extremes) && (tile.width > 1 || to == Dtype::F32);
+            if !(is_direct && read(&tile, factors, None, dst)) {
+                report += self.exactly(&tile, (factors, zeros, extremes), dst, &mut products);
             }
         }
         report
-    }
-
-    #[inline(always)]
-    fn load<'l>(&self, tile: &Tile, loaded: &'l mut Loaded) -> (Factors<'l>, [bool; 2]) {
-        let (Self { engine, stored, .. }, len) = (self, tile.scales.len());
-        let zeros = stored.zeros.zip(engine.encoding.code.integers());
-        let (scales, offsets) =
-            (loaded.scales.first(len), loaded.offsets.first(zeros.map_or(0, |_| len)));
-        if loaded.indices != tile.scales {
-            let extremes = engine
-                .widen(&stored.scales[times(&tile.scales, engine.encoding.scale.size())], scales);
-            if let Some((zeros, integers)) = zeros {
-                let (zeros, offsets) = (&zeros[tile.scales.clone()], Sink::of(offsets));
-                vectorised!(
-                    engine.backend,
-                    view::map(zeros, offsets, |zero| integers.offset(zero))
-                );
-            }
-            loaded.is_ordinary = extremes.lie_within(ORDINARY) && self.tame_magnitudes().is_some();
-            (loaded.indices, loaded.is_direct) = (tile.scales.clone(), self.is_direct(extremes));
-        }
-        (
-            Factors { width: tile.width, scales, partners: offsets },
-            [loaded.is_ordinary, loaded.is_direct],
-        )
     }
 
     /// Has the `made` tables extended to a tile's scales, unless one on the way is not direct.
@@ -195,7 +170,7 @@ impl<'a> Decoder<'a> {
         tile: &Tile,
         tables: &'t mut SharedTables,
         made: &mut Range<usize>,
-        loaded: &'t mut Loaded,
+        scales: &'t mut Scratch<u32, BLOCKS>,
     ) -> Option<(Shared<'t>, Factors<'t>)> {
         let stored = &self.stored.scales[tile.scales.clone()];
         let bounds =
@@ -205,14 +180,13 @@ impl<'a> Decoder<'a> {
         let (least, greatest) = (usize::from(least), usize::from(greatest));
         let wanted =
             if made.end == 0 { least } else { least.min(made.start) }..made.end.max(greatest + 1);
-        let scales = loaded.scales.first(if wanted == *made { 0 } else { wanted.len() });
+        let scales = scales.first(if wanted == *made { 0 } else { wanted.len() });
         if !scales.is_empty() {
             let all: [u8; 256] = core::array::from_fn(|bits| bits as u8);
-            loaded.indices = 0..0;
             self.is_direct(self.engine.widen(&all[wanted.clone()], scales)).then_some(())?;
             *made = wanted;
         }
-        let factors = Factors { width: tile.width, scales, partners: &[] };
+        let factors = Factors { rows: tile.rows, width: tile.width, scales, partners: &[] };
         Some((Shared { tables, first_missing: made.start, scales: stored }, factors))
     }
 
@@ -220,23 +194,21 @@ impl<'a> Decoder<'a> {
     fn exactly(
         &self,
         tile: &Tile,
-        (factors, is_ordinary): (Factors<'_>, bool),
-        (codes, dst): (&[u8], &mut [Sink]),
+        (factors, zeros, extremes): (Factors<'_>, &[u8], Extremes),
+        dst: &mut [Sink],
         products: &mut Scratch<u32, BUFFERED>,
     ) -> Report {
         let (Engine { converter, backend, encoding, plain, .. }, mut report) =
             (*self.engine, Report::default());
-        let code = &encoding.code;
-        let zeros = self.stored.zeros.map_or(&[][..], |zeros| &zeros[tile.scales.clone()]);
-        for run in (Tile { values: 0..tile.values.len(), scales: 0..tile.scales.len(), ..*tile })
-            .cut(BUFFERED)
-        {
-            let ([values, own], products) =
-                (self.engine.bytes_of(&run.values), products.first(run.values.len()));
+        let (code, is_ordinary) =
+            (&encoding.code, extremes.lie_within(ORDINARY) && self.tame_magnitudes().is_some());
+        for run in (Tile { scales: 0..tile.scales.len(), ..*tile }).runs(BUFFERED) {
+            let ([values, codes], products) =
+                (self.engine.bytes_of(&run.values()), products.first(run.rows.span()));
             let [scales, partners] = [factors.scales, factors.partners]
                 .map(|all| all.get(run.scales.clone()).unwrap_or_default());
-            let (factors, codes, to) =
-                (Factors { scales, partners, ..factors }, &codes[own], Dtype::F32);
+            let factors = Factors { rows: run.rows, width: run.width, scales, partners };
+            let (codes, to) = (&self.stored.codes[codes], Dtype::F32);
             // Only the reference survives flushing, gives each NaN its bits, and counts what overflows.
             let is_done = (is_ordinary || !backend.needs_reference())
                 && Read {

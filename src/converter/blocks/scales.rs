@@ -11,6 +11,13 @@ impl Engine<'_> {
     /// Gives the scales that the values have, with the global one applied.
     pub(super) fn widen(&self, stored: &[u8], scales: &mut [u32]) -> Extremes {
         let singles = Sink::of(scales);
+        if let (ScaleType::Float(SINGLES), Some(global)) =
+            (self.encoding.scale, self.encoding.global)
+            && !self.backend.needs_reference()
+        {
+            vectorised!(self.backend, view::map(stored, singles, |scale| global.apply(scale)));
+            return self.extremes(scales);
+        }
         match self.encoding.scale {
             ScaleType::Float(format) => self.convert(stored, format, singles, SINGLES),
             ScaleType::E8M0 => vectorised!(

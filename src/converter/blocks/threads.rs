@@ -135,11 +135,12 @@ impl Engine<'_> {
 
 impl Decoder<'_> {
     pub(super) fn read_in_shares(&self, piece: &Piece, dst: &mut [Sink]) -> Option<Report> {
-        let &Self { engine, stored: Quantized { codes, scales, zeros }, .. } = self;
+        let &Self { engine, stored: &Quantized { codes, scales, zeros }, .. } = self;
         let work = |part: &Piece, [dst, _]: [&mut [Sink]; 2]| {
             let [_, own_codes, own_scales] = engine.places(part, piece);
             let zeros = zeros.map(|zeros| &zeros[within(part.scales(), piece.scales())]);
-            let stored = Quantized { codes: &codes[own_codes], scales: &scales[own_scales], zeros };
+            let stored =
+                &Quantized { codes: &codes[own_codes], scales: &scales[own_scales], zeros };
             Decoder { engine: &engine.on_this_thread(), stored, ..*self }.read(part, dst)
         };
         let lens = |part: &Piece| [engine.places(part, piece)[0].len(), 0];

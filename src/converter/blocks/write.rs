@@ -2,14 +2,16 @@
 
 use core::ops::Range;
 
-use super::{Engine, SINGLES, times, within};
+use super::{Engine, SINGLES, times};
 use crate::dispatch::blocks::write::Write;
 use crate::reference::scales::Scaling;
 use crate::types::block_encoding::Numbers;
 use crate::types::dtype::{Dtype, Endian, Format};
 use crate::types::options::ScaleRule;
 use crate::types::piece::Piece;
-use crate::types::tile::{ABREAST, BLOCKS, BUFFERED, Extremes, Factors, ORDINARY, Tile, Values};
+use crate::types::tile::{
+    ABREAST, BLOCKS, BUFFERED, Extremes, Factors, ORDINARY, Rows, Tile, Values,
+};
 use crate::types::view::{self, Scratch, Sink};
 
 const BF16: Format = Format::new(Dtype::Bf16, Endian::NATIVE);
@@ -23,37 +25,44 @@ struct Plain<'a> {
 }
 
 impl Plain<'_> {
-    /// Gives `visit` each run of a tile. A tile of several blocks is one run.
+    /// Gives `visit` a tile as it is, or else its runs. A row of several blocks must fit in one.
     #[inline(always)]
-    fn for_each_run(&mut self, tile: &Tile, mut visit: impl FnMut(Values<'_>, &Range<usize>)) {
+    fn for_each_run(&mut self, tile: &Tile, mut visit: impl FnMut(Values<'_>, &Tile)) {
         let Self { engine, src, singles, held } = self;
+        let of = |tile: &Tile| Values {
+            bytes: &src[times(&tile.values(), engine.plain.dtype().size())],
+            is_bf16: engine.plain == BF16,
+        };
         if engine.takes_directly() {
-            let bytes = &src[times(&tile.values, engine.plain.dtype().size())];
-            return visit(Values { bytes, is_bf16: engine.plain == BF16 }, &tile.values);
+            return visit(of(tile), tile);
         }
-        for Tile { values, .. } in tile.cut(BUFFERED) {
-            let singles = singles.first(values.len());
-            if *held != values {
-                let bytes = &src[times(&values, engine.plain.dtype().size())];
-                engine.convert(bytes, engine.plain, Sink::of(singles), SINGLES);
+        for run in tile.runs(BUFFERED) {
+            let singles = singles.first(run.rows.span());
+            if *held != run.values() {
+                engine.convert(of(&run).bytes, engine.plain, Sink::of(singles), SINGLES);
+                *held = run.values();
             }
-            visit(Values { bytes: view::slice_as(singles), is_bf16: false }, &values);
-            *held = values;
+            visit(Values { bytes: view::slice_as(singles), is_bf16: false }, &run);
         }
     }
 
     fn raise_maxima(&mut self, tile: &Tile, maxima: &mut [u32]) {
         let backend = self.engine.backend;
-        self.for_each_run(tile, |values, _| backend.raise_maxima(values, tile.width, maxima));
+        self.for_each_run(tile, |values, run| {
+            backend.raise_maxima(values, (run.rows, run.width), maxima)
+        });
     }
 
-    /// `ahead` is as for `Write`.
-    fn encode(&mut self, tile: &Tile, divisors: Divisors<'_>, codes: &mut [Sink], ahead: usize) {
+    fn encode(&mut self, tile: &Tile, divisors: Divisors<'_>, codes: &mut [Sink]) {
         let (engine, Divisors { numbers, scales, reciprocals, extremes }) = (self.engine, divisors);
-        let (factors, are_powers) =
-            (Factors { width: tile.width, scales, partners: reciprocals }, extremes.are_powers());
-        self.for_each_run(tile, |values, indices| {
-            let [_, own] = engine.bytes_of(indices);
+        // The next tile lies below a tall one, and beside any other. One too large to cache is fetched itself.
+        let [stride, next] =
+            [1, tile.rows.count].map(|rows| rows * tile.rows.stride * engine.plain.dtype().size());
+        let ahead = if next <= 2 << 20 { next } else { (8 * stride.min(1 << 20)).max(4096) };
+        self.for_each_run(tile, |values, run| {
+            let factors =
+                Factors { rows: run.rows, width: run.width, scales, partners: reciprocals };
+            let ([_, own], are_powers) = (engine.bytes_of(&run.values()), extremes.are_powers());
             Write { numbers, factors, are_powers, values, codes: &mut codes[own], ahead }
                 .run(engine.backend);
         });
@@ -93,11 +102,14 @@ impl Engine<'_> {
         if self.plain == BF16 && self.takes_directly() { 2 * BUFFERED } else { BUFFERED }
     }
 
-    /// Cuts a tile between its blocks, into parts of no more values than that unless they are one block.
-    fn cached(&self, tile: &Tile) -> impl Iterator<Item = Tile> + use<> {
+    /// Tiles that split no block, and whose rows have no more values than that unless they are one block.
+    fn cached_tiles(&self, piece: &Piece) -> impl Iterator<Item = Tile> + use<> {
         let (most, searches) = (self.cached_values(), self.encoding.rule == ScaleRule::Search);
-        let most = if searches { most - most % tile.width.saturating_mul(ABREAST) } else { most };
-        tile.cut(most.max(tile.width))
+        piece.tiles(u64::MAX).flat_map(move |tile| {
+            let most =
+                if searches { most - most % tile.width.saturating_mul(ABREAST) } else { most };
+            tile.cut(most.max(tile.width))
+        })
     }
 
     fn divisors<'d>(
@@ -121,7 +133,7 @@ impl Engine<'_> {
     #[inline(never)]
     pub(super) fn raise_maxima(&self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
         let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
-        for tile in piece.tiles().flat_map(|tile| self.cached(&tile)) {
+        for tile in self.cached_tiles(piece) {
             plain.raise_maxima(&tile, &mut maxima[tile.scales.clone()]);
         }
     }
@@ -137,28 +149,60 @@ impl Engine<'_> {
     ) {
         let (mut scales, mut reciprocals) = (Scratch::<_, BLOCKS>::new(), Scratch::new());
         let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
-        let mut tiles = piece.tiles().flat_map(|tile| tile.cut(self.cached_values())).peekable();
-        while let Some(indices) = tiles.peek().map(|tile| tile.scales.clone()) {
-            let scales = scales.first(indices.len());
-            self.widen(&stored[times(&indices, self.encoding.scale.size())], scales);
+        for tile in piece.tiles(16).flat_map(|tile| tile.cut(self.cached_values())) {
+            let (scales, mut largest) = (scales.first(tile.scales.len()), [0]);
+            self.widen(&stored[times(&tile.scales, self.encoding.scale.size())], scales);
             let divisors = self.divisors(numbers, scales, &mut reciprocals);
-            while let Some(tile) = tiles.next_if(|tile| tile.scales == indices) {
-                // Scales from elsewhere say nothing of the values.
-                let (mut largest, ahead) = ([0], tile.values.len() * self.plain.dtype().size());
-                plain
-                    .raise_maxima(&Tile { width: tile.values.len(), ..tile.clone() }, &mut largest);
-                plain.encode(
-                    &tile,
-                    divisors.unless(is_too_large(largest[0], divisors.extremes.least)),
-                    codes,
-                    ahead,
-                );
-            }
+            // Scales from elsewhere say nothing of the values.
+            plain.raise_maxima(&Tile { width: tile.rows.len, ..tile.clone() }, &mut largest);
+            plain.encode(
+                &tile,
+                divisors.unless(is_too_large(largest[0], divisors.extremes.least)),
+                codes,
+            );
         }
     }
 
-    /// The piece has whole blocks. Each tile is read twice, with the tiles below it if its blocks are
-    /// tall: for its scales, and for its codes.
+    /// One short row would take longer to cut into tiles than to quantise. Returns whether the piece is
+    /// one block, and an ordinary one.
+    #[inline(always)]
+    pub(super) fn quantize_one_block(
+        &self,
+        scaling: Scaling,
+        src: &[u8],
+        [codes, stored]: [&mut [Sink]; 2],
+    ) -> bool {
+        if stored.len() != self.encoding.scale.size()
+            || !self.takes_directly()
+            || scaling.global.is_some()
+        {
+            return false;
+        }
+        let (values, numbers, mut largest) =
+            (Values { bytes: src, is_bf16: self.plain == BF16 }, scaling.numbers, [0]);
+        let rows = Rows::one(codes.len() * numbers.values_in_a_byte());
+        self.backend.raise_maxima(values, (rows, rows.len), &mut largest);
+        let scales = &[scaling.stored(scaling.wanted(largest[0]))];
+        let extremes = Extremes::of(scales);
+        if scaling.is_large(largest[0])
+            || !extremes.lie_within(ORDINARY)
+            || is_too_large(largest[0], scales[0])
+        {
+            return false;
+        }
+        self.store(scales, stored);
+        let factors = Factors {
+            rows,
+            width: rows.len,
+            scales,
+            partners: &[(1.0 / f32::from_bits(scales[0])).to_bits()],
+        };
+        Write { numbers, factors, are_powers: extremes.are_powers(), values, codes, ahead: 0 }
+            .run(self.backend);
+        true
+    }
+
+    /// The piece has whole blocks. Each tile is read twice: for its scales, and for its codes.
     #[inline(never)]
     pub(super) fn quantize(
         &self,
@@ -170,58 +214,29 @@ impl Engine<'_> {
         let [maxima, scales, reciprocals] = &mut [const { Scratch::<u32, BLOCKS>::new() }; 3];
         let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
         let mut transposed = Scratch::new();
-        let mut take = |top: &Piece, values: Range<usize>, first_scale: usize| {
-            let stride = (top.values().end - top.values().start) as usize;
-            for tile in top.tiles().flat_map(|tile| self.cached(&tile)) {
-                let moved = |by: usize| Tile {
-                    values: by + tile.values.start..by + tile.values.end,
-                    ..tile.clone()
-                };
-                let rows = core::iter::successors(Some(values.start), |row| {
-                    Some(row + stride).filter(|&row| row < values.end)
-                })
-                .map(moved);
-                let (blocks, indices) = (
-                    tile.scales.len(),
-                    first_scale + tile.scales.start..first_scale + tile.scales.end,
+        for tile in self.cached_tiles(piece) {
+            let blocks = tile.scales.len();
+            let (maxima, scales) =
+                (maxima.first(blocks), scales.first(blocks.next_multiple_of(ABREAST)));
+            maxima.fill(0);
+            plain.raise_maxima(&tile, maxima);
+
+            let is_doubtful = self.choose(scaling, maxima, &mut scales[..blocks]);
+            if self.encoding.rule == ScaleRule::Search {
+                self.search(
+                    scaling,
+                    (&tile, plain.singles, &mut transposed),
+                    (maxima, is_doubtful),
+                    scales,
                 );
-                let (maxima, scales) =
-                    (maxima.first(blocks), scales.first(blocks.next_multiple_of(ABREAST)));
-                maxima.fill(0);
-                rows.clone().for_each(|row| plain.raise_maxima(&row, maxima));
-
-                let is_doubtful = self.choose(scaling, maxima, &mut scales[..blocks]);
-                if self.encoding.rule == ScaleRule::Search {
-                    self.search(
-                        scaling,
-                        (&tile, plain.singles, &mut transposed),
-                        (maxima, is_doubtful),
-                        scales,
-                    );
-                }
-                let scales = &mut scales[..blocks];
-                self.store(scales, &mut stored[times(&indices, self.encoding.scale.size())]);
-                self.apply_global(scales);
-
-                let any_too_large = self.spare_blocks_of_zeros(maxima, scales);
-                let divisors =
-                    self.divisors(scaling.numbers, scales, reciprocals).unless(any_too_large);
-                let ahead = if stride < values.len() { values.len() } else { tile.values.len() }
-                    * self.plain.dtype().size();
-                rows.for_each(|row| plain.encode(&row, divisors, codes, ahead));
             }
-        };
-        if piece.grid.height == 1 {
-            return take(piece, within(piece.values(), piece.values()), 0);
-        }
-        for band in piece.cut_between_blocks(0) {
-            let top =
-                band.with_values(band.values().start..band.values().start + piece.grid.columns);
-            take(
-                &top,
-                within(band.values(), piece.values()),
-                within(band.scales(), piece.scales()).start,
-            );
+            let scales = &mut scales[..blocks];
+            self.store(scales, &mut stored[times(&tile.scales, self.encoding.scale.size())]);
+            self.apply_global(scales);
+
+            let any_too_large = self.spare_blocks_of_zeros(maxima, scales);
+            let divisors = self.divisors(scaling.numbers, scales, reciprocals);
+            plain.encode(&tile, divisors.unless(any_too_large), codes);
         }
     }
 

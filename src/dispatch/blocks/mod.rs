@@ -1,20 +1,5 @@
 //! The operations on one tile in scaled blocks. `converter/blocks/` strings them together.
 
-/// Runs `$body` in a function of its own that is compiled with the features of `$lanes`.
-#[cfg(hand_written)]
-macro_rules! enter {
-    ($lanes:expr, $argument:expr, |$name:ident| $body:expr) => {
-        $lanes.enter(
-            $argument,
-            (),
-            (),
-            (),
-            #[inline(always)]
-            |$name, (), (), ()| $body,
-        )
-    };
-}
-
 pub(crate) mod read;
 pub(crate) mod write;
 
@@ -22,7 +7,7 @@ use super::Operation;
 use super::backend::Backend;
 #[cfg(hand_written)]
 use crate::arch::Simd;
-use crate::types::tile::{Factors, LONGEST_STEP};
+use crate::types::tile::{Factors, LONGEST_STEP, Rows};
 use crate::types::view::Sink;
 
 /// Safe code that the compiler vectorises well, compiled for each backend.
@@ -71,32 +56,59 @@ impl Backend {
     }
 }
 
-/// Runs a kernel on the values from `done` on, which are fewer than a step. They go by way of the
-/// stack, with another step of zeros after them. A value takes so many `bits` on each side.
+/// Has `run` do a tile that it has not finished in one go. That returns how many values of a row it has
+/// done, or `None` to give up. A value takes so many `bits` on each side.
 #[inline(never)]
-fn finish<R>(
+fn finish(
     (factors, src, dst): (Factors<'_>, &[u8], &mut [Sink]),
     (done, bits): (usize, [usize; 2]),
-    run: impl FnOnce(Factors<'_>, &[u8], &mut [Sink]) -> R,
-) -> R {
+    run: &dyn Fn(Factors<'_>, &[u8], &mut [Sink]) -> Option<usize>,
+) -> Option<()> {
     const STAGED: usize = 2 * LONGEST_STEP;
-    fn padded<T: Copy + Default, const N: usize>(all: &[T], first: usize) -> [T; N] {
-        let (mut padded, rest) = ([T::default(); N], all.get(first..).unwrap_or_default());
-        padded[..rest.len().min(N)].copy_from_slice(&rest[..rest.len().min(N)]);
+    fn padded<T: Copy + Default, const N: usize>(all: &[T]) -> [T; N] {
+        let mut padded = [T::default(); N];
+        padded[..all.len().min(N)].copy_from_slice(&all[..all.len().min(N)]);
         padded
     }
-    let Factors { width, scales, partners } = factors;
-    let [from, to] = bits.map(|bits| if bits == 4 { done / 2 } else { done * (bits / 8) });
-    let [read, written] = bits.map(|bits| LONGEST_STEP * bits / 8);
-    let (source, mut target) = (padded::<u8, { 4 * STAGED }>(src, from), [0u8; 4 * STAGED]);
-    let [scales, own]: [[_; STAGED]; 2] = [scales, partners].map(|all| padded(all, done / width));
-    let factors =
-        Factors { width, scales: &scales, partners: if partners.is_empty() { &[] } else { &own } };
-    let result = run(
-        factors,
-        &source[..src.len() - from + read],
-        Sink::of(&mut target[..dst.len() - to + written]),
-    );
-    Sink::copy(&target, &mut dst[to..]);
-    result
+    let bytes =
+        |values: usize| bits.map(|bits| if bits == 4 { values / 2 } else { values * (bits / 8) });
+    let Factors { rows: Rows { count, len, stride }, width, .. } = factors;
+    let run_padded = |first: usize, rows: Rows, src: &[u8], dst: &mut [Sink]| {
+        let [scales, own]: [[_; STAGED]; 2] = [factors.scales, factors.partners]
+            .map(|all| padded(all.get(first / width..).unwrap_or_default()));
+        run(
+            Factors {
+                rows,
+                width,
+                scales: &scales,
+                partners: if factors.partners.is_empty() { &[] } else { &own },
+            },
+            src,
+            dst,
+        )
+    };
+    // A short row takes a whole step, and the rows after it write their values again.
+    let whole =
+        Rows { count: count.saturating_sub(LONGEST_STEP.div_ceil(len)), len: LONGEST_STEP, stride };
+    let runs_on = width == 1 && len < LONGEST_STEP && stride == len && whole.count > 1;
+    let first_row =
+        if runs_on && run_padded(0, whole, src, dst)? == LONGEST_STEP { whole.count } else { 0 };
+    for row in first_row..count {
+        let ([from, to], [read, written]) = (bytes(row * stride), bytes(len));
+        let (src, dst) = (&src[from..][..read], &mut dst[to..][..written]);
+        let done = if count == 1 {
+            done
+        } else {
+            run(Factors { rows: Rows::one(len), ..factors }, src, dst)?
+        };
+        if done < len {
+            // What is left goes by way of the stack, with a step of zeros after it.
+            let (rows, [from, to]) = (Rows::one(len - done + LONGEST_STEP), bytes(done));
+            let (source, mut target) =
+                (padded::<u8, { 4 * STAGED }>(&src[from..]), [0u8; 4 * STAGED]);
+            run_padded(done, rows, &source, Sink::of(&mut target))?;
+            Sink::copy(&target, &mut dst[to..]);
+        }
+    }
+    Some(())
 }

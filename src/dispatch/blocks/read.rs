@@ -62,16 +62,15 @@ impl Read<'_> {
         let (code, to, in_a_byte) = (self.code, self.to, self.code.values_in_a_byte());
         let Some(done) = backend.run(&mut *self) else { return false };
         let rest = |factors: Factors<'_>, codes: &[u8], dst: &mut [Sink]| {
-            backend
-                .run(&mut Read { code, to, factors, shared: None, codes, dst, streaming: None })
-                .is_some()
+            backend.run(&mut Read { code, to, factors, shared: None, codes, dst, streaming: None })
         };
-        done == self.codes.len() * in_a_byte
+        done == self.factors.rows.len
             || finish(
                 (self.factors, self.codes, self.dst),
                 (done, [8 / in_a_byte, 8 * to.size()]),
-                rest,
+                &rest,
             )
+            .is_some()
     }
 }
 
@@ -88,8 +87,13 @@ impl Operation for &mut Read<'_> {
     #[inline(always)]
     fn portable(self) -> Option<usize> {
         let read = crate::kernel::blocks::portable::read;
-        (self.to == Dtype::F32 && read(self.code, self.factors, self.codes, self.dst))
-            .then_some(self.dst.len() / 4)
+        match self.factors.rows {
+            _ if self.to != Dtype::F32 => None,
+            crate::types::tile::Rows { count: 1, len, .. } => {
+                read(self.code, self.factors, self.codes, self.dst).then_some(len)
+            }
+            _ => Some(0),
+        }
     }
 
     #[cfg(hand_written)]
@@ -129,7 +133,15 @@ impl Read<'_> {
     #[inline(always)]
     fn course(&mut self) -> Course<'_> {
         let Self { codes: src, ref mut dst, factors, streaming, .. } = *self;
-        Course { src, dst, width: factors.width, ahead: 4096, streaming }
+        // Past the end of a short row there may be no page, and looking for one is slow.
+        Course {
+            src,
+            dst,
+            rows: factors.rows,
+            width: factors.width,
+            ahead: src.len().min(4096) & !1023,
+            streaming,
+        }
     }
 
     #[inline(always)]
@@ -184,6 +196,6 @@ impl Read<'_> {
             (tables, scales),
             read.course()
         ));
-        done.filter(|&done| done == self.dst.len() / 2)
+        done.filter(|&done| done == self.factors.rows.len)
     }
 }

@@ -5,7 +5,7 @@ use crate::dispatch::Operation;
 use crate::dispatch::backend::Backend;
 use crate::reference;
 use crate::types::block_encoding::Numbers;
-use crate::types::tile::{Factors, Values};
+use crate::types::tile::{Factors, Rows, Values};
 use crate::types::view::Sink;
 #[cfg(hand_written)]
 use crate::{
@@ -20,16 +20,24 @@ use crate::{
 
 impl Backend {
     /// Raises each block's entry to the largest magnitude that it has in a tile.
-    pub(crate) fn raise_maxima(self, values: Values<'_>, width: usize, maxima: &mut [u32]) {
-        let done = self.run(RaiseMaxima(values, width, maxima));
-        let bytes = values.bytes.get(done * width * values.size()..).unwrap_or_default();
-        reference::blocks::raise_maxima(Values { bytes, ..values }, width, &mut maxima[done..]);
+    pub(crate) fn raise_maxima(
+        self,
+        values: Values<'_>,
+        (rows, width): (Rows, usize),
+        maxima: &mut [u32],
+    ) {
+        let done = self.run(RaiseMaxima(values, (rows, width), maxima));
+        for row in (0..rows.count).take_while(|_| done * width < rows.len) {
+            let bytes = &values.bytes[row * rows.stride * values.size()..]
+                [done * width * values.size()..rows.len * values.size()];
+            reference::blocks::raise_maxima(Values { bytes, ..values }, width, &mut maxima[done..]);
+        }
     }
 }
 
 /// The output says how many blocks a kernel has taken.
 #[cfg_attr(not(hand_written), expect(dead_code))]
-struct RaiseMaxima<'a>(Values<'a>, usize, &'a mut [u32]);
+struct RaiseMaxima<'a>(Values<'a>, (Rows, usize), &'a mut [u32]);
 
 impl Operation for RaiseMaxima<'_> {
     type Output = usize;
@@ -74,49 +82,51 @@ pub(crate) struct Write<'a> {
 }
 
 impl Write<'_> {
+    #[inline(always)]
     pub(crate) fn run(mut self, backend: Backend) {
         let backend =
             if self.factors.partners.is_empty() { backend.for_any_values() } else { backend };
-        let (values, in_a_byte) = (self.values, self.numbers.values_in_a_byte());
-        if let Some(done) =
-            backend.run(&mut self).filter(|&done| done < self.codes.len() * in_a_byte)
-        {
+        let (done, values) = (backend.run(&mut self), self.values);
+        if done < self.factors.rows.len {
             let rest = |factors: Factors<'_>, bytes: &[u8], codes: &mut [Sink]| {
-                backend.run(&mut Write {
+                Some(backend.run(&mut Write {
                     factors,
                     values: Values { bytes, ..values },
                     codes,
                     ..self
-                })
+                }))
             };
-            finish(
-                (self.factors, values.bytes, self.codes),
-                (done, [8 * values.size(), 8 / in_a_byte]),
-                rest,
-            );
+            let bits = [8 * values.size(), 8 / self.numbers.values_in_a_byte()];
+            finish((self.factors, values.bytes, self.codes), (done, bits), &rest);
         }
+    }
+
+    fn one_row(&mut self, write: fn(Numbers, Factors<'_>, Values<'_>, &mut [Sink])) -> usize {
+        if self.factors.rows.count > 1 {
+            return 0;
+        }
+        write(self.numbers, self.factors, self.values, self.codes);
+        self.factors.rows.len
     }
 }
 
 impl Operation for &mut Write<'_> {
-    /// How many values a kernel has done, which may leave some.
-    type Output = Option<usize>;
+    /// How many values of a row are done.
+    type Output = usize;
 
-    fn scalar(self) -> Option<usize> {
-        reference::blocks::write(self.numbers, self.factors, self.values, self.codes);
-        None
+    fn scalar(self) -> usize {
+        self.one_row(reference::blocks::write)
     }
 
     #[cfg(vector)]
-    fn portable(self) -> Option<usize> {
-        crate::kernel::blocks::portable::write(self.numbers, self.factors, self.values, self.codes);
-        None
+    fn portable(self) -> usize {
+        self.one_row(crate::kernel::blocks::portable::write)
     }
 
     #[cfg(hand_written)]
-    fn simd<L: Simd>(self, lanes: L) -> Option<usize> {
+    fn simd<L: Simd>(self, lanes: L) -> usize {
         let shifts = self.values.is_bf16 && self.are_powers && self.factors.width != 16;
-        Some(match self.numbers {
+        match self.numbers {
             Numbers::Float(Small::E2M1) if shifts => {
                 enter!(lanes, self, |write| shift_to_fp4(
                     lanes,
@@ -130,7 +140,7 @@ impl Operation for &mut Write<'_> {
                 self.divide(lanes, ToIntegers::<4>(integers))
             }
             Numbers::Integer(integers) => self.divide(lanes, ToIntegers::<8>(integers)),
-        })
+        }
     }
 }
 
@@ -139,15 +149,24 @@ impl Write<'_> {
     #[inline(always)]
     fn course(&mut self) -> Course<'_> {
         let (src, width, ahead) = (self.values.bytes, self.factors.width, self.ahead);
-        Course { src, dst: self.codes, width, ahead, streaming: None }
+        Course { src, dst: self.codes, rows: self.factors.rows, width, ahead, streaming: None }
     }
 
     #[inline(always)]
     fn divide<L: Simd, R: Round>(&mut self, lanes: L, round: R) -> usize {
-        let (is_bf16, job) = (self.values.is_bf16, (round, self.factors, self.course()));
-        match is_bf16 {
-            true => enter!(lanes, job, |job| divide::<L, Bf16, R>(lanes, job.0, job.1, job.2)),
-            false => enter!(lanes, job, |job| divide::<L, f32, R>(lanes, job.0, job.1, job.2)),
+        match self.values.is_bf16 {
+            true => enter!(lanes, self, |write| divide::<L, Bf16, R>(
+                lanes,
+                round,
+                write.factors,
+                write.course()
+            )),
+            false => enter!(lanes, self, |write| divide::<L, f32, R>(
+                lanes,
+                round,
+                write.factors,
+                write.course()
+            )),
         }
     }
 }

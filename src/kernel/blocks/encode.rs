@@ -127,7 +127,7 @@ impl<L: Simd, S: Encoding, R: Round> Pass<L> for Divide<L, S, R> {
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn finish<const N: usize>(&self, quotients: Batch<L>) -> Batch<L> {
+    fn finish<const N: usize>(&mut self, quotients: Batch<L>) -> Batch<L> {
         [self.round.codes(self.lanes, quotients, if const { Self::deals(N) } { 2 } else { 4 }); 4]
     }
 }
@@ -165,7 +165,7 @@ impl<L: Simd> Pass<L> for ShiftToFp4<L> {
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn finish<const N: usize>(&self, [codes, ..]: Batch<L>) -> Batch<L> {
+    fn finish<const N: usize>(&mut self, [codes, ..]: Batch<L>) -> Batch<L> {
         [pack_nibbles(self.0, codes); 4]
     }
 }

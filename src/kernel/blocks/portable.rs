@@ -13,7 +13,7 @@ use crate::types::view::{self, Sink};
 pub(crate) fn read(code: &Code, factors: Factors<'_>, codes: &[u8], dst: &mut [Sink]) -> bool {
     let (default, values, in_a_byte) =
         (default_offsets(code)[0], values(code), code.values_in_a_byte());
-    let (Factors { width, scales, partners: offsets }, mut any_nan) = (factors, false);
+    let (Factors { width, scales, partners: offsets, .. }, mut any_nan) = (factors, false);
     let blocks = codes.chunks(width / in_a_byte).zip(dst.chunks_mut(4 * width)).zip(scales);
     for (block, ((codes, dst), &scale)) in blocks.enumerate() {
         let offset = offsets.get(block).copied().unwrap_or(default);

@@ -65,7 +65,7 @@ impl<L: Simd, R: ToBf16<Lanes = L>, U: Unpack<L>, D: Encoding> Pass<L> for Multi
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn finish<const N: usize>(&self, products: Batch<L>) -> Batch<L> {
+    fn finish<const N: usize>(&mut self, products: Batch<L>) -> Batch<L> {
         let [a, b] = narrowed::<R, D>(self.0, products);
         [a, b, a, b]
     }

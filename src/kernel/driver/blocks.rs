@@ -9,6 +9,7 @@ use core::slice::{from_raw_parts, from_raw_parts_mut};
 use super::Batch;
 use super::slices::{Streaming, load, store, stream};
 use crate::arch::{Simd, Two};
+use crate::types::tile::Rows;
 use crate::types::view::{Sink, slice_as};
 
 /// The fewest values that share a scale in a step, unless each has its own.
@@ -20,9 +21,11 @@ const EACH: usize = 0;
 pub(crate) trait Pass<L: Simd> {
     /// The bits of one value in the source and in the destination. They are 4, 8, 16 or 32.
     const BITS: [usize; 2];
-    /// Each loop costs time to build. So beside the one for any width, a pass has only those for blocks
-    /// of 32, for blocks of 16 if its codes have 4 bits, and for these widths.
+    // Each loop costs time to build, so beside the one for any width a pass has only those that it names.
+    /// Blocks of 32, and of 16 if its codes have 4 bits.
+    const TAKES_SHORT_BLOCKS: bool = true;
     const TAKES_EACH: bool = false;
+    /// Blocks of just one step, for a step so short that the loop's own instructions count.
     const TAKES_ONE_STEP: bool = false;
     /// Whether `finish` does anything.
     const IS_SPLIT: bool = true;
@@ -38,7 +41,7 @@ pub(crate) trait Pass<L: Simd> {
     /// The second half, which comes after the next step has begun. A whole step is so long a chain
     /// that its waiting instructions would fill the CPU's queues.
     #[inline(always)]
-    fn finish<const N: usize>(&self, begun: Batch<L>) -> Batch<L> {
+    fn finish<const N: usize>(&mut self, begun: Batch<L>) -> Batch<L> {
         begun
     }
 }
@@ -47,7 +50,8 @@ pub(crate) trait Pass<L: Simd> {
 pub(crate) struct Course<'a> {
     pub(crate) src: &'a [u8],
     pub(crate) dst: &'a mut [Sink],
-    /// The values in a block.
+    pub(crate) rows: Rows,
+    /// The values in a row of a block.
     pub(crate) width: usize,
     /// How many bytes ahead the source is fetched.
     pub(crate) ahead: usize,
@@ -71,8 +75,9 @@ pub(crate) fn spread<L: Simd, const N: usize>(
     spread
 }
 
-/// Returns how many values it has done. The rest start with a block, and are fewer than a step. It
-/// stops early if entries are missing. Second entries that are fewer than the first serve every step.
+/// Returns how many values of each row it has done. The rest start with a block and are fewer than a
+/// step, and if there are any it stops after the first row. Second entries that are fewer than the first
+/// serve every step.
 #[inline(always)]
 pub(crate) fn walk<L: Simd, P: Pass<L>>(
     lanes: L,
@@ -81,17 +86,16 @@ pub(crate) fn walk<L: Simd, P: Pass<L>>(
     course: Course<'_>,
 ) -> usize {
     let (step, width) = (size_of::<L::Vector>(), course.width);
-    const fn halves<L: Simd>([source, target]: [usize; 2]) -> bool {
-        size_of::<L::Vector>() == 4 * GROUP
-            || size_of::<L::Vector>() == 2 * GROUP && (source == 4 || target == 4)
+    /// The most blocks in a step, short of `EACH`.
+    const fn most_blocks<L: Simd, P: Pass<L>>() -> usize {
+        let least_width = if P::BITS[0] == 4 || P::BITS[1] == 4 { GROUP } else { 2 * GROUP };
+        if P::TAKES_SHORT_BLOCKS { size_of::<L::Vector>() / least_width } else { 1 }
     }
     if const { P::TAKES_EACH } && width == 1 {
         in_spans::<L, P, EACH>(lanes, pass, entries, course)
-    } else if const { size_of::<L::Vector>() == 4 * GROUP && (P::BITS[0] == 4 || P::BITS[1] == 4) }
-        && width == GROUP
-    {
+    } else if const { most_blocks::<L, P>() >= 4 } && width == step / 4 {
         in_spans::<L, P, 4>(lanes, pass, entries, course)
-    } else if const { halves::<L>(P::BITS) } && width == step / 2 {
+    } else if const { most_blocks::<L, P>() >= 2 } && width == step / 2 {
         in_spans::<L, P, 2>(lanes, pass, entries, course)
     } else if const { P::TAKES_ONE_STEP } && width == step {
         in_spans::<L, P, 1>(lanes, pass, entries, Course { width: step, ..course })
@@ -118,21 +122,23 @@ fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
     lanes: L,
     pass: &mut P,
     [first, second]: [&[P::Entry]; 2],
-    Course { src, dst, width, ahead, streaming }: Course<'_>,
+    Course { src, dst, rows, width, ahead, streaming }: Course<'_>,
 ) -> usize {
     let (step, [source, target]) = (size_of::<L::Vector>(), P::BITS);
     let blocks_in_span = if N == EACH { step } else { N };
     let width = if N == 1 { width } else { step / blocks_in_span };
-    let count = values(src.len(), source)
-        .min(values(dst.len(), target))
-        .min(first.len().saturating_mul(width));
-    if count < step || second.len() < blocks_in_span {
+    let (count, room) = (rows.len, values(src.len(), source).min(values(dst.len(), target)));
+    let has_entries = count <= first.len().saturating_mul(width) && second.len() >= blocks_in_span;
+    if count < step || rows.span() > room || !has_entries {
         return 0;
     }
     let (second_stride, dst) = (usize::from(second.len() >= first.len()), dst.as_mut_ptr());
     // Stores of both kinds to one line would be slow.
-    let streaming = streaming.filter(|_| N != 1 || bytes(width, target).is_multiple_of(16));
+    let streaming = streaming.filter(|_| {
+        bytes(if N == 1 { width } else { count } | rows.stride, target).is_multiple_of(16)
+    });
 
+    let (mut row, mut base) = (1, 0usize);
     let (mut start, mut block, mut span) = (0usize, 0usize, if N == 1 { width } else { step });
     // The first step writes over whatever these zeros give.
     let (mut begun, mut place) = ([lanes.splat(0); 4], 0);
@@ -142,7 +148,7 @@ fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
     loop {
         let last = span.saturating_sub(step);
         while start.saturating_add(last) <= count.wrapping_sub(step) {
-            // SAFETY: the span starts `count` or fewer values before its end, so its blocks have entries.
+            // SAFETY: a step from the start of the span lies within the row, so its blocks have entries.
             let prepared = pass.prepare::<N>(unsafe {
                 [
                     from_raw_parts(first.as_ptr().add(block), blocks_in_span),
@@ -152,9 +158,10 @@ fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
                     ),
                 ]
             });
-            let mut at = start;
+            let mut at = base.wrapping_add(start);
+            let last = at.wrapping_add(last);
             loop {
-                // SAFETY: no step starts after `start + last`, and the slices hold a step from there.
+                // SAFETY: no step starts after `last`, and the row has a step from there.
                 let src = unsafe {
                     from_raw_parts(src.as_ptr().add(bytes(at, source)), bytes(step, source))
                 };
@@ -171,10 +178,10 @@ fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
                     false => store(lanes, dst, results),
                 }
                 (begun, place) = (next, at);
-                if N != 1 || at == start.wrapping_add(last) {
+                if N != 1 || at == last {
                     break;
                 }
-                at = at.wrapping_add(step).min(start.wrapping_add(last));
+                at = at.wrapping_add(step).min(last);
             }
             (start, block) = (start.wrapping_add(span), block.wrapping_add(blocks_in_span));
         }
@@ -184,6 +191,9 @@ fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
         } else if N != 1 && left >= width {
             block = count.wrapping_sub(step) / width;
             start = block.wrapping_mul(width);
+        } else if left == 0 && row < rows.count {
+            (row, base) = (row.wrapping_add(1), base.wrapping_add(rows.stride));
+            (start, block, span) = (0, 0, if N == 1 { width } else { step });
         } else {
             if const { P::IS_SPLIT } {
                 store(lanes, room(place), pass.finish::<N>(begun));
