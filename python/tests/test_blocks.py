@@ -65,6 +65,19 @@ def test_blocks_are_those_of_numpy_in_any_layout(source, code, scale_dtype, targ
     assert_same(out, restored)
 
 
+@pytest.mark.parametrize(("code", "block"), [("i8", (1, -1)), ("i8", (1, 32)), ("u4x2", (1, 32))])
+def test_a_vector_is_one_row(code, block):
+    x = np.random.default_rng(0).normal(size=100).astype(np.float32)
+    (codes, scales), of_row = (lanecast.quantize(y, code, block) for y in (x, x[None]))
+    assert_same(codes, of_row[0][0])
+    assert_same(scales, of_row[1][0])
+    named = {"code": code} if code == "u4x2" else {}
+    assert_same(
+        lanecast.dequantize(codes, scales, block, "f32", **named),
+        lanecast.dequantize(*of_row, block, "f32", **named)[0],
+    )
+
+
 @pytest.mark.parametrize("block", [(1, 32), (100, 128), (7, 2000), (500, 1000), (2**62, 2**62)])
 @pytest.mark.parametrize(("code", "scale_dtype"), [("f8e4m3", "f32"), ("f4x2", "e8m0")])
 def test_large_matrices_are_right_across_their_stripes(block, code, scale_dtype):

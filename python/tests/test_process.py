@@ -123,17 +123,24 @@ with pytest.raises(KeyboardInterrupt):
 assert out[-1, -1] == 0""")
 
 
-def test_a_signal_ends_quantize():
+@pytest.mark.parametrize(
+    ("x", "rule"),
+    [
+        ("np.broadcast_to(np.float16(1), (1 << 14, 1 << 14))", "ocp"),
+        ("np.ones((1 << 12, 1 << 13), np.float16)", "search"),
+    ],
+)
+def test_a_signal_ends_quantize(x, rule):
     """Signals that wait for the end of a call would run the handler only once."""
-    run_script("""import itertools, lanecast, numpy as np, pytest, signal
-x, calls = np.broadcast_to(np.float16(1), (1 << 14, 1 << 14)), itertools.count()
+    run_script(f"""import itertools, lanecast, numpy as np, pytest, signal
+x, calls = {x}, itertools.count()
 def handler(*_):
     if next(calls) == 2:
         raise KeyboardInterrupt
 signal.signal(signal.SIGALRM, handler)
 signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
 with pytest.raises(KeyboardInterrupt):
-    lanecast.quantize(x, "u4x2", (1, 32), backend="scalar")
+    lanecast.quantize(x, "u4x2", (1, 32), scale_rule="{rule}", backend="scalar")
 signal.setitimer(signal.ITIMER_REAL, 0)""")
 
 

@@ -89,7 +89,7 @@ def halves(shape=(2, 4), strides=(8, 2), writeable=True):
         (TypeError, "out has the dtype int32", lambda: swap_bytes(X, out=X.astype("i4"))),
         (ValueError, "overlaps", lambda: swap_bytes(X, out=X[::-1])),
         (ValueError, "resolve_conj", lambda: swap_bytes((torch.ones(2) * 1j).conj())),
-        (ValueError, "two axes", lambda: quantize(X[0], "f8e4m3", (1, 2))),
+        (ValueError, "is a scalar", lambda: quantize(X[0, 0], "f8e4m3", (1, 2))),
         (ValueError, "dtype is 'f16'", lambda: quantize(X, "f16", (1, 2))),
         (TypeError, "uint8", lambda: quantize(X, np.uint8, (1, 2))),
         (TypeError, "block is 2", lambda: quantize(X, "f8e4m3", 2)),

@@ -117,7 +117,7 @@ fn encode<D: Sample, S: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) 
         let is_unsigned = matches!(D::SAMPLE_TYPE, SampleType::U8 | SampleType::U16);
         let sampling = Sampling { scale, offset, is_unsigned, is_big_endian: is_big };
         for (src, dst) in src.chunks(4 * RUN).zip(dst.chunks_mut(D::SAMPLE_BYTES * RUN)) {
-            if !call.backend.run(ToSamples(src, dst, sampling)) {
+            if !call.backend.run(ByKernel(src, dst, sampling)) {
                 for_any_values(src, dst);
             }
         }
@@ -128,10 +128,10 @@ fn encode<D: Sample, S: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) 
 
 /// From f32 to 8 or 16 bits. The output says whether a kernel has done it.
 #[cfg(hand_written)]
-struct ToSamples<'a>(&'a [u8], &'a mut [Sink], Sampling);
+struct ByKernel<'a>(&'a [u8], &'a mut [Sink], Sampling);
 
 #[cfg(hand_written)]
-impl Operation for ToSamples<'_> {
+impl Operation for ByKernel<'_> {
     type Output = bool;
 
     fn scalar(self) -> bool {

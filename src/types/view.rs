@@ -181,3 +181,7 @@ pub(crate) const fn from_bits<T: Bytes>(bits: u128) -> T {
         _ => prefix(bits),
     }
 }
+
+/// Allows stores past the caches. It must be dropped before their memory is used in any other way: where
+/// the kernels make such stores, that is a fence.
+pub(crate) struct Streaming;

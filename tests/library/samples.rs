@@ -149,6 +149,29 @@ fn ties_go_to_even_and_the_limits_are_reached() {
     assert_eq!(bytes, [i32::MAX, i32::MIN, 2, 4, 0].map(i32::to_be_bytes).as_flattened());
 }
 
+/// One NaN or huge value takes its neighbours off the kernel for 8 and 16 bits, so most of these have none.
+#[test]
+fn one_odd_value_among_ordinary_ones() {
+    let mut random = fastrand::Rng::with_seed(31);
+    let odd =
+        [0.0, f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 3e9, -3e9, 2e9, -2e9, 4e4, -4e4, 1e-40];
+    let counts = (60..200).chain([16_384 + 70, 40_000]).step_by(sampling_step());
+    for (count, odd) in counts.zip(odd.into_iter().cycle()) {
+        let parameters = [random.f64() - 0.5, random.choice([0.0, 0.3]).unwrap()];
+        let [mut bytes, mut halves] = [600, 140_000].map(|most| {
+            Vec::from_iter((0..count).map(|_| f64::from(random.i32(-most..most)) / 2.0))
+        });
+        let place = random.usize(..count);
+        (bytes[place], halves[place]) = (odd, odd);
+        for converter in converters() {
+            check_from_f32::<i8>(converter, &bytes, (1, true), parameters);
+            check_from_f32::<u8>(converter, &bytes, (1, false), parameters);
+            check_from_f32::<i16>(converter, &halves, (2, true), parameters);
+            check_from_f32::<u16>(converter, &halves, (2, false), parameters);
+        }
+    }
+}
+
 #[test]
 fn extreme_parameters_give_one_nan_and_keep_signs() {
     let values =

@@ -15,6 +15,14 @@ fn check_blocks() {
     }
     let plains = [Dtype::Bf16, Dtype::F16].into_iter().cycle();
     for (code, plain) in every_code().into_iter().zip(plains) {
+        Tensor::new(
+            code,
+            float(Dtype::F32),
+            plain,
+            [1, 5, 20],
+            [9, code.values_in_a_byte() as u64],
+        )
+        .check();
         let mut zeros = Tensor::new(code, float(Dtype::F16), plain, [1, 3, 100], [1, 32]);
         zeros.rule = if code == Code::U4x2 { ScaleRule::Search } else { ScaleRule::Ocp };
         zeros.check();

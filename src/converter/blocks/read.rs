@@ -5,7 +5,7 @@ use core::ops::Range;
 
 use super::{Engine, SINGLES, times};
 use crate::converter::Infinity;
-use crate::dispatch::blocks::read::{Read, Shared, Streaming, has_tables};
+use crate::dispatch::blocks::read::{Read, Shared, has_tables};
 use crate::reference::blocks::INFINITY;
 use crate::types::block_encoding::{Code, Meaning, Numbers, Quantized};
 use crate::types::dtype::{Dtype, Endian};
@@ -13,7 +13,7 @@ use crate::types::options::{Overflow, Rounding};
 use crate::types::piece::Piece;
 use crate::types::report::Report;
 use crate::types::tile::{BLOCKS, BUFFERED, Extremes, Factors, ORDINARY, Rows, SharedTables, Tile};
-use crate::types::view::{self, Scratch, Sink};
+use crate::types::view::{self, Scratch, Sink, Streaming};
 use crate::{F16, reference};
 
 /// The magnitudes that codes may stand for, so that ordinary scales are safe. Only a table can have others.
@@ -35,7 +35,7 @@ pub(super) struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn read(&self, piece: &Piece, dst: &mut [Sink]) -> Report {
         let (Engine { encoding, backend, plain, tuning, .. }, Quantized { codes, scales, zeros }) =
             (self.engine, *self.stored);
@@ -79,7 +79,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Whether the kernel to the plain type does what the call asks, under scales with these `extremes`.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn is_direct(&self, extremes: Extremes) -> bool {
         let (Engine { converter, encoding, plain, .. }, counts) = (self.engine, self.counts);
         let (code, to, options) = (&encoding.code, plain.dtype(), converter.options);
@@ -124,11 +124,9 @@ impl<'a> Decoder<'a> {
     ) -> Report {
         let (engine @ Engine { encoding, backend, plain, tuning, .. }, stored) =
             (self.engine, self.stored);
-        let (code, to, streaming) = (
-            &encoding.code,
-            plain.dtype(),
-            (self.moved >= tuning.streaming_from).then(|| Streaming),
-        );
+        let (code, to) = (&encoding.code, plain.dtype());
+        // Dropping one is a fence, so none is made in vain.
+        let streaming = if self.moved >= tuning.streaming_from { Some(Streaming) } else { None };
         let read =
             |tile: &Tile, factors: Factors<'_>, shared: Option<Shared<'_>>, dst: &mut [Sink]| {
                 let [values, codes] = engine.bytes_of(&tile.values());

@@ -17,16 +17,16 @@ use crate::types::view::{self, Scratch, Sink};
 const BF16: Format = Format::new(Dtype::Bf16, Endian::NATIVE);
 
 /// A piece's plain values. Those of a type that no kernel takes go through f32, a run at a time.
-struct Plain<'a> {
+struct PlainValues<'a> {
     engine: &'a Engine<'a>,
     src: &'a [u8],
     singles: &'a mut Scratch<u32, BUFFERED>,
     held: Range<usize>,
 }
 
-impl Plain<'_> {
+impl PlainValues<'_> {
     /// Gives `visit` a tile as it is, or else its runs. A row of several blocks must fit in one.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn for_each_run(&mut self, tile: &Tile, mut visit: impl FnMut(Values<'_>, &Tile)) {
         let Self { engine, src, singles, held } = self;
         let of = |tile: &Tile| Values {
@@ -132,7 +132,7 @@ impl Engine<'_> {
     /// `maxima` has one for each of the piece's scales.
     #[inline(never)]
     pub(super) fn raise_maxima(&self, piece: &Piece, src: &[u8], maxima: &mut [u32]) {
-        let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
+        let mut plain = PlainValues { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
         for tile in self.cached_tiles(piece) {
             plain.raise_maxima(&tile, &mut maxima[tile.scales.clone()]);
         }
@@ -148,7 +148,7 @@ impl Engine<'_> {
         codes: &mut [Sink],
     ) {
         let (mut scales, mut reciprocals) = (Scratch::<_, BLOCKS>::new(), Scratch::new());
-        let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
+        let mut plain = PlainValues { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
         for tile in piece.tiles(16).flat_map(|tile| tile.cut(self.cached_values())) {
             let (scales, mut largest) = (scales.first(tile.scales.len()), [0]);
             self.widen(&stored[times(&tile.scales, self.encoding.scale.size())], scales);
@@ -165,7 +165,7 @@ impl Engine<'_> {
 
     /// One short row would take longer to cut into tiles than to quantise. Returns whether the piece is
     /// one block, and an ordinary one.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn quantize_one_block(
         &self,
         scaling: Scaling,
@@ -212,7 +212,7 @@ impl Engine<'_> {
         [codes, stored]: [&mut [Sink]; 2],
     ) {
         let [maxima, scales, reciprocals] = &mut [const { Scratch::<u32, BLOCKS>::new() }; 3];
-        let mut plain = Plain { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
+        let mut plain = PlainValues { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
         let mut transposed = Scratch::new();
         for tile in self.cached_tiles(piece) {
             let blocks = tile.scales.len();

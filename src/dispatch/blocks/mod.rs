@@ -56,13 +56,15 @@ impl Backend {
     }
 }
 
-/// Has `run` do a tile that it has not finished in one go. That returns how many values of a row it has
-/// done, or `None` to give up. A value takes so many `bits` on each side.
+/// Returns how many values of a row it has done, or `None` to give up.
+type Kernel<'a> = &'a dyn Fn(Factors<'_>, &[u8], &mut [Sink]) -> Option<usize>;
+
+/// Has `run` do a tile that it has not finished in one go. A value takes so many `bits` on each side.
 #[inline(never)]
 fn finish(
     (factors, src, dst): (Factors<'_>, &[u8], &mut [Sink]),
     (done, bits): (usize, [usize; 2]),
-    run: &dyn Fn(Factors<'_>, &[u8], &mut [Sink]) -> Option<usize>,
+    run: Kernel<'_>,
 ) -> Option<()> {
     const STAGED: usize = 2 * LONGEST_STEP;
     fn padded<T: Copy + Default, const N: usize>(all: &[T]) -> [T; N] {

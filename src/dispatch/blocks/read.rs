@@ -3,26 +3,20 @@
 use super::finish;
 use crate::dispatch::Operation;
 use crate::dispatch::backend::Backend;
-#[cfg(hand_written)]
-pub(crate) use crate::kernel::driver::slices::Streaming;
 use crate::types::block_encoding::Code;
 use crate::types::dtype::Dtype;
 use crate::types::tile::{Factors, SharedTables};
-use crate::types::view::Sink;
+use crate::types::view::{Sink, Streaming};
 #[cfg(hand_written)]
 use crate::{
     Bf16, F16,
     arch::{Bf16Instruction, Simd, Token},
     kernel::blocks::read::{look_up, look_up_shared, make_tables, multiply},
-    kernel::blocks::unpack::{ByteFloats, ByteIntegers, Index, Nibbles, Unpack},
+    kernel::blocks::unpack::{ByteFloats, ByteIntegers, Indices, Nibbles, Unpack},
     kernel::driver::blocks::Course,
     kernel::ieee::{ByInstruction, ByIntegers, ToBf16},
     types::encoding::Encoding,
 };
-
-/// No other backend writes past the caches.
-#[cfg(not(hand_written))]
-pub(crate) struct Streaming;
 
 /// Whether a block has so few results that they are looked up.
 #[inline]
@@ -84,7 +78,7 @@ impl Operation for &mut Read<'_> {
     }
 
     #[cfg(vector)]
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn portable(self) -> Option<usize> {
         let read = crate::kernel::blocks::portable::read;
         match self.factors.rows {
@@ -97,7 +91,7 @@ impl Operation for &mut Read<'_> {
     }
 
     #[cfg(hand_written)]
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn simd<L: Simd>(self, lanes: L) -> Option<usize> {
         let rounder = ByIntegers(lanes);
         match (self.to, self.code.values_in_a_byte(), self.code.integers()) {
@@ -115,7 +109,7 @@ impl Operation for &mut Read<'_> {
 
     /// Other tables are too few for the instruction to matter.
     #[cfg(hand_written)]
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) -> Option<usize> {
         let rounder = ByInstruction(instruction);
         match (self.to, self.code.values_in_a_byte(), self.code.integers()) {
@@ -144,7 +138,7 @@ impl Read<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn multiply<R: ToBf16, U: Unpack<R::Lanes>, D: Encoding>(
         &mut self,
         rounder: R,
@@ -157,8 +151,8 @@ impl Read<'_> {
         ))
     }
 
-    #[inline(always)]
-    fn look_up<L: Simd, U: Index<L>, D: Encoding>(&mut self, lanes: L) -> Option<usize> {
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn look_up<L: Simd, U: Indices<L>, D: Encoding>(&mut self, lanes: L) -> Option<usize> {
         let (code, factors, rounder) = (self.code, self.factors, ByIntegers(lanes));
         let Some(Shared { tables, first_missing, .. }) = &mut self.shared else {
             return self.in_own_tables::<_, U, D>(rounder);
@@ -174,8 +168,8 @@ impl Read<'_> {
         self.in_shared_tables::<L, U>(lanes)
     }
 
-    #[inline(always)]
-    fn in_own_tables<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn in_own_tables<R: ToBf16, U: Indices<R::Lanes>, D: Encoding>(
         &mut self,
         rounder: R,
     ) -> Option<usize> {
@@ -187,8 +181,8 @@ impl Read<'_> {
         ))
     }
 
-    #[inline(always)]
-    fn in_shared_tables<L: Simd, U: Index<L>>(&mut self, lanes: L) -> Option<usize> {
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn in_shared_tables<L: Simd, U: Indices<L>>(&mut self, lanes: L) -> Option<usize> {
         let Shared { tables, scales, .. } = self.shared.take()?;
         let done = enter!(lanes, &mut *self, |read| look_up_shared::<L, U>(
             lanes,

@@ -152,7 +152,7 @@ impl Write<'_> {
         Course { src, dst: self.codes, rows: self.factors.rows, width, ahead, streaming: None }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn divide<L: Simd, R: Round>(&mut self, lanes: L, round: R) -> usize {
         match self.values.is_bf16 {
             true => enter!(lanes, self, |write| divide::<L, Bf16, R>(

@@ -4,7 +4,7 @@
 
 use core::marker::PhantomData;
 
-use super::unpack::{Index, Unpack, sixteen_values};
+use super::unpack::{Indices, Unpack, sixteen_values};
 use super::values::default_offsets;
 use crate::arch::{Simd, Two};
 use crate::kernel::driver::Batch;
@@ -96,7 +96,7 @@ trait Tables<L: Simd, U> {
 /// Tables that are made in registers, from the values of the codes from 0 to 15.
 struct Made<R: ToBf16, D>(R, Batch<R::Lanes>, PhantomData<D>);
 
-impl<L: Simd, R: ToBf16<Lanes = L>, U: Index<L>, D: Encoding> Tables<L, U> for Made<R, D> {
+impl<L: Simd, R: ToBf16<Lanes = L>, U: Indices<L>, D: Encoding> Tables<L, U> for Made<R, D> {
     type Entry = u32;
 
     #[cfg_attr(not(unoptimised), inline(always))]
@@ -125,7 +125,7 @@ impl<L: Simd, U> Tables<L, U> for (L, &SharedTables) {
 
 struct LookUp<L, U, T>(L, U, T);
 
-impl<L: Simd, U: Index<L>, T: Tables<L, U>> Pass<L> for LookUp<L, U, T> {
+impl<L: Simd, U: Indices<L>, T: Tables<L, U>> Pass<L> for LookUp<L, U, T> {
     const BITS: [usize; 2] = [U::BITS, 16];
     const TAKES_ONE_STEP: bool = size_of::<T::Entry>() == 1 && size_of::<L::Vector>() < 64;
     const IS_SPLIT: bool = false;
@@ -150,7 +150,7 @@ impl<L: Simd, U: Index<L>, T: Tables<L, U>> Pass<L> for LookUp<L, U, T> {
 
 /// Makes a table for each block. The scales must be ordinary.
 #[inline(always)]
-pub(crate) fn look_up<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
+pub(crate) fn look_up<R: ToBf16, U: Indices<R::Lanes>, D: Encoding>(
     rounder: R,
     code: &Code,
     factors: Factors<'_>,
@@ -165,7 +165,7 @@ pub(crate) fn look_up<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
 
 /// Makes a table for each of `scales`, to be shared.
 #[inline(always)]
-pub(crate) fn make_tables<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
+pub(crate) fn make_tables<R: ToBf16, U: Indices<R::Lanes>, D: Encoding>(
     rounder: R,
     code: &Code,
     scales: &[u32],
@@ -181,7 +181,7 @@ pub(crate) fn make_tables<R: ToBf16, U: Index<R::Lanes>, D: Encoding>(
 
 /// As `look_up`, for `scales` of one byte that have their `shared` tables.
 #[inline(always)]
-pub(crate) fn look_up_shared<L: Simd, U: Index<L>>(
+pub(crate) fn look_up_shared<L: Simd, U: Indices<L>>(
     lanes: L,
     code: &Code,
     (shared, scales): (&SharedTables, &[u8]),

@@ -30,7 +30,7 @@ pub(crate) trait Unpack<L: Simd> {
 }
 
 /// Codes whose 16-bit results follow from a table of 16 entries.
-pub(crate) trait Index<L: Simd>: Unpack<L> {
+pub(crate) trait Indices<L: Simd>: Unpack<L> {
     /// The entries for the results of the codes from 0 to 15, and again.
     #[inline(always)]
     fn entries(&self, _: L, results: Two<L>) -> Two<L> {
@@ -153,7 +153,7 @@ impl<L: Simd> Unpack<L> for ByteFloats<L> {
     }
 }
 
-impl<L: Simd> Index<L> for ByteFloats<L> {
+impl<L: Simd> Indices<L> for ByteFloats<L> {
     /// The scale must not be zero, which has no exponent to add to.
     #[cfg_attr(not(unoptimised), inline(always))]
     fn entries(&self, lanes: L, [a, b]: Two<L>) -> Two<L> {
@@ -218,4 +218,4 @@ impl<L: Simd> Unpack<L> for Nibbles<L> {
     }
 }
 
-impl<L: Simd> Index<L> for Nibbles<L> {}
+impl<L: Simd> Indices<L> for Nibbles<L> {}

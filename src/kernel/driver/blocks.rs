@@ -7,10 +7,10 @@
 use core::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::Batch;
-use super::slices::{Streaming, load, store, stream};
+use super::slices::{load, store, stream};
 use crate::arch::{Simd, Two};
 use crate::types::tile::Rows;
-use crate::types::view::{Sink, slice_as};
+use crate::types::view::{Sink, Streaming, slice_as};
 
 /// The fewest values that share a scale in a step, unless each has its own.
 pub(crate) const GROUP: usize = 16;
@@ -117,7 +117,7 @@ const fn values(bytes: usize, bits: usize) -> usize {
 
 /// A span is one block, or the blocks of one step. The first round takes the whole spans, and the
 /// second what is left.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
     lanes: L,
     pass: &mut P,

@@ -4,10 +4,7 @@
 use super::Batch;
 use crate::arch::{self, Simd};
 use crate::kernel::rarely;
-use crate::types::view::Sink;
-
-/// Allows stores past the caches. It must be dropped before their memory is used in any other way.
-pub(crate) struct Streaming;
+use crate::types::view::{Sink, Streaming};
 
 impl Drop for Streaming {
     fn drop(&mut self) {

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use lanecast::{Bf16, Blocks, Code, Converter, Dtype, F8E4M3, F16, GlobalScale, ScaleType};
+use rustc_apfloat::Float;
 
 use crate::support::blocks::Call;
 use crate::support::sampling_step;
@@ -24,10 +25,8 @@ fn random_tensors(count: usize) {
 
 /// Each scale is alone in its call, so that no other one takes it off a fast path.
 fn every_code_under_each_edge_scale() {
-    let exponents = [
-        0, 1, 2, 8, 9, 10, 26, 27, 28, 226, 227, 228, 232, 233, 238, 239, 245, 246, 247, 251, 252,
-        253, 254,
-    ];
+    let exponents =
+        [0, 1, 2, 8, 9, 10, 76, 77, 78, 176, 177, 178, 238, 239, 246, 247, 251, 252, 253, 254];
     let edges = exponents.into_iter().chain(100..146).flat_map(|exponent: u32| {
         [0, 1, 0x2A_AAAB, 0x7F_FFFF].map(|fraction| exponent << 23 | fraction)
     });
@@ -45,10 +44,9 @@ fn every_code_under_each_edge_scale() {
         // A code that is not finite would take its whole tile off the tables.
         tensor.scales = vec![0x3800_0000];
         let widened = tensor.after(Call::Dequantize, 0..count).0;
-        let finite =
-            Vec::from_iter((0..count).map(|at| {
-                all[at] * u64::from(rustc_apfloat::Float::is_finite(widened.single_at(at)))
-            }));
+        let finite = Vec::from_iter(
+            (0..count).map(|at| all[at] * u64::from(widened.single_at(at).is_finite())),
+        );
         for (turn, &edge) in edges.iter().enumerate().step_by(sampling_step()) {
             tensor.scales[0] = (edge ^ u32::from(turn % 3 == 0) << 31).into();
             tensor.codes.clone_from(if turn % 7 == 0 { &all } else { &finite });
@@ -117,6 +115,57 @@ fn every_bf16_goes_to_the_nearest_code() {
         for scale in scales {
             tensor.scales.fill(scale.to_bits().into());
             tensor.check_piece(Call::WithScales, &tensor.piece());
+        }
+    }
+}
+
+/// A product with the reciprocal would round some of these to the other side.
+#[test]
+fn quotients_next_to_each_tie() {
+    let mut random = Rng::with_seed(27);
+    for code in every_code().into_iter().take(8) {
+        let shape = [1, 200usize.div_ceil(sampling_step()), 192];
+        let mut tensor = Tensor::new(code, float(Dtype::F32), Dtype::F32, shape, [1, 192]);
+        tensor.scales.fill_with(|| random.u64(80 << 23..160 << 23));
+        let value = |code| f32::from_bits(tensor.value_of(code, None).to_bits() as u32);
+        let ties = (1..1 << (8 / code.values_in_a_byte()))
+            .map(|code| (value(code - 1) + value(code)) / 2.0);
+        let ties = Vec::from_iter(ties.filter(|tie| tie.is_normal()));
+        for (row, &scale) in tensor.values.chunks_mut(192).zip(&tensor.scales) {
+            row.fill_with(|| {
+                let near = random.choice(&ties).unwrap() * f32::from_bits(scale as u32);
+                near.to_bits().wrapping_add_signed(random.i32(-1..2)).into()
+            });
+        }
+        tensor.check_piece(Call::WithScales, &tensor.piece());
+    }
+}
+
+/// The last step of a block goes back, and that of a short one runs on. Tame values keep to the kernels.
+#[test]
+fn every_width_of_row_and_block() {
+    let mut random = Rng::with_seed(28);
+    let codes = [Code::I8, Code::F8E4M3, Code::U4x2, Code::F4x2, Code::U8].into_iter().cycle();
+    for (width, code) in (1..=140usize).chain([300, 1000]).zip(codes).step_by(sampling_step()) {
+        let unit = code.values_in_a_byte();
+        let width = width.next_multiple_of(unit);
+        let layouts = [
+            ([1, 1, width], [1, width]),
+            ([1, 70, width], [70, unit]),
+            ([2, 5, width], [2, width]),
+            ([1, 3, 3 * width + 2 * random.usize(..40)], [random.usize(1..4), width]),
+        ];
+        for (shape, block) in layouts {
+            let plain = random.choice([Dtype::Bf16, Dtype::Bf16, Dtype::F16, Dtype::F32]).unwrap();
+            let mut tensor = Tensor::new(
+                code,
+                float(Dtype::F32),
+                plain,
+                shape,
+                block.map(|extent| extent as u64),
+            );
+            tensor.values.fill_with(|| narrowed(plain, (random.f32() - 0.5).to_bits()));
+            tensor.after(Call::Quantize, 0..tensor.values.len()).0.check();
         }
     }
 }

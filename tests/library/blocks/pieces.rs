@@ -106,6 +106,52 @@ fn maxima_of_pieces_give_the_scales_of_the_whole() {
 }
 
 #[test]
+#[cfg(feature = "alloc")]
+fn passes_give_the_results_of_one_call() {
+    random_tensors(400, |tensor, random| {
+        if !tensor.calls().contains(&Call::Quantize) {
+            return;
+        }
+        let (whole, most) = (tensor.piece(), random.u64(..200));
+        let [values, mut codes, mut scales] = tensor.bytes(&whole);
+        let mut passes =
+            lanecast::Passes::new(Converter::new(), &whole, tensor.plain, most).unwrap();
+        let (mut written, sizes) = (Vec::new(), [tensor.plain.dtype().size(), tensor.scale.size()]);
+        while let Some(piece) = passes.piece() {
+            assert!(piece.values().count() as u64 <= most.max(2), "{piece:?}");
+            let [own_values, own_scales] = [(piece.values(), sizes[0]), (piece.scales(), sizes[1])]
+                .map(|(range, size)| range.start as usize * size..range.end as usize * size);
+            let values = &values[own_values];
+            assert!(passes.run(&values[1..], &mut [0u8], &mut [0u8]).is_err());
+            if passes.writes() {
+                written.extend(piece.values());
+                passes
+                    .run(values, &mut codes[indices(piece.codes())], &mut scales[own_scales])
+                    .unwrap();
+            } else {
+                passes.run(values, &mut [0u8; 0], &mut [0u8; 0]).unwrap();
+            }
+        }
+        assert!(written.into_iter().eq(whole.values()), "{whole:?}, {most}");
+        let right = tensor.after(Call::Quantize, 0..tensor.values.len()).0.bytes(&whole);
+        assert_eq!([values, codes, scales], right, "{whole:?}, {most}");
+    });
+}
+
+#[test]
+#[cfg(feature = "alloc")]
+fn passes_refuse_more_scales_than_any_memory_holds() {
+    let by_column = BlockEncoding::new(Code::I8, ScaleType::E8M0, [2, 1]);
+    let whole = Piece::new(by_column, &[2, 1 << 62]).unwrap();
+    let refusal = lanecast::Passes::new(Converter::new(), &whole, native(Dtype::F32), 9);
+    assert_refused(
+        refusal,
+        ErrorKind::OutOfMemory,
+        "there is no memory for the scales of a row of blocks",
+    );
+}
+
+#[test]
 fn a_piece_of_a_tensor_larger_than_any_memory() {
     let encoding = BlockEncoding::new(Code::I8, ScaleType::E8M0, [3, 5]);
     let whole = Piece::new(encoding, &[u32::MAX.into(), (1 << 32) + 1]).unwrap();

@@ -1,12 +1,14 @@
-//! The search for the best scale. Its errors are measured here in f64, not as it rates them itself.
+//! The search for the best scale, against its description in the manual and against its errors in f64.
 
 use fastrand::Rng;
 use lanecast::{Backend, Code, Converter, Dtype, Endian, GlobalScale, ScaleRule, ScaleType};
 use rustc_apfloat::Float;
+use rustc_apfloat::ieee::Single;
 
 use crate::support::blocks::Call;
 use crate::support::sampling_step;
-use crate::support::tensor::{Tensor, float, narrowed, native};
+use crate::support::small::Small;
+use crate::support::tensor::{Tensor, float, narrowed, native, rounded_scale, single};
 use crate::support::{Options, oracle};
 
 /// With the scales that the search chose, once their codes have been held to the oracle.
@@ -58,8 +60,64 @@ fn plain(tensor: &Tensor) -> Tensor {
         .0
 }
 
+/// The stored scales that the manual lists beside a `base` one.
+fn candidates(tensor: &Tensor, base: u64) -> Vec<u64> {
+    let ScaleType::Float(format) = tensor.scale else { return vec![(base + 1).min(254)] };
+    if let Some(small) = Small::of(format.dtype()) {
+        let steps = if tensor.code == Code::F4x2 { -2..=5 } else { -4..=3 };
+        return steps
+            .map(|step| base.saturating_add_signed(step).clamp(1, small.largest))
+            .collect();
+    }
+    let factors = match tensor.code {
+        Code::U4x2 => [0.76, 0.815, 0.855, 0.885, 0.92, 0.96, 1.045],
+        Code::F4x2 => [0.9, 0.95, 1.06, 1.13, 1.36, 1.46, 1.56],
+        _ => [0.992, 0.996, 1.004, 1.008, 1.016, 1.024, 1.032],
+    };
+    let base = Single::from_bits(
+        oracle::convert_types(format.dtype(), Dtype::F32, Options::default(), base).0.into(),
+    );
+    factors.map(|factor| rounded_scale((base * single(factor)).value, format.dtype())).to_vec()
+}
+
+/// The stored scale of a block with these `values`, as `docs/numerics.md` describes its choice.
+fn by_the_manual(tensor: &Tensor, values: &[Single], base: u64) -> u64 {
+    let (one, times) = (single(1.0), |a: Single, b: Single| (a * b).value);
+    let (power, square) = (|exponent| one.scalbn(exponent), |a| times(a, a));
+    let is_compared = |stored| (power(-90)..power(120)).contains(&tensor.scale_of(stored));
+    let inverse = |stored| (one / tensor.scale_of(stored)).value;
+    let sum = |stored| {
+        let quotients = values.iter().map(|&value| times(value, inverse(stored)));
+        let distances = quotients.map(|quotient| {
+            (quotient - tensor.value_of(tensor.code_for(quotient, one), None)).value
+        });
+        distances.fold(power(-40), |sum, distance| (sum + square(distance)).value)
+    };
+    if !is_compared(base) {
+        return base;
+    }
+    let margin = times(square((tensor.limit() + one).value), power(-23));
+    let (mut best, mut least) = (base, (times(sum(base), (one - power(-10)).value) - margin).value);
+    let largest = values.iter().fold(Single::ZERO, |largest, value| largest.max(value.abs()));
+    for stored in candidates(tensor, base).into_iter().filter(|&stored| is_compared(stored)) {
+        let error = times(sum(stored), square(times(tensor.scale_of(stored), inverse(base))));
+        if error < least && !tensor.overflows(-largest, stored) {
+            (best, least) = (stored, error);
+        }
+    }
+    best
+}
+
 fn check(tensor: &Tensor) {
     let (plain, best) = (plain(tensor), searched(tensor));
+    let mut blocks = vec![Vec::new(); tensor.scales.len()];
+    (0..tensor.values.len())
+        .for_each(|index| blocks[tensor.block_of(index)].push(tensor.single_at(index)));
+    for (block, values) in blocks.iter().enumerate() {
+        let right = by_the_manual(tensor, values, plain.scales[block]);
+        assert_eq!(best.scales[block], right, "block {block} of {:?}", tensor.piece());
+    }
+
     let (plain_errors, errors) = (squared_errors(&plain), squared_errors(&best));
     for index in 0..tensor.values.len() {
         let block = tensor.block_of(index);
@@ -112,6 +170,17 @@ fn no_value_reads_back_as_infinity() {
     for code in [Code::U4x2, Code::F4x2, Code::I8] {
         for scale in [float(Dtype::F16), ScaleType::E8M0] {
             check(&weights(code, scale, Dtype::F16, 16, 28_000.0));
+        }
+    }
+}
+
+#[test]
+fn stored_scales_may_be_subnormal_or_tiny() {
+    for code in [Code::F4x2, Code::U4x2].into_iter().step_by(sampling_step()) {
+        check(&weights(code, float(Dtype::F8E4M3), Dtype::Bf16, 16, 0.02));
+        for (scale, global) in [(Dtype::F32, 1e31), (Dtype::Bf16, 1e37)] {
+            let global = Some(GlobalScale::Multiply(global));
+            check(&Tensor { global, ..weights(code, float(scale), Dtype::Bf16, 16, 0.02) });
         }
     }
 }

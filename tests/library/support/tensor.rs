@@ -60,7 +60,7 @@ fn integers(code: Code) -> Option<(i32, u8)> {
     }
 }
 
-fn single(value: f32) -> Single {
+pub(crate) fn single(value: f32) -> Single {
     Single::from_bits(value.to_bits().into())
 }
 
@@ -70,6 +70,21 @@ fn widened(dtype: Dtype, bits: u64) -> Single {
 
 pub(crate) fn narrowed(dtype: Dtype, bits: u32) -> u64 {
     oracle::convert_types(Dtype::F32, dtype, Options::default(), bits.into()).0
+}
+
+/// To nearest even, but upward where the result is subnormal, and saturating.
+pub(crate) fn rounded_scale(wanted: Single, dtype: Dtype) -> u64 {
+    let wanted = wanted.max(Single::SMALLEST).min(Single::largest());
+    let chosen = if dtype == Dtype::F64 { Dtype::F32 } else { dtype };
+    let fraction_bits = Small::of(chosen)
+        .map_or_else(|| oracle::infinity(chosen).trailing_zeros(), |small| small.fraction_bits);
+    let rounding = if wanted < widened(chosen, 1 << fraction_bits) {
+        Rounding::TowardPositive
+    } else {
+        Rounding::NearestEven
+    };
+    let options = Options { rounding, overflow: Overflow::Saturate, ..Options::default() };
+    oracle::convert_types(Dtype::F32, dtype, options, wanted.to_bits() as u64).0
 }
 
 fn as_bytes(elements: &[u64], width: usize, endian: Endian) -> Vec<u8> {
@@ -214,7 +229,7 @@ impl Tensor {
         (band * columns.div_ceil(width) + column / width) as usize
     }
 
-    fn value_of(&self, code: u64, zero: Option<u8>) -> Single {
+    pub(crate) fn value_of(&self, code: u64, zero: Option<u8>) -> Single {
         let number =
             |byte: u8| if self.code == Code::I8 { i32::from(byte as i8) } else { byte.into() };
         single(match (self.code, integers(self.code)) {
@@ -245,7 +260,7 @@ impl Tensor {
         self.with_global(scale, false)
     }
 
-    fn code_for(&self, value: Single, scale: Single) -> u64 {
+    pub(crate) fn code_for(&self, value: Single, scale: Single) -> u64 {
         let quotient = (value / scale).value;
         if let Some((max, middle)) = integers(self.code) {
             let whole = f32::from_bits(quotient.to_bits() as u32).round_ties_even() as i32;
@@ -282,12 +297,17 @@ impl Tensor {
             > 0
     }
 
+    /// The codes' `MAX`.
+    pub(crate) fn limit(&self) -> Single {
+        let limit = integers(self.code).map(|(max, _)| max as f32);
+        single(limit.unwrap_or_else(|| {
+            small(self.code).map(|small| small.magnitude(small.largest) as f32).unwrap()
+        }))
+    }
+
     /// By the plain rule.
     fn scale_for(&self, largest: Single) -> u64 {
-        let limit = integers(self.code).map(|(max, _)| max as f32);
-        let limit = single(limit.unwrap_or_else(|| {
-            small(self.code).map(|small| small.magnitude(small.largest) as f32).unwrap()
-        }));
+        let limit = self.limit();
         if !largest.is_finite() {
             return self.stored(NAN as u32);
         }
@@ -304,24 +324,14 @@ impl Tensor {
         } else {
             (largest / limit).value.max(Single::smallest_normalized())
         };
-        let wanted = self.with_global(wanted, true).max(Single::SMALLEST).min(Single::largest());
+
+        let mut stored = rounded_scale(self.with_global(wanted, true), dtype);
         // An f64 holds a scale that was chosen as an f32.
-        let chosen = if dtype == Dtype::F64 { Dtype::F32 } else { dtype };
-        let fraction_bits = Small::of(chosen)
-            .map_or_else(|| oracle::infinity(chosen).trailing_zeros(), |small| small.fraction_bits);
-        let rounding = if wanted < widened(chosen, 1 << fraction_bits) {
-            Rounding::TowardPositive
-        } else {
-            Rounding::NearestEven
-        };
-        let options = Options { rounding, overflow: Overflow::Saturate, ..Options::default() };
-        let in_type = |bits| oracle::convert_types(chosen, dtype, Options::default(), bits).0;
-        let mut stored =
-            oracle::convert_types(Dtype::F32, chosen, options, wanted.to_bits() as u64).0;
-        while stored > 1 && self.overflows(-largest, in_type(stored)) {
-            stored -= 1;
+        let step = if dtype == Dtype::F64 { 1 << 29 } else { 1 };
+        while stored > step && self.overflows(-largest, stored) {
+            stored -= step;
         }
-        in_type(stored)
+        stored
     }
 
     pub(crate) fn single_at(&self, index: usize) -> Single {
