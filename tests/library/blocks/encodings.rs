@@ -123,10 +123,10 @@ fn every_bf16_goes_to_the_nearest_code() {
 #[test]
 fn quotients_next_to_each_tie() {
     let mut random = Rng::with_seed(27);
-    for code in every_code().into_iter().take(8) {
+    for (code, exponent) in every_code().into_iter().take(8).zip([77, 100, 120, 175].repeat(2)) {
         let shape = [1, 200usize.div_ceil(sampling_step()), 192];
         let mut tensor = Tensor::new(code, float(Dtype::F32), Dtype::F32, shape, [1, 192]);
-        tensor.scales.fill_with(|| random.u64(80 << 23..160 << 23));
+        tensor.scales.fill_with(|| random.u64(exponent << 23..(exponent + 2) << 23));
         let value = |code| f32::from_bits(tensor.value_of(code, None).to_bits() as u32);
         let ties = (1..1 << (8 / code.values_in_a_byte()))
             .map(|code| (value(code - 1) + value(code)) / 2.0);
