@@ -9,7 +9,7 @@ use crate::types::dtype::Dtype;
 use crate::types::layout::BitLayout;
 use crate::types::options::{Options, Overflow};
 use crate::types::tile::{Factors, Values};
-use crate::types::view::Sink;
+use crate::types::view::{Sink, each};
 
 pub(super) const SINGLE: BitLayout = Dtype::F32.layout();
 pub(crate) const NAN: u32 = SINGLE.nan() as u32;
@@ -97,10 +97,10 @@ pub(crate) fn write(
     values: Values<'_>,
     codes: &mut [Sink],
 ) {
-    let mut each = (values.singles().enumerate())
+    let mut all = (values.singles().enumerate())
         .map(|(index, bits)| quantize(bits, numbers, factors.scales[index / factors.width]));
     for byte in codes.chunks_mut(1) {
-        let nibbles = each.by_ref().take(numbers.values_in_a_byte()).zip([0, 4]);
+        let nibbles = all.by_ref().take(numbers.values_in_a_byte()).zip([0, 4]);
         Sink::copy(&[nibbles.fold(0, |byte, (code, shift)| byte | code << shift)], byte);
     }
 }
@@ -108,7 +108,14 @@ pub(crate) fn write(
 /// Raises each block's entry to the largest magnitude that it has in a row.
 pub(crate) fn raise_maxima(values: Values<'_>, width: usize, maxima: &mut [u32]) {
     for (largest, bytes) in maxima.iter_mut().zip(values.bytes.chunks(width * values.size())) {
-        let magnitudes = Values { bytes, ..values }.singles().map(|bits| bits as i32 & i32::MAX);
-        *largest = magnitudes.fold(*largest as i32, i32::max) as u32;
+        // Signed, since more CPUs have a vector instruction for that.
+        let found = match values.is_bf16 {
+            true => {
+                i32::from(each::<i16>(bytes).fold(0, |found, bits| found.max(bits & i16::MAX)))
+                    << 16
+            }
+            false => each::<i32>(bytes).fold(0, |found, bits| found.max(bits & i32::MAX)),
+        };
+        *largest = (found as u32).max(*largest);
     }
 }

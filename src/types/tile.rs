@@ -57,6 +57,13 @@ impl Tile {
         self.start..self.start + self.rows.span()
     }
 
+    /// Whether the steps of every kernel cover it without overlapping, if its codes have so many `bits`.
+    pub(crate) fn is_even(&self, bits: usize) -> bool {
+        let is_short = self.width == 32 || self.width == 16 && bits == 4;
+        self.rows.len.is_multiple_of(LONGEST_STEP)
+            && (is_short || self.width.is_multiple_of(LONGEST_STEP))
+    }
+
     /// Tiles without gaps, of at `most` so many values, which is an even number.
     pub(crate) fn runs(&self, most: usize) -> impl Iterator<Item = Self> {
         let rows @ Rows { count, len, stride } = self.rows;

@@ -5,7 +5,7 @@ use core::ops::Range;
 
 use super::{Engine, SINGLES, times};
 use crate::converter::Infinity;
-use crate::dispatch::blocks::read::{Read, Shared, has_tables};
+use crate::dispatch::blocks::read::{Read, Shared, Tabling, has_tables};
 use crate::reference::blocks::INFINITY;
 use crate::types::block_encoding::{Code, Meaning, Numbers, Quantized};
 use crate::types::dtype::{Dtype, Endian};
@@ -22,8 +22,8 @@ const TAME: [u32; 2] = [(127 - 20) << 23, (127 + 20) << 23];
 const ROWS: u64 = 32;
 /// With so many scales of one byte, most come up again and again.
 const SHARES_FROM: usize = 512;
-/// Other backends look nothing up, and a debug build has no stack for the tables.
-const CAN_SHARE: bool = cfg!(all(hand_written, not(unoptimised)));
+/// The scalar backend looks nothing up, and a debug build has no stack for the tables.
+const CAN_SHARE: bool = cfg!(all(vector, not(unoptimised)));
 
 /// One thread's work on a piece.
 pub(super) struct Decoder<'a> {
@@ -45,12 +45,13 @@ impl<'a> Decoder<'a> {
             .engine
             .widen_one(scales)
             .filter(|_| zeros.is_none() && self.moved < tuning.streaming_from)
-            && self.is_direct(Extremes::of(&[scale]))
+            && self.is_direct(Extremes::of(&[scale]), false)
         {
             let width = codes.len() * code.values_in_a_byte();
             let factors =
                 Factors { rows: Rows::one(width), width, scales: &[scale], partners: &[] };
-            if (Read { code, to, factors, shared: None, codes, dst, streaming: None }).run(*backend)
+            if (Read { code, to, factors, tables: Tabling::Own, codes, dst, streaming: None })
+                .run(*backend)
             {
                 return Report::default();
             }
@@ -79,13 +80,14 @@ impl<'a> Decoder<'a> {
     }
 
     /// Whether the kernel to the plain type does what the call asks, under scales with these `extremes`.
+    /// No result is a NaN or out of range then, so a report needs exact ones unless the kernel `can_count`.
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn is_direct(&self, extremes: Extremes) -> bool {
+    fn is_direct(&self, extremes: Extremes, can_count: bool) -> bool {
         let (Engine { converter, encoding, plain, .. }, counts) = (self.engine, self.counts);
         let (code, to, options) = (&encoding.code, plain.dtype(), converter.options);
         let Some([least, greatest]) = self.tame_magnitudes() else { return false };
-        // The kernels count nothing, so they take a report only if there is nothing to count.
-        let is_exact = || extremes.are_powers() && !matches!(code, Code::Table { .. });
+        let is_counted =
+            || can_count || extremes.are_powers() && !matches!(code, Code::Table { .. });
         let fits_f16 = || {
             let least = if counts { F16::MIN_POSITIVE.to_f32() / least } else { 0.0 };
             extremes.lie_within([least, F16::MAX.to_f32() / greatest].map(f32::to_bits))
@@ -95,7 +97,7 @@ impl<'a> Decoder<'a> {
             && extremes.lie_within(ORDINARY)
             && match to {
                 Dtype::F32 => true,
-                Dtype::F16 if counts => is_exact() && fits_f16(),
+                Dtype::F16 if counts => is_counted() && fits_f16(),
                 Dtype::F16 => options.overflow == Overflow::Ieee || fits_f16(),
                 // A table of 8-bit floats adds to the exponent of a result, which a zero lacks.
                 Dtype::Bf16
@@ -105,7 +107,7 @@ impl<'a> Decoder<'a> {
                 {
                     false
                 }
-                Dtype::Bf16 => !counts || is_exact(),
+                Dtype::Bf16 => !counts || is_counted(),
                 _ => false,
             }
     }
@@ -127,20 +129,19 @@ impl<'a> Decoder<'a> {
         let (code, to) = (&encoding.code, plain.dtype());
         // Dropping one is a fence, so none is made in vain.
         let streaming = if self.moved >= tuning.streaming_from { Some(Streaming) } else { None };
-        let read =
-            |tile: &Tile, factors: Factors<'_>, shared: Option<Shared<'_>>, dst: &mut [Sink]| {
-                let [values, codes] = engine.bytes_of(&tile.values());
-                let (codes, dst, streaming) =
-                    (&stored.codes[codes], &mut dst[values], streaming.as_ref());
-                Read { code, to, factors, shared, codes, dst, streaming }.run(*backend)
-            };
-        let [scales, offsets] = &mut [const { Scratch::<u32, BLOCKS>::new() }; 2];
+        let read = |tile: &Tile, factors: Factors<'_>, tables: Tabling<'_>, dst: &mut [Sink]| {
+            let [values, codes] = engine.bytes_of(&tile.values());
+            let (codes, dst, streaming) =
+                (&stored.codes[codes], &mut dst[values], streaming.as_ref());
+            Read { code, to, factors, tables, codes, dst, streaming }.run(*backend)
+        };
+        let (scales, offsets) = (&mut Scratch::new(), &mut Scratch::<u32, BLOCKS>::new());
         let (mut report, mut made, mut products) = (Report::default(), 0..0, Scratch::new());
         for tile in piece.tiles(ROWS) {
             if let Some((shared, factors)) = tables
                 .as_deref_mut()
                 .and_then(|tables| self.share(&tile, tables, &mut made, scales))
-                && read(&tile, factors, Some(shared), dst)
+                && read(&tile, factors, Tabling::Shared(shared), dst)
             {
                 continue;
             }
@@ -153,9 +154,16 @@ impl<'a> Decoder<'a> {
                 vectorised!(backend, view::map(zeros, offsets, |zero| integers.offset(zero)));
             }
             let factors = Factors { rows: tile.rows, width: tile.width, scales, partners: offsets };
+            let can_count = self.counts
+                && !self.is_direct(extremes, false)
+                && has_tables(code, to)
+                && tile.is_even(8 / code.values_in_a_byte());
+            let tables =
+                if can_count { Tabling::Counted(&mut report.inexact) } else { Tabling::Own };
             // Only the loops to f32 take a scale for each value.
-            let is_direct = self.is_direct(extremes) && (tile.width > 1 || to == Dtype::F32);
-            if !(is_direct && read(&tile, factors, None, dst)) {
+            let is_direct =
+                self.is_direct(extremes, can_count) && (tile.width > 1 || to == Dtype::F32);
+            if !(is_direct && read(&tile, factors, tables, dst)) {
                 report += self.exactly(&tile, (factors, zeros, extremes), dst, &mut products);
             }
         }
@@ -181,7 +189,7 @@ impl<'a> Decoder<'a> {
         let scales = scales.first(if wanted == *made { 0 } else { wanted.len() });
         if !scales.is_empty() {
             let all: [u8; 256] = core::array::from_fn(|bits| bits as u8);
-            self.is_direct(self.engine.widen(&all[wanted.clone()], scales)).then_some(())?;
+            self.is_direct(self.engine.widen(&all[wanted.clone()], scales), false).then_some(())?;
             *made = wanted;
         }
         let factors = Factors { rows: tile.rows, width: tile.width, scales, partners: &[] };
@@ -213,7 +221,7 @@ impl<'a> Decoder<'a> {
                     code,
                     to,
                     factors,
-                    shared: None,
+                    tables: Tabling::Own,
                     codes,
                     dst: Sink::of(products),
                     streaming: None,

@@ -211,7 +211,9 @@ impl Engine<'_> {
         src: &[u8],
         [codes, stored]: [&mut [Sink]; 2],
     ) {
-        let [maxima, scales, reciprocals] = &mut [const { Scratch::<u32, BLOCKS>::new() }; 3];
+        let (maxima, scales) =
+            (&mut Scratch::<u32, BLOCKS>::new(), &mut Scratch::<u32, BLOCKS>::new());
+        let reciprocals = &mut Scratch::new();
         let mut plain = PlainValues { engine: self, src, singles: &mut Scratch::new(), held: 0..0 };
         let mut transposed = Scratch::new();
         for tile in self.cached_tiles(piece) {

@@ -7,11 +7,12 @@ use crate::types::block_encoding::Code;
 use crate::types::dtype::Dtype;
 use crate::types::tile::{Factors, SharedTables};
 use crate::types::view::{Sink, Streaming};
+#[cfg(vector)]
+use crate::{Bf16, F16, kernel::blocks::portable};
 #[cfg(hand_written)]
 use crate::{
-    Bf16, F16,
     arch::{Bf16Instruction, Simd, Token},
-    kernel::blocks::read::{look_up, look_up_shared, make_tables, multiply},
+    kernel::blocks::read::{look_up, look_up_and_count, look_up_shared, make_tables, multiply},
     kernel::blocks::unpack::{ByteFloats, ByteIntegers, Indices, Nibbles, Unpack},
     kernel::driver::blocks::Course,
     kernel::ieee::{ByInstruction, ByIntegers, ToBf16},
@@ -34,14 +35,24 @@ pub(crate) struct Read<'a> {
     /// This is f32, f16 or bf16. Unless it is f32, the scales are ordinary.
     pub(crate) to: Dtype,
     pub(crate) factors: Factors<'a>,
-    pub(crate) shared: Option<Shared<'a>>,
+    pub(crate) tables: Tabling<'a>,
     pub(crate) codes: &'a [u8],
     pub(crate) dst: &'a mut [Sink],
     pub(crate) streaming: Option<&'a Streaming>,
 }
 
-/// With these, the factors' scales are those of the tables that are still to be made.
+/// What a kernel does that looks its results up.
 #[cfg_attr(not(hand_written), expect(dead_code))]
+pub(crate) enum Tabling<'a> {
+    /// It makes a table for each block.
+    Own,
+    /// It also adds the inexact results to this count. The tile `is_even`.
+    Counted(&'a mut usize),
+    Shared(Shared<'a>),
+}
+
+/// With these, the factors' scales are those of the tables that are still to be made.
+#[cfg_attr(not(vector), expect(dead_code))]
 pub(crate) struct Shared<'a> {
     pub(crate) tables: &'a mut SharedTables,
     pub(crate) first_missing: usize,
@@ -56,7 +67,15 @@ impl Read<'_> {
         let (code, to, in_a_byte) = (self.code, self.to, self.code.values_in_a_byte());
         let Some(done) = backend.run(&mut *self) else { return false };
         let rest = |factors: Factors<'_>, codes: &[u8], dst: &mut [Sink]| {
-            backend.run(&mut Read { code, to, factors, shared: None, codes, dst, streaming: None })
+            backend.run(&mut Read {
+                code,
+                to,
+                factors,
+                tables: Tabling::Own,
+                codes,
+                dst,
+                streaming: None,
+            })
         };
         done == self.factors.rows.len
             || finish(
@@ -80,14 +99,31 @@ impl Operation for &mut Read<'_> {
     #[cfg(vector)]
     #[cfg_attr(not(unoptimised), inline(always))]
     fn portable(self) -> Option<usize> {
-        let read = crate::kernel::blocks::portable::read;
-        match self.factors.rows {
-            _ if self.to != Dtype::F32 => None,
-            crate::types::tile::Rows { count: 1, len, .. } => {
-                read(self.code, self.factors, self.codes, self.dst).then_some(len)
+        let Read { code, to, factors, codes, ref mut dst, .. } = *self;
+        match (&mut self.tables, factors.rows.count) {
+            (Tabling::Own, 2..) => return Some(0),
+            (Tabling::Own, _) => match to {
+                Dtype::F32 => portable::read::<f32>(code, factors, codes, dst),
+                Dtype::Bf16 => portable::read::<Bf16>(code, factors, codes, dst),
+                _ => portable::read::<F16>(code, factors, codes, dst),
+            },
+            (Tabling::Shared(shared), rows) if code.values_in_a_byte() == 2 => {
+                let read = if to == Dtype::Bf16 {
+                    portable::read_shared::<Bf16>
+                } else {
+                    portable::read_shared::<F16>
+                };
+                read(
+                    (code, factors),
+                    (shared.tables, shared.first_missing, shared.scales),
+                    codes,
+                    dst,
+                );
+                rows == 1
             }
-            _ => Some(0),
+            _ => false,
         }
+        .then_some(factors.rows.len)
     }
 
     #[cfg(hand_written)]
@@ -113,7 +149,7 @@ impl Operation for &mut Read<'_> {
     fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) -> Option<usize> {
         let rounder = ByInstruction(instruction);
         match (self.to, self.code.values_in_a_byte(), self.code.integers()) {
-            (Dtype::Bf16, 2, _) if self.shared.is_none() => {
+            (Dtype::Bf16, 2, _) if matches!(self.tables, Tabling::Own) => {
                 self.in_own_tables::<_, Nibbles<_>, Bf16>(rounder)
             }
             (Dtype::Bf16, 1, Some(_)) => self.multiply::<_, ByteIntegers, Bf16>(rounder),
@@ -154,18 +190,33 @@ impl Read<'_> {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn look_up<L: Simd, U: Indices<L>, D: Encoding>(&mut self, lanes: L) -> Option<usize> {
         let (code, factors, rounder) = (self.code, self.factors, ByIntegers(lanes));
-        let Some(Shared { tables, first_missing, .. }) = &mut self.shared else {
-            return self.in_own_tables::<_, U, D>(rounder);
-        };
+        let (tables, first_missing, scales) =
+            match core::mem::replace(&mut self.tables, Tabling::Own) {
+                Tabling::Own => return self.in_own_tables::<_, U, D>(rounder),
+                Tabling::Counted(count) => {
+                    let [done, inexact] =
+                        enter!(lanes, self, |read| look_up_and_count::<L, U, D>(
+                            lanes,
+                            code,
+                            read.factors,
+                            read.course()
+                        ))?;
+                    *count += inexact;
+                    return Some(done);
+                }
+                Tabling::Shared(Shared { tables, first_missing, scales }) => {
+                    (tables, first_missing, scales)
+                }
+            };
         if !factors.scales.is_empty() {
-            enter!(lanes, &mut tables[*first_missing..], |saved| make_tables::<_, U, D>(
+            enter!(lanes, &mut tables[first_missing..], |saved| make_tables::<_, U, D>(
                 rounder,
                 code,
                 factors.scales,
                 saved
             ));
         }
-        self.in_shared_tables::<L, U>(lanes)
+        self.in_shared_tables::<L, U>(lanes, (tables, scales))
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
@@ -182,12 +233,15 @@ impl Read<'_> {
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn in_shared_tables<L: Simd, U: Indices<L>>(&mut self, lanes: L) -> Option<usize> {
-        let Shared { tables, scales, .. } = self.shared.take()?;
+    fn in_shared_tables<L: Simd, U: Indices<L>>(
+        &mut self,
+        lanes: L,
+        shared: (&SharedTables, &[u8]),
+    ) -> Option<usize> {
         let done = enter!(lanes, &mut *self, |read| look_up_shared::<L, U>(
             lanes,
             read.code,
-            (tables, scales),
+            shared,
             read.course()
         ));
         done.filter(|&done| done == self.factors.rows.len)

@@ -8,7 +8,7 @@ use crate::types::tile::Rows;
 use crate::types::view::{Sink, each, slice_as, to_bits};
 
 /// A vector from this is a mask for its first bytes.
-static FRONT: [[u8; 64]; 2] = [[0xFF; 64], [0; 64]];
+const FRONT: [[u8; 64]; 2] = [[0xFF; 64], [0; 64]];
 
 /// Raises the `maxima` of as many blocks as it returns. Less than a vector of each row is left then.
 #[inline(always)]

@@ -1,43 +1,95 @@
 //! The portable backend's loops, which take any scales and values unless the CPU flushes.
 
+use core::sync::atomic::{Ordering, compiler_fence};
+
 use super::values::{default_offsets, values};
 use crate::Bf16;
+use crate::kernel::ieee::portable::from_single;
 use crate::kernel::small::Narrowing;
 use crate::kernel::small::portable::narrow_one;
 use crate::types::block_encoding::{Code, Integers, Numbers};
-use crate::types::tile::{Factors, Values};
-use crate::types::view::{self, Sink};
+use crate::types::encoding::Encoding;
+use crate::types::tile::{Factors, SharedTables, Values};
+use crate::types::view::{self, Bytes, Sink};
 
-/// Writes the products as f32s. Returns whether none is a NaN, as that of a code is that is not finite.
-#[inline(never)]
-pub(crate) fn read(code: &Code, factors: Factors<'_>, codes: &[u8], dst: &mut [Sink]) -> bool {
-    let (default, values, in_a_byte) =
-        (default_offsets(code)[0], values(code), code.values_in_a_byte());
-    let (Factors { width, scales, partners: offsets, .. }, mut any_nan) = (factors, false);
-    let blocks = codes.chunks(width / in_a_byte).zip(dst.chunks_mut(4 * width)).zip(scales);
-    for (block, ((codes, dst), &scale)) in blocks.enumerate() {
-        let offset = offsets.get(block).copied().unwrap_or(default);
-        let product =
-            |value| (f32::from_bits(value) + f32::from_bits(offset)) * f32::from_bits(scale);
-        if in_a_byte == 2 {
-            let products: [f32; 16] = core::array::from_fn(|code| product(values[code]));
-            let shifts = code.nibble_shifts();
-            view::map(codes, dst, |pair: u8| {
-                shifts.map(|shift| products[usize::from(pair >> shift & 15)])
-            });
-        } else if let Some(integers) = code.integers() {
-            view::map(codes, dst, |code: u8| product(integers.lifted(code)));
-        } else if let Some(values) = values.first_chunk::<256>() {
-            let mut all = 0;
-            view::map(codes, dst, |code: u8| {
-                all |= values[usize::from(code)];
-                f32::from_bits(values[usize::from(code)]) * f32::from_bits(scale)
-            });
-            // No finite code has the last bit of an f32 set.
-            any_nan |= all & 1 != 0;
+#[inline(always)]
+fn result<D: Encoding>(value: u32, offset: u32, scale: u32) -> D::Bits {
+    let single = (f32::from_bits(value) + f32::from_bits(offset)) * f32::from_bits(scale);
+    view::from_bits(from_single::<D>(single.to_bits()).into())
+}
+
+#[inline(always)]
+fn table<D: Encoding>(values: &[u32], offset: u32, scale: u32) -> [D::Bits; 16] {
+    let mut table = [view::from_bits(0); 16];
+    view::map(view::slice_as(values), Sink::of(&mut table), |value| {
+        result::<D>(value, offset, scale)
+    });
+    table
+}
+
+#[inline(always)]
+fn look_up<T: Bytes>(table: &[T; 16], is_swapped: bool, codes: &[u8], dst: &mut [Sink]) {
+    for (&pair, dst) in codes.iter().zip(dst.chunks_exact_mut(2 * size_of::<T>())) {
+        let pair = if is_swapped { pair.rotate_left(4) } else { pair };
+        for (code, dst) in
+            [pair & 15, pair >> 4].into_iter().zip(dst.chunks_exact_mut(size_of::<T>()))
+        {
+            // Gathered into vectors or words, the results would take twice the instructions.
+            compiler_fence(Ordering::SeqCst);
+            Sink::copy(view::slice_as(&[table[usize::from(code)]]), dst);
         }
     }
-    !any_nan
+}
+
+/// Reads one row, and returns whether all codes are finite. To 16 bits, the scales must be ordinary.
+#[inline(never)]
+pub(crate) fn read<D: Encoding>(
+    code: &Code,
+    factors: Factors<'_>,
+    codes: &[u8],
+    dst: &mut [Sink],
+) -> bool {
+    let (default, values, in_a_byte) =
+        (default_offsets(code)[0], values(code), code.values_in_a_byte());
+    let (Factors { width, scales, partners: offsets, .. }, mut all) = (factors, 0);
+    let blocks = codes.chunks(width / in_a_byte).zip(dst.chunks_mut(D::BYTES * width)).zip(scales);
+    for (block, ((codes, dst), &scale)) in blocks.enumerate() {
+        let offset = offsets.get(block).copied().unwrap_or(default);
+        if in_a_byte == 2 {
+            look_up(&table::<D>(values, offset, scale), code.nibble_shifts()[0] > 0, codes, dst);
+        } else if let Some(integers) = code.integers() {
+            view::map(codes, dst, |code: u8| result::<D>(integers.lifted(code), offset, scale));
+        } else if let Some(values) = values.first_chunk::<256>() {
+            let mut own = 0;
+            view::map(codes, dst, |code: u8| {
+                own |= values[usize::from(code)];
+                result::<D>(values[usize::from(code)], offset, scale)
+            });
+            all |= own;
+        }
+    }
+    // No finite code has the last bit of an f32 set.
+    all & 1 == 0
+}
+
+/// Makes the tables from the `first` on for the factors' scales, and reads a row of 4-bit codes under its
+/// `stored` ones.
+#[inline(never)]
+pub(crate) fn read_shared<D: Encoding<Bits = u16>>(
+    (code, factors): (&Code, Factors<'_>),
+    (tables, first, stored): (&mut SharedTables, usize, &[u8]),
+    codes: &[u8],
+    dst: &mut [Sink],
+) {
+    let tables: &mut [[[u8; 2]; 16]] = view::slice_as_mut(tables);
+    for (made, &scale) in tables[first..].iter_mut().zip(factors.scales) {
+        *made = table::<D>(values(code), default_offsets(code)[0], scale).map(u16::to_ne_bytes);
+    }
+    for ((codes, dst), &scale) in
+        codes.chunks(factors.width / 2).zip(dst.chunks_mut(2 * factors.width)).zip(stored)
+    {
+        look_up(&tables[usize::from(scale)], code.nibble_shifts()[0] > 0, codes, dst);
+    }
 }
 
 /// From 2^23 on an f32 has no fraction, so an addition rounds to nearest even.

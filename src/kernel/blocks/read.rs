@@ -9,7 +9,7 @@ use super::values::default_offsets;
 use crate::arch::{Simd, Two};
 use crate::kernel::driver::Batch;
 use crate::kernel::driver::blocks::{Course, GROUP, Pass, spread, walk};
-use crate::kernel::ieee::{ToBf16, from_singles};
+use crate::kernel::ieee::{ByIntegers, ToBf16, from_singles};
 use crate::types::block_encoding::Code;
 use crate::types::dtype::Dtype;
 use crate::types::encoding::Encoding;
@@ -96,18 +96,26 @@ trait Tables<L: Simd, U> {
 /// Tables that are made in registers, from the values of the codes from 0 to 15.
 struct Made<R: ToBf16, D>(R, Batch<R::Lanes>, PhantomData<D>);
 
-impl<L: Simd, R: ToBf16<Lanes = L>, U: Indices<L>, D: Encoding> Tables<L, U> for Made<R, D> {
-    type Entry = u32;
-
+impl<L: Simd, R: ToBf16<Lanes = L>, D> Made<R, D> {
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn of_step<const N: usize>(&self, unpack: &U, [scales, offsets]: [&[u32]; 2]) -> Two<L> {
+    fn products<U: Unpack<L>, const N: usize>(&self, [scales, offsets]: [&[u32]; 2]) -> Batch<L> {
         let (lanes, mut factors) = (self.0.lanes(), [[self.1[0]; 2]; 4]);
         // The tables follow each other, and the vectors that are left over repeat them.
         unrolled!(i < 4 => {
             let block = i * size_of::<L::Vector>() / 4 / GROUP % N.max(1);
             factors[i] = [lanes.splat(scales[block]), lanes.splat(offsets[block])];
         });
-        let results = narrowed::<R, D>(self.0, products::<L, U>(lanes, self.1, &factors));
+        products::<L, U>(lanes, self.1, &factors)
+    }
+}
+
+impl<L: Simd, R: ToBf16<Lanes = L>, U: Indices<L>, D: Encoding> Tables<L, U> for Made<R, D> {
+    type Entry = u32;
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn of_step<const N: usize>(&self, unpack: &U, entries: [&[u32]; 2]) -> Two<L> {
+        let (lanes, results) =
+            (self.0.lanes(), narrowed::<R, D>(self.0, self.products::<U, N>(entries)));
         lanes.tables(unpack.entries(lanes, results), N)
     }
 }
@@ -146,6 +154,53 @@ impl<L: Simd, U: Indices<L>, T: Tables<L, U>> Pass<L> for LookUp<L, U, T> {
         let [a, b] = if deals { results } else { lanes.after_interleaving(results) };
         [a, b, a, b]
     }
+}
+
+/// Has a second table of the bits that each result loses, and counts the codes that lose any.
+struct Counting<L: Simd, U, D>(LookUp<L, U, Made<ByIntegers<L>, D>>, usize);
+
+impl<L: Simd, U: Indices<L>, D: Encoding> Pass<L> for Counting<L, U, D> {
+    const BITS: [usize; 2] = [U::BITS, 16];
+    const IS_SPLIT: bool = false;
+    type Entry = u32;
+    type Prepared = [Two<L>; 2];
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn prepare<const N: usize>(&self, entries: [&[u32]; 2]) -> Self::Prepared {
+        let (lanes, [a, b, c, d]) = (self.0.0, self.0.2.products::<U, N>(entries));
+        let dropped =
+            lanes.splat(if const { D::DTYPE.is(Dtype::Bf16) } { u32::MAX } else { 0x1FFF_1FFF });
+        let ([_, front], [_, back]) = (lanes.split_halves([a, b]), lanes.split_halves([c, d]));
+        let lost = [
+            lanes.and(lanes.order_halves(front), dropped),
+            lanes.and(lanes.order_halves(back), dropped),
+        ];
+        [self.0.prepare::<N>(entries), lanes.tables(lost, N)]
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn begin<const N: usize>(&mut self, [tables, lost]: &Self::Prepared, src: &[u8]) -> Batch<L> {
+        let LookUp(lanes, ref mut unpack, _) = self.0;
+        let bytes = unpack.bytes(lanes, src, if N == 1 || L::DEALS_ALL_INDICES { 2 } else { 1 });
+        let [a, b] = lanes.look_up(*lost, N, [unpack.indices(lanes, bytes)[0], lanes.splat(0)]);
+        let counted = lanes.count_nonzero_halves(a).wrapping_add(lanes.count_nonzero_halves(b));
+        self.1 = self.1.wrapping_add(counted as usize);
+        self.0.begin::<N>(tables, src)
+    }
+}
+
+/// As `look_up`, and then how many results are inexact. They must be normal, and no steps may overlap.
+#[inline(always)]
+pub(crate) fn look_up_and_count<L: Simd, U: Indices<L>, D: Encoding>(
+    lanes: L,
+    code: &Code,
+    factors: Factors<'_>,
+    course: Course<'_>,
+) -> Option<[usize; 2]> {
+    let tables = Made(ByIntegers(lanes), sixteen_values(lanes, code), PhantomData::<D>);
+    let mut pass = Counting(LookUp(lanes, U::new(lanes, code), tables), 0);
+    let done = walk(lanes, &mut pass, entries(code, factors), course);
+    pass.0.1.were_finite(lanes).then_some([done, pass.1])
 }
 
 /// Makes a table for each block. The scales must be ordinary.
