@@ -1,4 +1,4 @@
-"""Calls as people write them: with no `out`, on views, and on samples, each beside the usual way."""
+"""Calls as people write them: with no `out`, on views, samples and rows, each beside the usual way."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -89,13 +89,27 @@ def samples() -> Iterator[Case]:
             )
 
 
+def embeddings() -> Iterator[Case]:
+    for name, shape, block in (
+        ("one row of 768", (768,), (1, -1)),
+        ("rows of 100", (3000, 100), (1, -1)),
+        ("rows of 300", (1000, 300), (1, -1)),
+        ("rows of 1,000", (300, 1000), (1, -1)),
+        ("a scale for each column", (1000, 384), (-1, 1)),
+    ):
+        codes, scales = lanecast.quantize(weights(*shape), "i8", block)
+        ours = partial(lanecast.dequantize, codes, scales, block, np.float32)
+        theirs = partial(np.multiply, codes, scales)
+        yield f"NumPy's expression, from INT8, {name}", codes.size, 5 * codes.size, ours, theirs
+
+
 def bytes_of(result: Any) -> bytes:
     array = result.view(torch.uint8).numpy() if isinstance(result, torch.Tensor) else result
     return bytes(array.tobytes())
 
 
 def cases() -> Iterator[Case]:
-    for group in (allocating, views, samples):
+    for group in (allocating, views, samples, embeddings):
         for case in group():
             label, _, _, ours, theirs = case
             assert bytes_of(ours()) == bytes_of(theirs()), f"{label} gives other results"

@@ -115,6 +115,11 @@ def other_ratios(results: Results) -> str:
             add(f"512 MB, {subject}: convert_to_vec ÷ `half`", plain / speeds["half"])
         elif operation.startswith("arithmetic"):
             add(f"L1, `{subject}` on `Bf16` ÷ `half`", plain / speeds["half"])
+        elif operation.startswith("one row"):
+            for values in results.sizes(operation):
+                speeds = results.at(operation, values)
+                label = f"One row of {values:,}, {subject} ÷ a plain loop"
+                add(label, speeds["lanecast"] / speeds["a plain loop"])
         elif operation.startswith("samples"):
             cached = results.at(operation, L2)
             for name in sorted(cached.keys() & {"lanecast", "avx2"}, reverse=True):

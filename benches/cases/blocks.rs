@@ -11,7 +11,6 @@ use lanecast::{
 
 use super::{Buffers, Case, Contender, Data, HUGE};
 
-const COLUMNS: usize = 4096;
 const BF16: Format = Format::new(Dtype::Bf16, Endian::NATIVE);
 const F16: Format = Format::new(Dtype::F16, Endian::NATIVE);
 const F32: Format = Format::new(Dtype::F32, Endian::NATIVE);
@@ -20,6 +19,7 @@ const F32: Format = Format::new(Dtype::F32, Endian::NATIVE);
 struct Scheme {
     code: Code,
     scale: ScaleType,
+    columns: usize,
     block: [u64; 2],
     rule: ScaleRule,
     global: Option<GlobalScale>,
@@ -29,14 +29,14 @@ impl Scheme {
     fn new(code: Code, scale: Option<Dtype>, block: [u64; 2]) -> Self {
         let scale = scale
             .map_or(ScaleType::E8M0, |dtype| ScaleType::Float(Format::new(dtype, Endian::NATIVE)));
-        Self { code, scale, block, rule: ScaleRule::Ocp, global: None }
+        Self { code, scale, columns: 4096, block, rule: ScaleRule::Ocp, global: None }
     }
 
     fn piece(self, values: usize) -> Piece {
         let encoding =
             BlockEncoding::new(self.code, self.scale, self.block).with_scale_rule(self.rule);
         let encoding = self.global.map_or(encoding, |global| encoding.with_global_scale(global));
-        Piece::new(encoding, &[(values / COLUMNS) as u64, COLUMNS as u64]).unwrap()
+        Piece::new(encoding, &[(values / self.columns) as u64, self.columns as u64]).unwrap()
     }
 
     /// The bytes of the codes, and of the scales.
@@ -48,7 +48,8 @@ impl Scheme {
     /// The codes and the scales of `Data::Weights`. A table gets those of 4-bit integers.
     fn quantized(self) -> [Vec<u8>; 2] {
         let code = if let Code::Table { .. } = self.code { Code::U4x2 } else { self.code };
-        let weights = Data::Weights.pattern::<Bf16>(0.0);
+        let mut weights = Data::Weights.pattern::<Bf16>(0.0);
+        weights.truncate(weights.len() - weights.len() % (2 * self.columns));
         let [mut codes, mut scales] = self.sizes(weights.len() / 2).map(|len| vec![0u8; len]);
         let piece = Self { code, ..self }.piece(weights.len() / 2);
         Converter::new().quantize_bytes(&piece, &weights, BF16, &mut codes, &mut scales).unwrap();
@@ -134,6 +135,7 @@ pub(super) fn all() -> impl Iterator<Item = Case> {
     let global = Some(GlobalScale::Multiply(1e-4));
     let nvfp4 = Scheme { global, ..Scheme::new(Code::F4x2, Some(Dtype::F8E4M3), [1, 16]) };
     let int8 = Scheme::new(Code::I8, Some(Dtype::Bf16), [1, u64::MAX]);
+    let int8_in_32s = Scheme { block: [1, 32], ..int8 };
     let int4 = |group| Scheme::new(Code::U4x2, Some(Dtype::Bf16), [1, group]);
     let table = Scheme::new(table, Some(Dtype::F32), [1, 64]);
     let searched = |scheme| Scheme { rule: ScaleRule::Search, ..scheme };
@@ -145,6 +147,8 @@ pub(super) fn all() -> impl Iterator<Item = Case> {
             mxfp4.dequantize("blocks, MXFP4 to bf16", values, BF16, false),
             nvfp4.dequantize("blocks, NVFP4 to bf16", values, BF16, false),
             int8.dequantize("blocks, INT8 to bf16", values, BF16, false),
+            int8_in_32s.dequantize("blocks, INT8 in 32s to bf16", values, BF16, false),
+            int4(32).dequantize("blocks, INT4 in 32s with zeros to bf16", values, BF16, false),
             int4(128).dequantize("blocks, INT4 in 128s with zeros to bf16", values, BF16, false),
             table.dequantize("blocks, a table in 64s to bf16", values, BF16, false),
             fp8.quantize("blocks, bf16 to 128 × 128 FP8", values),
@@ -154,10 +158,42 @@ pub(super) fn all() -> impl Iterator<Item = Case> {
             int4(32).quantize("blocks, bf16 to INT4 in 32s", values),
         ]
     });
-    at_both_sizes.chain([
+    let of_rows =
+        |columns, block| Scheme { columns, ..Scheme::new(Code::I8, Some(Dtype::F32), block) };
+    let (row, column) = ([1, u64::MAX], [u64::MAX, 1]);
+    let other_widths = [
+        (
+            "blocks, INT8 in rows of 100 to bf16",
+            "blocks, bf16 to INT8 in rows of 100",
+            of_rows(100, row),
+        ),
+        (
+            "blocks, INT8 in rows of 300 to bf16",
+            "blocks, bf16 to INT8 in rows of 300",
+            of_rows(300, row),
+        ),
+        (
+            "blocks, INT8 in rows of 384 to bf16",
+            "blocks, bf16 to INT8 in rows of 384",
+            of_rows(384, row),
+        ),
+        (
+            "blocks, INT8 in rows of 1000 to bf16",
+            "blocks, bf16 to INT8 in rows of 1000",
+            of_rows(1000, row),
+        ),
+        ("blocks, INT8 by column to bf16", "blocks, bf16 to INT8 by column", of_rows(384, column)),
+    ]
+    .into_iter()
+    .flat_map(move |(reading, writing, scheme)| {
+        let values = cached - cached % scheme.columns;
+        [scheme.dequantize(reading, values, BF16, false), scheme.quantize(writing, values)]
+    });
+    at_both_sizes.chain(other_widths).chain([
         fp8.dequantize("blocks, 128 × 128 FP8 to f16", cached, F16, false),
         fp8.dequantize("blocks, 128 × 128 FP8 to f32", cached, F32, false),
         fp8.dequantize("blocks, 128 × 128 FP8 to bf16 with a report", cached, BF16, true),
+        nvfp4.dequantize("blocks, NVFP4 to bf16 with a report", cached, BF16, true),
         mxfp4.dequantize("blocks, MXFP4 to f16", cached, F16, false),
         mxfp4.dequantize("blocks, MXFP4 to f32", cached, F32, false),
         mxfp4.dequantize("blocks, MXFP4 to bf16 with a report", cached, BF16, true),

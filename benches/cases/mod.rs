@@ -2,6 +2,7 @@
 
 mod blocks;
 mod data;
+mod rows;
 mod samples;
 mod transposing;
 
@@ -297,7 +298,7 @@ pub(crate) fn all() -> Vec<Case> {
         arithmetic("arithmetic, a * b", Bf16::mul, bf16::mul),
         arithmetic("arithmetic, a / b", Bf16::div, bf16::div),
     ]);
-    cases.extend(blocks::all().chain(samples::all()).chain(transposing::all()));
+    cases.extend(blocks::all().chain(rows::all()).chain(samples::all()).chain(transposing::all()));
     cases
 }
 

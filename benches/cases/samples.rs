@@ -72,6 +72,7 @@ pub(super) fn all() -> impl Iterator<Item = Case> {
                 let integers = bytes.chunks_exact(3).map(BigEndian::read_i24);
                 dst.iter_mut().zip(integers).for_each(|(to, x)| *to = x as f32 * scale + offset);
             }),
+            encoding::<i8, 1>("samples, to i8", values, |bytes, x| bytes[0] = x as u8),
             encoding::<i16, 2>("samples, to i16", values, |bytes, x| {
                 BigEndian::write_i16(bytes, x as i16)
             }),

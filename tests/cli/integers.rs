@@ -96,6 +96,9 @@ fn large_weights_are_right_across_their_pieces() {
         weight(3, [1088, 1024], 1, Unstated).gptq("gptq"),
         weight(4, [136, 1056], 64, Shuffled).gptq("gptq_v2"),
         weight(2, [16, 70_000], 128, Random).gptq("gptq"),
+        // These have too many groups for a table of their products.
+        weight(4, [3, 9000], 2, Shuffled).compressed("I32", None),
+        weight(8, [300, 40], 4, Shuffled).gptq("gptq"),
         weight(4, [200, 1001], 7, Unstated).awq(),
         bitsandbytes("nf4", "U8", &[301, 1001], true),
         llm_int8([3, 70_001]),
@@ -105,6 +108,15 @@ fn large_weights_are_right_across_their_pieces() {
         scratch.succeeds("diff out in --tolerance 0");
         scratch.succeeds("diff in in --tolerance 0");
     }
+}
+
+#[test]
+fn an_infinite_scale_ruins_only_its_own_shuffled_group() {
+    let case = Integers::random(4, [8, 64], 32, Shuffled).gptq("gptq");
+    let mut scales = case.tensors.iter().find(|tensor| tensor.name == "m.scales").unwrap().clone();
+    scales.bytes[..2].copy_from_slice(&[0x00, 0x7C]);
+    let report = case.with(scales).folder().run("dequantize in out --strict --json").json();
+    assert_eq!(report["overflowed"].as_u64().unwrap() + report["nan"].as_u64().unwrap(), 32);
 }
 
 #[test]

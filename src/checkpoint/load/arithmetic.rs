@@ -74,6 +74,15 @@ impl Calculator {
         Ok(())
     }
 
+    /// Takes the bytes of finite products that were made elsewhere.
+    pub(super) fn narrow(&mut self, products: &[u8], values: &mut [u8]) -> Result<(), Error> {
+        let Some(total) = &mut self.report else {
+            return self.converter.convert_bytes(products, SINGLES, values, self.to);
+        };
+        *total += self.converter.transcode(products, SINGLES, values, self.to)?;
+        Ok(())
+    }
+
     fn with_factor(
         &mut self,
         factor: f32,
@@ -128,7 +137,7 @@ pub(super) struct PieceBytes<'a> {
 }
 
 impl<'a> PieceBytes<'a> {
-    fn quantized(self) -> Quantized<'a> {
+    pub(super) fn quantized(self) -> Quantized<'a> {
         let quantized = Quantized::new(self.codes, self.scales);
         self.zeros.map_or(quantized, |zeros| quantized.with_zeros(zeros))
     }

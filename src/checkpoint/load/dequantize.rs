@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::arithmetic::Calculator;
-use super::shuffle::{Shuffle, rows_at_a_time};
+use super::shuffle::Shuffle;
 use super::source::PieceSource;
 use crate::checkpoint::layouts::{Purpose, Weight, read_groups};
 use crate::checkpoint::ranges::{PIECE, cut, len, within};
@@ -18,9 +18,8 @@ pub(crate) type Visit<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<()>;
 /// How many of a weight's values are made at a time. Shuffled columns take whole rows.
 pub(super) fn step(weight: &Weight) -> u64 {
     let shuffled = weight.integers.as_ref().filter(|integers| integers.is_shuffled);
-    shuffled
-        .map(|integers| integers.codes.shape[1])
-        .map_or(PIECE, |row| (PIECE / row).max(rows_at_a_time(row)) * row)
+    let row = shuffled.map_or(1, |integers| integers.codes.shape[1]);
+    (PIECE / row).max(1) * row
 }
 
 pub(crate) struct Dequantizer<'a> {
@@ -142,7 +141,7 @@ impl<'a> Dequantizer<'a> {
                 self.source.read(reader, &whole.part(rows.clone())?)?;
                 shuffle.run(
                     &mut self.arithmetic,
-                    (self.source.bytes(), self.weight.scale_type.size()),
+                    self.source.bytes(),
                     &mut values[within(rows, &range, width)],
                 )?;
             }

@@ -7,7 +7,6 @@ use anyhow::Result;
 use crate::checkpoint::ranges::len;
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::ByteRange;
-use crate::{Converter, Dtype, Endian, Format};
 
 /// The most rows, and about the most bytes, that are read before they are transposed.
 const ROWS_READ: usize = 64;
@@ -63,15 +62,6 @@ impl Rectangle {
                 let offset = (corner + row * self.stride) * N as u64;
                 reader.read_at(tensor, offset, cells.as_flattened_mut())?;
             }
-            if N < 16 {
-                transpose(
-                    run.as_flattened(),
-                    [run.len() / columns, columns, N],
-                    &mut panel[first * N..],
-                    rows,
-                )?;
-                continue;
-            }
             for (column, line) in panel.as_chunks_mut().0.chunks_exact_mut(rows).enumerate() {
                 let cells = run.chunks_exact(columns).map(|row| row[column]);
                 line[first..].iter_mut().zip(cells).for_each(|(slot, cell)| *slot = cell);
@@ -79,24 +69,4 @@ impl Rectangle {
         }
         Ok(())
     }
-}
-
-/// Transposes `rows` × `columns` cells of `size` bytes, into rows that start `stride` cells apart.
-pub(super) fn transpose(
-    src: &[u8],
-    [rows, columns, size]: [usize; 3],
-    dst: &mut [u8],
-    stride: usize,
-) -> Result<()> {
-    // A type to itself keeps every bit.
-    let dtype = [Dtype::F8E4M3, Dtype::F16, Dtype::F32, Dtype::F64][size.ilog2() as usize];
-    let cells = Format::new(dtype, Endian::NATIVE);
-    Ok(Converter::new().convert_bytes_transposed(
-        src,
-        cells,
-        dst,
-        cells,
-        [rows, columns],
-        [columns, stride],
-    )?)
 }

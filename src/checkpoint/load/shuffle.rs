@@ -1,142 +1,190 @@
 //! Weights in which the columns of a group do not lie together.
 //!
-//! Some rows are transposed, so that a column's codes move as one run of bytes. The columns of a
-//! group then make a matrix with a scale for each column, and their values go back the same way.
+//! The engine gives each group of a row its product for every code, and the values are picked from those.
+//! Where they would be too many, or one is not finite, each value gets a scale of its own instead.
 
 use anyhow::Result;
 #[cfg(x86_simd)]
 use multiversion::multiversion;
 
 use super::arithmetic::{Calculator, PieceBytes};
-use super::panel::transpose;
 use crate::checkpoint::layouts::Weight;
-use crate::{BlockEncoding, Code, Piece};
+use crate::checkpoint::memory::{bytes_of, bytes_of_mut};
+use crate::checkpoint::tensor::SINGLES;
+use crate::{BlockEncoding, Code, Piece, ScaleType};
 
-/// So many columns stay in the L1 cache between two steps.
-const COLUMNS: usize = 128;
+/// Short rows are taken together until they have so many values.
+const RUN: usize = 2048;
+/// With room for so many, no index of 16 bits needs a check.
+const PRODUCTS: usize = 1 << 16;
 
 pub(super) struct Shuffle {
-    encoding: BlockEncoding,
-    is_paired: bool,
-    /// Each column after its group, in the order of the groups.
-    sorted: Vec<[u32; 2]>,
-    /// Where each column is among those.
-    places: Vec<u32>,
-    /// The transposes of the codes, the scales, the zero points and the sorted values.
-    turned: [Vec<u8>; 4],
-    /// The codes or the values of a few columns.
-    gathered: Vec<u8>,
+    code: Code,
+    scale_type: ScaleType,
+    /// The values and the groups in a row.
+    columns: usize,
+    groups: usize,
+    /// For each value of a run of rows, its scale among those of the run.
+    blocks: Vec<u32>,
+    /// Every code in order, once for each of those scales. It is empty if that is too many.
+    all_codes: Vec<u8>,
+    /// The bits of f32s.
+    products: Vec<u32>,
+    picked: Vec<u32>,
 }
 
-/// The rows that are made at a time: a vector of codes, unless that takes too much memory.
-pub(super) fn rows_at_a_time(columns: u64) -> u64 {
-    ((1 << 20) / columns).clamp(1, 64)
+const fn count_of(code: Code) -> usize {
+    1 << (8 / code.values_in_a_byte())
 }
 
 impl Shuffle {
     /// `group_of` has the group of each column.
     pub(super) fn new(weight: &Weight, group_of: &[u32]) -> Self {
-        let mut sorted =
-            Vec::from_iter(group_of.iter().zip(0..).map(|(&group, column)| [group, column]));
-        sorted.sort_unstable();
-        let mut places = vec![0; sorted.len()];
-        sorted.iter().zip(0..).for_each(|(&[_, column], place)| places[column as usize] = place);
-        let is_paired = weight.code == Code::U4x2;
-        let code = if is_paired { Code::U8 } else { weight.code };
-        let encoding = BlockEncoding::new(code, weight.scale_type, [u64::MAX, 1]);
+        let (code, columns) = (weight.code, group_of.len());
+        let (rows, groups) =
+            (RUN.div_ceil(columns), (columns as u64).div_ceil(weight.fit.block[1]) as usize);
+        let blocks = (0..rows)
+            .flat_map(|row| group_of.iter().map(move |group| (row * groups) as u32 + group));
+        let in_order = match code {
+            Code::U4x2 => Vec::from_iter((0..8).map(|pair| 0x10 + 0x22 * pair)),
+            _ => Vec::from_iter(0..=u8::MAX),
+        };
+        let are_few = rows * groups * count_of(code) <= PRODUCTS;
         Self {
-            encoding,
-            is_paired,
-            sorted,
-            places,
-            turned: Default::default(),
-            gathered: Vec::new(),
+            code,
+            scale_type: weight.scale_type,
+            columns,
+            groups,
+            blocks: blocks.collect(),
+            all_codes: in_order.repeat(if are_few { rows * groups } else { 0 }),
+            products: vec![0; PRODUCTS],
+            picked: Vec::new(),
         }
     }
 
     pub(super) fn row_len(&self) -> u64 {
-        self.sorted.len() as u64
+        self.columns as u64
     }
 
-    /// `stored` has whole rows, and each of its scales has `scale_size` bytes.
+    /// `stored` has whole rows.
     pub(super) fn run(
         &mut self,
         arithmetic: &mut Calculator,
-        (stored, scale_size): (PieceBytes<'_>, usize),
+        stored: PieceBytes<'_>,
         values: &mut [u8],
     ) -> Result<()> {
-        let ([codes, scales, zeros, turned], gathered) = (&mut self.turned, &mut self.gathered);
-        let size = arithmetic.to.dtype().size();
-        let rows = values.len() / size / self.sorted.len();
-        let stored_zeros = stored.zeros.unwrap_or_default();
-        for (src, size, dst) in [
-            (stored.codes, 1, &mut *codes),
-            (stored.scales, scale_size, scales),
-            (stored_zeros, 1, zeros),
-        ] {
-            dst.resize(src.len(), 0);
-            transpose(src, [rows, src.len() / size / rows, size], dst, rows)?;
-        }
-        if self.is_paired && stored.zeros.is_none() {
-            zeros.resize(scales.len() / scale_size, 8);
-        }
-        turned.resize(values.len(), 0);
-        let mut rest = &mut turned[..];
-        for members in
-            self.sorted.chunk_by(|a, b| a[0] == b[0]).flat_map(|group| group.chunks(COLUMNS))
+        let (in_a_byte, size, scale_size) =
+            (self.code.values_in_a_byte(), arithmetic.to.dtype().size(), self.scale_type.size());
+        let (most, mut own) = (self.blocks.len(), 0..0);
+        for (codes, values) in
+            stored.codes.chunks(most / in_a_byte).zip(values.chunks_mut(most * size))
         {
-            let columns = members.iter().map(|&[_, column]| column);
-            match self.is_paired {
-                true => gather(
-                    codes,
-                    columns.map(|column| (column / 2, column % 2 * 4, 15)),
-                    rows,
-                    gathered,
-                ),
-                false => gather(codes, columns.map(|column| (column, 0, u8::MAX)), rows, gathered),
-            }
-            let first = members[0][0] as usize * rows;
-            let scales = &scales[first * scale_size..][..rows * scale_size];
+            own = own.end..own.end + codes.len() * in_a_byte / self.columns * self.groups;
+            let scales = &stored.scales[own.start * scale_size..own.end * scale_size];
             let stored =
-                PieceBytes { codes: gathered, scales, zeros: zeros.get(first..first + rows) };
-            let (own, later) = rest.split_at_mut(gathered.len() * size);
-            let piece = Piece::new(self.encoding, &[members.len() as u64, rows as u64])?;
-            arithmetic.run(&self.encoding, &piece, stored, own)?;
-            rest = later;
-        }
-        for (places, first) in self.places.chunks(COLUMNS).zip((0..).step_by(COLUMNS * size)) {
-            gather(turned, places.iter().map(|&place| (place, 0, u8::MAX)), rows * size, gathered);
-            transpose(
-                gathered,
-                [places.len(), rows, size],
-                &mut values[first..],
-                self.places.len(),
-            )?;
+                PieceBytes { codes, scales, zeros: stored.zeros.map(|zeros| &zeros[own.clone()]) };
+            if !self.by_products(arithmetic, stored, values)? {
+                self.by_scales(arithmetic, stored, values)?;
+            }
         }
         Ok(())
     }
+
+    /// Returns whether it could.
+    fn by_products(
+        &mut self,
+        arithmetic: &mut Calculator,
+        stored: PieceBytes<'_>,
+        values: &mut [u8],
+    ) -> Result<bool> {
+        let (each, in_a_byte) = (count_of(self.code), self.code.values_in_a_byte());
+        let count = stored.scales.len() / self.scale_type.size() * each;
+        let Some(codes) = self.all_codes.get(..count / in_a_byte) else { return Ok(false) };
+        let piece = Piece::new(
+            BlockEncoding::new(self.code, self.scale_type, [1, each as u64]),
+            &[count as u64],
+        )?;
+        let products = &mut self.products[..count];
+        arithmetic.converter.dequantize_bytes(
+            &piece,
+            PieceBytes { codes, ..stored }.quantized(),
+            bytes_of_mut(products),
+            SINGLES,
+        )?;
+        if !are_finite(products) {
+            return Ok(false);
+        }
+        self.picked.resize(stored.codes.len() * in_a_byte, 0);
+        pick(self.products[..].try_into()?, &self.blocks, stored.codes, &mut self.picked);
+        arithmetic.narrow(bytes_of(&self.picked), values)?;
+        Ok(true)
+    }
+
+    fn by_scales(
+        &self,
+        arithmetic: &mut Calculator,
+        stored: PieceBytes<'_>,
+        values: &mut [u8],
+    ) -> Result<()> {
+        let (is_paired, size) = (self.code == Code::U4x2, self.scale_type.size());
+        let (code, codes) = match is_paired {
+            true => {
+                (Code::U8, stored.codes.iter().flat_map(|pair| [pair & 15, pair >> 4]).collect())
+            }
+            false => (self.code, stored.codes.to_vec()),
+        };
+        let blocks = self.blocks[..codes.len()].iter().map(|&block| block as usize);
+        let scales = Vec::from_iter(
+            blocks.clone().flat_map(|block| &stored.scales[block * size..][..size]).copied(),
+        );
+        let zeros = stored.zeros.map(|zeros| blocks.map(|block| zeros[block]).collect());
+        let zeros = zeros.or_else(|| is_paired.then(|| vec![8; codes.len()]));
+        let encoding = BlockEncoding::new(code, self.scale_type, [1, 1]);
+        let stored = PieceBytes { codes: &codes, scales: &scales, zeros: zeros.as_deref() };
+        Ok(arithmetic.run(
+            &encoding,
+            &Piece::new(encoding, &[codes.len() as u64])?,
+            stored,
+            values,
+        )?)
+    }
 }
 
-/// Replaces `gathered` by some rows of `len` bytes. Each comes with a shift and a mask for its bytes.
 #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
-fn gather<I: ExactSizeIterator<Item = (u32, u32, u8)>>(
-    src: &[u8],
-    rows: I,
-    len: usize,
-    gathered: &mut Vec<u8>,
-) {
-    gathered.resize(rows.len() * len, 0);
-    for (own, (row, shift, mask)) in gathered.chunks_exact_mut(len).zip(rows) {
-        // The compiler does far better with a fixed length.
-        let ((runs, rest), (src_runs, src_rest)) =
-            (own.as_chunks_mut::<64>(), src[row as usize * len..][..len].as_chunks::<64>());
-        for (run, &bytes) in runs.iter_mut().zip(src_runs) {
-            for index in 0..64 {
-                run[index] = bytes[index] >> shift & mask;
+fn are_finite(products: &[u32]) -> bool {
+    products.iter().fold(true, |all, &bits| all & f32::from_bits(bits).is_finite())
+}
+
+/// If `picked` is longer than `codes`, each byte has two.
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
+fn pick(products: &[u32; PRODUCTS], blocks: &[u32], codes: &[u8], picked: &mut [u32]) {
+    const STEP: usize = 512;
+    let (in_a_byte, mut places) = (picked.len() / codes.len(), [0u16; STEP]);
+    let steps =
+        picked.chunks_mut(STEP).zip(blocks.chunks(STEP)).zip(codes.chunks(STEP / in_a_byte));
+    for ((picked, blocks), codes) in steps {
+        if in_a_byte == 1 {
+            for ((place, &block), &code) in places.iter_mut().zip(blocks).zip(codes) {
+                *place = (block as u16) << 8 | u16::from(code);
+            }
+        } else {
+            for ((places, blocks), &pair) in
+                places.as_chunks_mut().0.iter_mut().zip(blocks.as_chunks::<2>().0).zip(codes)
+            {
+                *places = [
+                    (blocks[0] as u16) << 4 | u16::from(pair & 15),
+                    (blocks[1] as u16) << 4 | u16::from(pair >> 4),
+                ];
             }
         }
-        for (own, byte) in rest.iter_mut().zip(src_rest) {
-            *own = byte >> shift & mask;
-        }
+        one_by_one(products, &places, picked);
+    }
+}
+
+/// It is kept apart, since the instructions that gather vectors are slower.
+#[inline(never)]
+fn one_by_one(products: &[u32; PRODUCTS], places: &[u16], picked: &mut [u32]) {
+    for (own, &place) in picked.iter_mut().zip(places) {
+        *own = products[usize::from(place)];
     }
 }
