@@ -3,7 +3,8 @@
 //!
 //! The best SIMD [`Backend`] for the CPU is picked at run time, and every backend gives the same
 //! bits as the scalar reference. Values are rounded once, subnormals are kept, and a NaN stays a
-//! NaN. No input makes a function panic, and none allocates but those named `_to_vec`, and rayon.
+//! NaN. No input makes a function panic, and none allocates but those named `_to_vec`, `Passes`
+//! and rayon.
 //!
 //! ```
 //! use lanecast::{Bf16, Endian, F16};
@@ -29,7 +30,7 @@
 //! | --- | --- | --- |
 //! | `std` | yes | CPU detection at run time, readers and writers; implies `alloc` |
 //! | `simd` | yes | the vector backends; without `std`, chosen from the compile-time target features |
-//! | `alloc` | by `std` | `convert_to_vec`, `decode_to_vec` |
+//! | `alloc` | by `std` | `convert_to_vec`, `decode_to_vec`, `Passes` |
 //! | `force-scalar` | | the scalar backend alone, even if another crate turns `simd` on |
 //! | `half` | | slices of `half::f16` and `half::bf16` as elements, and `From` both ways |
 //! | `bytemuck`, `zerocopy` | | their traits for the number types |

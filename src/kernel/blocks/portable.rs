@@ -106,7 +106,7 @@ pub(crate) fn write(numbers: Numbers, factors: Factors<'_>, values: Values<'_>, 
     const RUN: usize = 128;
     let (mut quotients, mut codes, in_a_byte) =
         ([0f32; RUN], [0u8; RUN], numbers.values_in_a_byte());
-    let (mut block, mut left) = (0, factors.width);
+    let (mut block, mut left, mut rules) = (0, factors.width, None);
     for (mut src, dst) in
         values.bytes.chunks(RUN * values.size()).zip(dst.chunks_mut(RUN / in_a_byte))
     {
@@ -126,7 +126,7 @@ pub(crate) fn write(numbers: Numbers, factors: Factors<'_>, values: Values<'_>, 
         let bytes = if in_a_byte == 2 { Sink::of(&mut codes) } else { &mut *dst };
         match numbers {
             Numbers::Float(small) => {
-                let rules = Narrowing::for_blocks(small);
+                let rules = *rules.get_or_insert_with(|| Narrowing::for_blocks(small));
                 view::map(quotients, bytes, |quotient| narrow_one(quotient, &rules));
             }
             Numbers::Integer(integers) => {
