@@ -194,7 +194,9 @@ mod who_writes {
     /// The most threads of a pool that one of several tries keeps busy. `work` writes `len` bytes.
     fn most_writers(len: usize, tries: usize, work: impl Fn(&mut [u8]) + Sync) -> usize {
         let pool = ThreadPoolBuilder::new().num_threads(2).build().unwrap();
-        let writers = |_| {
+        let writers = |turn| {
+            // On a busy machine, tries in quick succession would all fail alike.
+            std::thread::sleep(std::time::Duration::from_millis(5 * u64::from(turn > 0)));
             let before = pool.broadcast(|_| faults_of_this_thread());
             pool.install(|| with_fresh_pages(len, &work));
             let after = pool.broadcast(|_| faults_of_this_thread());

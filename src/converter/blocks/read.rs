@@ -133,7 +133,12 @@ impl<'a> Decoder<'a> {
             let [values, codes] = engine.bytes_of(&tile.values());
             let (codes, dst, streaming) =
                 (&stored.codes[codes], &mut dst[values], streaming.as_ref());
-            Read { code, to, factors, tables, codes, dst, streaming }.run(*backend)
+            let is_done = Read { code, to, factors, tables, codes, dst, streaming }.run(*backend);
+            if !is_done && streaming.is_some() {
+                // The tile will be written again.
+                let _fence = Streaming;
+            }
+            is_done
         };
         let (scales, offsets) = (&mut Scratch::new(), &mut Scratch::<u32, BLOCKS>::new());
         let (mut report, mut made, mut products) = (Report::default(), 0..0, Scratch::new());

@@ -113,6 +113,8 @@ impl Operation for &mut Read<'_> {
                 } else {
                     portable::read_shared::<F16>
                 };
+                // The tables are due in any case, but only one row can be read here.
+                let codes = if rows == 1 { codes } else { &[] };
                 read(
                     (code, factors),
                     (shared.tables, shared.first_missing, shared.scales),

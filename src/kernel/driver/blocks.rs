@@ -133,15 +133,15 @@ fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
         return 0;
     }
     let (second_stride, dst) = (usize::from(second.len() >= first.len()), dst.as_mut_ptr());
+    // What has passed the caches must not be written again before a fence, so no steps may overlap.
+    let is_even = count.is_multiple_of(step) && (N != 1 || width.is_multiple_of(step));
     // Stores of both kinds to one line would be slow.
-    let streaming = streaming.filter(|_| {
-        bytes(if N == 1 { width } else { count } | rows.stride, target).is_multiple_of(16)
-    });
+    let streaming = streaming.filter(|_| is_even && bytes(rows.stride, target).is_multiple_of(16));
 
     let (mut row, mut base) = (1, 0usize);
     let (mut start, mut block, mut span) = (0usize, 0usize, if N == 1 { width } else { step });
-    // The first step writes over whatever these zeros give.
-    let (mut begun, mut place) = ([lanes.splat(0); 4], 0);
+    // The first step writes over whatever these zeros give, so they are not streamed.
+    let (mut begun, mut place, mut allowed) = ([lanes.splat(0); 4], 0, None);
     // SAFETY: every place is that of a step, and each of these slices is gone before the next is made.
     let room =
         |place| unsafe { from_raw_parts_mut(dst.add(bytes(place, target)), bytes(step, target)) };
@@ -169,15 +169,15 @@ fn in_spans<L: Simd, P: Pass<L>, const N: usize>(
                     lanes.prefetch(src.as_ptr().wrapping_add(ahead).wrapping_add(64 * line));
                 });
                 let next = pass.begin::<N>(&prepared, src);
-                let (results, dst) = match const { P::IS_SPLIT } {
-                    true => (pass.finish::<N>(begun), room(place)),
-                    false => (next, room(at)),
+                let (results, dst, may_stream) = match const { P::IS_SPLIT } {
+                    true => (pass.finish::<N>(begun), room(place), allowed),
+                    false => (next, room(at), streaming),
                 };
                 match const { P::BITS[1] > 8 } {
-                    true => stream(lanes, dst, results, streaming),
+                    true => stream(lanes, dst, results, may_stream),
                     false => store(lanes, dst, results),
                 }
-                (begun, place) = (next, at);
+                (begun, place, allowed) = (next, at, streaming);
                 if N != 1 || at == last {
                     break;
                 }

@@ -98,6 +98,19 @@ fn every_scale_of_one_byte_in_any_order() {
     }
 }
 
+/// A row has several tiles, and the last one ends in a short block.
+#[test]
+fn tall_blocks_with_scales_of_one_byte() {
+    let mut random = Rng::with_seed(29);
+    for (code, width) in [(Code::F4x2, 16), (Code::U4x2, 32), (Code::F8E4M3, 32)] {
+        let shape = [1, 3, 513 * width + 2];
+        let mut tensor = Tensor::new(code, ScaleType::E8M0, Dtype::Bf16, shape, [2, width as u64]);
+        tensor.codes.fill_with(|| random.u64(..16));
+        tensor.scales.fill_with(|| random.u64(100..140));
+        tensor.check_piece(Call::Dequantize, &tensor.piece());
+    }
+}
+
 #[test]
 fn every_bf16_goes_to_the_nearest_code() {
     let finite = (0..=u16::MAX).filter(|bits| bits & 0x7F80 != 0x7F80).step_by(sampling_step());
