@@ -108,6 +108,11 @@ fn to_i16(converter: Converter, src: &[f32], dst: &mut [F16]) {
     converter.encode_samples::<f32, i16>(src, Endian::Big, 1e-5, 0.0, bytes).unwrap();
 }
 
+fn swap_fields(converter: Converter, src: &[f32], dst: &mut [f32]) {
+    let (src, dst): (&[u8], &mut [u8]) = (bytemuck::cast_slice(src), bytemuck::cast_slice_mut(dst));
+    converter.swap_fields(src, dst, &[8, 4, 1, 2, 1]).unwrap();
+}
+
 fn transpose(converter: Converter, src: &[F16], dst: &mut [F16]) {
     converter.convert_transposed(src, [64, VALUES / 64], dst).unwrap();
 }
@@ -141,6 +146,7 @@ budgets! {
     swap_32: f32 => f32, swap, [6_600, 2_700, 2_300, 1_170];
     swap_64: f64 => f64, swap, [15_300, 5_200, 4_400, 2_300];
     swap_32_in_place: f32 => f32, swap_in_place, [6_600, 2_700, 2_300, 1_150];
+    fields: f32 => f32, swap_fields, [99_000, 99_000, 99_000, 99_000];
     big_endian: f32 => Bf16, encode_big, [14_200, 12_600, 7_700, 4_100];
     with_report: f32 => F16, report, [167_000, 77_300, 23_600, 7_500];
     to_e4m3_with_report: f32 => F8E4M3, report, [180_800, 54_400, 20_800, 9_600];

@@ -37,7 +37,7 @@
 //! | `serde` | | its traits, which store the bits, and `serde_number` |
 //! | `num-traits` | | its traits for [`F16`] and [`Bf16`], `Float` among them |
 //! | `rand_distr` | | the distributions of rand 0.9 and rand_distr 0.5, for [`F16`] and [`Bf16`]; implies `alloc` |
-//! | `rayon` | | `Converter::with_parallel`; implies `std` |
+//! | `rayon` | | `Converter::with_parallel` and `Threads`; implies `std` |
 //! | `checkpoint` | | the module `checkpoint`, which reads models; implies `std` |
 //! | `cli` | | the `lanecast` command; implies `checkpoint` |
 //! | `full` | | all of these but `force-scalar` |
@@ -68,6 +68,8 @@ mod number;
 mod reference;
 #[cfg(feature = "serde")]
 pub mod serde_number;
+#[cfg(feature = "rayon")]
+mod threads;
 mod tuning;
 mod types;
 mod value;
@@ -77,6 +79,8 @@ pub use converter::Converter;
 pub use converter::blocks::passes::Passes;
 pub use dispatch::backend::Backend;
 pub use number::ParseFloatError;
+#[cfg(feature = "rayon")]
+pub use threads::{Team, Threads};
 #[cfg(feature = "__tuning")]
 #[doc(hidden)]
 pub use tuning::{CpuModel, Tuning};
@@ -89,7 +93,7 @@ pub use types::numbers::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnu
 pub use types::options::{NanPolicy, Overflow, Rounding, ScaleRule};
 pub use types::piece::Piece;
 pub use types::report::Report;
-pub use types::sample::{Arithmetic, I24, Sample};
+pub use types::sample::{Arithmetic, I24, Sample, U24};
 pub use types::view::OutputByte;
 pub use value::{bit_cast, store_swapped};
 
@@ -190,7 +194,7 @@ pub fn swap_bytes_in_place<T: Element>(data: &mut [T]) {
     Converter::new().swap_bytes_in_place(data);
 }
 
-/// Reverses each group of `width` bytes, at any alignment. Widths 2, 4, 8 and 16 use SIMD, and
+/// Reverses each group of `width` bytes, at any alignment. Widths up to 16 use SIMD, and
 /// width 1 does nothing.
 ///
 /// ```
@@ -221,6 +225,42 @@ pub fn swap_raw_in_place(bytes: &mut [u8], width: usize) -> Result<(), Error> {
 #[inline]
 pub fn swap_raw(src: &[u8], dst: &mut [impl OutputByte], width: usize) -> Result<(), Error> {
     Converter::new().swap_raw(src, dst, width)
+}
+
+/// Copies records from `src` to `dst` with the bytes of each field reversed, at any alignment.
+///
+/// `widths` has the bytes of each field of one record. Give a 1 for each byte of text or of padding.
+/// It uses SIMD unless a field is wider than 16 bytes.
+///
+/// ```
+/// // Two records of a u32, a flag and a u16.
+/// let mut swapped = [0u8; 14];
+/// lanecast::swap_fields(b"abcd-efghij+kl", &mut swapped, &[4, 1, 2])?;
+/// assert_eq!(&swapped, b"dcba-fejihg+lk");
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If there is no field, a width is 0, `src` is not a whole number of records, or the lengths differ.
+#[inline]
+pub fn swap_fields(src: &[u8], dst: &mut [impl OutputByte], widths: &[usize]) -> Result<(), Error> {
+    Converter::new().swap_fields(src, dst, widths)
+}
+
+/// As [`swap_fields`], within one slice.
+///
+/// ```
+/// let mut header = [0, 0, 1, 0, 0, 7];
+/// lanecast::swap_fields_in_place(&mut header, &[4, 2])?;
+/// assert_eq!(header, [0, 1, 0, 0, 7, 0]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+///
+/// # Errors
+/// If there is no field, a width is 0, or `bytes` is not a whole number of records.
+#[inline]
+pub fn swap_fields_in_place(bytes: &mut [u8], widths: &[usize]) -> Result<(), Error> {
+    Converter::new().swap_fields_in_place(bytes, widths)
 }
 
 /// Reads values of type `S` in byte order `order` from `bytes`, at any alignment, and converts

@@ -38,6 +38,8 @@ pub struct Tuning {
     pub bf16_by_integers: Range<usize>,
     /// Whether a widening of cached data fetches the lines that it is about to write.
     pub prefetches_widenings: bool,
+    /// Whether a narrowing of cached f32s aligns its loads, of which it has more, and not its stores.
+    pub aligns_narrowed_sources: bool,
     /// From here on the walk is far: it takes turns between regions, and prefetches.
     pub far_from: usize,
     /// How many regions, which keeps more cache misses in flight.
@@ -58,6 +60,7 @@ impl Tuning {
         all_lighter_from: usize::MAX,
         bf16_by_integers: 0..0,
         prefetches_widenings: true,
+        aligns_narrowed_sources: false,
         far_from: 2 * MIB,
         regions: 4,
         prefetch_runs: 2,
@@ -88,6 +91,7 @@ impl Tuning {
                     name: "zen5",
                     all_lighter_from: 4 * zen4.all_lighter_from,
                     bf16_by_integers: 64 * KIB..320 * KIB,
+                    aligns_narrowed_sources: true,
                     prefetch_runs: 16,
                     ..zen4
                 }
@@ -124,12 +128,21 @@ impl Tuning {
             || only_moves && bytes < long.end && (short.contains(&bytes) || bytes >= long.start)
     }
 
-    /// For each of several threads. They share one L3 cache, so their whole work decides whether to
-    /// write past it.
+    /// For the parts of a job of so many `bytes`, which go as the whole job should. Its `threads` have
+    /// an L2 cache each, but share the L3 cache.
     #[cfg(feature = "rayon")]
-    pub(crate) fn shared_by(&self, threads: usize) -> Self {
-        let streaming_from = self.streaming_from / threads;
-        Self { far_from: self.far_from.min(streaming_from), streaming_from, ..self.clone() }
+    pub(crate) fn for_parts(&self, bytes: usize, threads: usize) -> Self {
+        let (share, streams) = (bytes / threads, bytes >= self.streaming_from);
+        let from = |applies: bool| if applies { 0 } else { usize::MAX };
+        let within = |sizes: &Range<usize>| from(sizes.contains(&share))..usize::MAX;
+        Self {
+            lighter: [0..0, within(&self.lighter[1])],
+            all_lighter_from: from(bytes >= self.all_lighter_from),
+            bf16_by_integers: within(&self.bf16_by_integers),
+            far_from: from(streams || share >= self.far_from),
+            streaming_from: from(streams),
+            ..self.clone()
+        }
     }
 }
 

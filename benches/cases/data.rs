@@ -12,6 +12,8 @@ pub(crate) enum Data {
     Subnormals,
     /// Weights, in slices that start one and three elements after a cache line.
     Misaligned,
+    /// Weights, in slices that start 16 and 48 bytes after a cache line, as `malloc` may leave them.
+    Malloc,
 }
 
 impl Data {
@@ -21,6 +23,7 @@ impl Data {
             Self::Nans => "NaNs",
             Self::Subnormals => "subnormals",
             Self::Misaligned => "misaligned",
+            Self::Malloc => "malloc",
         }
     }
 
@@ -29,7 +32,7 @@ impl Data {
         let mut random = fastrand::Rng::with_seed(1);
         let mut uniform = || f64::from(random.u32(..)) / f64::from(u32::MAX);
         let value = |_| match self {
-            Self::Weights | Self::Misaligned => {
+            Self::Weights | Self::Misaligned | Self::Malloc => {
                 ((0..12).map(|_| uniform()).sum::<f64>() - 6.0) * 0.02
             }
             Self::Nans => f64::NAN,

@@ -2,8 +2,10 @@
 
 mod blocks;
 mod data;
+mod fields;
 mod rows;
 mod samples;
+mod short;
 mod transposing;
 
 use std::hint::black_box;
@@ -73,10 +75,14 @@ impl Case {
     pub(crate) fn buffers(&self) -> Buffers {
         let [source, target] = self.widths;
         let len = self.values * source.max(target);
-        let skew = usize::from(self.data == Data::Misaligned);
+        let skews = match self.data {
+            Data::Misaligned => [source, 3 * target],
+            Data::Malloc => [16, 48],
+            _ => [0, 0],
+        };
         // Half a page apart, so that loads do not wait on stores to the same page offset.
-        let dst = Buffer::new(&[1; 4096], len, 2048 + 3 * skew * target);
-        Buffers { src: Buffer::new(&(self.pattern)(), len, skew * source), dst }
+        let dst = Buffer::new(&[1; 4096], len, 2048 + skews[1]);
+        Buffers { src: Buffer::new(&(self.pattern)(), len, skews[0]), dst }
     }
 
     fn add<S: Pod, D: Pod>(&mut self, name: &str, call: impl Fn(&mut [S], &mut [D]) + 'static) {
@@ -299,6 +305,7 @@ pub(crate) fn all() -> Vec<Case> {
         arithmetic("arithmetic, a / b", Bf16::div, bf16::div),
     ]);
     cases.extend(blocks::all().chain(rows::all()).chain(samples::all()).chain(transposing::all()));
+    cases.extend(short::all().chain([fields::case()]));
     cases
 }
 

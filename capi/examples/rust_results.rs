@@ -2,7 +2,7 @@
 
 use lanecast::{
     Arithmetic, Bf16, BlockEncoding, Code, Converter, Dtype, Endian, Error, F16, Format,
-    GlobalScale, I24, Piece, Quantized, Rounding, Sample, ScaleRule, ScaleType,
+    GlobalScale, I24, Piece, Quantized, Rounding, Sample, ScaleRule, ScaleType, U24,
 };
 
 const SHAPE: [u64; 3] = [2, 37, 96];
@@ -124,7 +124,7 @@ fn main() -> Result<(), Error> {
             samples::<$type, f64>(concat!($name, " f64"), $width)?;
         )*};
     }
-    each_sample!(i8 "i8" 1 u8 "u8" 1 i16 "i16" 2 u16 "u16" 2 I24 "i24" 3 i32 "i32" 4 u32 "u32" 4);
+    each_sample!(i8 "i8" 1 u8 "u8" 1 i16 "i16" 2 u16 "u16" 2 I24 "i24" 3 i32 "i32" 4 u32 "u32" 4 U24 "u24" 3);
 
     let floats = [
         Dtype::F64,

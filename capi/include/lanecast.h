@@ -162,7 +162,7 @@ typedef struct lanecast_report {
 // The reserved space of a struct is not all zero.
 #define LANECAST_ERROR_RESERVED 6
 
-// The width of an element is 0.
+// The width of an element or of a field is 0, or a record has no field.
 #define LANECAST_ERROR_WIDTH 7
 
 // A bug in lanecast. After this one alone, the destination may have been written.
@@ -248,6 +248,9 @@ typedef struct lanecast_report {
 
 // `uint32_t`, as a sample.
 #define LANECAST_U32 26
+
+// An unsigned sample of three bytes.
+#define LANECAST_U24 27
 
 // Rounds to the nearest value, and ties to even.
 #define LANECAST_ROUNDING_NEAREST_EVEN 0
@@ -415,9 +418,19 @@ lanecast_status lanecast_convert_transposed(const void *src,
 // null if `count` is 0.
 lanecast_status lanecast_swap(const void *src, void *dst, size_t count, size_t width);
 
+// Reverses the bytes of each field in `count` records. `widths` has the bytes of each of a record's
+// `field_count` fields. Give a 1 for each byte of text or of padding.
+//
+// `src` and `dst` are as for `lanecast_swap`.
+lanecast_status lanecast_swap_fields(const void *src,
+                                     void *dst,
+                                     size_t count,
+                                     const size_t *widths,
+                                     size_t field_count);
+
 // Writes `sample * scale + offset` for each of `count` samples.
 //
-// `from` is one of the types from `LANECAST_I8` to `LANECAST_U32`. `to` is `LANECAST_F32` or
+// `from` is one of the types from `LANECAST_I8` to `LANECAST_U24`. `to` is `LANECAST_F32` or
 // `LANECAST_F64`, and `scale`, `offset` and each step are rounded to that type. `src` and `dst` do not
 // overlap. Of `options`, which may be null, only the byte orders are used.
 lanecast_status lanecast_decode_samples(const void *src,

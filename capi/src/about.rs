@@ -71,6 +71,7 @@ fn describe(dtype: lanecast_dtype) -> Option<(&'static CStr, usize)> {
         LANECAST_I16 => (c"i16", 2),
         LANECAST_U16 => (c"u16", 2),
         LANECAST_I24 => (c"i24", 3),
+        LANECAST_U24 => (c"u24", 3),
         LANECAST_I32 => (c"i32", 4),
         LANECAST_U32 => (c"u32", 4),
         _ => return None,

@@ -1,8 +1,10 @@
 //! Conversions between float types, and byte swaps.
 
+use std::borrow::Cow;
 use std::ffi::c_void;
 use std::slice::from_raw_parts_mut;
 
+use bytemuck::{pod_collect_to_vec, try_cast_slice};
 use lanecast::Format;
 
 use crate::backend;
@@ -91,19 +93,42 @@ pub unsafe extern "C" fn lanecast_swap(
     count: usize,
     width: usize,
 ) -> lanecast_status {
+    // SAFETY: the caller promises the same, and `width` is one width.
+    unsafe { lanecast_swap_fields(src, dst, count, &raw const width, 1) }
+}
+
+/// Reverses the bytes of each field in `count` records. `widths` has the bytes of each of a record's
+/// `field_count` fields. Give a 1 for each byte of text or of padding.
+///
+/// `src` and `dst` are as for `lanecast_swap`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanecast_swap_fields(
+    src: *const c_void,
+    dst: *mut c_void,
+    count: usize,
+    widths: *const usize,
+    field_count: usize,
+) -> lanecast_status {
     guarded(|| {
-        if width == 0 {
+        let listed = Span::new(widths, field_count, size_of::<usize>())?;
+        // SAFETY: the caller gives that many widths.
+        let ([widths], []) = unsafe { slices([listed], []) }?;
+        let widths: Cow<'_, [usize]> =
+            try_cast_slice(widths).map_or_else(|_| pod_collect_to_vec(widths).into(), Cow::from);
+        if widths.is_empty() || widths.contains(&0) {
             return Err(LANECAST_ERROR_WIDTH);
         }
-        let converter = backend::converter();
-        let (read, written) = (Span::new(src, count, width)?, Span::new(dst, count, width)?);
-        if count > 0 && read == written {
-            // SAFETY: the caller gives that many bytes, and they are the source too.
-            let bytes = unsafe { from_raw_parts_mut(dst.cast(), count * width) };
-            return converter.swap_raw_in_place(bytes, width).map_err(status);
-        }
+        let bytes = widths.iter().fold(0usize, |sum, &width| sum.saturating_add(width));
+        let (read, written) = (Span::new(src, count, bytes)?, Span::new(dst, count, bytes)?);
+        let (converter, in_place) = (backend::converter(), read == written);
         // SAFETY: the caller gives that much memory at each pointer.
-        let ([src], [dst]) = unsafe { slices([read], [written]) }?;
-        converter.swap_raw(src, dst, width).map_err(status)
+        let ([src, _], [dst]) =
+            unsafe { slices([if in_place { listed } else { read }, listed], [written]) }?;
+        if in_place {
+            // SAFETY: the same bytes, which are initialised, since they are the source too.
+            let records = unsafe { from_raw_parts_mut(dst.as_mut_ptr().cast(), dst.len()) };
+            return converter.swap_fields_in_place(records, &widths).map_err(status);
+        }
+        converter.swap_fields(src, dst, &widths).map_err(status)
     })
 }

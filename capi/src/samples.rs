@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut, try_cast_slice};
-use lanecast::{Arithmetic, Converter, Dtype, Endian, Error, Format, I24, Sample};
+use lanecast::{Arithmetic, Converter, Dtype, Endian, Error, Format, I24, Sample, U24};
 
 use crate::about::lanecast_dtype_size;
 use crate::backend;
@@ -16,7 +16,7 @@ const BUFFERED: usize = 1024;
 
 /// Writes `sample * scale + offset` for each of `count` samples.
 ///
-/// `from` is one of the types from `LANECAST_I8` to `LANECAST_U32`. `to` is `LANECAST_F32` or
+/// `from` is one of the types from `LANECAST_I8` to `LANECAST_U24`. `to` is `LANECAST_F32` or
 /// `LANECAST_F64`, and `scale`, `offset` and each step are rounded to that type. `src` and `dst` do not
 /// overlap. Of `options`, which may be null, only the byte orders are used.
 #[unsafe(no_mangle)]
@@ -101,6 +101,7 @@ fn coders(sample: lanecast_dtype, float: lanecast_dtype) -> Checked<[SampleCoder
         LANECAST_I16 => of::<i16>(float),
         LANECAST_U16 => of::<u16>(float),
         LANECAST_I24 => of::<I24>(float),
+        LANECAST_U24 => of::<U24>(float),
         LANECAST_I32 => of::<i32>(float),
         LANECAST_U32 => of::<u32>(float),
         _ => Err(LANECAST_ERROR_DTYPE),

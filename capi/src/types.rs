@@ -35,7 +35,7 @@ pub const LANECAST_ERROR_DTYPE: lanecast_status = 4;
 pub const LANECAST_ERROR_OPTION: lanecast_status = 5;
 /// The reserved space of a struct is not all zero.
 pub const LANECAST_ERROR_RESERVED: lanecast_status = 6;
-/// The width of an element is 0.
+/// The width of an element or of a field is 0, or a record has no field.
 pub const LANECAST_ERROR_WIDTH: lanecast_status = 7;
 /// A bug in lanecast. After this one alone, the destination may have been written.
 pub const LANECAST_ERROR_INTERNAL: lanecast_status = 8;
@@ -98,6 +98,8 @@ pub const LANECAST_I24: lanecast_dtype = 24;
 pub const LANECAST_I32: lanecast_dtype = 25;
 /// `uint32_t`, as a sample.
 pub const LANECAST_U32: lanecast_dtype = 26;
+/// An unsigned sample of three bytes.
+pub const LANECAST_U24: lanecast_dtype = 27;
 
 /// A rounding direction.
 pub type lanecast_rounding = u32;

@@ -108,6 +108,19 @@ static void swaps() {
         CHECK(lanecast_swap(&src[1], &src[1], count, width) == LANECAST_OK && src == want);
     }
     CHECK(lanecast_swap(nullptr, nullptr, 0, 4) == LANECAST_OK);
+
+    const size_t widths[] = {8, 4, 4, 1, 2, 0}, huge[] = {SIZE_MAX, 2};
+    Bytes table(19 * 1001), swapped(table.size()), unaligned(1 + sizeof widths);
+    std::iota(table.begin(), table.end(), 0);
+    std::copy_n(reinterpret_cast<const unsigned char *>(widths), sizeof widths, &unaligned[1]);
+    Bytes want = table;
+    for (size_t at = 0, i = 0; at < want.size(); at += widths[i++ % 5]) std::reverse(&want[at], &want[at] + widths[i % 5]);
+    CHECK(lanecast_swap_fields(&table[0], &swapped[0], 1001, reinterpret_cast<const size_t *>(&unaligned[1]), 5) == LANECAST_OK && swapped == want);
+    CHECK(lanecast_swap_fields(&table[0], &table[0], 1001, widths, 5) == LANECAST_OK && table == want);
+    for (size_t fields : {0, 6}) CHECK(lanecast_swap_fields(&table[0], &table[0], 1, widths, fields) == LANECAST_ERROR_WIDTH);
+    CHECK(lanecast_swap_fields(&table[0], &table[0], 1, nullptr, 1) == LANECAST_ERROR_NULL);
+    CHECK(lanecast_swap_fields(&table[0], &table[0], 1, huge, 2) == LANECAST_ERROR_SIZE);
+    CHECK(lanecast_swap_fields(&table[0], &table[1], 2, widths, 5) == LANECAST_ERROR_OVERLAP && table == want);
 }
 
 static void refusals() {

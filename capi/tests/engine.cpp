@@ -148,7 +148,7 @@ static void transposes() {
 
 static void samples() {
     constexpr size_t count = 2500;
-    for (lanecast_dtype sample = LANECAST_I8; sample <= LANECAST_U32; sample++) for (lanecast_dtype to : {LANECAST_F32, LANECAST_F64}) {
+    for (lanecast_dtype sample = LANECAST_I8; sample <= LANECAST_U24; sample++) for (lanecast_dtype to : {LANECAST_F32, LANECAST_F64}) {
         const size_t width = lanecast_dtype_size(to);
         const Bytes src = bytes(count * lanecast_dtype_size(sample));
         // Returns the floats in native order, and the samples that they give.

@@ -9,6 +9,7 @@ it is quantised.
 [0.0999755859375, 65504.0]
 """
 
+from . import _mapping as _mapping  # A call must import nothing, or a fork could find it halfway.
 from ._checkpoint import load, safe_open
 from ._native import (
     Report,

@@ -26,7 +26,7 @@ _Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 _FRAMEWORKS = {"numpy": "numpy", "np": "numpy", "torch": "torch", "pt": "torch", "pytorch": "torch"}
 # By its name in safetensors: a type's name in PyTorch, NumPy and ml_dtypes, and its size.
-_TYPES = {
+TYPES = {
     "BOOL": ("bool", 1),
     **{f"I{8 * size}": (f"int{8 * size}", size) for size in (1, 2, 4, 8)},
     **{f"U{8 * size}": (f"uint{8 * size}", size) for size in (1, 2, 4, 8)},
@@ -56,7 +56,7 @@ class safe_open:
     dtype: a float type for every float tensor. Each value is rounded once.
     exclude: globs for files and subfolders to leave out, such as a second copy of the model.
     block: the rows and the columns that share a scale, where no config says so.
-    threads: how many threads share the reading of a large tensor.
+    threads: the most that share the reading of a large tensor. The default is as for `convert`.
     backend: safetensors' own option, which has no effect here, since files are never mapped.
 
     A missing name raises KeyError, a file that cannot be read OSError, and a layout that is unknown
@@ -72,7 +72,7 @@ class safe_open:
         dtype: _Dtype | None = None,
         exclude: str | Iterable[str] = (),
         block: Sequence[int] | None = None,
-        threads: int = 1,
+        threads: int | None = None,
         backend: Literal["mmap", "pread"] = "pread",
     ) -> None:
         if backend not in ("mmap", "pread"):
@@ -83,7 +83,8 @@ class safe_open:
             raise ValueError(f"device is {device!r}; read on the CPU, and then move the tensors")
         self._library = importlib.import_module(_FRAMEWORKS[framework])
         globs = [exclude] if isinstance(exclude, str) else list(exclude)
-        self._model = OpenModel(os.fsdecode(filename), dtype, globs, block, threads)
+        for_torch = self._library is not np
+        self._model = OpenModel(os.fsdecode(filename), dtype, globs, block, threads, for_torch)
         self._warned = 0
         self._warn()
 
@@ -157,9 +158,9 @@ class TensorSlice:
 
     def _word(self) -> np.dtype[Any]:
         """A type that NumPy and PyTorch both have, and that can carry this tensor's values."""
-        if self._dtype not in _TYPES:
+        if self._dtype not in TYPES:
             raise ValueError(f"tensor {self._name!r}: its type {self._dtype!r} cannot be read")
-        return np.dtype("c8" if self._dtype == "C64" else f"i{_TYPES[self._dtype][1]}")
+        return np.dtype("c8" if self._dtype == "C64" else f"i{TYPES[self._dtype][1]}")
 
     def _read(self, first: int, count: int) -> NDArray[Any]:
         word = self._word()
@@ -167,7 +168,7 @@ class TensorSlice:
         return stored.view(word.newbyteorder("<")).astype(word, copy=False)
 
     def _typed(self, words: NDArray[Any]) -> Any:
-        name, library = _TYPES[self._dtype][0], self._file._library
+        name, library = TYPES[self._dtype][0], self._file._library
         if library is np:
             return words.view(getattr(ml_dtypes, name, name))
         return library.from_numpy(words).view(getattr(library, name))
@@ -181,7 +182,7 @@ def load(
     dtype: _Dtype | None = None,
     exclude: str | Iterable[str] = (),
     block: Sequence[int] | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> dict[str, Any]:
     """Reads every tensor of a safetensors file or a model folder. See `safe_open`."""
     return safe_open(

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, SupportsFloat, TypeAlias, TypeVar, final, overload
 
 import numpy as np
@@ -18,6 +18,7 @@ __all__ = [
     "quantize",
     "run",
     "swap_bytes",
+    "which_are_quantized",
 ]
 __version__: str
 
@@ -38,7 +39,8 @@ _Tensor = TypeVar("_Tensor", bound=_TensorLike)
 # All of these give NumPy arrays.
 _Other: TypeAlias = _Array | np.generic | Buffer | _DLPack
 _Out = TypeVar("_Out", bound=_Array | _TensorLike | Buffer)
-_Sample: TypeAlias = Literal["i8", "u8", "i16", "u16", "i24", "i32", "u32"]
+_Key = TypeVar("_Key")
+_Sample: TypeAlias = Literal["i8", "u8", "i16", "u16", "i24", "u24", "i32", "u32"]
 _Endian: TypeAlias = Literal["little", "big"]
 _Dtype: TypeAlias = str | type | np.dtype[Any] | _TorchDtype
 _Rounding: TypeAlias = Literal["nearest-even", "toward-zero", "toward-positive", "toward-negative"]
@@ -54,7 +56,8 @@ class OpenModel:
         dtype: _Dtype | None,
         exclude: Sequence[str],
         block: Sequence[int] | None,
-        threads: int,
+        threads: int | None,
+        for_torch: bool,
     ) -> Self: ...
     def names(self) -> list[str]: ...
     def metadata(self) -> dict[str, str] | None: ...
@@ -75,25 +78,41 @@ class Report:
     def inexact(self) -> int: ...
 
 def backends() -> list[str]: ...
+def which_are_quantized(arrays: Sequence[tuple[str, str, Sequence[int]]]) -> list[bool]: ...
 def run(args: Sequence[str]) -> int: ...
 @overload
 def swap_bytes(
     x: _Tensor,
     *,
     out: None = None,
+    threads: int | None = None,
 ) -> _Tensor: ...
 @overload
 def swap_bytes(
     x: _Other,
     *,
     out: None = None,
+    threads: int | None = None,
 ) -> _Array: ...
 @overload
 def swap_bytes(
     x: _Other | _TensorLike,
     *,
     out: _Out,
+    threads: int | None = None,
 ) -> _Out: ...
+@overload
+def convert(
+    x: Mapping[_Key, Any],
+    dtype: _Dtype,
+    *,
+    out: None = None,
+    rounding: _Rounding = "nearest-even",
+    saturate: bool = False,
+    nan: _Nan = "propagate",
+    backend: str | None = None,
+    threads: int | None = None,
+) -> dict[_Key, Any]: ...
 @overload
 def convert(
     x: _Tensor,
@@ -104,7 +123,7 @@ def convert(
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> _Tensor: ...
 @overload
 def convert(
@@ -116,7 +135,7 @@ def convert(
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> _Array: ...
 @overload
 def convert(
@@ -128,8 +147,20 @@ def convert(
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> _Out: ...
+@overload
+def convert_with_report(
+    x: Mapping[_Key, Any],
+    dtype: _Dtype,
+    *,
+    out: None = None,
+    rounding: _Rounding = "nearest-even",
+    saturate: bool = False,
+    nan: _Nan = "propagate",
+    backend: str | None = None,
+    threads: int | None = None,
+) -> tuple[dict[_Key, Any], Report]: ...
 @overload
 def convert_with_report(
     x: _Tensor,
@@ -140,7 +171,7 @@ def convert_with_report(
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> tuple[_Tensor, Report]: ...
 @overload
 def convert_with_report(
@@ -152,7 +183,7 @@ def convert_with_report(
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> tuple[_Array, Report]: ...
 @overload
 def convert_with_report(
@@ -164,7 +195,7 @@ def convert_with_report(
     saturate: bool = False,
     nan: _Nan = "propagate",
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> tuple[_Out, Report]: ...
 @overload
 def quantize(
@@ -176,7 +207,7 @@ def quantize(
     scale_rule: _ScaleRule = "ocp",
     global_scale: SupportsFloat | None = None,
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> tuple[_Tensor, _Tensor]: ...
 @overload
 def quantize(
@@ -188,7 +219,7 @@ def quantize(
     scale_rule: _ScaleRule = "ocp",
     global_scale: SupportsFloat | None = None,
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> tuple[_Array, _Array]: ...
 @overload
 def dequantize(
@@ -203,7 +234,7 @@ def dequantize(
     global_scale: SupportsFloat | None = None,
     out: None = None,
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> _Tensor: ...
 @overload
 def dequantize(
@@ -218,7 +249,7 @@ def dequantize(
     global_scale: SupportsFloat | None = None,
     out: None = None,
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> _Array: ...
 @overload
 def dequantize(
@@ -233,7 +264,7 @@ def dequantize(
     global_scale: SupportsFloat | None = None,
     out: _Out,
     backend: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> _Out: ...
 @overload
 def decode_samples(
@@ -245,6 +276,7 @@ def decode_samples(
     scale: float = 1.0,
     offset: float = 0.0,
     out: None = None,
+    threads: int | None = None,
 ) -> _Tensor: ...
 @overload
 def decode_samples(
@@ -256,6 +288,7 @@ def decode_samples(
     scale: float = 1.0,
     offset: float = 0.0,
     out: None = None,
+    threads: int | None = None,
 ) -> _Array: ...
 @overload
 def decode_samples(
@@ -267,6 +300,7 @@ def decode_samples(
     scale: float = 1.0,
     offset: float = 0.0,
     out: _Out,
+    threads: int | None = None,
 ) -> _Out: ...
 @overload
 def encode_samples(
@@ -277,6 +311,7 @@ def encode_samples(
     scale: float = 1.0,
     offset: float = 0.0,
     out: None = None,
+    threads: int | None = None,
 ) -> _Tensor: ...
 @overload
 def encode_samples(
@@ -287,6 +322,7 @@ def encode_samples(
     scale: float = 1.0,
     offset: float = 0.0,
     out: None = None,
+    threads: int | None = None,
 ) -> _Array: ...
 @overload
 def encode_samples(
@@ -297,4 +333,5 @@ def encode_samples(
     scale: float = 1.0,
     offset: float = 0.0,
     out: _Out,
+    threads: int | None = None,
 ) -> _Out: ...

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use lanecast::{Endian, Passes, Quantized, Report, ScaleRule};
+use lanecast::{Endian, Passes, Piece, Quantized, Report, ScaleRule, Threads};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -14,21 +14,26 @@ use crate::elements::Elements;
 use crate::encoding::{self, Stack};
 use crate::kinds::Kind;
 use crate::options::{self, refused};
-use crate::running::{LONGEST_STEP, run};
+use crate::running::{Job, LONGEST_STEP, Share};
+use crate::threads::Wanted;
 
 /// The most values that go through the buffers at a time.
 const PIECE: u64 = 128 << 10;
 
-/// The most values that are quantised between two looks at the signals.
+/// The most values that a thread quantises between two looks at the signals.
 const QUANTIZED: u64 = 4 << 20;
+
+/// At most so many times as long does it take to quantise values as to move them.
+const SLOWNESS: usize = 32;
 
 fn indices(range: Range<u64>) -> Range<usize> {
     range.start as usize..range.end as usize
 }
 
-/// Arrays that lie together need no buffers.
-fn step<'a>(arrays: impl IntoIterator<Item = &'a Elements<'a>>) -> u64 {
-    if arrays.into_iter().all(Elements::is_contiguous) { LONGEST_STEP as u64 } else { PIECE }
+/// A place near `index` at which a tensor can be cut. It never falls as `index` rises.
+fn start_of_blocks(whole: &Piece, index: usize) -> u64 {
+    let first = whole.cut_between_blocks(index as u64).next().filter(|_| index > 0);
+    first.map_or(0, |blocks| blocks.values().end)
 }
 
 /// Cuts the last two axes of `x` into blocks, chooses a scale for each, and returns (codes, scales).
@@ -45,11 +50,11 @@ fn step<'a>(arrays: impl IntoIterator<Item = &'a Elements<'a>>) -> u64 {
 ///     not under "round-up". "search" tries several scales for the least error. It takes integers and
 ///     "f4x2", in blocks of one row and at most 256 values.
 /// global_scale: a positive float that will multiply every scale, as in NVFP4.
-/// backend, threads: as for `convert`. One thread takes each block whole.
+/// backend, threads: as for `convert`.
 #[pyfunction]
-#[pyo3(signature = (x, dtype, block, *, scale_dtype=None, scale_rule="ocp", global_scale=None, backend=None, threads=1))]
+#[pyo3(signature = (x, dtype, block, *, scale_dtype=None, scale_rule="ocp", global_scale=None, backend=None, threads=Wanted::DEFAULT))]
 #[pyo3(
-    text_signature = "(x, dtype, block, *, scale_dtype='f32', scale_rule='ocp', global_scale=None, backend=None, threads=1)"
+    text_signature = "(x, dtype, block, *, scale_dtype='f32', scale_rule='ocp', global_scale=None, backend=None, threads=None)"
 )]
 pub(crate) fn quantize<'py>(
     x: &Bound<'py, PyAny>,
@@ -59,7 +64,7 @@ pub(crate) fn quantize<'py>(
     scale_rule: &str,
     global_scale: Option<f32>,
     backend: Option<&str>,
-    #[pyo3(from_py_with = options::threads)] threads: usize,
+    #[pyo3(from_py_with = Wanted::parse)] threads: Wanted,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
     let (block, converter) = (encoding::parse_block(block)?, options::on_backend(backend)?);
     let (scale_kind, scale) = encoding::parse_scale(scale_dtype)?;
@@ -78,17 +83,27 @@ pub(crate) fn quantize<'py>(
     let (codes, scales) =
         (allocate(code_kind, stack.code_shape())?, allocate(scale_kind, stack.scale_shape())?);
 
+    let (count, bytes) = (src.count(), src.count().saturating_mul(src.width));
+    let threads = threads.count(x.py(), src.torch(), bytes.saturating_mul(SLOWNESS))?;
     [&*src, &codes, &scales].into_iter().try_for_each(Array::check_memory)?;
-    let arrays = &[&*src, &codes, &scales].map(Elements::in_c_order);
-    let ([source, code_writer, scale_writer], count) = (arrays, src.count());
+    let [source, code_writer, scale_writer] = &[&*src, &codes, &scales].map(Elements::in_c_order);
     // A search is slow, so it looks for Ctrl-C more often.
-    let step = if rule == ScaleRule::Search { PIECE } else { step(arrays).min(QUANTIZED) };
-    run(x.py(), [count, count.saturating_mul(src.width), threads], |share, watch| {
-        // Each run of whole blocks goes to the thread in whose share it starts.
-        let runs = whole.cut_between_blocks(if share.len() == count { u64::MAX } else { PIECE });
+    let step = match (source.is_contiguous(), rule) {
+        (false, _) => PIECE,
+        (true, ScaleRule::Search) => PIECE.saturating_mul(threads as u64).min(QUANTIZED),
+        (true, _) => QUANTIZED.saturating_mul(threads as u64).min(LONGEST_STEP as u64),
+    };
+    // Threads gather their own values only where there are enough blocks to go round.
+    let is_direct = source.is_contiguous()
+        || whole.cut_between_blocks(1).next().is_some_and(|blocks| blocks.values().end > QUANTIZED);
+    let job = Job { count, bytes, threads: Threads::up_to(threads), is_direct };
+    job.run(x.py(), |Share { parts, threads, watch }| {
         let [mut values, mut codes, mut scales]: [Vec<u8>; 3] = Default::default();
-        for blocks in runs.filter(|blocks| share.contains(&(blocks.values().start as usize))) {
-            let mut passes = Passes::new(converter, &blocks, from, step).map_err(refused)?;
+        for part in parts {
+            let [start, end] = [part.start, part.end].map(|index| start_of_blocks(&whole, index));
+            let blocks = whole.part(start..end).map_err(refused)?;
+            let mut passes = Passes::new(converter.with_threads(threads), &blocks, from, step)
+                .map_err(refused)?;
             while let Some(piece) = passes.piece() {
                 watch.check()?;
                 let src = source.read(indices(piece.values()), &mut values);
@@ -122,7 +137,10 @@ pub(crate) fn quantize<'py>(
 /// global_scale: a float that multiplies every scale.
 /// dtype, out, backend, threads: as for `convert`.
 #[pyfunction]
-#[pyo3(signature = (codes, scales, block, dtype, *, code=None, high_first=false, zeros=None, global_scale=None, out=None, backend=None, threads=1))]
+#[pyo3(signature = (codes, scales, block, dtype, *, code=None, high_first=false, zeros=None, global_scale=None, out=None, backend=None, threads=Wanted::DEFAULT))]
+#[pyo3(
+    text_signature = "(codes, scales, block, dtype, *, code=None, high_first=False, zeros=None, global_scale=None, out=None, backend=None, threads=None)"
+)]
 pub(crate) fn dequantize<'py>(
     codes: &Bound<'py, PyAny>,
     scales: &Bound<'py, PyAny>,
@@ -134,7 +152,7 @@ pub(crate) fn dequantize<'py>(
     global_scale: Option<f32>,
     out: Option<&Bound<'py, PyAny>>,
     backend: Option<&str>,
-    #[pyo3(from_py_with = options::threads)] threads: usize,
+    #[pyo3(from_py_with = Wanted::parse)] threads: Wanted,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, block, wanted) = (block.py(), encoding::parse_block(block)?, parse_float(dtype)?);
     let (named, converter) =
@@ -160,33 +178,42 @@ pub(crate) fn dequantize<'py>(
     let dst = Array::destination(&sources, out, wanted, Some(&stack.shape))?;
 
     let (to, in_a_byte) = (dst.format()?, code.values_in_a_byte() as u64);
+    let bytes = dst.count().saturating_mul(dst.width + 1);
+    let threads = Threads::up_to(threads.count(py, codes.torch(), bytes)?);
     sources.iter().chain([&&*dst]).try_for_each(|array| array.check_memory())?;
     let (arrays @ [code_reader, scale_reader, writer], zero_reader) = (
         &[&*codes, &scales, &dst].map(Elements::in_c_order),
         &zeros.as_deref().map(Elements::in_c_order),
     );
-    let step = step(arrays.iter().chain(zero_reader));
-    run(py, [codes.count(), dst.count().saturating_mul(dst.width), threads], |bytes, watch| {
-        let [mut codes, mut scales, mut zeros, mut written]: [Vec<u8>; 4] = Default::default();
-        let share = whole
-            .part(bytes.start as u64 * in_a_byte..bytes.end as u64 * in_a_byte)
-            .map_err(refused)?;
-        for piece in share.cut(step) {
-            watch.check()?;
-            let own = indices(piece.scales());
-            let mut stored = Quantized::new(
-                code_reader.read(indices(piece.codes()), &mut codes),
-                scale_reader.read(own.clone(), &mut scales),
-            );
-            if let Some(reader) = zero_reader {
-                stored = stored.with_zeros(reader.read(own, &mut zeros));
+    let is_direct = arrays.iter().chain(zero_reader).all(Elements::is_contiguous);
+    let step = if is_direct { LONGEST_STEP as u64 } else { PIECE };
+    Job { count: codes.count(), bytes, threads, is_direct }.run(
+        py,
+        |Share { parts, threads, watch }| {
+            let [mut codes, mut scales, mut zeros, mut written]: [Vec<u8>; 4] = Default::default();
+            let converter = converter.with_threads(threads);
+            // Every byte of codes can start a part.
+            let parts = parts.flat_map(|bytes| {
+                whole.part(bytes.start as u64 * in_a_byte..bytes.end as u64 * in_a_byte)
+            });
+            for piece in parts.flat_map(|part| part.cut(step)) {
+                watch.check()?;
+                let own = indices(piece.scales());
+                let mut stored = Quantized::new(
+                    code_reader.read(indices(piece.codes()), &mut codes),
+                    scale_reader.read(own.clone(), &mut scales),
+                );
+                if let Some(reader) = zero_reader {
+                    stored = stored.with_zeros(reader.read(own, &mut zeros));
+                }
+                let dequantize =
+                    |dst: &mut [_]| converter.dequantize_bytes(&piece, stored, dst, to);
+                // SAFETY: `dst` is checked, and each part has elements of its own.
+                unsafe { writer.write(indices(piece.values()), &mut written, dequantize) }
+                    .map_err(refused)?;
             }
-            let dequantize = |dst: &mut [_]| converter.dequantize_bytes(&piece, stored, dst, to);
-            // SAFETY: `dst` is checked, and each share has elements of its own.
-            unsafe { writer.write(indices(piece.values()), &mut written, dequantize) }
-                .map_err(refused)?;
-        }
-        Ok(Report::default())
-    })?;
+            Ok(Report::default())
+        },
+    )?;
     Ok(dst.object.clone())
 }

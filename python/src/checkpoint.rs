@@ -6,18 +6,20 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use lanecast::checkpoint::{Checkpoint, OpenOptions, ReadError, ReadErrorKind, TensorView};
-use lanecast::{Dtype, Endian, Format, Report};
+use lanecast::{Dtype, Endian, Format, Report, Threads};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::{PyKeyError, PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
 
+use crate::array::Torch;
+use crate::dtypes;
 use crate::kinds::{FLOATS, Kind, Library};
-use crate::{dtypes, options, running};
+use crate::running::{DETACH_FROM, Job, Share};
+use crate::threads::Wanted;
 
-/// The most bytes that are read between two looks at the signals.
-const LONGEST_READ: usize = 64 << 20;
-/// The shares of threads start at multiples of this, so they split no value.
-const PAGE: usize = 4096;
+/// The least and the most bytes that are read at a time. Each read opens the file, and the signals are
+/// looked at between two.
+const READ: [usize; 2] = [512 << 10, 64 << 20];
 
 pyo3::import_exception!(lanecast._checkpoint, DamagedFileError);
 
@@ -39,7 +41,9 @@ pub(crate) struct OpenModel {
     checkpoint: Checkpoint,
     /// What every float becomes.
     to: Option<Dtype>,
-    threads: usize,
+    threads: Wanted,
+    /// It is there if the results are tensors.
+    torch: Option<&'static Torch>,
 }
 
 impl OpenModel {
@@ -59,7 +63,8 @@ impl OpenModel {
         dtype: Option<&Bound<'_, PyAny>>,
         exclude: Vec<String>,
         block: Option<[i64; 2]>,
-        #[pyo3(from_py_with = options::threads)] threads: usize,
+        #[pyo3(from_py_with = Wanted::parse)] threads: Wanted,
+        for_torch: bool,
     ) -> PyResult<Self> {
         let float = |kind, endian| match kind {
             Kind::Float(dtype) if endian == Endian::NATIVE || dtype.size() == 1 => Some(dtype),
@@ -71,7 +76,12 @@ impl OpenModel {
         {
             options = options.block(rows, columns);
         }
-        Ok(Self { checkpoint: py.detach(|| options.open(path)).map_err(raise)?, to, threads })
+        Ok(Self {
+            checkpoint: py.detach(|| options.open(path)).map_err(raise)?,
+            to,
+            threads,
+            torch: for_torch.then(|| Torch::imported(py)).flatten(),
+        })
     }
 
     /// The tensors' names, in the order of their data.
@@ -108,28 +118,41 @@ impl OpenModel {
         let numpy = Library::numpy(py)?.module.bind(py);
         let result = numpy.call_method1("zeros", (len, "u1"))?.cast_into::<PyArray1<u8>>()?;
         let mut borrowed = result.try_readwrite()?;
-        let step = len.div_ceil(self.threads).next_multiple_of(PAGE).clamp(PAGE, LONGEST_READ);
+        let threads = self.threads.count(py, self.torch, len)?;
+        // A power of two splits no value.
+        let step = (len / threads.min(64) / 2).clamp(READ[0], READ[1]).next_power_of_two();
         let parts = Vec::from_iter(borrowed.as_slice_mut()?.chunks_mut(step).map(Mutex::new));
-        // Even a short read can wait for the disk, so it counts as long enough to release the GIL.
-        let bytes = len.max(running::DETACH_FROM);
-        running::run(py, [parts.len(), bytes, self.threads], |share, watch| {
-            for index in share {
-                watch.check()?;
-                let part = &mut parts[index].lock().unwrap_or_else(PoisonError::into_inner);
-                let offset = offset.saturating_add((index * step) as u64);
-                let read = match to {
-                    Some(to) => tensor.read_values(
-                        offset / to.size() as u64,
-                        part,
-                        Format::new(to, Endian::Little),
-                    ),
-                    None => tensor.read_bytes(offset, part),
-                };
-                read.map_err(raise)?;
-            }
-            Ok(Report::default())
-        })?;
+        // Reading takes longer than moving, and even a short read can wait for the disk.
+        let (bytes, threads) =
+            (len.saturating_mul(4).max(DETACH_FROM), Threads::up_to(threads.min(parts.len())));
+        Job { count: parts.len(), bytes, threads, is_direct: false }.run(
+            py,
+            |Share { parts: indices, watch, .. }| {
+                for index in indices.flatten() {
+                    watch.check()?;
+                    let part = &mut parts[index].lock().unwrap_or_else(PoisonError::into_inner);
+                    let offset = offset.saturating_add((index * step) as u64);
+                    let read = match to {
+                        Some(to) => tensor.read_values(
+                            offset / to.size() as u64,
+                            part,
+                            Format::new(to, Endian::Little),
+                        ),
+                        None => tensor.read_bytes(offset, part),
+                    };
+                    read.map_err(raise)?;
+                }
+                Ok(Report::default())
+            },
+        )?;
         drop(borrowed);
         Ok(result)
     }
+}
+
+/// Takes the name, the type in safetensors' words, and the shape of each array of a model.
+#[pyfunction]
+pub(crate) fn which_are_quantized(arrays: Vec<(String, String, Vec<u64>)>) -> Vec<bool> {
+    let arrays = arrays.iter().map(|(name, dtype, shape)| (&**name, &**dtype, &**shape));
+    lanecast::checkpoint::which_are_quantized(arrays)
 }

@@ -51,6 +51,11 @@ pub(crate) fn step(is_direct: bool) -> usize {
     if is_direct { LONGEST_STEP } else { 16 << 10 }
 }
 
+/// A transposed source is best read many runs at once.
+pub(crate) fn step_for([reader, _]: &[Elements<'_>; 2], is_direct: bool) -> usize {
+    if reader.is_transposed() && !is_direct { 128 << 10 } else { step(is_direct) }
+}
+
 pub(crate) struct Elements<'a> {
     start: *mut u8,
     width: usize,

@@ -12,6 +12,8 @@ mod options;
 mod running;
 mod runs;
 mod samples;
+mod swap;
+mod threads;
 mod transposed;
 
 use pyo3::prelude::*;
@@ -37,11 +39,13 @@ mod _native {
     #[pymodule_export]
     use crate::blocks::{dequantize, quantize};
     #[pymodule_export]
-    use crate::checkpoint::OpenModel;
+    use crate::checkpoint::{OpenModel, which_are_quantized};
     #[pymodule_export]
-    use crate::elementwise::{Report, convert, convert_with_report, swap_bytes};
+    use crate::elementwise::{Report, convert, convert_with_report};
     #[pymodule_export]
     use crate::samples::{decode_samples, encode_samples};
+    #[pymodule_export]
+    use crate::swap::swap_bytes;
 
     #[pymodule_export]
     #[expect(non_upper_case_globals)]

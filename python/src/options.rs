@@ -46,7 +46,3 @@ pub(crate) fn count(argument: &str, value: &Bound<'_, PyAny>) -> PyResult<usize>
         _ => Err(PyValueError::new_err(message())),
     }
 }
-
-pub(crate) fn threads(value: &Bound<'_, PyAny>) -> PyResult<usize> {
-    count("threads", value)
-}

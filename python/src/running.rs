@@ -1,22 +1,21 @@
 //! How a long call runs: without the GIL, on several threads, and open to Ctrl-C.
 
+use std::iter::once;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
-use lanecast::Report;
+use lanecast::{Report, Threads};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 /// Below this many bytes moved, other threads of Python would gain less than the wait for them costs.
 pub(crate) const DETACH_FROM: usize = 1 << 20;
-/// The fewest bytes moved that are worth starting a thread for.
-const LEAST_SHARE: usize = 1 << 20;
 /// Milliseconds between two looks at the signals. Each may wait 5 ms for the GIL.
 const SIGNAL_INTERVAL: u64 = 100;
 /// The most values between two calls of `Watch::check`. They outgrow every cache, so cutting a longer
-/// slice into such parts does not change how the library arrays through it.
+/// slice into such parts does not change how the library walks through it.
 pub(crate) const LONGEST_STEP: usize = 48 << 20;
 
 /// Lets a signal's handler end a call.
@@ -47,44 +46,58 @@ impl Watch {
     }
 }
 
-/// Gives `work` shares of `0..count`, in all of which it moves `bytes`, and adds up its reports.
-pub(crate) fn run(
-    py: Python<'_>,
-    [count, bytes, threads]: [usize; 3],
-    work: impl Fn(Range<usize>, &Watch) -> PyResult<Report> + Sync,
-) -> PyResult<Report> {
-    if bytes < DETACH_FROM {
-        return work(0..count, &Watch::default());
-    }
-    let watch =
-        Watch { caller: Some((thread::current().id(), Instant::now())), ..Watch::default() };
-    py.detach(|| share(count, threads.min(bytes / LEAST_SHARE), |share| work(share, &watch)))
+/// The work of one call.
+pub(crate) struct Job {
+    /// Its elements, of which any run can be done by itself.
+    pub(crate) count: usize,
+    /// What it reads and writes.
+    pub(crate) bytes: usize,
+    pub(crate) threads: Threads,
+    /// Whether the library gets long slices, which it shares between the threads itself.
+    pub(crate) is_direct: bool,
 }
 
-/// The threads are started for this call. A pool would not survive a fork.
-fn share(
-    count: usize,
-    threads: usize,
-    work: impl Fn(Range<usize>) -> PyResult<Report> + Sync,
-) -> PyResult<Report> {
-    thread::scope(|scope| {
-        let mut shares = cut(0..count, count.div_ceil(threads).max(1));
-        let (own, work) = (shares.next().unwrap_or_default(), &work);
-        let start = |share: Range<usize>| {
-            let copy = share.clone();
-            thread::Builder::new().spawn_scoped(scope, move || work(copy)).map_err(|_| share)
+/// What one thread has of a job.
+pub(crate) struct Share<'a> {
+    pub(crate) parts: &'a mut dyn Iterator<Item = Range<usize>>,
+    /// Those that are left for the library.
+    pub(crate) threads: Threads,
+    pub(crate) watch: &'a Watch,
+}
+
+impl Job {
+    /// Adds up the reports of `work`.
+    #[inline(always)]
+    pub(crate) fn run(
+        self,
+        py: Python<'_>,
+        work: impl Fn(Share<'_>) -> PyResult<Report> + Sync,
+    ) -> PyResult<Report> {
+        if self.bytes < DETACH_FROM {
+            return self.share(&Watch::default(), &work);
+        }
+        let caller = Some((thread::current().id(), Instant::now()));
+        py.detach(|| self.share(&Watch { caller, ..Watch::default() }, &work))
+    }
+
+    fn share(
+        self,
+        watch: &Watch,
+        work: &(dyn Fn(Share<'_>) -> PyResult<Report> + Sync),
+    ) -> PyResult<Report> {
+        let Self { count, bytes, threads, is_direct } = self;
+        let [own, threads] =
+            if is_direct { [Threads::ONE, threads] } else { [threads, Threads::ONE] };
+        let Some(team) = own.team(bytes) else {
+            return work(Share { parts: &mut once(0..count), threads, watch });
         };
-        let others = Vec::from_iter(shares.map(start));
-        others.into_iter().try_fold(work(own)?, |sum, other| {
-            let counts = match other {
-                Ok(thread) => {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                }
-                Err(not_started) => work(not_started),
-            };
-            Ok(sum + counts?)
-        })
-    })
+        let parts = cut(0..count, team.part_len(count));
+        team.run(
+            parts,
+            |parts| work(Share { parts, threads, watch }),
+            |own, other| Ok(own? + other?),
+        )
+    }
 }
 
 /// Consecutive parts of `range`, each of `len` but the last.

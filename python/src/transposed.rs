@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
 
-use lanecast::{Converter, Format};
+use lanecast::{Converter, Format, Threads};
 use pyo3::prelude::*;
 
 use crate::array::{Array, Axes};
@@ -53,9 +53,21 @@ impl<'a> Matrices<'a> {
         })
     }
 
-    /// The extent of the destination's outermost axis. Its parts lie apart from each other.
+    /// Whether the library would share a single matrix between threads.
+    pub(crate) fn are_large(&self) -> bool {
+        let values = self.axes[0].extent * self.axes[self.columns].extent;
+        Threads::can_share(values.saturating_mul(self.widths[0] + self.widths[1]))
+    }
+
+    /// The places along the destination's outermost axis that make a slab. Fewer columns than these
+    /// would use only a part of each cache line.
+    fn slab(&self) -> usize {
+        if self.columns == self.axes.len() - 1 { 64 } else { 1 }
+    }
+
+    /// Slabs lie apart from each other in the destination.
     pub(crate) fn slabs(&self) -> usize {
-        self.axes[self.axes.len() - 1].extent
+        self.axes[self.axes.len() - 1].extent.div_ceil(self.slab())
     }
 
     /// # Safety
@@ -68,7 +80,8 @@ impl<'a> Matrices<'a> {
         watch: &Watch,
     ) -> PyResult<()> {
         let mut ranges = Axes::from_iter(self.axes.iter().map(|axis| 0..axis.extent));
-        ranges[self.axes.len() - 1] = slabs;
+        let outermost = &mut ranges[self.axes.len() - 1];
+        *outermost = slabs.start * self.slab()..outermost.end.min(slabs.end * self.slab());
         let [rows, columns] =
             [0, self.columns].map(|axis| std::mem::replace(&mut ranges[axis], 0..1));
         let (down, across) = (self.axes[0].strides, self.axes[self.columns].strides);

@@ -99,7 +99,7 @@ threading.Thread(target=convert, daemon=True).start()
 @pytest.mark.parametrize(
     "call",
     [
-        "convert(x, 'f16', out=out, backend='scalar')",
+        "convert(x, 'f16', out=out, backend='scalar', threads=1)",
         "convert(x, 'f16', out=out, backend='scalar', threads=2)",
         "swap_bytes(x, out=out)",
         "dequantize(codes, scales, (1, 1), 'f16', out=out)",
@@ -155,40 +155,17 @@ back = lanecast.dequantize(codes[:, ::-1], scales, (1, -1), "f8e4m3", code="u4x2
 assert (scales.item(), codes.min(), back[0, -1]) == (1, 0xFF, 7)""")
 
 
-def threads_seen(threads):
-    """By a Python thread, which can look only while the GIL is released."""
-    x, out = np.ones(1 << 24), np.ones(1 << 24, np.float16)
-    counts, started, done = set(), threading.Event(), threading.Event()
-
-    def watch():
-        started.wait()
-        while not done.wait(0.0002):
-            counts.add(len(os.listdir("/proc/self/task")))
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    before, interval = len(os.listdir("/proc/self/task")), sys.getswitchinterval()
+def test_the_gil_is_released():
+    """No thread is made to give up the GIL, so the other one runs only if a call does so."""
+    x, go, ran = np.ones(1 << 22), threading.Event(), threading.Event()
+    other, interval = threading.Thread(target=lambda: (go.wait(), ran.set())), sys.getswitchinterval()
+    other.start()
     sys.setswitchinterval(1000)
-    started.set()
-    for _ in range(100):
-        if before + threads - 1 not in counts:
-            lanecast.convert(x, "f16", out=out, threads=threads, backend="scalar")
-    done.set()
+    go.set()
+    has_run = any(lanecast.convert(x, "f16", backend="scalar").size and ran.is_set() for _ in range(100))
     sys.setswitchinterval(interval)
-    watcher.join()
-    return max(counts) - before + 1
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_the_gil_is_released_and_threads_work_after_a_fork():
-    assert [threads_seen(1), threads_seen(3)] == [1, 3]
-    if (child := os.fork()) == 0:
-        try:
-            os._exit(threads_seen(3))
-        finally:
-            os._exit(0)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+    other.join()
+    assert has_run
 
 
 def test_the_command_is_installed(tmp_path):

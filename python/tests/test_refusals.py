@@ -85,7 +85,7 @@ def halves(shape=(2, 4), strides=(8, 2), writeable=True):
         ),
         (TypeError, "no dense tensor", lambda: convert(without_storage(), "f16")),
         (TypeError, "dtype object", lambda: swap_bytes(X.astype(object))),
-        (TypeError, "no fields", lambda: swap_bytes(X.view("f4,i4"))),
+        (TypeError, "of text or of records", lambda: swap_bytes(X.view("V8"))),
         (TypeError, "out has the dtype int32", lambda: swap_bytes(X, out=X.astype("i4"))),
         (ValueError, "overlaps", lambda: swap_bytes(X, out=X[::-1])),
         (ValueError, "resolve_conj", lambda: swap_bytes((torch.ones(2) * 1j).conj())),

@@ -10,7 +10,7 @@ from support import TYPES, any_bits, assert_same, names, placed, seeds, shapes
 from lanecast import decode_samples, encode_samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-samples = st.sampled_from(["i8", "u8", "i16", "u16", "i24", "i32", "u32"])
+samples = st.sampled_from(["i8", "u8", "i16", "u16", "i24", "u24", "i32", "u32"])
 endians = st.sampled_from(["little", "big"])
 
 

@@ -4,7 +4,7 @@
 use core::arch::aarch64::uint32x4_t;
 
 use super::Neon;
-use super::simd::Bf16Instruction;
+use super::simd::{Bf16Instruction, Simd};
 use super::token::{Detect, require};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,7 +20,6 @@ impl Detect for NeonBf16 {
 
 impl Bf16Instruction for NeonBf16 {
     type Lanes = Neon;
-    const ALWAYS_FLUSHES: bool = false;
 
     #[inline(always)]
     fn lanes(self) -> Neon {
@@ -28,7 +27,12 @@ impl Bf16Instruction for NeonBf16 {
     }
 
     #[inline(always)]
-    fn f32_to_bf16(self, [a, b]: [uint32x4_t; 2]) -> uint32x4_t {
+    fn keeps_subnormals(self) -> bool {
+        !self.0.flushes()
+    }
+
+    #[inline(always)]
+    fn normal_to_bf16(self, [a, b]: [uint32x4_t; 2]) -> uint32x4_t {
         let halves;
         // SAFETY: `self` proves the feature, and only these registers are touched.
         unsafe {

@@ -276,11 +276,16 @@ pub(crate) trait F16Instructions<L: Lanes>: Copy {
 /// A backend that is another one with this instruction added.
 pub(crate) trait Bf16Instruction: Copy {
     type Lanes: Simd;
-    /// Whether it loses subnormal inputs even on a CPU that does not flush.
-    const ALWAYS_FLUSHES: bool;
 
     fn lanes(self) -> Self::Lanes;
-    fn f32_to_bf16(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
+    /// Whether this thread's mode lets `f32_to_bf16` keep subnormals.
+    fn keeps_subnormals(self) -> bool;
+    /// For values of which none is subnormal.
+    fn normal_to_bf16(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector;
+    #[inline(always)]
+    fn f32_to_bf16(self, singles: Two<Self::Lanes>) -> <Self::Lanes as Lanes>::Vector {
+        self.normal_to_bf16(singles)
+    }
 }
 
 /// Stands for instructions that a backend lacks. It has no value, so none of them can be called.
@@ -330,4 +335,17 @@ impl<L: Lanes> F16Instructions<L> for Absent {
     fn f32_to_f16(self, _: Two<L>) -> L::Vector {
         match self {}
     }
+}
+
+/// Tells the compiler to move the code that calls it out of the loop's way.
+#[cold]
+#[inline(always)]
+fn cold() {}
+
+#[inline(always)]
+pub(crate) fn rarely(condition: bool) -> bool {
+    if condition {
+        cold();
+    }
+    condition
 }

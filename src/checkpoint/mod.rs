@@ -36,6 +36,7 @@ pub(crate) mod measure;
 pub(crate) mod memory;
 pub(crate) mod model;
 mod open;
+mod quantized;
 pub(crate) mod ranges;
 pub(crate) mod reader;
 mod stamp;
@@ -48,4 +49,5 @@ pub(crate) mod write;
 
 pub use error::{ReadError, ReadErrorKind};
 pub use open::{Checkpoint, OpenOptions};
+pub use quantized::which_are_quantized;
 pub use tensor_view::TensorView;

@@ -145,7 +145,7 @@ pub(crate) struct OutputArgs {
     /// Print only warnings and errors
     #[arg(long, short)]
     pub(crate) quiet: bool,
-    /// How many threads do the work [default: as many as the cores and 64 MiB allow]
+    /// How many threads do the work [default: one on each core]
     #[arg(long, value_name = "N")]
     pub(crate) threads: Option<NonZeroUsize>,
 }

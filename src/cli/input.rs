@@ -16,6 +16,17 @@ use crate::checkpoint::tensor::{Storage, Tensor};
 
 /// Reads and checks every header. `--from` and `--input-endian` fill in what a file leaves open.
 pub(super) fn read_model(args: &InputArgs, keep_files: &[Glob]) -> Result<Model> {
+    let model = read_model_or_records(args, keep_files)?;
+    match model.files.first() {
+        Some(File { name, content: Content::Npy(header), .. }) if header.fields.is_some() => {
+            bail!("{name}: this is a structured array, which only swap takes")
+        }
+        _ => Ok(model),
+    }
+}
+
+/// Also takes a structured .npy file.
+pub(super) fn read_model_or_records(args: &InputArgs, keep_files: &[Glob]) -> Result<Model> {
     let mut exclude = Globs::new("--exclude", &args.exclude)?;
     let mut keep = Globs::new("--keep-file", keep_files)?;
     let (path, stated) = (&args.path, Stated { dtype: args.from, endian: args.input_endian });

@@ -6,7 +6,7 @@ mod in_place;
 #[cfg(feature = "std")]
 mod io;
 #[cfg(feature = "rayon")]
-mod parallel;
+pub(crate) mod parallel;
 mod samples;
 mod swap;
 mod transpose;
@@ -17,6 +17,8 @@ use crate::dispatch::backend::Backend;
 use crate::dispatch::routes::{self, Routes};
 use crate::dispatch::{Cpu, Settings, Tally};
 use crate::reference;
+#[cfg(feature = "rayon")]
+use crate::threads::Threads;
 use crate::tuning::Tuning;
 use crate::types::dtype::Dtype;
 use crate::types::element::{Element, ElementKind, Float};
@@ -45,7 +47,7 @@ pub struct Converter {
     /// `None` stands for the best one, which a `const fn` cannot detect.
     backend: Option<Backend>,
     #[cfg(feature = "rayon")]
-    parallel: bool,
+    threads: Threads,
     #[cfg(feature = "__tuning")]
     tuning: Option<&'static Tuning>,
 }
@@ -78,7 +80,7 @@ impl Converter {
             options: Options::DEFAULT,
             backend: None,
             #[cfg(feature = "rayon")]
-            parallel: false,
+            threads: Threads::ONE,
             #[cfg(feature = "__tuning")]
             tuning: None,
         }
@@ -277,8 +279,8 @@ impl Converter {
         work: impl Fn(&[u8], &mut [Sink], &Tuning) -> R + Copy + Sync,
     ) -> R {
         #[cfg(feature = "rayon")]
-        if let Some(share) = self.share(count, src.len() + dst.len()) {
-            return parallel::follow(&{ work }, [count, share], src, dst, tuning);
+        if let Some(team) = self.threads.team(src.len() + dst.len()).filter(|_| count > 1) {
+            return parallel::follow(&{ work }, (team, count), src, dst, tuning);
         }
         work(src, dst, tuning)
     }

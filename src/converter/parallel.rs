@@ -1,18 +1,14 @@
-//! Sharing a slice between the threads of the caller's rayon pool.
-
-use rayon::prelude::*;
+//! Sharing slices between threads.
 
 use super::Converter;
 use crate::dispatch::Tally;
+use crate::threads::{Team, Threads};
 use crate::tuning::Tuning;
 use crate::types::view::Sink;
 
-/// The fewest bytes, read plus written, that are worth waking a thread for.
-const LEAST_SHARE: usize = 2 << 20;
-
 impl Converter {
-    /// Shares large slices between the threads of the current rayon pool. Slices that move less
-    /// than 4 MiB stay on the calling thread. The results are the same for any number of threads.
+    /// Shares large slices between the threads of the current rayon pool, from the size at which that
+    /// pays. The results are the same for any number of threads.
     ///
     /// ```
     /// use lanecast::{Bf16, Converter};
@@ -23,42 +19,50 @@ impl Converter {
     /// ```
     #[inline]
     #[must_use]
-    pub const fn with_parallel(mut self, parallel: bool) -> Self {
-        self.parallel = parallel;
-        self
+    pub const fn with_parallel(self, parallel: bool) -> Self {
+        self.with_threads(if parallel { Threads::CURRENT_POOL } else { Threads::ONE })
     }
 
-    /// Values for each thread, if more than one is to be used.
-    #[inline(always)]
-    pub(super) fn share(self, count: usize, bytes_moved: usize) -> Option<usize> {
-        if self.parallel { share(count, bytes_moved) } else { None }
+    /// As [`with_parallel`](Self::with_parallel), with a choice of threads. [`Threads`] has an example.
+    #[inline]
+    #[must_use]
+    pub const fn with_threads(mut self, threads: Threads) -> Self {
+        self.threads = threads;
+        self
     }
 }
 
-/// Elements in each thread's share, if there is enough work for two.
-fn share(count: usize, bytes_moved: usize) -> Option<usize> {
-    let most = bytes_moved / LEAST_SHARE;
-    // Asking for the number of threads starts the global pool, so small slices do not ask.
-    let shares = if most < 2 { 1 } else { most.min(rayon::current_num_threads()) };
-    (shares > 1).then(|| count.div_ceil(shares))
+/// Adds up what `work` counts in each part.
+pub(crate) fn tally<T: Send, R: Tally>(
+    team: Team,
+    parts: impl Iterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> R {
+    team.run(parts, |parts| parts.map(&work).fold(R::default(), R::merge), R::merge)
 }
 
 type Work<'a, R> = &'a (dyn Fn(&[u8], &mut [Sink], &Tuning) -> R + Sync);
 
+/// The slices hold `count` elements each.
 pub(super) fn follow<R: Tally>(
     work: Work<'_, R>,
-    [count, share]: [usize; 2],
+    (team, count): (Team, usize),
     src: &[u8],
     dst: &mut [Sink],
     tuning: &Tuning,
 ) -> R {
-    let tuning = &tuning.shared_by(count.div_ceil(share));
-    let (src_share, dst_share) = (share * (src.len() / count), share * (dst.len() / count));
-    (src.par_chunks(src_share).zip(dst.par_chunks_mut(dst_share)))
-        .map(|(src, dst)| work(src, dst, tuning))
-        .reduce(R::default, R::merge)
+    let (tuning, len) = (&tuning.for_parts(team.bytes, team.threads), team.part_len(count));
+    let parts = src.chunks(src.len() / count * len).zip(dst.chunks_mut(dst.len() / count * len));
+    tally(team, parts, |(src, dst)| work(src, dst, tuning))
 }
 
-pub(super) fn follow_in_place(route: &(dyn Fn(&mut [u8]) + Sync), bytes: &mut [u8], share: usize) {
-    bytes.par_chunks_mut(share).for_each(route);
+pub(super) fn follow_in_place(
+    work: &(dyn Fn(&mut [u8], &Tuning) + Sync),
+    (team, width): (Team, usize),
+    bytes: &mut [u8],
+    tuning: &Tuning,
+) {
+    let (tuning, len) =
+        (&tuning.for_parts(team.bytes, team.threads), team.part_len(bytes.len() / width));
+    tally(team, bytes.chunks_mut(len * width), |part| work(part, tuning));
 }

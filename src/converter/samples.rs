@@ -2,6 +2,8 @@
 
 use super::Converter;
 use crate::dispatch::samples::{SampleRoute, Scaled, decoding, encoding};
+#[cfg(feature = "rayon")]
+use crate::threads::Threads;
 use crate::types::dtype::{Dtype, Endian};
 use crate::types::error::Error;
 use crate::types::sample::{Arithmetic, Sample};
@@ -86,10 +88,25 @@ impl Converter {
         scale_and_offset: [impl Arithmetic; 2],
     ) {
         let (backend, tuning) = self.backend_and_tuning();
-        let scale_and_offset = scale_and_offset.map(|value| view::to_bits(value) as u64);
-        let call = Scaled { backend, order, scale_and_offset };
-        self.in_shares(count, src, dst, tuning, |src, dst, _| route(src, dst, call));
+        let bits = scale_and_offset.map(|value| view::to_bits(value) as u64);
+        let (call, converter) = (Scaled { backend, order, scale_and_offset: bits }, self);
+        #[cfg(feature = "rayon")]
+        let converter =
+            match self.threads == Threads::ONE || !scale_and_offset.into_iter().any(is_tiny) {
+                true => converter,
+                false => converter.with_parallel(false),
+            };
+        converter.in_shares(count, src, dst, tuning, |src, dst, _| route(src, dst, call));
     }
+}
+
+/// Only under so tiny a scale or offset can a result depend on whether a thread flushes subnormals. Other
+/// threads may be set otherwise than the caller's.
+#[cfg(feature = "rayon")]
+#[inline]
+fn is_tiny<F: Arithmetic>(value: F) -> bool {
+    let magnitude = Converter::new().convert_one::<F, f64>(value).abs();
+    magnitude.to_bits() != 0 && magnitude < 1e-25
 }
 
 /// CPUs differ in the NaNs that they make. Finite parameters make none.

@@ -2,10 +2,11 @@
 
 use super::Converter;
 use crate::dispatch::backend::Backend;
-use crate::dispatch::routes;
+use crate::dispatch::{fields, routes};
 use crate::tuning::Tuning;
 use crate::types::element::Element;
 use crate::types::error::Error;
+use crate::types::record::Record;
 use crate::types::request::Request;
 use crate::types::view::{self, OutputByte, Sink};
 
@@ -40,20 +41,7 @@ impl Converter {
         dst: &mut [impl OutputByte],
         width: usize,
     ) -> Result<(), Error> {
-        let (count, dst) = (Error::count_elements(src.len(), width)?, Sink::of_output(dst));
-        Error::check_lengths(src.len(), dst.len())?;
-        if let Some(route) = routes::swap(width) {
-            self.follow(route, count, src, dst, Request::PLAIN);
-            return Ok(());
-        }
-        self.in_shares(count, src, dst, self.backend_and_tuning().1, |src, dst, _| {
-            for (src, dst) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
-                src.rchunks(1)
-                    .zip(dst.chunks_mut(1))
-                    .for_each(|(byte, place)| Sink::copy(byte, place));
-            }
-        });
-        Ok(())
+        self.swap_fields(src, dst, &[width])
     }
 
     /// [`swap_raw_in_place`](crate::swap_raw_in_place) on this converter's backend.
@@ -62,13 +50,50 @@ impl Converter {
     /// If `width` is 0, or `bytes` is not a whole number of elements.
     #[inline]
     pub fn swap_raw_in_place(self, bytes: &mut [u8], width: usize) -> Result<(), Error> {
-        Error::count_elements(bytes.len(), width)?;
-        let route = |bytes: &mut [u8], backend, tuning: &Tuning| match routes::swap_in_place(width)
-        {
-            Some(route) => route(bytes, backend, tuning),
-            None => bytes.chunks_exact_mut(width).for_each(<[u8]>::reverse),
-        };
-        self.follow_in_place(route, bytes, width);
+        self.swap_fields_in_place(bytes, &[width])
+    }
+
+    /// [`swap_fields`](crate::swap_fields) on this converter's backend.
+    ///
+    /// # Errors
+    /// If there is no field, a width is 0, `src` is not a whole number of records, or the lengths differ.
+    #[inline]
+    pub fn swap_fields(
+        self,
+        src: &[u8],
+        dst: &mut [impl OutputByte],
+        widths: &[usize],
+    ) -> Result<(), Error> {
+        let (record, dst) = (Record::new(widths)?, Sink::of_output(dst));
+        let count = Error::count_elements(src.len(), record.bytes)?;
+        Error::check_lengths(src.len(), dst.len())?;
+        if let Some(route) = record.only_width().and_then(routes::swap) {
+            self.follow(route, src.len() / record.widest, src, dst, Request::PLAIN);
+            return Ok(());
+        }
+        let (backend, tuning) = self.backend_and_tuning();
+        self.in_shares(count, src, dst, tuning, |src, dst, _| {
+            fields::swap(src, dst, record, backend)
+        });
+        Ok(())
+    }
+
+    /// [`swap_fields_in_place`](crate::swap_fields_in_place) on this converter's backend.
+    ///
+    /// # Errors
+    /// If there is no field, a width is 0, or `bytes` is not a whole number of records.
+    #[inline]
+    pub fn swap_fields_in_place(self, bytes: &mut [u8], widths: &[usize]) -> Result<(), Error> {
+        let record = Record::new(widths)?;
+        Error::count_elements(bytes.len(), record.bytes)?;
+        match record.only_width().and_then(routes::swap_in_place) {
+            Some(route) => self.follow_in_place(route, bytes, record.widest),
+            None => self.follow_in_place(
+                |bytes, backend, _| fields::swap_in_place(bytes, record, backend),
+                bytes,
+                record.bytes,
+            ),
+        }
         Ok(())
     }
 
@@ -82,12 +107,9 @@ impl Converter {
     ) {
         let (backend, tuning) = self.backend_and_tuning();
         #[cfg(feature = "rayon")]
-        if let Some(share) = self.share(bytes.len() / width, 2 * bytes.len()) {
-            return super::parallel::follow_in_place(
-                &|part| route(part, backend, tuning),
-                bytes,
-                share * width,
-            );
+        if let Some(team) = self.threads.team(2 * bytes.len()) {
+            let work = |part: &mut [u8], tuning: &Tuning| route(part, backend, tuning);
+            return super::parallel::follow_in_place(&work, (team, width), bytes, tuning);
         }
         route(bytes, backend, tuning);
     }

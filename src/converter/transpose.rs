@@ -25,6 +25,9 @@ const WIDEST: usize = 128;
 const SLACK: usize = 16;
 /// How many rows of the source lie between one that is read and one that is prefetched.
 const ROWS_AHEAD: usize = 8;
+/// How many times as long it takes as a plain conversion.
+#[cfg(feature = "rayon")]
+const SLOWNESS: usize = 2;
 
 impl Converter {
     /// Converts and transposes a matrix, as [`convert_transposed`](crate::convert_transposed) does with
@@ -131,19 +134,19 @@ impl Transposing<'_> {
             return;
         }
         #[cfg(feature = "rayon")]
-        let (share, converter) = {
-            let moved = matrix.spans()[0].saturating_add(matrix.spans()[1]);
-            (converter.share(matrix.columns, moved), converter.with_parallel(false))
+        let (team, converter) = {
+            let moved =
+                (matrix.rows * matrix.columns).saturating_mul(matrix.widths[0] + matrix.widths[1]);
+            let team = converter.threads.team(moved.saturating_mul(SLOWNESS));
+            (team.filter(|_| matrix.columns > WIDEST), converter.with_parallel(false))
         };
         #[cfg(feature = "rayon")]
-        if let Some(share) = share.map(|share| share.next_multiple_of(WIDEST))
-            && share < matrix.columns
-        {
-            use rayon::prelude::*;
-            let shares = dst[..matrix.spans()[1]].par_chunks_mut(share * matrix.pitches[1]);
-            return shares.enumerate().for_each(|(index, dst)| {
-                let columns = share.min(matrix.columns - index * share);
-                let src = &src[index * share * matrix.widths[0]..];
+        if let Some(team) = team {
+            let len = team.part_len(matrix.columns).next_multiple_of(WIDEST);
+            let parts = dst[..matrix.spans()[1]].chunks_mut(len.saturating_mul(matrix.pitches[1]));
+            return super::parallel::tally(team, (0..).step_by(len).zip(parts), |(first, dst)| {
+                let (src, columns) =
+                    (&src[first * matrix.widths[0]..], len.min(matrix.columns - first));
                 self.run(converter, src, dst, Transposition { columns, ..matrix });
             });
         }

@@ -48,11 +48,10 @@ impl<S: Encoding, D: Encoding> Operation for DefaultConversion<'_, S, D> {
     #[inline(always)]
     fn simd_with_bf16<B: Bf16Instruction>(self, instruction: B) {
         let Call { src, dst, tuning, .. } = &self.0;
-        // Subnormals are searched for only where they are always lost, which spares the other loop.
         if const { D::DTYPE.is(Dtype::Bf16) }
             && !(S::DTYPE.is(Dtype::F32)
                 && tuning.bf16_by_integers.contains(&(src.len() + dst.len())))
-            && (B::ALWAYS_FLUSHES || !instruction.lanes().flushes())
+            && instruction.keeps_subnormals()
         {
             self.on_fitting_vectors(ByInstruction(instruction));
         } else {

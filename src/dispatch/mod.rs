@@ -18,6 +18,7 @@ macro_rules! enter {
 pub(crate) mod backend;
 pub(crate) mod blocks;
 mod convert;
+pub(crate) mod fields;
 pub(crate) mod routes;
 pub(crate) mod samples;
 mod small;

@@ -4,7 +4,7 @@
 use super::backend::Backend;
 use super::{Operation, SafeLoop};
 use crate::types::dtype::Endian;
-use crate::types::sample::{Arithmetic, I24, Sample, SampleType};
+use crate::types::sample::{Arithmetic, I24, Sample, SampleType, U24};
 use crate::types::view::{self, Sink};
 #[cfg(hand_written)]
 use crate::{
@@ -35,6 +35,7 @@ macro_rules! routes {
                 SampleType::I16 => routes!($operation, i16, is_f64),
                 SampleType::U16 => routes!($operation, u16, is_f64),
                 SampleType::I24 => routes!($operation, I24, is_f64),
+                SampleType::U24 => routes!($operation, U24, is_f64),
                 SampleType::I32 => routes!($operation, i32, is_f64),
                 SampleType::U32 => routes!($operation, u32, is_f64),
             }

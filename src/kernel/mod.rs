@@ -22,6 +22,8 @@ mod counts;
 #[cfg(hand_written)]
 pub(crate) mod driver;
 mod embedding;
+#[cfg(hand_written)]
+pub(crate) mod fields;
 pub(crate) mod ieee;
 #[cfg(hand_written)]
 pub(crate) mod samples;
@@ -30,17 +32,5 @@ pub(crate) mod swap;
 pub(crate) mod transpose;
 mod words;
 
-/// Tells the compiler to move the code that calls it out of the loop's way.
 #[cfg(hand_written)]
-#[cold]
-#[inline(always)]
-fn cold() {}
-
-#[cfg(hand_written)]
-#[inline(always)]
-fn rarely(condition: bool) -> bool {
-    if condition {
-        cold();
-    }
-    condition
-}
+use crate::arch::rarely;

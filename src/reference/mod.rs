@@ -14,6 +14,7 @@ mod in_64_bits {
     pub(super) mod value;
 }
 pub(crate) mod blocks;
+pub(crate) mod fields;
 pub(crate) mod scales;
 pub(crate) mod search;
 pub(crate) mod small;

@@ -44,7 +44,7 @@ pub enum ErrorKind {
         /// Bytes in one element.
         width: usize,
     },
-    /// An element width of 0 was given.
+    /// An element or a field has a width of 0, or a record has no field.
     ZeroWidth,
     /// No backend has this name.
     UnknownBackend,

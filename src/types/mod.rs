@@ -11,6 +11,7 @@ pub(crate) mod names;
 pub(crate) mod numbers;
 pub(crate) mod options;
 pub(crate) mod piece;
+pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod request;
 pub(crate) mod sample;

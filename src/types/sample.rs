@@ -7,8 +7,8 @@ use super::element::Float;
 use super::view::{self, Sink};
 
 /// The integers that [`decode_samples`](crate::decode_samples) reads and
-/// [`encode_samples`](crate::encode_samples) writes: `i8`, `u8`, `i16`, `u16`, [`I24`], `i32` and `u32`.
-/// Sealed.
+/// [`encode_samples`](crate::encode_samples) writes: `i8`, `u8`, `i16`, `u16`, [`I24`], [`U24`], `i32`
+/// and `u32`. Sealed.
 ///
 /// ```
 /// fn first<S: lanecast::Sample>(bytes: &[u8]) -> Result<f64, lanecast::Error> {
@@ -44,6 +44,18 @@ pub trait Arithmetic: Float + Primitive {}
 #[non_exhaustive]
 pub enum I24 {}
 
+/// Names the unsigned [`Sample`] of three bytes. It has no values.
+///
+/// ```
+/// let mut value = [0f32];
+/// lanecast::decode_samples::<lanecast::U24, f32>(&[0x80, 0, 0], lanecast::Endian::Big, 1.0, 0.0, &mut value)?;
+/// assert_eq!(value, [8_388_608.0]);
+/// # Ok::<(), lanecast::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum U24 {}
+
 #[derive(Clone, Copy)]
 pub(crate) enum SampleType {
     I8,
@@ -51,6 +63,7 @@ pub(crate) enum SampleType {
     I16,
     U16,
     I24,
+    U24,
     I32,
     U32,
 }
@@ -114,8 +127,20 @@ samples!(
     i32 I32 nearest_to_i32, u32 U32 nearest_to_u32
 );
 
-impl Stored for I24 {
-    const SAMPLE_TYPE: SampleType = SampleType::I24;
+trait ThreeBytes {
+    const IS_SIGNED: bool;
+}
+
+impl ThreeBytes for I24 {
+    const IS_SIGNED: bool = true;
+}
+
+impl ThreeBytes for U24 {
+    const IS_SIGNED: bool = false;
+}
+
+impl<T: ThreeBytes> Stored for T {
+    const SAMPLE_TYPE: SampleType = if T::IS_SIGNED { SampleType::I24 } else { SampleType::U24 };
     const SAMPLE_BYTES: usize = 3;
 
     /// The compiler makes one shuffle for each wide vector out of a block of bytes. For narrow vectors
@@ -129,7 +154,13 @@ impl Stored for I24 {
         change: impl Fn(D) -> D,
     ) {
         const BLOCK: usize = 32;
-        let from_top = |top: u32| change(D::nearest_to_i32(top.cast_signed() >> 8));
+        let from_top = |top: u32| {
+            change(D::nearest_to_i32(if T::IS_SIGNED {
+                top.cast_signed() >> 8
+            } else {
+                (top >> 8).cast_signed()
+            }))
+        };
         // The lowest byte is dropped. A copy there keeps this a pure shuffle.
         let widen = |[a, b, c]: [u8; 3]| if big_endian { [c, c, b, a] } else { [a, a, b, c] };
         let from_bytes = |bytes| from_top(u32::from_le_bytes(bytes));
@@ -183,7 +214,8 @@ impl Stored for I24 {
         change: impl Fn(S) -> S,
     ) {
         const BLOCK: usize = 32;
-        let nearest = |value| change(value).nearest_integer(-(1 << 23), (1 << 23) - 1);
+        let least = if T::IS_SIGNED { -(1 << 23) } else { 0 };
+        let nearest = |value| change(value).nearest_integer(least, least + (1 << 24) - 1);
         let order = if big_endian { [2, 1, 0] } else { [0, 1, 2] };
         // Four samples are written as 16 bytes, of which the next four write the last ones again.
         let mut done = 0usize;
@@ -212,6 +244,7 @@ impl Stored for I24 {
     }
 }
 impl Sample for I24 {}
+impl Sample for U24 {}
 
 /// `f32::clamp` would keep a NaN, and can panic.
 #[inline(always)]

@@ -86,11 +86,38 @@ fn swap_flips_the_data_and_the_header() {
 }
 
 #[test]
+fn a_structured_array_is_swapped_by_field_and_keeps_its_names() {
+    let header = |[a, b]: [char; 2]| {
+        format!(
+            "{{'descr': [('<f4 é', '{a}f8'), (('it\\'s', \"t\"), [('z', '{b}c8'), ('s', '|S2')], (2, 1)), \
+             ('', '|V3'), ('none', '{a}i4', (0,)), ('u', '{b}U1')], 'fortran_order': False, 'shape': (9000,), }}\n"
+        )
+    };
+    let data = Vec::from_iter((0..35 * 9000).map(|at| (at % 251) as u8));
+    let (mut want, mut at) = (data.clone(), 0);
+    for width in [8, 4, 4, 1, 1, 4, 4, 1, 1, 1, 1, 1, 4].repeat(9000) {
+        want[at..at + width].reverse();
+        at += width;
+    }
+    let [before, after] = [['>', '<'], ['<', '>']].map(header);
+    assert!(
+        result("swap", "", npy_with_header(3, &before, &data)) == npy_with_header(3, &after, &want)
+    );
+}
+
+#[test]
 fn other_arrays_and_contradicting_flags_are_refused() {
     for (descr, command, cause) in [
         ("'|O'", "swap", "object array"),
         ("'|O'", "convert --to f16", "object array"),
-        ("[('x', '<f4'), ('y', [('z', '<f4')])]", "swap", "structured array"),
+        ("[('x', '<f4'), ('y', [('z', '<f4')])]", "convert --to f16", "structured array"),
+        ("[('x', '<f8')]", "swap --width 8", "--width does not go"),
+        ("[('x', '<f4'), ('y', '|O')]", "swap", "object array"),
+        ("[('x', 'f8')]", "swap", "has no byte order"),
+        ("[('x', '<f8', (1, 'a'))]", "swap", "not a list of fields"),
+        ("[('x', '<f8'", "swap", "not a list of fields"),
+        ("[('x', '<f8', (4294967296, 4294967296))]", "swap", "more than 1048576 bytes"),
+        (&"[('x', ".repeat(5000), "swap", "nested more than 32 deep"),
         ("'<i8'", "convert --to f16", "'<i8' is not f64"),
         ("'<c8'", "convert --to f16", "'<c8' is not f64"),
         ("'|V8'", "swap", "no byte order"),

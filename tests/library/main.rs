@@ -12,6 +12,7 @@ mod differential;
 mod digests;
 mod ecosystem;
 mod errors;
+mod fields;
 #[cfg(feature = "__tuning")]
 mod large;
 #[cfg(not(target_family = "wasm"))]
@@ -35,5 +36,7 @@ mod stack;
 #[cfg(feature = "std")]
 mod streams;
 mod support;
+#[cfg(feature = "rayon")]
+mod teams;
 mod text;
 mod transposed;

@@ -181,6 +181,29 @@ fn transposed_matrices() {
 }
 
 #[test]
+fn records_of_mixed_fields() {
+    let (mut source, mut target) = (Guarded::new(), Guarded::new());
+    for (widths, bytes) in crate::fields::tables(200, 20_000) {
+        let want = crate::fields::reversed(&bytes, &widths);
+        for place in [Place::BeforeGuard, Place::AfterGuard { offset: 0 }] {
+            source.with(place, bytes.len(), |src| {
+                src.copy_from_slice(&bytes);
+                target.with(place, bytes.len(), |dst| {
+                    for backend in Backend::available() {
+                        crate::fields::check(
+                            Converter::new().with_backend(backend),
+                            &widths,
+                            [src, dst],
+                            &want,
+                        );
+                    }
+                });
+            });
+        }
+    }
+}
+
+#[test]
 fn copying_swaps_of_any_width() {
     let mut memory = Guarded::new();
     for (backend, width) in Backend::available()

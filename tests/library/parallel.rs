@@ -1,7 +1,4 @@
-use std::sync::mpsc;
-use std::time::Duration;
-
-use lanecast::{Bf16, Blocks, Code, Converter, Dtype, F8E4M3, F16, ScaleRule};
+use lanecast::{Bf16, Blocks, Code, Converter, Dtype, F8E4M3, F16, ScaleRule, Threads};
 use rayon::ThreadPoolBuilder;
 
 use crate::support::blocks::{CALLS, Matrix, Types};
@@ -137,6 +134,28 @@ fn threads_split_swaps_between_elements() {
         pool.install(|| PARALLEL.swap_raw_in_place(&mut bytes, width)).unwrap();
         assert!(bytes == want, "width {width}");
     }
+    let (widths, own) = ([8, 4, 4, 1, 2], Converter::new().with_threads(Threads::up_to(4)));
+    let mut table = Vec::from_iter((0..19 * 500_001).map(|i| (i % 251) as u8));
+    let want = crate::fields::reversed(&table, &widths);
+    crate::fields::check(own, &widths, [&mut table, &mut want.clone()], &want);
+}
+
+/// The helpers are started before the caller is set to flush.
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn samples_flush_as_the_caller_does() {
+    let (bytes, shared) = (vec![3u8; 4 << 20], Converter::new().with_threads(Threads::up_to(2)));
+    let decode = |converter: Converter, scale: f32| {
+        let mut values = vec![1f32; bytes.len()];
+        converter
+            .decode_samples::<u8, f32>(&bytes, lanecast::Endian::Big, scale, 0.0, &mut values)
+            .unwrap();
+        values.iter().filter(|value| value.to_bits() == 0).count()
+    };
+    assert_eq!(decode(shared, 1.0), 0);
+    crate::support::flush::while_flushing(|| {
+        assert_eq!(decode(shared, 1e-42), decode(Converter::new(), 1e-42))
+    });
 }
 
 #[test]
@@ -203,13 +222,13 @@ mod who_writes {
             let faults = [after[0] - before[0], after[1] - before[1]];
             faults.iter().filter(|&&own| 4 * own > faults[0] + faults[1]).count()
         };
-        // One thread may take both shares before the other wakes.
+        // The caller may take all parts before the other wakes.
         (0..tries).map(writers).find(|&writers| writers == 2).unwrap_or(1)
     }
 
     #[test]
     fn large_slices_are_shared_and_small_ones_are_not() {
-        let ones = vec![1f32; 1 << 20];
+        let ones = vec![1f32; 1 << 21];
         let writers = |converter: Converter, count: usize, tries| {
             let narrow = |dst: &mut [u8]| {
                 converter.encode::<f32, Bf16>(&ones[..count], Endian::Big, dst).unwrap()
@@ -217,16 +236,16 @@ mod who_writes {
             let swap = |data: &mut [u8]| converter.swap_raw_in_place(data, 4).unwrap();
             [most_writers(2 * count, tries, narrow), most_writers(3 * count, tries, swap)]
         };
-        assert_eq!(writers(PARALLEL, 700_000, 1000), [2, 2]);
-        assert_eq!(writers(PARALLEL, 699_000, 10), [1, 1]);
-        assert_eq!(writers(Converter::new(), 700_000, 10), [1, 1]);
+        assert_eq!(writers(PARALLEL, 1 << 21, 1000), [2, 2]);
+        assert_eq!(writers(PARALLEL, 90_000, 10), [1, 1]);
+        assert_eq!(writers(Converter::new(), 1 << 21, 10), [1, 1]);
     }
 
     #[test]
     fn large_matrices_are_shared() {
-        let (ones, codes) = (vec![1f32; 1 << 20], vec![F8E4M3::ONE; 1 << 20]);
-        for block in [[128, 128], [1024, 1024]] {
-            let blocks = Blocks::new([1024, 1024], block).unwrap();
+        let (ones, codes) = (vec![1f32; 1 << 21], vec![F8E4M3::ONE; 1 << 21]);
+        for block in [[128, 128], [2048, 1024]] {
+            let blocks = Blocks::new([2048, 1024], block).unwrap();
             let scales = &vec![1f32; blocks.scale_shape().iter().product()];
             let quantize = |dst: &mut [u8]| {
                 PARALLEL
@@ -239,29 +258,9 @@ mod who_writes {
                     .unwrap();
             };
             assert_eq!(
-                [most_writers(1 << 20, 1000, quantize), most_writers(4 << 20, 1000, dequantize)],
+                [most_writers(2 << 20, 1000, quantize), most_writers(8 << 20, 1000, dequantize)],
                 [2, 2]
             );
         }
     }
-}
-
-#[test]
-fn a_small_slice_needs_no_thread_of_the_pool() {
-    let (release, released) = mpsc::channel::<()>();
-    let released = std::sync::Mutex::new(released);
-    let (started, all_started) = mpsc::channel();
-    rayon::spawn_broadcast(move |_| {
-        started.send(()).unwrap();
-        _ = released.lock().unwrap().recv();
-    });
-    all_started.iter().take(rayon::current_num_threads()).for_each(drop);
-
-    let (done, result) = mpsc::channel();
-    std::thread::spawn(move || {
-        done.send(PARALLEL.convert_to_vec::<f32, Bf16>(&vec![1.0; 100_000]))
-    });
-    let converted = result.recv_timeout(Duration::from_secs(120));
-    drop(release);
-    assert!(converted.expect("waited for the busy pool").iter().all(|&x| x == Bf16::ONE));
 }

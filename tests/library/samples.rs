@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use lanecast::{Backend, Converter, Endian, ErrorKind, I24, Sample};
+use lanecast::{Backend, Converter, Endian, ErrorKind, I24, Sample, U24};
 
 use crate::support::sampling_step;
 
@@ -124,6 +124,7 @@ pub(crate) fn check_every_type(converter: Converter, count: usize, parameters: [
     check::<i16>(converter, count, (2, true), parameters);
     check::<u16>(converter, count, (2, false), parameters);
     check::<I24>(converter, count, (3, true), parameters);
+    check::<U24>(converter, count, (3, false), parameters);
     check::<i32>(converter, count, (4, true), parameters);
     check::<u32>(converter, count, (4, false), parameters);
 }

@@ -91,7 +91,7 @@ impl<'py> Array<'py> {
         }
     }
 
-    fn torch(&self) -> Option<&'static Torch> {
+    pub(crate) fn torch(&self) -> Option<&'static Torch> {
         match self.owner {
             Owner::Numpy { .. } => None,
             Owner::Torch { torch, .. } => Some(torch),

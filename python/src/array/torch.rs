@@ -13,6 +13,7 @@ pub(crate) struct Torch {
     pub(crate) library: Library,
     parameter: Py<PyAny>,
     pub(super) empty_like: Py<PyAny>,
+    get_num_threads: Py<PyAny>,
     increment_version: Option<Py<PyAny>>,
     /// The private function behind `increment_version`, which takes half the time.
     increment_versions: Option<Py<PyAny>>,
@@ -43,6 +44,7 @@ impl Torch {
             Ok(Self {
                 library: Library::new(&[torch.clone().cast_into()?], "Tensor")?,
                 parameter: find("nn.Parameter")?,
+                get_num_threads: find("get_num_threads")?,
                 increment_versions: find("_C._increment_version").ok(),
                 increment_version: find("autograd.graph.increment_version").ok(),
                 exchange: Exchange::of(&class),
@@ -57,6 +59,10 @@ impl Torch {
     pub(super) fn is_plain(&self, object: &Bound<'_, PyAny>) -> bool {
         let class = object.get_type_ptr().cast();
         class == self.library.array.as_ptr() || class == self.parameter.as_ptr()
+    }
+
+    pub(crate) fn threads(&self, py: Python<'_>) -> PyResult<usize> {
+        self.get_num_threads.bind(py).call0()?.extract()
     }
 
     /// Lets autograd refuse a backward pass that needs the tensor's old values.

@@ -6,6 +6,7 @@ pub(crate) mod json;
 #[cfg(feature = "cli")]
 pub(crate) mod npy;
 #[cfg(feature = "cli")]
+pub(crate) mod npy_fields;
 pub(crate) mod npy_type;
 #[cfg(feature = "cli")]
 pub(crate) mod raw;

@@ -7,6 +7,7 @@ use npyz::{Endianness, TypeChar, TypeStr};
 use py_literal::Value;
 use regex::Regex;
 
+use super::npy_fields::{self, Fields};
 use super::signatures::refuse_other_format;
 use super::{Stated, npy_type};
 use crate::checkpoint::input::Handle;
@@ -23,6 +24,8 @@ pub(crate) struct NpyHeader {
     /// The type less its byte order.
     pub(crate) code: String,
     pub(crate) fortran_order: bool,
+    /// Those of a structured array, whose type then counts as opaque bytes.
+    pub(crate) fields: Option<Fields>,
 }
 
 pub(crate) fn read(
@@ -43,8 +46,14 @@ pub(crate) fn read(
             bail!("this is not a .npy file: it does not start with \\x93NUMPY");
         }
     };
-    let text = input.read_header(offset, len, HEADER_LIMIT)?;
-    let (header, shape) = NpyHeader::parse(String::from_utf8_lossy(&text).trim())?;
+    let mut text =
+        [&start[..offset as usize], &input.read_header(offset, len, HEADER_LIMIT)?].concat();
+    let fields = npy_fields::read(&text)?.map(|(fields, list)| {
+        text.splice(list, format!("'|V{}'", fields.widths.iter().sum::<usize>()).bytes());
+        fields
+    });
+    let (header, shape) =
+        NpyHeader::parse(String::from_utf8_lossy(&text[offset as usize..]).trim(), fields)?;
 
     let item_size = header.descr.num_bytes().context("the type's size overflows")? as u64;
     let offset = offset + len;
@@ -58,11 +67,7 @@ pub(crate) fn read(
 }
 
 impl NpyHeader {
-    fn parse(text: &str) -> Result<(Self, Box<[u64]>)> {
-        ensure!(
-            !Regex::new(r#"['"]descr['"]\s*:\s*[\[({]"#)?.is_match(text),
-            "this is a structured array; only arrays of plain numbers are supported"
-        );
+    fn parse(text: &str, fields: Option<Fields>) -> Result<(Self, Box<[u64]>)> {
         // The parser's time and stack grow quickly with nesting, and a plain array needs none.
         let simple = text.len() <= DICT_LIMIT && text.matches(['{', '(', '[']).count() <= 3;
         ensure!(simple, "the header is too long or too deeply nested for a plain array");
@@ -84,7 +89,7 @@ impl NpyHeader {
         let fortran_order =
             field("fortran_order")?.as_boolean().context("'fortran_order' is not True or False")?;
         Ok((
-            Self { descr, code: code.into(), fortran_order },
+            Self { descr, code: code.into(), fortran_order, fields },
             shape.context("the shape overflows, or is not a tuple of counts")?,
         ))
     }
@@ -119,21 +124,5 @@ impl NpyHeader {
 
     pub(crate) fn written_type(&self) -> String {
         format!("{}{}", npy_type::order_mark(self.endian()), self.code)
-    }
-
-    /// The bytes that a change of byte order reverses at a time.
-    pub(crate) fn swap_width(&self) -> Result<usize> {
-        let (descr, size) = (&self.descr, self.descr.size_field() as usize);
-        Ok(match descr.type_char() {
-            TypeChar::Complex => size / 2,
-            TypeChar::UnicodeStr => 4,
-            TypeChar::ByteStr => 1,
-            // bf16, as ml_dtypes saves it.
-            TypeChar::RawData if size == 2 && self.endian().is_some() => 2,
-            TypeChar::RawData => {
-                bail!("its type '{descr}' is opaque bytes, which have no byte order")
-            }
-            _ => size,
-        })
     }
 }

@@ -1,7 +1,7 @@
 //! The type of a .npy file, in any of the spellings that NumPy reads.
 
-use anyhow::{Result, anyhow, ensure};
-use npyz::TypeStr;
+use anyhow::{Result, anyhow, bail, ensure};
+use npyz::{Endianness, TypeChar, TypeStr};
 use regex::Regex;
 
 use crate::Endian;
@@ -55,4 +55,25 @@ pub(crate) fn parse(descr: &str) -> Result<(TypeStr, &str)> {
         _ => with_order(None).or_else(|_| with_order(Some(Endian::NATIVE))),
     };
     Ok((parsed.map_err(|_| anyhow!("the type '{descr}' is unknown"))?, code))
+}
+
+/// Whether it is bf16, as ml_dtypes saves it.
+pub(crate) fn is_bf16(descr: &TypeStr) -> bool {
+    descr.type_char() == TypeChar::RawData
+        && descr.size_field() == 2
+        && descr.endianness() != Endianness::Irrelevant
+}
+
+/// The bytes that a change of byte order reverses at a time.
+pub(crate) fn swap_width(descr: &TypeStr) -> Result<usize> {
+    let size = descr.size_field() as usize;
+    Ok(match descr.type_char() {
+        TypeChar::Complex => size / 2,
+        TypeChar::UnicodeStr => 4,
+        TypeChar::ByteStr => 1,
+        TypeChar::RawData if !is_bf16(descr) => {
+            bail!("its type '{descr}' is opaque bytes, which have no byte order")
+        }
+        _ => size,
+    })
 }

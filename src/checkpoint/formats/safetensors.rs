@@ -202,7 +202,7 @@ fn numbers() -> impl Iterator<Item = (&'static str, Storage)> {
     floats.into_iter().chain(integers)
 }
 
-fn storage(name: String) -> Storage {
+pub(crate) fn storage(name: String) -> Storage {
     let number = numbers().find(|(known, _)| *known == name);
     number.map_or_else(|| Storage::Opaque(name.into()), |(_, storage)| storage)
 }

@@ -69,36 +69,44 @@ type Modules<'a> = HashMap<(&'a Path, &'a str), Module>;
 
 impl Survey {
     pub(crate) fn find(model: &Model) -> Self {
-        let mut modules = Modules::new();
-        for tensor in &model.tensors {
-            note_evidence(&mut modules, model.network_of(tensor), tensor);
-        }
         let configured = model.files.iter().filter_map(|file| match &file.content {
             Content::Config(config) => Some((file.network(), config.quant_method.as_deref()?)),
             _ => None,
         });
+        Self::of(&model.tensors, |tensor| model.network_of(tensor), configured)
+    }
+
+    /// `configured` has each network whose config names a quantisation, with that name.
+    pub(crate) fn of<'a>(
+        all: &'a [Tensor],
+        network_of: impl Fn(&'a Tensor) -> &'a Path,
+        configured: impl Iterator<Item = (&'a Path, &'a str)> + Clone,
+    ) -> Self {
+        let mut modules = Modules::new();
+        for tensor in all {
+            note_evidence(&mut modules, network_of(tensor), tensor);
+        }
         let quantized = modules.iter().filter(|(_, module)| module.is_quantized());
         let folders: HashSet<&Path> = quantized
             .map(|(key, _)| key.0)
             .chain(configured.clone().map(|(folder, _)| folder))
             .collect();
 
-        let in_modules = Vec::from_iter(model.tensors.iter().map(|tensor| {
-            let folder = model.network_of(tensor);
+        let in_modules = Vec::from_iter(all.iter().map(|tensor| {
+            let folder = network_of(tensor);
             folders.contains(folder) && in_quantized_module(&modules, folder, tensor)
         }));
-        let must_stay = |(tensor, &in_module): (&Tensor, _)| {
+        let must_stay = |(tensor, &in_module): (&'a Tensor, _)| {
             in_module
-                || model.has_names() && is_small_float(&tensor.storage)
-                || scales_no_weight(split(tensor.name()).1)
-                    && folders.contains(model.network_of(tensor))
+                || tensor.name.is_some() && is_small_float(&tensor.storage)
+                || scales_no_weight(split(tensor.name()).1) && folders.contains(network_of(tensor))
         };
-        let tensors: Vec<bool> = model.tensors.iter().zip(&in_modules).map(must_stay).collect();
+        let tensors: Vec<bool> = all.iter().zip(&in_modules).map(must_stay).collect();
 
         let mut methods: BTreeSet<Cow<'_, str>> =
             configured.map(|(_, method)| method.into()).collect();
         if methods.is_empty() {
-            let staying = model.tensors.iter().zip(&tensors).filter(|&(_, &stays)| stays);
+            let staying = all.iter().zip(&tensors).filter(|&(_, &stays)| stays);
             let clues = staying.filter_map(|(tensor, _)| method_of(tensor));
             methods.extend(clues.min().map(|(_, method)| method));
         }

@@ -87,9 +87,4 @@ impl Weight {
             _ => self.code.name().into(),
         }
     }
-
-    /// Whether its values are made from a panel, which takes some megabytes.
-    pub(crate) fn needs_panels(&self) -> bool {
-        self.transposed.is_some() || self.integers.as_ref().is_some_and(|it| it.is_unpacked())
-    }
 }

@@ -124,11 +124,13 @@ impl Converter {
         check_values(piece, src.len(), from)?;
         check_scales(len(piece.scales()), maxima.len(), 1)?;
         maxima.iter_mut().for_each(|largest| *largest = largest.abs());
-        Engine::new(self, &piece.encoding, from).raise_maxima(
-            piece,
-            src,
-            view::slice_as_mut(maxima),
-        );
+        let (engine, maxima) =
+            (Engine::new(self, &piece.encoding, from), view::slice_as_mut(maxima));
+        #[cfg(feature = "rayon")]
+        if engine.raise_maxima_in_shares(piece, src, maxima).is_some() {
+            return Ok(());
+        }
+        engine.raise_maxima(piece, src, maxima);
         Ok(())
     }
 
@@ -237,7 +239,7 @@ impl Converter {
         let (scaling, engine) =
             (scaling_of(piece, from)?, Engine::new(self, &piece.encoding, from));
         #[cfg(feature = "rayon")]
-        if engine.quantize_in_shares(scaling, piece, src, [codes, scales]) {
+        if engine.quantize_in_shares(scaling, piece, src, [codes, scales]).is_some() {
             return Ok(());
         }
         if !engine.quantize_one_block(scaling, src, [codes, scales]) {
@@ -269,7 +271,7 @@ impl Converter {
         Ok(())
     }
 
-    fn write_codes(
+    pub(super) fn write_codes(
         self,
         piece: &Piece,
         inputs @ (src, scales): (&[u8], &[u8]),
@@ -280,7 +282,7 @@ impl Converter {
         let (numbers, engine) =
             (numbers(&piece.encoding)?, Engine::new(self, &piece.encoding, from));
         #[cfg(feature = "rayon")]
-        if engine.encode_in_shares(numbers, piece, inputs, codes) {
+        if engine.encode_in_shares(numbers, piece, inputs, codes).is_some() {
             return Ok(());
         }
         engine.encode(numbers, piece, inputs, codes);

@@ -140,7 +140,7 @@ impl Passes {
     }
 }
 
-fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>, Error> {
+pub(super) fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>, Error> {
     let mut zeros = Vec::new();
     zeros.try_reserve_exact(len).or(Err(Error::new(ErrorKind::OutOfMemory)))?;
     zeros.resize(len, T::default());

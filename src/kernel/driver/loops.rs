@@ -33,16 +33,21 @@ pub(super) fn foreign_to<K: Kernel>(foreign: Foreign) -> Foreign {
 /// # Safety
 /// `count` elements are at `start`, at least a batch. In place, the kernel is unrolled.
 #[inline(always)]
-pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize, prefetch: bool) {
+pub(super) unsafe fn near<K: Kernel>(kernel: K, start: Place, count: usize, tuning: &Tuning) {
     kernel.lanes().enter(
         kernel,
         start,
         count,
-        prefetch,
+        (tuning.prefetches_widenings, tuning.aligns_narrowed_sources),
         #[inline(always)]
-        |kernel, start, count, prefetch| {
+        |kernel, start, count, (prefetch, aligns_source)| {
             let last = count - K::BATCH;
-            let aligned = K::BATCH - start.dst.addr() % K::VECTOR / K::SHAPE.target_width;
+            let aligned = match const { K::SHAPE.unroll > 1 && K::SHAPE.inputs > K::SHAPE.outputs }
+                && aligns_source
+            {
+                true => K::BATCH - start.src.addr() % K::VECTOR / K::SHAPE.source_width,
+                false => K::BATCH - start.dst.addr() % K::VECTOR / K::SHAPE.target_width,
+            };
             // SAFETY: the caller's promise, and `last` is the index of its last batch.
             unsafe {
                 if const { K::SHAPE.unroll > 1 } {
@@ -70,17 +75,25 @@ unsafe fn near_unrolled<K: Kernel>(
         let first_results = kernel.step(load::<K>(lanes, start));
         if last > 0 {
             let last_results = kernel.step(load::<K>(lanes, at::<K>(start, last)));
-            let unrolled_end = last.saturating_sub((K::SHAPE.unroll - 1) * K::BATCH);
-            while index < unrolled_end {
-                // With no load between them, NEON's stores go in pairs.
-                let (place, mut results) = (at::<K>(start, index), [first_results; 4]);
-                unrolled!(i < K::SHAPE.unroll => results[i] = near_results(kernel, at::<K>(place, i * K::BATCH), prefetch));
-                unrolled!(i < K::SHAPE.unroll => store::<K>(lanes, at::<K>(place, i * K::BATCH), results[i]));
-                index += K::SHAPE.unroll * K::BATCH;
-            }
-            while index < last {
-                near_step(kernel, at::<K>(start, index), prefetch);
-                index += K::BATCH;
+            if last > 3 * K::BATCH {
+                let unrolled_end = last - (K::SHAPE.unroll - 1) * K::BATCH;
+                while index < unrolled_end {
+                    // With no load between them, NEON's stores go in pairs.
+                    let (place, mut results) = (at::<K>(start, index), [first_results; 4]);
+                    unrolled!(i < K::SHAPE.unroll => results[i] = near_results(kernel, at::<K>(place, i * K::BATCH), prefetch));
+                    unrolled!(i < K::SHAPE.unroll => store::<K>(lanes, at::<K>(place, i * K::BATCH), results[i]));
+                    index += K::SHAPE.unroll * K::BATCH;
+                }
+                // Fewer batches are left than a turn has.
+                unrolled!(i < K::SHAPE.unroll - 1 => if index + i * K::BATCH < last {
+                    near_step(kernel, at::<K>(start, index + i * K::BATCH), false);
+                });
+            } else if last > K::BATCH {
+                // Aligning so few would take one batch more.
+                let (second, third) = (at::<K>(start, K::BATCH), at::<K>(start, last - K::BATCH));
+                let third_results = near_results(kernel, third, false);
+                near_step(kernel, second, false);
+                store::<K>(lanes, third, third_results);
             }
             store::<K>(lanes, at::<K>(start, last), last_results);
         }

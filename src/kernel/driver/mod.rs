@@ -75,7 +75,7 @@ unsafe fn choose_loop<K: Kernel>(
         if count < K::BATCH {
             loops::partial(kernel, start, count, request.foreign)
         } else if const { !K::SHAPE.counts } && is_near() {
-            loops::near(kernel, start, count, tuning.prefetches_widenings)
+            loops::near(kernel, start, count, tuning)
         } else {
             loops::in_parts(kernel, start, count, request, tuning)
         }

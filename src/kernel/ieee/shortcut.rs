@@ -200,7 +200,7 @@ fn truncate_nans<L: Simd>(lanes: L, singles: L::Vector) -> L::Vector {
     (singles & !SIGN).gt(f32::INFINITE).select(quieted, singles).raw
 }
 
-/// On a flushing CPU, only for an instruction that always flushes.
+/// Unless the values are ordinary, only for an instruction that `keeps_subnormals`.
 #[derive(Clone, Copy)]
 pub(crate) struct ByInstruction<B>(pub(crate) B);
 
@@ -215,16 +215,14 @@ impl<B: Bf16Instruction> ToBf16 for ByInstruction<B> {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn f32_to_bf16<S: Encoding>(self, singles: Two<B::Lanes>) -> <B::Lanes as Lanes>::Vector {
         // From f64 or f16, no subnormal gets this far.
-        if const { B::ALWAYS_FLUSHES && S::DTYPE.is(Dtype::F32) }
-            && rarely(any_subnormal(self.lanes(), singles))
-        {
-            return ByIntegers(self.lanes()).f32_to_bf16::<S>(singles);
+        match const { S::DTYPE.is(Dtype::F32) } {
+            true => self.0.f32_to_bf16(singles),
+            false => self.0.normal_to_bf16(singles),
         }
-        self.0.f32_to_bf16(singles)
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
     fn ordinary_to_bf16(self, singles: Two<B::Lanes>) -> <B::Lanes as Lanes>::Vector {
-        self.0.f32_to_bf16(singles)
+        self.0.normal_to_bf16(singles)
     }
 }

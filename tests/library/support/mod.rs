@@ -13,6 +13,7 @@ use lanecast::{Backend, Converter, NanPolicy, Overflow, Rounding};
 pub(crate) static EAGER: lanecast::Tuning = lanecast::Tuning {
     name: "eager",
     prefetches_widenings: true,
+    aligns_narrowed_sources: true,
     all_lighter_from: 150_000,
     bf16_by_integers: 5000..9000,
     regions: 3,

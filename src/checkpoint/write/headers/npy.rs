@@ -28,8 +28,11 @@ pub(crate) fn descr_after(header: &NpyHeader, action: Action<'_>) -> String {
     format!("{}{code}", npy_type::order_mark(endian))
 }
 
-/// The new header has version 1, which every reader knows.
+/// The new header of a plain array has version 1, which every reader knows.
 pub(crate) fn after(header: &NpyHeader, step: Step<'_>) -> Result<Vec<u8>> {
+    if let (Some(fields), Action::Swap { .. }) = (&header.fields, step.action) {
+        return Ok(fields.swapped_header.clone());
+    }
     let descr = descr_after(header, step.action);
     let fortran_order = if header.fortran_order { "True" } else { "False" };
     let extents = step.tensor.shape.iter().flatten();

@@ -25,15 +25,13 @@ use worker::{Finding, Worker};
 
 /// About how many bytes a thread moves before it takes more work.
 const LOAD_BYTES: u64 = 4 << 20;
-/// What the threads may take of a run's 64 MiB. The rest is for the program and the headers.
-const MIB_FOR_THREADS: usize = 36;
 /// More gain nothing, and each has some files open.
 const MOST_THREADS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pump<'a> {
     pub(crate) converter: Converter,
-    /// `None` for as many as the cores and the memory allow.
+    /// `None` for one on each core.
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) progress: Progress<'a>,
 }
@@ -94,22 +92,10 @@ impl Pump<'_> {
     }
 
     fn threads_for(self, plan: &[FilePlan<'_>]) -> usize {
-        let mebibytes =
-            plan.iter().flat_map(|file| &file.steps).map(|step| mebibytes_for(step.action));
-        let affordable = MIB_FOR_THREADS / mebibytes.max().unwrap_or(1);
-        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let threads = self.threads.map_or(cores.min(affordable), NonZeroUsize::get);
+        let threads =
+            self.threads.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let loads = input_bytes(plan).unwrap_or(0) / (LOAD_BYTES / 8) + plan.len() as u64;
         threads.min(loads.min(MOST_THREADS as u64) as usize)
-    }
-}
-
-/// The most memory that one thread takes for an action.
-fn mebibytes_for(action: Action<'_>) -> usize {
-    match action {
-        Action::Dequantize { weight, .. } if weight.needs_panels() => 12,
-        Action::Quantize { weight, .. } => 9 + mebibytes_for(weight.source.action).min(9),
-        _ => 3,
     }
 }
 

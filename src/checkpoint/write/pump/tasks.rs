@@ -75,7 +75,7 @@ pub(super) fn of_file<'p, 'a>(
                 Ok(Box::new(empty()) as Works<'a>)
             }
             Action::Copy => Ok(elements(step, [1, 1], place.start)),
-            Action::Swap { width } => Ok(elements(step, [width; 2], place.start)),
+            Action::Swap { widths } => Ok(elements(step, [widths.iter().sum(); 2], place.start)),
             Action::Convert { from, to } => {
                 Ok(elements(step, [from, to].map(|format| format.dtype().size()), place.start))
             }

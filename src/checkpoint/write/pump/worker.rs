@@ -65,8 +65,8 @@ impl<'m> Worker<'m> {
                                 losses.add(conversion.run(chunk, converted)?);
                                 converted
                             }
-                            (_, Action::Swap { .. }) => {
-                                converter.swap_raw_in_place(chunk, width)?;
+                            (_, Action::Swap { widths }) => {
+                                converter.swap_fields_in_place(chunk, widths)?;
                                 chunk
                             }
                             _ => chunk,

@@ -33,8 +33,9 @@ pub(crate) enum Action<'a> {
         from: Format,
         to: Format,
     },
+    /// Of records whose fields have these widths.
     Swap {
-        width: usize,
+        widths: &'a [usize],
     },
     Dequantize {
         weight: &'a Weight,
