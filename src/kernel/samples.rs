@@ -1,5 +1,6 @@
 //! From f32 to samples of 8 or 16 bits, as one scaled block.
 
+use super::blocks::encode::quotient;
 use super::driver::Batch;
 use super::driver::blocks::{Course, Pass, walk};
 use super::driver::slices::load;
@@ -36,8 +37,7 @@ impl<L: Simd, const BITS: usize> Pass<L> for ToSamples<L, BITS> {
         let divisor = [lanes.splat(scale.to_bits()), lanes.splat((1.0 / scale).to_bits())];
         unrolled!(i < 4 => {
             let moved = lanes.add_floats(load(lanes, src, i * size_of::<L::Vector>()), lanes.splat((-offset).to_bits()));
-            // The divider would stand idle, so it takes a share.
-            quotients[i] = if i == 0 { lanes.divide_floats(moved, divisor[0]) } else { lanes.divide_quickly(moved, divisor) };
+            quotients[i] = quotient(lanes, i, moved, divisor);
         });
         quotients
     }

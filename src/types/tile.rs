@@ -59,7 +59,8 @@ impl Tile {
 
     /// Whether the steps of every kernel cover it without overlapping, if its codes have so many `bits`.
     pub(crate) fn is_even(&self, bits: usize) -> bool {
-        let is_short = self.width == 32 || self.width == 16 && bits == 4;
+        let is_short =
+            LONGEST_STEP.is_multiple_of(self.width) && self.width >= narrowest_block(bits);
         self.rows.len.is_multiple_of(LONGEST_STEP)
             && (is_short || self.width.is_multiple_of(LONGEST_STEP))
     }
@@ -208,3 +209,8 @@ impl Extremes {
 
 /// The results of 16 codes under each scale of one byte, as a backend saves them. All tiles share them.
 pub(crate) type SharedTables = [[[u8; 16]; 2]; 256];
+
+/// The kernels have loops that take several blocks in a step, for the powers of two from this width up.
+pub(crate) const fn narrowest_block(code_bits: usize) -> usize {
+    if code_bits == 4 { 16 } else { 32 }
+}

@@ -1,5 +1,7 @@
 //! The calls to the block engine, and the count of what the values lose.
 
+use std::ops::Range;
+
 use crate::checkpoint::memory::{bytes_of, bytes_of_mut};
 use crate::checkpoint::ranges::{len, within};
 use crate::checkpoint::tensor::SINGLES;
@@ -76,11 +78,20 @@ impl Calculator {
 
     /// Takes the bytes of finite products that were made elsewhere.
     pub(super) fn narrow(&mut self, products: &[u8], values: &mut [u8]) -> Result<(), Error> {
-        let Some(total) = &mut self.report else {
-            return self.converter.convert_bytes(products, SINGLES, values, self.to);
-        };
-        *total += self.converter.transcode(products, SINGLES, values, self.to)?;
+        let report = self.convert_singles(products, values)?;
+        self.report = self.report.map(|total| total + report);
         Ok(())
+    }
+
+    /// It counts only if a report is wanted.
+    fn convert_singles(&self, singles: &[u8], values: &mut [u8]) -> Result<Report, Error> {
+        let Self { converter, to, .. } = *self;
+        match self.report {
+            Some(_) => converter.transcode(singles, SINGLES, values, to),
+            None => {
+                converter.convert_bytes(singles, SINGLES, values, to).map(|()| Report::default())
+            }
+        }
     }
 
     fn with_factor(
@@ -92,20 +103,17 @@ impl Calculator {
     ) -> Result<Report, Error> {
         /// So many values stay in the L1 cache through all three steps.
         const RUN: u64 = 4096;
-        let (converter, [products, results], to) = (self.converter, &mut self.singles, self.to);
+        let (converter, to) = (self.converter, self.to);
         // To the engine the products are scales, and the factor is a global one.
         let as_scales = BlockEncoding::new(Code::I8, ScaleType::Float(SINGLES), [1, 1]);
         let as_scales = as_scales.with_global_scale(GlobalScale::Multiply(factor));
         let (scale_size, mut report) =
             (stored.scales.len() / len(&piece.scales()), Report::default());
         for run in piece.cut(RUN) {
-            let own = |size| within(run.scales(), &piece.scales(), size);
-            let (codes, scales) = (
-                &stored.codes[within(run.codes(), &piece.codes(), 1)],
-                &stored.scales[own(scale_size)],
-            );
-            let stored =
-                PieceBytes { codes, scales, zeros: stored.zeros.map(|zeros| &zeros[own(1)]) };
+            let (codes, blocks) =
+                (within(run.codes(), &piece.codes(), 1), within(run.scales(), &piece.scales(), 1));
+            let (stored, [products, results]) =
+                (stored.part(codes, blocks, scale_size), &mut self.singles);
             products.resize(len(&run.values()), 0.0);
             results.resize(products.len(), 0.0);
             let mut first = converter.dequantize_bytes_with_report(
@@ -116,13 +124,9 @@ impl Calculator {
             )?;
             converter.widen_scales(&as_scales, bytes_of(products), results)?;
             let values = &mut values[within(run.values(), &piece.values(), to.dtype().size())];
-            if self.report.is_none() {
-                converter.convert_bytes(bytes_of(results), SINGLES, values, to)?;
-                continue;
-            }
             // The conversion counts the NaNs again.
             first.nan = 0;
-            report += first + converter.transcode(bytes_of(results), SINGLES, values, to)?;
+            report += first + self.convert_singles(bytes_of(&self.singles[1]), values)?;
         }
         Ok(report)
     }
@@ -137,6 +141,12 @@ pub(super) struct PieceBytes<'a> {
 }
 
 impl<'a> PieceBytes<'a> {
+    /// Some bytes of codes, with the scales and zero points of some blocks.
+    pub(super) fn part(self, codes: Range<usize>, blocks: Range<usize>, scale_size: usize) -> Self {
+        let scales = &self.scales[blocks.start * scale_size..blocks.end * scale_size];
+        Self { codes: &self.codes[codes], scales, zeros: self.zeros.map(|zeros| &zeros[blocks]) }
+    }
+
     pub(super) fn quantized(self) -> Quantized<'a> {
         let quantized = Quantized::new(self.codes, self.scales);
         self.zeros.map_or(quantized, |zeros| quantized.with_zeros(zeros))

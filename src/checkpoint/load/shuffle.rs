@@ -75,14 +75,11 @@ impl Shuffle {
     ) -> Result<()> {
         let (in_a_byte, size, scale_size) =
             (self.code.values_in_a_byte(), arithmetic.to.dtype().size(), self.scale_type.size());
-        let (most, mut own) = (self.blocks.len(), 0..0);
-        for (codes, values) in
-            stored.codes.chunks(most / in_a_byte).zip(values.chunks_mut(most * size))
-        {
-            own = own.end..own.end + codes.len() * in_a_byte / self.columns * self.groups;
-            let scales = &stored.scales[own.start * scale_size..own.end * scale_size];
-            let stored =
-                PieceBytes { codes, scales, zeros: stored.zeros.map(|zeros| &zeros[own.clone()]) };
+        let (most, mut codes, mut blocks) = (self.blocks.len(), 0..0, 0..0);
+        for values in values.chunks_mut(most * size) {
+            codes = codes.end..codes.end + values.len() / size / in_a_byte;
+            blocks = blocks.end..blocks.end + values.len() / size / self.columns * self.groups;
+            let stored = stored.part(codes.clone(), blocks.clone(), scale_size);
             if !self.by_products(arithmetic, stored, values)? {
                 self.by_scales(arithmetic, stored, values)?;
             }

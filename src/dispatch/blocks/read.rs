@@ -107,21 +107,20 @@ impl Operation for &mut Read<'_> {
                 Dtype::Bf16 => portable::read::<Bf16>(code, factors, codes, dst),
                 _ => portable::read::<F16>(code, factors, codes, dst),
             },
-            (Tabling::Shared(shared), rows) if code.values_in_a_byte() == 2 => {
-                let read = if to == Dtype::Bf16 {
-                    portable::read_shared::<Bf16>
+            (Tabling::Shared(Shared { tables, first_missing, scales }), rows)
+                if code.values_in_a_byte() == 2 =>
+            {
+                let make = if to == Dtype::Bf16 {
+                    portable::make_tables::<Bf16>
                 } else {
-                    portable::read_shared::<F16>
+                    portable::make_tables::<F16>
                 };
-                // The tables are due in any case, but only one row can be read here.
-                let codes = if rows == 1 { codes } else { &[] };
-                read(
-                    (code, factors),
-                    (shared.tables, shared.first_missing, shared.scales),
-                    codes,
-                    dst,
-                );
-                rows == 1
+                make(code, factors.scales, &mut tables[*first_missing..]);
+                (rows == 1)
+                    .then(|| {
+                        portable::read_shared((code, factors.width), (tables, scales), codes, dst)
+                    })
+                    .is_some()
             }
             _ => false,
         }

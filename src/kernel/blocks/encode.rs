@@ -82,6 +82,22 @@ impl Round for ToFp4 {
     }
 }
 
+/// Divides the vector with this `index` in a step by a scale, given its reciprocal too.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(crate) fn quotient<L: Simd>(
+    lanes: L,
+    index: usize,
+    values: L::Vector,
+    divisor: Two<L>,
+) -> L::Vector {
+    // The divider would stand idle, so it takes a share.
+    if index == 0 {
+        lanes.divide_floats(values, divisor[0])
+    } else {
+        lanes.divide_quickly(values, divisor)
+    }
+}
+
 struct Divide<L, S, R> {
     lanes: L,
     round: R,
@@ -117,11 +133,7 @@ impl<L: Simd, S: Encoding, R: Round> Pass<L> for Divide<L, S, R> {
                 2 => lanes.spread_halves(loaded)[index % 2],
                 _ => loaded,
             };
-            // The divider would stand idle, so it takes a share.
-            quotients[index] = match index == 0 {
-                true => lanes.divide_floats(values, divisors[index][0]),
-                false => lanes.divide_quickly(values, divisors[index]),
-            };
+            quotients[index] = quotient(lanes, index, values, divisors[index]);
         });
         quotients
     }

@@ -72,21 +72,28 @@ pub(crate) fn read<D: Encoding>(
     all & 1 == 0
 }
 
-/// Makes the tables from the `first` on for the factors' scales, and reads a row of 4-bit codes under its
-/// `stored` ones.
+/// Makes a table for each of `scales`, to be shared.
 #[inline(never)]
-pub(crate) fn read_shared<D: Encoding<Bits = u16>>(
-    (code, factors): (&Code, Factors<'_>),
-    (tables, first, stored): (&mut SharedTables, usize, &[u8]),
+pub(crate) fn make_tables<D: Encoding<Bits = u16>>(
+    code: &Code,
+    scales: &[u32],
+    saved: &mut [[[u8; 16]; 2]],
+) {
+    for (made, &scale) in view::slice_as_mut::<_, [[u8; 2]; 16]>(saved).iter_mut().zip(scales) {
+        *made = table::<D>(values(code), default_offsets(code)[0], scale).map(u16::to_ne_bytes);
+    }
+}
+
+/// Reads a row of 4-bit codes in blocks of `width`, whose `scales` of one byte have their tables.
+#[inline(never)]
+pub(crate) fn read_shared(
+    (code, width): (&Code, usize),
+    (tables, scales): (&SharedTables, &[u8]),
     codes: &[u8],
     dst: &mut [Sink],
 ) {
-    let tables: &mut [[[u8; 2]; 16]] = view::slice_as_mut(tables);
-    for (made, &scale) in tables[first..].iter_mut().zip(factors.scales) {
-        *made = table::<D>(values(code), default_offsets(code)[0], scale).map(u16::to_ne_bytes);
-    }
-    for ((codes, dst), &scale) in
-        codes.chunks(factors.width / 2).zip(dst.chunks_mut(2 * factors.width)).zip(stored)
+    let tables: &[[[u8; 2]; 16]] = view::slice_as(tables);
+    for ((codes, dst), &scale) in codes.chunks(width / 2).zip(dst.chunks_mut(2 * width)).zip(scales)
     {
         look_up(&tables[usize::from(scale)], code.nibble_shifts()[0] > 0, codes, dst);
     }

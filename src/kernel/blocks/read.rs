@@ -96,7 +96,7 @@ trait Tables<L: Simd, U> {
 /// Tables that are made in registers, from the values of the codes from 0 to 15.
 struct Made<R: ToBf16, D>(R, Batch<R::Lanes>, PhantomData<D>);
 
-impl<L: Simd, R: ToBf16<Lanes = L>, D> Made<R, D> {
+impl<L: Simd, R: ToBf16<Lanes = L>, D: Encoding> Made<R, D> {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn products<U: Unpack<L>, const N: usize>(&self, [scales, offsets]: [&[u32]; 2]) -> Batch<L> {
         let (lanes, mut factors) = (self.0.lanes(), [[self.1[0]; 2]; 4]);
@@ -107,6 +107,12 @@ impl<L: Simd, R: ToBf16<Lanes = L>, D> Made<R, D> {
         });
         products::<L, U>(lanes, self.1, &factors)
     }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn of_products<U: Indices<L>, const N: usize>(&self, unpack: &U, products: Batch<L>) -> Two<L> {
+        let lanes = self.0.lanes();
+        lanes.tables(unpack.entries(lanes, narrowed::<R, D>(self.0, products)), N)
+    }
 }
 
 impl<L: Simd, R: ToBf16<Lanes = L>, U: Indices<L>, D: Encoding> Tables<L, U> for Made<R, D> {
@@ -114,9 +120,7 @@ impl<L: Simd, R: ToBf16<Lanes = L>, U: Indices<L>, D: Encoding> Tables<L, U> for
 
     #[cfg_attr(not(unoptimised), inline(always))]
     fn of_step<const N: usize>(&self, unpack: &U, entries: [&[u32]; 2]) -> Two<L> {
-        let (lanes, results) =
-            (self.0.lanes(), narrowed::<R, D>(self.0, self.products::<U, N>(entries)));
-        lanes.tables(unpack.entries(lanes, results), N)
+        self.of_products::<U, N>(unpack, self.products::<U, N>(entries))
     }
 }
 
@@ -133,6 +137,27 @@ impl<L: Simd, U> Tables<L, U> for (L, &SharedTables) {
 
 struct LookUp<L, U, T>(L, U, T);
 
+impl<L: Simd, U: Indices<L>, T> LookUp<L, U, T> {
+    const fn deals(blocks: usize) -> bool {
+        blocks == 1 || L::DEALS_ALL_INDICES
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn bytes<const N: usize>(&mut self, src: &[u8]) -> L::Vector {
+        self.1.bytes(self.0, src, if const { Self::deals(N) } { 2 } else { 1 })
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn results<const N: usize>(&self, tables: Two<L>, bytes: L::Vector) -> Batch<L> {
+        let Self(lanes, ref unpack, _) = *self;
+        let results =
+            unpack.results(lanes, bytes, lanes.look_up(tables, N, unpack.indices(lanes, bytes)));
+        let [a, b] =
+            if const { Self::deals(N) } { results } else { lanes.after_interleaving(results) };
+        [a, b, a, b]
+    }
+}
+
 impl<L: Simd, U: Indices<L>, T: Tables<L, U>> Pass<L> for LookUp<L, U, T> {
     const BITS: [usize; 2] = [U::BITS, 16];
     const TAKES_ONE_STEP: bool = size_of::<T::Entry>() == 1 && size_of::<L::Vector>() < 64;
@@ -147,12 +172,8 @@ impl<L: Simd, U: Indices<L>, T: Tables<L, U>> Pass<L> for LookUp<L, U, T> {
 
     #[cfg_attr(not(unoptimised), inline(always))]
     fn begin<const N: usize>(&mut self, &tables: &Two<L>, src: &[u8]) -> Batch<L> {
-        let (lanes, unpack, deals) = (self.0, &mut self.1, N == 1 || L::DEALS_ALL_INDICES);
-        let bytes = unpack.bytes(lanes, src, if deals { 2 } else { 1 });
-        let results =
-            unpack.results(lanes, bytes, lanes.look_up(tables, N, unpack.indices(lanes, bytes)));
-        let [a, b] = if deals { results } else { lanes.after_interleaving(results) };
-        [a, b, a, b]
+        let bytes = self.bytes::<N>(src);
+        self.results::<N>(tables, bytes)
     }
 }
 
@@ -175,17 +196,17 @@ impl<L: Simd, U: Indices<L>, D: Encoding> Pass<L> for Counting<L, U, D> {
             lanes.and(lanes.order_halves(front), dropped),
             lanes.and(lanes.order_halves(back), dropped),
         ];
-        [self.0.prepare::<N>(entries), lanes.tables(lost, N)]
+        [self.0.2.of_products::<U, N>(&self.0.1, [a, b, c, d]), lanes.tables(lost, N)]
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
     fn begin<const N: usize>(&mut self, [tables, lost]: &Self::Prepared, src: &[u8]) -> Batch<L> {
-        let LookUp(lanes, ref mut unpack, _) = self.0;
-        let bytes = unpack.bytes(lanes, src, if N == 1 || L::DEALS_ALL_INDICES { 2 } else { 1 });
+        let bytes = self.0.bytes::<N>(src);
+        let LookUp(lanes, ref unpack, _) = self.0;
         let [a, b] = lanes.look_up(*lost, N, [unpack.indices(lanes, bytes)[0], lanes.splat(0)]);
         let counted = lanes.count_nonzero_halves(a).wrapping_add(lanes.count_nonzero_halves(b));
         self.1 = self.1.wrapping_add(counted as usize);
-        self.0.begin::<N>(tables, src)
+        self.0.results::<N>(*tables, bytes)
     }
 }
 

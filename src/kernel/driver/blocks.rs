@@ -9,11 +9,11 @@ use core::slice::{from_raw_parts, from_raw_parts_mut};
 use super::Batch;
 use super::slices::{load, store, stream};
 use crate::arch::{Simd, Two};
-use crate::types::tile::Rows;
+use crate::types::tile::{Rows, narrowest_block};
 use crate::types::view::{Sink, Streaming, slice_as};
 
 /// The fewest values that share a scale in a step, unless each has its own.
-pub(crate) const GROUP: usize = 16;
+pub(crate) const GROUP: usize = narrowest_block(4);
 /// As a number of blocks in a step, it says that each value is one.
 const EACH: usize = 0;
 
@@ -88,7 +88,8 @@ pub(crate) fn walk<L: Simd, P: Pass<L>>(
     let (step, width) = (size_of::<L::Vector>(), course.width);
     /// The most blocks in a step, short of `EACH`.
     const fn most_blocks<L: Simd, P: Pass<L>>() -> usize {
-        let least_width = if P::BITS[0] == 4 || P::BITS[1] == 4 { GROUP } else { 2 * GROUP };
+        let least_width =
+            narrowest_block(if P::BITS[0] < P::BITS[1] { P::BITS[0] } else { P::BITS[1] });
         if P::TAKES_SHORT_BLOCKS { size_of::<L::Vector>() / least_width } else { 1 }
     }
     if const { P::TAKES_EACH } && width == 1 {

@@ -171,17 +171,23 @@ impl<L: Simd> ToBf16 for ByIntegers<L> {
         if rarely(lanes.any_nan(singles)) {
             singles = [truncate_nans(lanes, singles[0]), truncate_nans(lanes, singles[1])];
         }
-        let half = lanes.splat(0x8000);
-        let sums = [lanes.add(singles[0], half), lanes.add(singles[1], half)];
-        lanes.order_halves(ties_to_even(lanes, lanes.split_halves(sums)))
+        lanes.order_halves(ties_to_even(lanes, lanes.split_halves(plus_half(lanes, singles))))
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn ordinary_to_bf16(self, [a, b]: Two<L>) -> L::Vector {
-        let (lanes, half) = (self.0, self.0.splat(0x8000));
-        let sums = [lanes.add(a, half), lanes.add(b, half)];
-        lanes.order_halves(ties_to_even(lanes, lanes.split_halves_briefly(sums)))
+    fn ordinary_to_bf16(self, singles: Two<L>) -> L::Vector {
+        let lanes = self.0;
+        lanes.order_halves(ties_to_even(
+            lanes,
+            lanes.split_halves_briefly(plus_half(lanes, singles)),
+        ))
     }
+}
+
+/// Adds half of a bf16's last place.
+#[cfg_attr(not(unoptimised), inline(always))]
+fn plus_half<L: Simd>(lanes: L, [a, b]: Two<L>) -> Two<L> {
+    [lanes.add(a, lanes.splat(0x8000)), lanes.add(b, lanes.splat(0x8000))]
 }
 
 /// Takes the high and the low halves of f32s to which 8000 was added. That has rounded ties away
