@@ -1,4 +1,4 @@
-"""Calls as people write them: with no `out`, on views, samples and rows, each beside the usual way."""
+"""Calls as people write them: with no `out`, on views, samples, rows and records."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,6 +14,7 @@ import lanecast
 Call = Callable[[], Any]
 # The label, the number of values, the bytes moved, our call, and the usual one.
 Case = tuple[str, int, int, Call, Call]
+TENSORS = (1 << 16, 1 << 17, 1 << 18, 1 << 20, 1 << 22, 1 << 26)
 
 
 def weights(*shape: int) -> NDArray[np.float32]:
@@ -23,8 +24,8 @@ def weights(*shape: int) -> NDArray[np.float32]:
 
 def allocating() -> Iterator[Case]:
     for name, dtype, sizes in (
-        ("f16", torch.float16, (32, 384, 4096, 65_536, 1_000_000, 25_000_000)),
-        ("bf16", torch.bfloat16, (32, 65_536, 25_000_000)),
+        ("f16", torch.float16, (32, 384, 4096, *TENSORS)),
+        ("bf16", torch.bfloat16, (32, *TENSORS)),
     ):
         for count in sizes:
             x = torch.from_numpy(weights(count)).clone()
@@ -103,13 +104,21 @@ def embeddings() -> Iterator[Case]:
         yield f"NumPy's expression, from INT8, {name}", codes.size, 5 * codes.size, ours, theirs
 
 
+def records() -> Iterator[Case]:
+    for name, dtype in (("five numbers", ">f8,>f4,>f4,u1,>i2"), ("text and a vector", ">f8,>f8,S12,(3,)>f4,>i8")):
+        for count in (200_000 // np.dtype(dtype).itemsize, 1_000_000):
+            table = np.frombuffer(np.random.default_rng(1).bytes(count * np.dtype(dtype).itemsize), dtype)
+            ours = partial(lanecast.swap_bytes, table)
+            yield f"`byteswap`, records of {name}", count, 2 * table.nbytes, ours, table.byteswap
+
+
 def bytes_of(result: Any) -> bytes:
     array = result.view(torch.uint8).numpy() if isinstance(result, torch.Tensor) else result
     return bytes(array.tobytes())
 
 
 def cases() -> Iterator[Case]:
-    for group in (allocating, views, samples, embeddings):
+    for group in (allocating, views, samples, embeddings, records):
         for case in group():
             label, _, _, ours, theirs = case
             assert bytes_of(ours()) == bytes_of(theirs()), f"{label} gives other results"

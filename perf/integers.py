@@ -76,7 +76,6 @@ def on_disk(source: Path) -> list[str]:
 
 
 def main() -> None:
-    torch.set_num_threads(1)
     # The tools write their logs to standard output, so the table gets a copy of it.
     table = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

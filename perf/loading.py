@@ -1,4 +1,4 @@
-"""Times `lanecast.load` beside safetensors and PyTorch, from the page cache and on one thread."""
+"""Times `lanecast.load` beside safetensors and PyTorch, from the page cache."""
 
 import json
 import statistics
@@ -74,7 +74,6 @@ def compare(name: str, parts: Tensors, quantization: object, peer: Peer) -> None
 
 
 def main() -> None:
-    torch.set_num_threads(1)
     torch.manual_seed(1)
     weight = torch.randn(SIDE, SIDE) * 0.02
     print("537 MB loaded\tlanecast, seconds\tsafetensors and PyTorch, seconds\tratio")

@@ -1,5 +1,10 @@
-"""Times the Python package, NumKong, PyTorch and NumPy on the same arrays. Prints tab-separated GB/s."""
+"""Times the Python package, NumKong, PyTorch and NumPy on the same arrays, each with its default threads.
 
+Prints tab-separated GB/s.
+"""
+
+import statistics
+import time
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -63,36 +68,37 @@ def contenders(source: str, target: str, count: int) -> tuple[dict[str, Call], l
     return calls, [src, dst]
 
 
-def best_seconds(calls: dict[str, Call], rounds: int, repeats: int) -> dict[str, float]:
+def median_seconds(calls: dict[str, Call], rounds: int, repeats: int) -> dict[str, float]:
     """The contenders take turns, so that a noisy machine disturbs them alike."""
-    best = dict.fromkeys(calls, float("inf"))
+    samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            best[name] = min(best[name], timeit.timeit(call, number=repeats) / repeats)
-    return best
+            # The last contender's threads may still be spinning, and this one's must wake.
+            time.sleep(0.02)
+            samples[name].append(min(timeit.repeat(call, number=repeats, repeat=2)) / repeats)
+    return {name: statistics.median(times) for name, times in samples.items()}
 
 
 def main() -> None:
-    torch.set_num_threads(1)
     print("operation\tvalues\tdata\tcontender\tGB/s")
     for source, target in PAIRS:
         # The peers take up to a hundred times as long over 8 bits.
-        sizes = [(L2, 100, 5)] if "e4m3" in (source, target) else [(L2, 100, 100), (HUGE, 6, 1)]
+        sizes = [(L2, 9, 20)] if "e4m3" in (source, target) else [(L2, 15, 500), (HUGE, 3, 1)]
         if (source, target) == PAIRS[0]:
-            sizes.insert(0, (32, 50, 1000))
+            sizes.insert(0, (32, 15, 3000))
         for count, rounds, repeats in sizes:
             calls, arrays = contenders(source, target, count)
             moved = sum(array.nbytes for array in arrays)
-            for name, seconds in best_seconds(calls, rounds, repeats).items():
+            for name, seconds in median_seconds(calls, rounds, repeats).items():
                 speed = moved / seconds / 1e9
                 print(f"{source} to {target}\t{count}\tweights\t{name}\t{speed:.4f}", flush=True)
     for operation, moved, calls in block_peers.cases():
-        for name, seconds in best_seconds(calls, 5, 1).items():
+        for name, seconds in median_seconds(calls, 3, 1).items():
             count, speed = block_peers.SIDE**2, moved / seconds / 1e9
             print(f"blocks, {operation}\t{count}\tweights\t{name}\t{speed:.3f}", flush=True)
     for label, count, moved, ours, theirs in call_peers.cases():
-        rounds, repeats = (7, 1) if count > 1 << 20 else (50, 1 + min(500, 2_000_000 // count))
-        for name, seconds in best_seconds(
+        rounds, repeats = (7, 1) if count > 1 << 22 else (15, min(2000, 1 + 200_000_000 // moved))
+        for name, seconds in median_seconds(
             {"lanecast": ours, "peer": theirs}, rounds, repeats
         ).items():
             speed = moved / seconds / 1e9

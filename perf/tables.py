@@ -73,7 +73,7 @@ def worst_cells(results: Results) -> str:
     rows = []
     for operation in results.operations():
         sizes = [values for values in results.sizes(operation) if values >= 256]
-        if len(sizes) > 3:
+        if len(sizes) > 4:
             ratio, values, rival = min(cell(operation, values) for values in sizes)
             rows.append([operation, f"{ratio:.2f}", f"`{rival}`", f"{values:,}"])
     return table(["Worst size", "Default ÷ best other", "That backend", "Values"], rows)
@@ -101,7 +101,7 @@ def other_ratios(results: Results) -> str:
 
     for operation in results.operations():
         speeds = results.largest(operation)
-        plain, subject = speeds["lanecast"], operation.split(", ")[-1]
+        plain, subject = speeds.get("lanecast", nan), operation.split(", ")[-1]
         if operation.startswith(("calls", "in place")):
             for name, speed in speeds.items():
                 if name == "two threads":
@@ -120,6 +120,12 @@ def other_ratios(results: Results) -> str:
                 speeds = results.at(operation, values)
                 label = f"One row of {values:,}, {subject} ÷ a plain loop"
                 add(label, speeds["lanecast"] / speeds["a plain loop"])
+        elif operation.startswith("short"):
+            for values in results.sizes(operation):
+                speeds = results.at(operation, values, "malloc")
+                add(f"{values:,} values, {subject} ÷ a bare loop", speeds["lanecast"] / speeds.get("a bare loop", nan))
+        elif operation.startswith("fields"):
+            add(f"L2, fields of {subject} ÷ a loop for that record", plain / speeds["a plain loop"])
         elif operation.startswith("samples"):
             cached = results.at(operation, L2)
             for name in sorted(cached.keys() & {"lanecast", "avx2"}, reverse=True):
@@ -137,7 +143,7 @@ def throughput(results: Results) -> str:
     rows = []
     for operation in results.operations():
         if "scalar" in results.largest(operation) and not operation.startswith(
-            ("8 bits", "transposed")
+            ("8 bits", "transposed", "fields")
         ):
             for size, speeds in results.by_cache(operation).items():
                 figures = [

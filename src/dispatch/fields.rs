@@ -8,7 +8,7 @@ use crate::types::view::Sink;
 #[cfg(hand_written)]
 use {
     crate::arch::Simd,
-    crate::kernel::fields::{self, Moves, margin},
+    crate::kernel::fields::{self, margin},
     crate::types::tile::LONGEST_STEP,
     crate::types::view::Scratch,
     core::ops::Range,
@@ -54,8 +54,8 @@ impl Operation for SwapFields<'_> {
             lanes: L,
             SwapFields(sides, record): SwapFields<'_>,
         ) {
-            in_runs(sides, record, margin(WINDOWS), &|src, dst, moves| {
-                enter!(lanes, dst, |dst| fields::swap::<L, WINDOWS>(lanes, src, dst, moves))
+            in_runs(sides, record, margin(WINDOWS), &|src, dst, distances| {
+                enter!(lanes, dst, |dst| fields::swap::<L, WINDOWS>(lanes, src, dst, distances))
             });
         }
         // A few records are done before their table would be.
@@ -78,47 +78,48 @@ fn in_runs(
     mut sides: Sides<'_>,
     record: Record<'_>,
     margin: usize,
-    kernel: &dyn Fn(&[u8], &mut [Sink], Moves<'_>),
+    kernel: &dyn Fn(&[u8], &mut [Sink], &[u8]),
 ) {
-    let (mut table, mut stage) =
-        (Scratch::<u8, { RUN + LONGEST_STEP }>::new(), Scratch::<u8, { RUN + 32 }>::new());
+    let (mut table, mut stage) = (Scratch::<u8, RUN>::new(), Scratch::<u8, { RUN + 32 }>::new());
     let (len, mut first, mut rest) = (sides.source().len(), 0, record.widths);
     while !rest.is_empty() {
         let ends = rest.iter().scan(0, |end, width| Some(*end + width).inspect(|&new| *end = new));
         let (count, bytes) =
             (1..).zip(ends).take_while(|&(_, end)| end <= RUN).last().unwrap_or_default();
-        let (strip, period) =
-            (rest.split_off(..count).unwrap_or_default(), LONGEST_STEP.next_multiple_of(bytes));
-        let distances = table.first(period + LONGEST_STEP);
-        let of_field =
-            |&width: &usize| (0..width).map(move |at| (margin + width - 1 - 2 * at) as u8);
-        distances
-            .iter_mut()
-            .zip(strip.iter().cycle().flat_map(of_field))
-            .for_each(|(to, from)| *to = from);
-
-        let (run, step) = if bytes == record.bytes {
-            (RUN - RUN % bytes, RUN - RUN % bytes)
-        } else {
-            (bytes, record.bytes)
-        };
-        for start in (first..len).step_by(step) {
-            let run = start..len.min(start + run);
-            let moves = Moves { distances, period };
+        let strip = rest.split_off(..count).unwrap_or_default();
+        let together = if bytes == record.bytes { RUN.min(len) / bytes } else { 1 };
+        let distances = table.first(together * bytes);
+        list_distances(distances, strip, margin);
+        for start in (first..len).step_by(together * record.bytes) {
+            let run = start..len.min(start + distances.len());
             let with_margins = start.wrapping_sub(margin)..run.end + margin;
             match sides.part(run.clone(), with_margins) {
                 (short, _) if run.len() < LONGEST_STEP => {
                     SwapFields(short, Record { widths: strip, ..record }).scalar()
                 }
-                (Sides::Apart(_, dst), Some(src)) => kernel(src, dst, moves),
+                (Sides::Apart(_, dst), Some(src)) => kernel(src, dst, distances),
                 (mut part, _) => {
                     let stage = stage.first(run.len() + 2 * margin);
                     stage[margin..][..run.len()].copy_from_slice(part.source());
-                    kernel(stage, part.destination(), moves);
+                    kernel(stage, part.destination(), distances);
                 }
             }
         }
         first += bytes;
+    }
+}
+
+/// Fills the table that the kernel takes, for whole records.
+#[cfg(hand_written)]
+fn list_distances(table: &mut [u8], widths: &[usize], margin: usize) {
+    let mut filled = 0;
+    for &width in widths {
+        (0..width).for_each(|at| table[filled + at] = (margin + width - 1 - 2 * at) as u8);
+        filled += width;
+    }
+    while filled < table.len() {
+        table.copy_within(..filled.min(table.len() - filled), filled);
+        filled *= 2;
     }
 }
 

@@ -13,35 +13,29 @@ pub(crate) const fn margin(windows: usize) -> usize {
     8 * (windows - 1)
 }
 
-/// For each byte of some records, how far its source lies after the start of its margin.
-#[derive(Clone, Copy)]
-pub(crate) struct Moves<'a> {
-    /// They go on for a vector beyond the period.
-    pub(crate) distances: &'a [u8],
-    /// After so many bytes they repeat. That is at least a vector.
-    pub(crate) period: usize,
-}
-
-/// `dst` has at least a vector, and starts with a period. `src` has a margin at both ends.
+/// `dst` has at least a vector, and `src` has a margin at both ends. `distances` tells for each byte of
+/// `dst` how far its source lies after the start of its margin.
 #[inline(always)]
 pub(crate) fn swap<L: Simd, const WINDOWS: usize>(
     lanes: L,
     src: &[u8],
     dst: &mut [Sink],
-    Moves { distances, period }: Moves<'_>,
+    distances: &[u8],
 ) {
-    let len = size_of::<L::Vector>();
-    let last = dst.len().saturating_sub(len);
+    let (len, bytes) = (size_of::<L::Vector>(), dst.len());
+    let (Some(src), Some(distances), Some(last)) =
+        (src.get(..bytes + 2 * margin(WINDOWS)), distances.get(..bytes), bytes.checked_sub(len))
+    else {
+        return;
+    };
     // The first and the last vector overlap the aligned ones between them.
-    step::<L, WINDOWS>(lanes, src, dst, distances, [0, 0]);
+    step::<L, WINDOWS>(lanes, src, dst, distances, 0);
     let mut at = len - dst.as_ptr().addr() % len;
-    let mut phase = at;
     while at < last {
-        step::<L, WINDOWS>(lanes, src, dst, distances, [at, phase]);
-        (at, phase) = (at.wrapping_add(len), phase.wrapping_add(len));
-        phase = phase.min(phase.wrapping_sub(period));
+        step::<L, WINDOWS>(lanes, src, dst, distances, at);
+        at += len;
     }
-    step::<L, WINDOWS>(lanes, src, dst, distances, [last, last.checked_rem(period).unwrap_or(0)]);
+    step::<L, WINDOWS>(lanes, src, dst, distances, last);
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
@@ -50,14 +44,14 @@ fn step<L: Simd, const WINDOWS: usize>(
     src: &[u8],
     dst: &mut [Sink],
     distances: &[u8],
-    [at, phase]: [usize; 2],
+    at: usize,
 ) {
     const PLACES: [u8; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
     let len = size_of::<L::Vector>();
     let (Some(src), Some(dst), Some(distances)) = (
         src.get(at..at.wrapping_add(len + 2 * margin(WINDOWS))),
         dst.get_mut(at..at.wrapping_add(len)),
-        distances.get(phase..phase.wrapping_add(len)),
+        distances.get(at..at.wrapping_add(len)),
     ) else {
         return;
     };

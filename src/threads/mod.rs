@@ -125,7 +125,8 @@ impl Team {
     pub fn part_len(self, count: usize) -> usize {
         let (share, [least, most]) = (self.bytes / self.threads, PART);
         let in_a_stretch = (share / least).min(PARTS_IN_A_STRETCH).max(share.div_ceil(most));
-        let len = count.div_ceil(self.threads * in_a_stretch).max(1);
+        // The caller starts first, and gets one more.
+        let len = count.div_ceil(self.threads * in_a_stretch + 1).max(1);
         // Such parts are whole vectors, and all have the same alignment.
         if len > 1024 { len.next_multiple_of(128) } else { len }
     }
@@ -142,12 +143,11 @@ impl Team {
         merge: impl Fn(R, R) -> R,
     ) -> R {
         let mut parts = Vec::from_iter(parts.into_iter().map(Some));
-        let len = parts.len().div_ceil(self.threads).max(1);
-        let stretches =
-            Vec::from_iter((parts.chunks_mut(len)).map(|own| Stretch {
-                parts: Mutex::new(own.iter_mut()),
-                result: Mutex::new(None),
-            }));
+        let (count, mut rest) = (parts.len(), &mut parts[..]);
+        let stretches = Vec::from_iter((1..=self.threads.min(count)).rev().map(|left| {
+            let own = rest.split_off_mut(..rest.len().div_ceil(left)).unwrap_or_default();
+            Stretch { parts: Mutex::new(own.iter_mut()), result: Mutex::new(None) }
+        }));
         let work_from = |own: usize| {
             let turns = stretches.iter().cycle().skip(own).take(stretches.len()).enumerate();
             work(&mut turns.flat_map(|(turn, Stretch { parts, .. })| {

@@ -22,8 +22,8 @@ impl Pool {
     /// The fewest bytes, read plus written, that are worth handing to a helper that is awake.
     pub(super) const fn least_share(self) -> usize {
         match self {
-            Self::Current => 384 << 10,
-            Self::Own => 288 << 10,
+            Self::Current => 512 << 10,
+            Self::Own => 352 << 10,
         }
     }
 
