@@ -8,8 +8,10 @@ use std::hint::black_box;
 use iai_callgrind::{
     Callgrind, EventKind, LibraryBenchmarkConfig, library_benchmark, library_benchmark_group, main,
 };
+use lanecast::ggml::{self, BlockType};
 use lanecast::{
-    Backend, Bf16, Blocks, Converter, E8M0, Endian, F4x2, F8E4M3, F16, Float, I24, Rounding,
+    Backend, Bf16, Blocks, Converter, Dtype, E8M0, Endian, F4x2, F8E4M3, F16, Float, Format, I24,
+    Rounding,
 };
 
 const VALUES: usize = 2048;
@@ -113,6 +115,28 @@ fn swap_fields(converter: Converter, src: &[f32], dst: &mut [f32]) {
     converter.swap_fields(src, dst, &[8, 4, 1, 2, 1]).unwrap();
 }
 
+fn from_q4_k(converter: Converter, src: &[F16], dst: &mut [f32]) {
+    let (blocks, to) =
+        (&bytemuck::cast_slice(src)[..VALUES / 256 * 144], Format::new(Dtype::F32, Endian::NATIVE));
+    ggml::dequantize_bytes(
+        converter,
+        blocks,
+        BlockType::Q4K,
+        bytemuck::cast_slice_mut::<f32, u8>(dst),
+        to,
+    )
+    .unwrap();
+}
+
+fn to_q4_k(converter: Converter, src: &[f32], dst: &mut [F16]) {
+    let (blocks, from) = (
+        &mut bytemuck::cast_slice_mut::<F16, u8>(dst)[..VALUES / 256 * 144],
+        Format::new(Dtype::F32, Endian::NATIVE),
+    );
+    ggml::quantize_bytes(converter, bytemuck::cast_slice(src), from, BlockType::Q4K, None, blocks)
+        .unwrap();
+}
+
 fn transpose(converter: Converter, src: &[F16], dst: &mut [F16]) {
     converter.convert_transposed(src, [64, VALUES / 64], dst).unwrap();
 }
@@ -137,6 +161,8 @@ budgets! {
     e4m3_to_bf16: F8E4M3 => Bf16, convert, [134_200, 36_100, 6_000, 2_800];
     quantize: Bf16 => F8E4M3, to_mxfp4, [521_400, 44_900, 14_800, 8_800];
     dequantize: F8E4M3 => Bf16, from_fp8, [499_500, 19_900, 7_900, 4_500];
+    ggml_reading: F16 => f32, from_q4_k, [9, 9, 9, 9];
+    ggml_writing: f32 => F16, to_q4_k, [9, 9, 9, 9];
     samples_16: F16 => f32, from_i16, [6_100, 6_100, 4_900, 2_300];
     samples_24: f32 => f32, from_i24, [13_000, 13_000, 9_600, 2_780];
     to_samples_16: f32 => F16, to_i16, [11_400, 11_400, 5_800, 3_700];
@@ -146,7 +172,7 @@ budgets! {
     swap_32: f32 => f32, swap, [6_600, 2_700, 2_300, 1_170];
     swap_64: f64 => f64, swap, [15_300, 5_200, 4_400, 2_300];
     swap_32_in_place: f32 => f32, swap_in_place, [6_600, 2_700, 2_300, 1_150];
-    fields: f32 => f32, swap_fields, [99_000, 99_000, 99_000, 99_000];
+    fields: f32 => f32, swap_fields, [9, 9, 9, 9];
     big_endian: f32 => Bf16, encode_big, [14_200, 12_600, 7_700, 4_100];
     with_report: f32 => F16, report, [167_000, 77_300, 23_600, 7_500];
     to_e4m3_with_report: f32 => F8E4M3, report, [180_800, 54_400, 20_800, 9_600];

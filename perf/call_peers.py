@@ -105,9 +105,14 @@ def embeddings() -> Iterator[Case]:
 
 
 def records() -> Iterator[Case]:
-    for name, dtype in (("five numbers", ">f8,>f4,>f4,u1,>i2"), ("text and a vector", ">f8,>f8,S12,(3,)>f4,>i8")):
+    for name, dtype in (
+        ("five numbers", ">f8,>f4,>f4,u1,>i2"),
+        ("text and a vector", ">f8,>f8,S12,(3,)>f4,>i8"),
+    ):
         for count in (200_000 // np.dtype(dtype).itemsize, 1_000_000):
-            table = np.frombuffer(np.random.default_rng(1).bytes(count * np.dtype(dtype).itemsize), dtype)
+            table = np.frombuffer(
+                np.random.default_rng(1).bytes(count * np.dtype(dtype).itemsize), dtype
+            )
             ours = partial(lanecast.swap_bytes, table)
             yield f"`byteswap`, records of {name}", count, 2 * table.nbytes, ours, table.byteswap
 

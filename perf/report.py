@@ -32,6 +32,7 @@ TITLES = {
     "checkpoints": "Quantising and dequantising 1,342 MB of bf16",
     "loading": "Loading a model",
     "integers": "Dequantising integers to 1.3 GB, and reading one weight",
+    "ggml": "ggml's blocks, in billions of values a second on one thread",
 }
 ABOUT = (
     "`perf/run` writes this page from the files beside it. An empty cell was not measured."

@@ -123,7 +123,10 @@ def other_ratios(results: Results) -> str:
         elif operation.startswith("short"):
             for values in results.sizes(operation):
                 speeds = results.at(operation, values, "malloc")
-                add(f"{values:,} values, {subject} ÷ a bare loop", speeds["lanecast"] / speeds.get("a bare loop", nan))
+                add(
+                    f"{values:,} values, {subject} ÷ a bare loop",
+                    speeds["lanecast"] / speeds.get("a bare loop", nan),
+                )
         elif operation.startswith("fields"):
             add(f"L2, fields of {subject} ÷ a loop for that record", plain / speeds["a plain loop"])
         elif operation.startswith("samples"):

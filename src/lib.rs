@@ -38,7 +38,8 @@
 //! | `num-traits` | | its traits for [`F16`] and [`Bf16`], `Float` among them |
 //! | `rand_distr` | | the distributions of rand 0.9 and rand_distr 0.5, for [`F16`] and [`Bf16`]; implies `alloc` |
 //! | `rayon` | | `Converter::with_parallel` and `Threads`; implies `std` |
-//! | `checkpoint` | | the module `checkpoint`, which reads models; implies `std` |
+//! | `ggml` | | the module `ggml`, which reads and writes the blocks of llama.cpp and GGUF |
+//! | `checkpoint` | | the module `checkpoint`, which reads models; implies `std` and `ggml` |
 //! | `cli` | | the `lanecast` command; implies `checkpoint` |
 //! | `full` | | all of these but `force-scalar` |
 //!
@@ -52,6 +53,9 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[macro_use]
+mod macros;
+
 #[cfg(vector)]
 mod arch;
 #[cfg(feature = "checkpoint")]
@@ -61,6 +65,8 @@ pub mod checkpoint;
 pub mod cli;
 mod converter;
 mod dispatch;
+#[cfg(feature = "ggml")]
+pub mod ggml;
 #[cfg(vector)]
 mod kernel;
 mod messages;

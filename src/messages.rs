@@ -92,6 +92,31 @@ impl fmt::Display for Error {
             ErrorKind::OutOfMemory => {
                 f.write_str("there is no memory for the scales of a row of blocks")
             }
+            ErrorKind::UnknownBlockType => {
+                f.write_str("unknown type of block; the names are:")?;
+                #[cfg(feature = "ggml")]
+                crate::ggml::BlockType::ALL.iter().try_for_each(|name| write!(f, " {name}"))?;
+                Ok(())
+            }
+            ErrorKind::BlockTypeIsReadOnly => {
+                f.write_str("ggml's FP4 types can only be dequantised")
+            }
+            ErrorKind::PartialBlock { values, block } => {
+                write!(f, "{values} values are not a whole number of blocks of {block}")
+            }
+            ErrorKind::UnreachableValue { index } => {
+                write!(
+                    f,
+                    "the value at index {index} is a NaN, or too large for this type of block"
+                )
+            }
+            ErrorKind::ImportanceCountMismatch { columns, values, block } => write!(
+                f,
+                "there are {columns} importances, which must be whole blocks of {block} and divide the {values} values"
+            ),
+            ErrorKind::UnusableImportance { index } => {
+                write!(f, "the importance at index {index} is negative or not finite")
+            }
             ErrorKind::UnknownRounding => unknown::<Rounding>(f, "rounding"),
             ErrorKind::UnknownNanPolicy => unknown::<NanPolicy>(f, "NaN policy"),
             ErrorKind::UnknownScaleRule => unknown::<ScaleRule>(f, "scale rule"),

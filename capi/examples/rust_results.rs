@@ -1,5 +1,6 @@
 //! Prints what `tests/engine.cpp` must print: digests of the results of the Rust API on the same input.
 
+use lanecast::ggml::{self, BlockType};
 use lanecast::{
     Arithmetic, Bf16, BlockEncoding, Code, Converter, Dtype, Endian, Error, F16, Format,
     GlobalScale, I24, Piece, Quantized, Rounding, Sample, ScaleRule, ScaleType, U24,
@@ -125,6 +126,18 @@ fn main() -> Result<(), Error> {
         )*};
     }
     each_sample!(i8 "i8" 1 u8 "u8" 1 i16 "i16" 2 u16 "u16" 2 I24 "i24" 3 i32 "i32" 4 u32 "u32" 4 U24 "u24" 3);
+
+    let importance = Vec::from_iter((0..512).map(|at| (at % 7) as f32));
+    for block_type in [BlockType::Q4_0, BlockType::Q8_0, BlockType::Q4K, BlockType::IQ4XS] {
+        let (mut blocks, mut halves) =
+            (vec![0u8; 1536 / block_type.values() * block_type.bytes()], [F16::ZERO; 1536]);
+        ggml::quantize(&values()[..1536], block_type, Some(&importance), &mut blocks)?;
+        ggml::dequantize(&blocks, block_type, &mut halves)?;
+        print(
+            &format!("ggml {}", block_type.number()),
+            bytemuck::cast_slice(F16::slice_to_bits(&halves)),
+        );
+    }
 
     let floats = [
         Dtype::F64,

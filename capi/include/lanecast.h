@@ -122,6 +122,10 @@ typedef struct lanecast_report {
   uint64_t reserved[4];
 } lanecast_report;
 
+// A value of ggml's `enum ggml_type`. These can be read and written: `Q4_0`, `Q4_1`, `Q5_0`, `Q5_1`,
+// `Q8_0`, `Q2_K` to `Q6_K`, `IQ4_NL` and `IQ4_XS`. `MXFP4` and `NVFP4` can only be read.
+typedef uint32_t lanecast_ggml_type;
+
 // A block's scale comes from its largest magnitude. For `LANECAST_E8M0`, that is the rule of the OCP's MX formats.
 #define LANECAST_SCALE_RULE_MAX 0
 
@@ -180,7 +184,7 @@ typedef struct lanecast_report {
 // The values lie outside the tensor, or start or end inside a byte of codes.
 #define LANECAST_ERROR_RANGE 35
 
-// The values to quantise start or end inside a block, or inside a row of tall blocks.
+// The values start or end inside a block that is needed whole, or inside a row of tall blocks.
 #define LANECAST_ERROR_SPLIT_BLOCK 36
 
 // There are zero points, but the codes are no integers.
@@ -191,6 +195,12 @@ typedef struct lanecast_report {
 
 // To choose scales, the global scale must be positive and finite.
 #define LANECAST_ERROR_GLOBAL_SCALE 39
+
+// A value is a NaN, or too large for the type of ggml's.
+#define LANECAST_ERROR_VALUE 40
+
+// An importance is negative or not finite, or their count is not whole blocks that divide the values.
+#define LANECAST_ERROR_IMPORTANCE 41
 
 // `double`.
 #define LANECAST_F64 1
@@ -427,6 +437,35 @@ lanecast_status lanecast_swap_fields(const void *src,
                                      size_t count,
                                      const size_t *widths,
                                      size_t field_count);
+
+// The values in a block of this type, or 0 if it is unknown.
+size_t lanecast_ggml_block_values(lanecast_ggml_type block_type);
+
+// The bytes in a block of this type, or 0 if it is unknown.
+size_t lanecast_ggml_block_bytes(lanecast_ggml_type block_type);
+
+// Reads `count` values, which are whole blocks. Each is the float that ggml gives, converted to `to`.
+//
+// `src` and `dst` do not overlap. `options` may be null, and the byte order of its source is not used.
+lanecast_status lanecast_ggml_dequantize(const void *src,
+                                         lanecast_ggml_type from,
+                                         void *dst,
+                                         lanecast_dtype to,
+                                         size_t count,
+                                         const struct lanecast_options *options);
+
+// Writes the blocks of `count` values, and searches for the scales with the least error.
+//
+// `importance` may be null. Otherwise it weighs the error in each of `columns`, and the values are whole
+// rows of that length. Of `options`, which may be null, only the byte order of the source is used.
+lanecast_status lanecast_ggml_quantize(const void *src,
+                                       lanecast_dtype from,
+                                       void *dst,
+                                       lanecast_ggml_type to,
+                                       size_t count,
+                                       const float *importance,
+                                       size_t columns,
+                                       const struct lanecast_options *options);
 
 // Writes `sample * scale + offset` for each of `count` samples.
 //

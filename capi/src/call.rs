@@ -1,10 +1,12 @@
 //! What every call does with its pointers and its options.
 
+use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
+use bytemuck::{Pod, pod_collect_to_vec, try_cast_slice};
 use lanecast::{Converter, Endian};
 
 use crate::backend;
@@ -94,6 +96,11 @@ pub(crate) unsafe fn slices<'a, const R: usize, const W: usize>(
             written.map(|span| from_raw_parts_mut(span.start.as_ptr().cast(), span.len)),
         )
     })
+}
+
+/// The caller's array, or a copy of it if it is not aligned.
+pub(crate) fn aligned<T: Pod>(bytes: &[u8]) -> Cow<'_, [T]> {
+    try_cast_slice(bytes).map_or_else(|_| pod_collect_to_vec(bytes).into(), Cow::from)
 }
 
 /// Does nothing unless the `room` is that of a `T`.

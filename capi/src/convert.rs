@@ -1,14 +1,12 @@
 //! Conversions between float types, and byte swaps.
 
-use std::borrow::Cow;
 use std::ffi::c_void;
 use std::slice::from_raw_parts_mut;
 
-use bytemuck::{pod_collect_to_vec, try_cast_slice};
 use lanecast::Format;
 
 use crate::backend;
-use crate::call::{Span, guarded, settings, slices, store};
+use crate::call::{Span, aligned, guarded, settings, slices, store};
 use crate::types::*;
 
 /// Converts `count` values, each rounded once.
@@ -113,8 +111,7 @@ pub unsafe extern "C" fn lanecast_swap_fields(
         let listed = Span::new(widths, field_count, size_of::<usize>())?;
         // SAFETY: the caller gives that many widths.
         let ([widths], []) = unsafe { slices([listed], []) }?;
-        let widths: Cow<'_, [usize]> =
-            try_cast_slice(widths).map_or_else(|_| pod_collect_to_vec(widths).into(), Cow::from);
+        let widths = aligned::<usize>(widths);
         if widths.is_empty() || widths.contains(&0) {
             return Err(LANECAST_ERROR_WIDTH);
         }

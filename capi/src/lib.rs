@@ -11,6 +11,7 @@ mod blocks;
 mod call;
 mod convert;
 mod encoding;
+mod ggml;
 mod samples;
 mod types;
 
@@ -18,5 +19,6 @@ pub use about::*;
 pub use blocks::*;
 pub use convert::*;
 pub use encoding::*;
+pub use ggml::*;
 pub use samples::*;
 pub use types::*;

@@ -48,7 +48,7 @@ pub const LANECAST_ERROR_STRIDE: lanecast_status = 33;
 pub const LANECAST_ERROR_BLOCK: lanecast_status = 34;
 /// The values lie outside the tensor, or start or end inside a byte of codes.
 pub const LANECAST_ERROR_RANGE: lanecast_status = 35;
-/// The values to quantise start or end inside a block, or inside a row of tall blocks.
+/// The values start or end inside a block that is needed whole, or inside a row of tall blocks.
 pub const LANECAST_ERROR_SPLIT_BLOCK: lanecast_status = 36;
 /// There are zero points, but the codes are no integers.
 pub const LANECAST_ERROR_ZEROS: lanecast_status = 37;
@@ -56,6 +56,10 @@ pub const LANECAST_ERROR_ZEROS: lanecast_status = 37;
 pub const LANECAST_ERROR_SEARCH: lanecast_status = 38;
 /// To choose scales, the global scale must be positive and finite.
 pub const LANECAST_ERROR_GLOBAL_SCALE: lanecast_status = 39;
+/// A value is a NaN, or too large for the type of ggml's.
+pub const LANECAST_ERROR_VALUE: lanecast_status = 40;
+/// An importance is negative or not finite, or their count is not whole blocks that divide the values.
+pub const LANECAST_ERROR_IMPORTANCE: lanecast_status = 41;
 
 /// A type of values, codes, scales or samples. The first eight are the float types.
 pub type lanecast_dtype = u32;
@@ -192,6 +196,8 @@ pub(crate) fn message(status: lanecast_status) -> &'static CStr {
         LANECAST_ERROR_SPLIT_BLOCK => c"the values to quantise split a block, or a row of tall blocks",
         LANECAST_ERROR_ZEROS => c"there are zero points, but the codes are no integers",
         LANECAST_ERROR_SEARCH => c"the search needs the values, integer or FP4 codes, and blocks of one row and at most 256 values",
+        LANECAST_ERROR_VALUE => c"a value is a NaN, or too large for this type of block",
+        LANECAST_ERROR_IMPORTANCE => c"an importance is negative or not finite, or they do not fit the rows",
         LANECAST_ERROR_GLOBAL_SCALE => c"the global scale must be positive and finite",
         _ => c"unknown status",
     }
@@ -201,14 +207,18 @@ pub(crate) fn message(status: lanecast_status) -> &'static CStr {
 pub(crate) fn status(error: Error) -> lanecast_status {
     match error.kind() {
         ErrorKind::TooManyValues => LANECAST_ERROR_SIZE,
-        ErrorKind::TableIsReadOnly => LANECAST_ERROR_DTYPE,
+        ErrorKind::TableIsReadOnly | ErrorKind::BlockTypeIsReadOnly => LANECAST_ERROR_DTYPE,
         ErrorKind::OverlappingRows { .. } => LANECAST_ERROR_STRIDE,
         ErrorKind::EmptyBlock { .. } | ErrorKind::OddWidth { .. } => LANECAST_ERROR_BLOCK,
         ErrorKind::UnusablePart { .. } => LANECAST_ERROR_RANGE,
-        ErrorKind::SplitBlock { .. } => LANECAST_ERROR_SPLIT_BLOCK,
+        ErrorKind::SplitBlock { .. } | ErrorKind::PartialBlock { .. } => LANECAST_ERROR_SPLIT_BLOCK,
         ErrorKind::ZeroPointCountMismatch { .. } => LANECAST_ERROR_ZEROS,
         ErrorKind::CannotSearch => LANECAST_ERROR_SEARCH,
         ErrorKind::UnusableGlobalScale => LANECAST_ERROR_GLOBAL_SCALE,
+        ErrorKind::UnreachableValue { .. } => LANECAST_ERROR_VALUE,
+        ErrorKind::ImportanceCountMismatch { .. } | ErrorKind::UnusableImportance { .. } => {
+            LANECAST_ERROR_IMPORTANCE
+        }
         _ => LANECAST_ERROR_INTERNAL,
     }
 }

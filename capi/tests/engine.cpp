@@ -170,6 +170,28 @@ static void samples() {
     }
 }
 
+static void ggml() {
+    constexpr size_t count = 3 * 512;
+    const auto src = values();
+    for (lanecast_ggml_type type : {2, 8, 12, 23}) {
+        Bytes blocks(count / lanecast_ggml_block_values(type) * lanecast_ggml_block_bytes(type)), halves(2 * count);
+        std::vector<float> importance(512);
+        for (size_t at = 0; at < 512; at++) importance[at] = float(at % 7);
+        CHECK(lanecast_ggml_quantize(src.data(), LANECAST_F32, blocks.data(), type, count, importance.data(), 512, nullptr) == LANECAST_OK);
+        CHECK(lanecast_ggml_dequantize(blocks.data(), type, halves.data(), LANECAST_F16, count, nullptr) == LANECAST_OK);
+        print("ggml " + std::to_string(type), halves);
+    }
+    float floats[32] = {1e30f}, minus[32] = {-1};
+    Bytes block(18, 7);
+    CHECK(lanecast_ggml_quantize(floats, LANECAST_F32, block.data(), 2, 32, nullptr, 9, nullptr) == LANECAST_ERROR_VALUE);
+    CHECK(lanecast_ggml_quantize(minus, LANECAST_F32, block.data(), 2, 32, minus, 32, nullptr) == LANECAST_ERROR_IMPORTANCE);
+    CHECK(lanecast_ggml_quantize(minus, LANECAST_F32, block.data(), 39, 32, nullptr, 0, nullptr) == LANECAST_ERROR_DTYPE);
+    CHECK(lanecast_ggml_dequantize(block.data(), 16, floats, LANECAST_F32, 0, nullptr) == LANECAST_ERROR_DTYPE);
+    CHECK(lanecast_ggml_dequantize(block.data(), 2, floats, LANECAST_F32, 31, nullptr) == LANECAST_ERROR_SPLIT_BLOCK);
+    CHECK(lanecast_ggml_dequantize(floats, 2, floats, LANECAST_F32, 32, nullptr) == LANECAST_ERROR_OVERLAP);
+    CHECK(block == Bytes(18, 7) && floats[0] == 1e30f && lanecast_ggml_block_bytes(16) == 0);
+}
+
 static void refusals() {
     Bytes memory(3 * 4096, 7);
     unsigned char *a = &memory[0], *b = &memory[4096], *c = &memory[8192];
@@ -224,7 +246,7 @@ static void refusals() {
 
     std::set<std::string> messages;
     for (lanecast_status status = 0; status < 50; status++) messages.insert(lanecast_status_message(status));
-    CHECK(messages.size() == 18 && lanecast_dtype_size(9) == 0 && lanecast_dtype_name(9) == nullptr);
+    CHECK(messages.size() == 20 && lanecast_dtype_size(9) == 0 && lanecast_dtype_name(9) == nullptr);
 }
 
 int main() {
@@ -236,6 +258,7 @@ int main() {
         encodings();
         transposes();
         samples();
+        ggml();
         if (index == 0) first = printed;
         CHECK(printed == first);
         backends += name + std::string("\n");

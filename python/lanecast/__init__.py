@@ -10,6 +10,7 @@ it is quantised.
 """
 
 from . import _mapping as _mapping  # A call must import nothing, or a fork could find it halfway.
+from . import ggml
 from ._checkpoint import load, safe_open
 from ._native import (
     Report,
@@ -32,6 +33,7 @@ __all__ = [
     "decode_samples",
     "dequantize",
     "encode_samples",
+    "ggml",
     "load",
     "quantize",
     "safe_open",

@@ -38,7 +38,9 @@ class _View(NamedTuple):
                 return False
             count *= extent
         is_inside = self.start <= other.start and other.end <= self.end
-        return is_inside and self.dtype == other.dtype and (other.start - self.start) % self.width == 0
+        return (
+            is_inside and self.dtype == other.dtype and (other.start - self.start) % self.width == 0
+        )
 
 
 class _Entry(NamedTuple):
@@ -54,7 +56,9 @@ def convert_each(mapping: Mapping[Any, Any], convert: Callable[[Any], Any]) -> d
     entries = list(_arrays(mapping, result, ""))
     described = [(it.name, _stored_type(it.value), tuple(it.value.shape)) for it in entries]
     stays = which_are_quantized(described)
-    floats = [it for it, about, stay in zip(entries, described, stays) if about[1] in _FLOATS and not stay]
+    floats = [
+        it for it, about, stay in zip(entries, described, stays) if about[1] in _FLOATS and not stay
+    ]
 
     # An array comes after any that holds it.
     views = [(_view_of(it.value), it) for it in floats]
@@ -108,9 +112,21 @@ def _view_of(array: Any) -> _View | None:
         start, width = array.ctypes.data, array.itemsize
         if any(stride < 0 or stride % width for stride in array.strides):
             return None
-        dtype, strides = array.dtype.str + array.dtype.name, tuple(it // width for it in array.strides)
-    elif str(getattr(array, "layout", None)) == "torch.strided" and array.is_cpu and not array.is_neg():
-        dtype, start, width, strides = str(array.dtype), array.data_ptr(), array.element_size(), array.stride()
+        dtype, strides = (
+            array.dtype.str + array.dtype.name,
+            tuple(it // width for it in array.strides),
+        )
+    elif (
+        str(getattr(array, "layout", None)) == "torch.strided"
+        and array.is_cpu
+        and not array.is_neg()
+    ):
+        dtype, start, width, strides = (
+            str(array.dtype),
+            array.data_ptr(),
+            array.element_size(),
+            array.stride(),
+        )
     else:
         return None
     return _View(dtype, start, width, tuple(array.shape), strides) if all(array.shape) else None

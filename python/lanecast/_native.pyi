@@ -14,8 +14,10 @@ __all__ = [
     "convert_with_report",
     "decode_samples",
     "dequantize",
+    "dequantize_ggml",
     "encode_samples",
     "quantize",
+    "quantize_ggml",
     "run",
     "swap_bytes",
     "which_are_quantized",
@@ -79,6 +81,12 @@ class Report:
 
 def backends() -> list[str]: ...
 def which_are_quantized(arrays: Sequence[tuple[str, str, Sequence[int]]]) -> list[bool]: ...
+def dequantize_ggml(
+    data: Any, qtype: int | str, dtype: _Dtype, out: Any, backend: str | None, threads: int | None
+) -> Any: ...
+def quantize_ggml(
+    x: Any, qtype: int | str, importance: Any, backend: str | None, threads: int | None
+) -> Any: ...
 def run(args: Sequence[str]) -> int: ...
 @overload
 def swap_bytes(

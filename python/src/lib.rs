@@ -7,6 +7,7 @@ mod dtypes;
 mod elements;
 mod elementwise;
 mod encoding;
+mod ggml;
 mod kinds;
 mod options;
 mod running;
@@ -42,6 +43,8 @@ mod _native {
     use crate::checkpoint::{OpenModel, which_are_quantized};
     #[pymodule_export]
     use crate::elementwise::{Report, convert, convert_with_report};
+    #[pymodule_export]
+    use crate::ggml::{dequantize_ggml, quantize_ggml};
     #[pymodule_export]
     use crate::samples::{decode_samples, encode_samples};
     #[pymodule_export]

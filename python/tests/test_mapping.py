@@ -12,12 +12,17 @@ from lanecast import Report, convert, convert_with_report
 
 
 def test_a_state_dict_is_that_of_the_converted_model():
-    model = torch.nn.Sequential(torch.nn.Embedding(9, 4), torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 9))
+    model = torch.nn.Sequential(
+        torch.nn.Embedding(9, 4), torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 9)
+    )
     model[2].weight = model[0].weight
     state = model.state_dict()
     result, want = convert(state, torch.bfloat16), model.bfloat16().state_dict()
     assert list(result) == list(want) and result._metadata == want._metadata
-    assert all(result[key].dtype == value.dtype and torch.equal(result[key], value) for key, value in want.items())
+    assert all(
+        result[key].dtype == value.dtype and torch.equal(result[key], value)
+        for key, value in want.items()
+    )
     assert result["0.weight"] is result["2.weight"]
     assert result["1.num_batches_tracked"] is state["1.num_batches_tracked"]
     assert state["0.weight"].dtype == torch.float32
@@ -26,7 +31,13 @@ def test_a_state_dict_is_that_of_the_converted_model():
 @pytest.mark.parametrize("make", [np.asarray, torch.from_numpy])
 def test_views_of_an_array_become_views_of_its_result(make):
     whole = make(np.arange(24, dtype=np.float32).reshape(4, 6))
-    views = {"rows": whole[1:3], "turned": whole.T, "flat": whole.reshape(-1), "whole": whole, "odd": whole[:, 1::2]}
+    views = {
+        "rows": whole[1:3],
+        "turned": whole.T,
+        "flat": whole.reshape(-1),
+        "whole": whole,
+        "odd": whole[:, 1::2],
+    }
     result = convert(views, "f16")
     assert all(result[key].tolist() == view.tolist() for key, view in views.items())
     result["whole"][...] = 7
@@ -35,7 +46,16 @@ def test_views_of_an_array_become_views_of_its_result(make):
 
 def test_equal_neighbours_are_not_tied():
     memory = np.ones(8, np.float32)
-    result = convert({"a": memory[:4], "b": memory[4:], "c": memory[::-1], "d": memory[:0], "e": memory.view(">f4")}, "f64")
+    result = convert(
+        {
+            "a": memory[:4],
+            "b": memory[4:],
+            "c": memory[::-1],
+            "d": memory[:0],
+            "e": memory.view(">f4"),
+        },
+        "f64",
+    )
     result["a"][...] = 7
     assert [result[key].tolist() for key in "bcd"] == [[1] * 4, [1] * 8, []]
     assert_same(result["e"], memory.view(">f4").astype("f8"))
@@ -62,8 +82,13 @@ def test_codes_and_their_scales_pass_through():
 
 def test_nested_mappings_take_options_and_count_tied_values_once():
     x = np.array([1e9, 1.0])
-    result, report = convert_with_report({"model": {"a": x, "b": x}, "ema": {"a": -x}}, "f16", saturate=True)
-    assert (result["model"]["b"].tolist(), result["ema"]["a"].tolist()) == ([65504, 1], [-65504, -1])
+    result, report = convert_with_report(
+        {"model": {"a": x, "b": x}, "ema": {"a": -x}}, "f16", saturate=True
+    )
+    assert (result["model"]["b"].tolist(), result["ema"]["a"].tolist()) == (
+        [65504, 1],
+        [-65504, -1],
+    )
     assert report == Report(0, 2, 0, 2)
 
 

@@ -158,11 +158,16 @@ assert (scales.item(), codes.min(), back[0, -1]) == (1, 0xFF, 7)""")
 def test_the_gil_is_released():
     """No thread is made to give up the GIL, so the other one runs only if a call does so."""
     x, go, ran = np.ones(1 << 22), threading.Event(), threading.Event()
-    other, interval = threading.Thread(target=lambda: (go.wait(), ran.set())), sys.getswitchinterval()
+    other, interval = (
+        threading.Thread(target=lambda: (go.wait(), ran.set())),
+        sys.getswitchinterval(),
+    )
     other.start()
     sys.setswitchinterval(1000)
     go.set()
-    has_run = any(lanecast.convert(x, "f16", backend="scalar").size and ran.is_set() for _ in range(100))
+    has_run = any(
+        lanecast.convert(x, "f16", backend="scalar").size and ran.is_set() for _ in range(100)
+    )
     sys.setswitchinterval(interval)
     other.join()
     assert has_run

@@ -10,7 +10,9 @@ from support import any_bits
 
 from lanecast import swap_bytes
 
-scalars = arrays.scalar_dtypes() | st.sampled_from(["S3", "U2", "V5", "g", ml_dtypes.bfloat16]).map(np.dtype)
+scalars = arrays.scalar_dtypes() | st.sampled_from(["S3", "U2", "V5", "g", ml_dtypes.bfloat16]).map(
+    np.dtype
+)
 records = arrays.array_dtypes(arrays.nested_dtypes(scalars, max_leaves=4), allow_subarrays=True)
 
 
@@ -33,7 +35,9 @@ def test_is_numpys(dtype, is_aligned, count, step):
 
 
 def test_a_large_table_reads_the_same_in_the_other_order():
-    table = np.zeros(1_000_003, [("time", ">f8"), ("position", ">f4", (2,)), ("flag", "u1"), ("id", ">i2")])
+    table = np.zeros(
+        1_000_003, [("time", ">f8"), ("position", ">f4", (2,)), ("flag", "u1"), ("id", ">i2")]
+    )
     table["time"], table["position"][:, 1], table["id"] = np.arange(len(table)), 0.1, -3
     native = swap_bytes(table, threads=3).view(table.dtype.newbyteorder())
     assert np.array_equal(native, table)
@@ -44,7 +48,11 @@ def test_other_fields_of_a_view_stay():
     x, out = any_bits("i2,i4,i8", (500,), 1), any_bits("i2,i4,i8", (500,), 2)
     kept = out["f1"].copy()
     swap_bytes(x[["f2", "f0"]], out=out[["f2", "f0"]])
-    assert leaves(out) == [x["f0"].byteswap().tobytes(), kept.tobytes(), x["f2"].byteswap().tobytes()]
+    assert leaves(out) == [
+        x["f0"].byteswap().tobytes(),
+        kept.tobytes(),
+        x["f2"].byteswap().tobytes(),
+    ]
 
 
 def test_types_with_no_bytes_or_no_elements():

@@ -98,6 +98,11 @@ unsafe impl Simd for Neon {
             cast(vuzp1q_u8(cast(self.split_halves([a, b])[1]), cast(self.split_halves([c, d])[1])));
         fn sign_bytes(self, [a, b, c, d]: [V; 4]) -> V =
             cast(vuzp2q_u8(cast(self.split_halves([a, b])[0]), cast(self.split_halves([c, d])[0])));
+        fn widen_bytes(self, bytes: [u8; 16]) -> V = vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8(cast(bytes)))));
+        fn subtract_floats(self, a: V, b: V) -> V = cast(vsubq_f32(cast(a), cast(b)));
+        fn min_floats(self, a: V, b: V) -> V = cast(vminq_f32(cast(a), cast(b)));
+        fn max_floats(self, a: V, b: V) -> V = cast(vmaxq_f32(cast(a), cast(b)));
+        fn gt_floats(self, a: V, b: V) -> V = vcgtq_f32(cast(a), cast(b));
         fn multiply_floats(self, a: V, b: V) -> V = cast(vmulq_f32(cast(a), cast(b)));
         fn divide_floats(self, a: V, b: V) -> V = cast(vdivq_f32(cast(a), cast(b)));
         fn divide_quickly(self, a: V, [b, reciprocal]: [V; 2]) -> V = {

@@ -4,6 +4,7 @@
 use super::lanes::Lanes;
 use super::token::Token;
 use crate::types::options::Rounding;
+use crate::types::view;
 
 pub(crate) type Two<L> = [<L as Lanes>::Vector; 2];
 
@@ -11,6 +12,7 @@ pub(crate) type Two<L> = [<L as Lanes>::Vector; 2];
 ///
 /// # Safety
 /// `Vector` is nothing but bytes, and any bytes are a valid one.
+#[cfg_attr(not(feature = "ggml"), expect(dead_code))]
 pub(crate) unsafe trait Simd: Lanes + Token {
     /// `Self` if the backend has these instructions, and else [`Absent`].
     type Masks: Optional<Self> + MaskedAccess<Self>;
@@ -193,6 +195,16 @@ pub(crate) unsafe trait Simd: Lanes + Token {
     /// Takes the table of each group of 16 bytes.
     fn load_tables(self, saved: [&[[u8; 16]; 2]; 4], count: usize) -> Two<Self>;
 
+    /// Gives each lane one of the first `bytes`.
+    fn widen_bytes(self, bytes: [u8; 16]) -> Self::Vector;
+    /// The f32 of the entry that the low four bits of each lane pick.
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn pick_level(self, table: &[i8; 16], indices: Self::Vector) -> Self::Vector {
+        let entries =
+            self.shuffle(self.repeat(view::prefix(*table)), self.and(indices, self.splat(15)));
+        self.multiply_floats(self.int_to_float(self.shl(entries, 24)), self.splat((127 - 24) << 23))
+    }
+
     /// The high and the low 32 bits of every 64-bit element.
     fn split_words(self, doubles: Two<Self>) -> Two<Self>;
     fn join_words(self, high: Self::Vector, low: Self::Vector) -> Two<Self>;
@@ -202,6 +214,16 @@ pub(crate) unsafe trait Simd: Lanes + Token {
 
     /// Whether this thread is set to take subnormal operands or results for zero.
     fn flushes(self) -> bool;
+    fn subtract_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// No operand of this or the next is a NaN.
+    fn min_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn max_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn gt_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Mask;
+    /// The product must be exact, so it does not matter whether the two steps are fused.
+    #[inline(always)]
+    fn add_exact_product(self, sum: Self::Vector, [a, b]: Two<Self>) -> Self::Vector {
+        self.add_floats(self.multiply_floats(a, b), sum)
+    }
     fn multiply_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn divide_floats(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Gives what `divide_floats` does, given the rounded `1 ÷ b` too, unless a step overflows or

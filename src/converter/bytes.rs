@@ -117,7 +117,7 @@ impl Converter {
 
     /// Writes all of `dst`, or else none of it.
     #[inline]
-    pub(super) fn cast_bytes(
+    pub(crate) fn cast_bytes(
         self,
         src: &[u8],
         from: Format,

@@ -43,11 +43,11 @@ use crate::types::view::{self, Sink};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Converter {
-    options: Options,
+    pub(crate) options: Options,
     /// `None` stands for the best one, which a `const fn` cannot detect.
     backend: Option<Backend>,
     #[cfg(feature = "rayon")]
-    threads: Threads,
+    pub(crate) threads: Threads,
     #[cfg(feature = "__tuning")]
     tuning: Option<&'static Tuning>,
 }
@@ -198,6 +198,17 @@ impl Converter {
         view::from_bits(outcome.bits as u128)
     }
 
+    /// The same on the calling thread.
+    #[inline(always)]
+    #[cfg(any(feature = "rayon", feature = "ggml"))]
+    pub(crate) const fn alone(self) -> Self {
+        Self {
+            #[cfg(feature = "rayon")]
+            threads: Threads::ONE,
+            ..self
+        }
+    }
+
     pub(crate) fn infinity_after(self, from: Dtype, to: Dtype) -> Infinity {
         if self.options.overflow == Overflow::Saturate && from.can_round_to(to) {
             Infinity::Largest
@@ -270,7 +281,7 @@ impl Converter {
 
     #[inline(always)]
     #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
-    fn in_shares<R: Tally>(
+    pub(crate) fn in_shares<R: Tally>(
         self,
         count: usize,
         src: &[u8],
@@ -286,7 +297,7 @@ impl Converter {
     }
 
     #[inline(always)]
-    fn backend_and_tuning(self) -> (Backend, &'static Tuning) {
+    pub(crate) fn backend_and_tuning(self) -> (Backend, &'static Tuning) {
         let Cpu { best, tuning } = Cpu::this();
         #[cfg(feature = "__tuning")]
         let tuning = self.tuning.unwrap_or(tuning);

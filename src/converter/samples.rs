@@ -94,7 +94,7 @@ impl Converter {
         let converter =
             match self.threads == Threads::ONE || !scale_and_offset.into_iter().any(is_tiny) {
                 true => converter,
-                false => converter.with_parallel(false),
+                false => converter.alone(),
             };
         converter.in_shares(count, src, dst, tuning, |src, dst, _| route(src, dst, call));
     }

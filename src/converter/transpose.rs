@@ -138,7 +138,7 @@ impl Transposing<'_> {
             let moved =
                 (matrix.rows * matrix.columns).saturating_mul(matrix.widths[0] + matrix.widths[1]);
             let team = converter.threads.team(moved.saturating_mul(SLOWNESS));
-            (team.filter(|_| matrix.columns > WIDEST), converter.with_parallel(false))
+            (team.filter(|_| matrix.columns > WIDEST), converter.alone())
         };
         #[cfg(feature = "rayon")]
         if let Some(team) = team {

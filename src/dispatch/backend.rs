@@ -48,7 +48,7 @@ macro_rules! backends {
 
         impl Backend {
             #[inline(always)]
-            pub(super) fn run<O: Operation>(self, operation: O) -> O::Output {
+            pub(crate) fn run<O: Operation>(self, operation: O) -> O::Output {
                 match self.0 {
                     Id::Scalar => operation.scalar(),
                     #[cfg(vector)]

@@ -1,20 +1,5 @@
 //! From a call to its loop: a route runs one operation on one backend.
 
-/// Runs `$body` in a function of its own that is compiled with the features of `$lanes`.
-#[cfg(hand_written)]
-macro_rules! enter {
-    ($lanes:expr, $argument:expr, |$name:ident| $body:expr) => {
-        $lanes.enter(
-            $argument,
-            (),
-            (),
-            (),
-            #[inline(always)]
-            |$name, (), (), ()| $body,
-        )
-    };
-}
-
 pub(crate) mod backend;
 pub(crate) mod blocks;
 mod convert;
@@ -38,7 +23,7 @@ use backend::Backend;
 
 /// One call's slices and settings, and how each kind of backend carries it out. Each way writes as
 /// many whole elements as both slices hold.
-trait Operation: Sized {
+pub(crate) trait Operation: Sized {
     type Output;
 
     fn scalar(self) -> Self::Output;

@@ -145,6 +145,36 @@ pub enum ErrorKind {
     },
     /// There is no memory for the scales of blocks that are quantised in two passes.
     OutOfMemory,
+    /// No type of ggml's that can be read has this name.
+    UnknownBlockType,
+    /// Values cannot be quantised to this type of ggml's.
+    BlockTypeIsReadOnly,
+    /// The values are not whole blocks of ggml's.
+    PartialBlock {
+        /// Values in the slice.
+        values: usize,
+        /// Values in a block.
+        block: usize,
+    },
+    /// A value is a NaN, or beyond what a type of ggml's can hold.
+    UnreachableValue {
+        /// The index of the first such value.
+        index: usize,
+    },
+    /// The importances are not those of whole rows, or a row is not whole blocks.
+    ImportanceCountMismatch {
+        /// Importances in their slice.
+        columns: usize,
+        /// Values in theirs.
+        values: usize,
+        /// Values in a block.
+        block: usize,
+    },
+    /// An importance is negative, or not finite.
+    UnusableImportance {
+        /// The index of the first such importance.
+        index: usize,
+    },
 }
 
 impl Error {

@@ -108,3 +108,12 @@ fn transposing_does_not_allocate() {
         assert_eq!(ALLOCATIONS.get(), before, "{pair:?}");
     }
 }
+
+#[test]
+#[cfg(feature = "ggml")]
+fn blocks_of_ggml_and_mixed_fields_do_not_allocate() {
+    let before = ALLOCATIONS.get();
+    crate::ggml::run_every_type();
+    lanecast::swap_fields_in_place(&mut [0; 700], &[4, 1, 2]).unwrap();
+    assert_eq!(ALLOCATIONS.get(), before);
+}

@@ -13,6 +13,8 @@ mod digests;
 mod ecosystem;
 mod errors;
 mod fields;
+#[cfg(feature = "ggml")]
+mod ggml;
 #[cfg(feature = "__tuning")]
 mod large;
 #[cfg(not(target_family = "wasm"))]

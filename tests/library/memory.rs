@@ -181,6 +181,38 @@ fn transposed_matrices() {
 }
 
 #[test]
+#[cfg(feature = "ggml")]
+fn blocks_of_ggml() {
+    use lanecast::{Dtype, Format, ggml};
+
+    let (mut source, mut target) = (Guarded::new(), Guarded::new());
+    for (&block_type, count) in
+        ggml::BlockType::ALL.iter().flat_map(|it| [0, 1, 2, 9].map(|count| (it, count)))
+    {
+        let blocks = crate::ggml::any_blocks(block_type, count);
+        for (dtype, place) in [
+            (Dtype::F32, Place::BeforeGuard),
+            (Dtype::Bf16, Place::BeforeGuard),
+            (Dtype::F16, Place::AfterGuard { offset: count }),
+        ] {
+            let to = Format::new(dtype, Endian::NATIVE);
+            let want = crate::ggml::read(Converter::new(), &blocks, block_type, to);
+            source.with(place, blocks.len(), |src| {
+                src.copy_from_slice(&blocks);
+                target.with(place, want.len(), |dst| {
+                    for converter in
+                        Backend::available().map(|it| Converter::new().with_backend(it))
+                    {
+                        ggml::dequantize_bytes(converter, src, block_type, dst, to).unwrap();
+                        assert!(dst == want, "{block_type}, {converter:?}");
+                    }
+                });
+            });
+        }
+    }
+}
+
+#[test]
 fn records_of_mixed_fields() {
     let (mut source, mut target) = (Guarded::new(), Guarded::new());
     for (widths, bytes) in crate::fields::tables(200, 20_000) {

@@ -55,8 +55,8 @@ fn every_call_fits_a_small_stack() {
         }
         #[cfg(feature = "std")]
         crate::streams::check_some_pairs(5001);
-        for (backend, width) in
-            Backend::available().flat_map(|backend| [2, 4, 8, 16].map(|width| (backend, width)))
+        for (backend, width) in Backend::available()
+            .flat_map(|backend| [2, 3, 4, 8, 11, 16].map(|width| (backend, width)))
         {
             for count in [3, 100] {
                 Converter::new()
@@ -66,7 +66,14 @@ fn every_call_fits_a_small_stack() {
             }
         }
     };
-    for work in [work, check_blocks, check_transposing] {
+    let works = [
+        work,
+        check_blocks,
+        check_transposing,
+        #[cfg(feature = "ggml")]
+        crate::ggml::run_every_type,
+    ];
+    for work in works {
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).unwrap().join().unwrap();
     }
 }

@@ -173,6 +173,12 @@ unsafe impl Simd for Avx2 {
             self.avx2._mm256_unpacklo_epi16(self.splat(0), halves),
             self.avx2._mm256_unpackhi_epi16(self.splat(0), halves),
         ];
+        fn widen_bytes(self, bytes: [u8; 16]) -> V = self.opaque(self.avx2._mm256_cvtepu8_epi32(cast(bytes)));
+        fn add_exact_product(self, sum: V, [a, b]: [V; 2]) -> V = cast(self.fma._mm256_fmadd_ps(cast(a), cast(b), cast(sum)));
+        fn subtract_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_sub_ps(cast(a), cast(b)));
+        fn min_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_min_ps(cast(a), cast(b)));
+        fn max_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_max_ps(cast(a), cast(b)));
+        fn gt_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_cmp_ps::<_CMP_GT_OQ>(cast(a), cast(b)));
         fn multiply_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_mul_ps(cast(a), cast(b)));
         fn divide_floats(self, a: V, b: V) -> V = cast(self.avx._mm256_div_ps(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [

@@ -226,6 +226,17 @@ unsafe impl Simd for Avx512 {
             let excess = _mm512_fmsub_ps(product, self.singles(b), self.singles(a));
             _mm512_castps_si512(_mm512_fnmadd_ps(excess, self.singles(reciprocal), product))
         };
+        fn widen_bytes(self, bytes: [u8; 16]) -> V = hide(_mm512_cvtepu8_epi32(transmute::<[u8; 16], __m128i>(bytes)));
+        fn add_exact_product(self, sum: V, [a, b]: [V; 2]) -> V =
+            _mm512_castps_si512(_mm512_fmadd_ps(self.singles(a), self.singles(b), self.singles(sum)));
+        fn pick_level(self, table: &[i8; 16], indices: V) -> V = {
+            let levels = self.int_to_float(_mm512_cvtepi8_epi32(transmute::<[i8; 16], __m128i>(*table)));
+            _mm512_permutexvar_epi32(indices, levels)
+        };
+        fn subtract_floats(self, a: V, b: V) -> V = _mm512_castps_si512(_mm512_sub_ps(self.singles(a), self.singles(b)));
+        fn min_floats(self, a: V, b: V) -> V = _mm512_castps_si512(_mm512_min_ps(self.singles(a), self.singles(b)));
+        fn max_floats(self, a: V, b: V) -> V = _mm512_castps_si512(_mm512_max_ps(self.singles(a), self.singles(b)));
+        fn gt_floats(self, a: V, b: V) -> u16 = _mm512_cmp_ps_mask::<_CMP_GT_OQ>(self.singles(a), self.singles(b));
         fn multiply_floats(self, a: V, b: V) -> V =
             _mm512_castps_si512(_mm512_mul_ps(self.singles(a), self.singles(b)));
         fn divide_floats(self, a: V, b: V) -> V =

@@ -139,6 +139,11 @@ unsafe impl Simd for Sse4 {
         fn min_halves(self, a: V, b: V) -> V = self.sse2._mm_min_epi16(a, b);
         fn max_halves(self, a: V, b: V) -> V = self.sse2._mm_max_epi16(a, b);
         fn float_to_int(self, a: V) -> V = self.sse2._mm_cvtps_epi32(cast(a));
+        fn widen_bytes(self, bytes: [u8; 16]) -> V = self.sse41._mm_cvtepu8_epi32(cast(bytes));
+        fn subtract_floats(self, a: V, b: V) -> V = cast(self.sse._mm_sub_ps(cast(a), cast(b)));
+        fn min_floats(self, a: V, b: V) -> V = cast(self.sse._mm_min_ps(cast(a), cast(b)));
+        fn max_floats(self, a: V, b: V) -> V = cast(self.sse._mm_max_ps(cast(a), cast(b)));
+        fn gt_floats(self, a: V, b: V) -> V = cast(self.sse._mm_cmpgt_ps(cast(a), cast(b)));
         fn multiply_floats(self, a: V, b: V) -> V = cast(self.sse._mm_mul_ps(cast(a), cast(b)));
         fn divide_floats(self, a: V, b: V) -> V = cast(self.sse._mm_div_ps(cast(a), cast(b)));
         fn split_words(self, [a, b]: [V; 2]) -> [V; 2] = [

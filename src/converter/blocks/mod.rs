@@ -1,17 +1,6 @@
 //! Scaled blocks. The typed calls wrap those on bytes, which check every length and then go through a
 //! piece tile by tile.
 
-/// Runs safe code that the compiler vectorises well, compiled for a backend. It must neither call
-/// anything nor be able to panic.
-macro_rules! vectorised {
-    ($backend:expr, $body:expr) => {
-        $backend.vectorised(
-            #[inline(always)]
-            move || $body,
-        )
-    };
-}
-
 mod bytes;
 mod choose;
 #[cfg(feature = "alloc")]

@@ -51,7 +51,7 @@ impl Engine<'_> {
     }
 
     fn alone(&self) -> Self {
-        Self { converter: self.converter.with_parallel(false), ..*self }
+        Self { converter: self.converter.alone(), ..*self }
     }
 
     pub(super) fn raise_maxima_in_shares(

@@ -35,7 +35,10 @@ fn products<L: Simd, U: Unpack<L>>(
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-fn narrowed<R: ToBf16, D: Encoding>(rounder: R, [a, b, c, d]: Batch<R::Lanes>) -> Two<R::Lanes> {
+pub(crate) fn narrowed<R: ToBf16, D: Encoding>(
+    rounder: R,
+    [a, b, c, d]: Batch<R::Lanes>,
+) -> Two<R::Lanes> {
     let lanes = rounder.lanes();
     match const { D::DTYPE.is(Dtype::Bf16) } {
         true => [rounder.ordinary_to_bf16([a, b]), rounder.ordinary_to_bf16([c, d])],

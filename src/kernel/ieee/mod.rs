@@ -27,4 +27,4 @@ pub(crate) use rules::Rules;
 #[cfg(hand_written)]
 pub(crate) use shortcut::{ByInstruction, ByIntegers, ToBf16};
 #[cfg(hand_written)]
-pub(super) use shortcut::{from_singles, to_singles};
+pub(crate) use shortcut::{from_singles, to_singles};

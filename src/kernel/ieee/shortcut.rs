@@ -32,7 +32,7 @@ pub(super) fn convert<R: ToBf16, S: Encoding, D: Encoding>(
 }
 
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn to_singles<L: Simd, S: Encoding, D: Encoding>(
+pub(crate) fn to_singles<L: Simd, S: Encoding, D: Encoding>(
     lanes: L,
     [a, b, c, d]: Batch<L>,
 ) -> Two<L> {
@@ -53,7 +53,7 @@ pub(in crate::kernel) fn to_singles<L: Simd, S: Encoding, D: Encoding>(
 
 /// Converts f32s to f16 or bf16.
 #[cfg_attr(not(unoptimised), inline(always))]
-pub(in crate::kernel) fn from_singles<L: Simd, D: Encoding>(lanes: L, [a, b]: Two<L>) -> L::Vector {
+pub(crate) fn from_singles<L: Simd, D: Encoding>(lanes: L, [a, b]: Two<L>) -> L::Vector {
     convert::<_, f32, D>(ByIntegers(lanes), [a, b, a, b])[0]
 }
 
