@@ -179,7 +179,7 @@ static void ggml() {
         for (size_t at = 0; at < 512; at++) importance[at] = float(at % 7);
         CHECK(lanecast_ggml_quantize(src.data(), LANECAST_F32, blocks.data(), type, count, importance.data(), 512, nullptr) == LANECAST_OK);
         CHECK(lanecast_ggml_dequantize(blocks.data(), type, halves.data(), LANECAST_F16, count, nullptr) == LANECAST_OK);
-        print("ggml " + std::to_string(type), halves);
+        print("ggml " + std::to_string(type), {halves});
     }
     float floats[32] = {1e30f}, minus[32] = {-1};
     Bytes block(18, 7);
