@@ -161,8 +161,8 @@ budgets! {
     e4m3_to_bf16: F8E4M3 => Bf16, convert, [134_200, 36_100, 6_000, 2_800];
     quantize: Bf16 => F8E4M3, to_mxfp4, [521_400, 44_900, 14_800, 8_800];
     dequantize: F8E4M3 => Bf16, from_fp8, [499_500, 19_900, 7_900, 4_500];
-    ggml_reading: F16 => f32, from_q4_k, [9, 9, 9, 9];
-    ggml_writing: f32 => F16, to_q4_k, [9, 9, 9, 9];
+    ggml_reading: F16 => f32, from_q4_k, [21_500, 21_500, 5_900, 2_700];
+    ggml_writing: f32 => F16, to_q4_k, [1_133_000, 1_133_000, 311_000, 168_600];
     samples_16: F16 => f32, from_i16, [6_100, 6_100, 4_900, 2_300];
     samples_24: f32 => f32, from_i24, [13_000, 13_000, 9_600, 2_780];
     to_samples_16: f32 => F16, to_i16, [11_400, 11_400, 5_800, 3_700];
@@ -172,7 +172,7 @@ budgets! {
     swap_32: f32 => f32, swap, [6_600, 2_700, 2_300, 1_170];
     swap_64: f64 => f64, swap, [15_300, 5_200, 4_400, 2_300];
     swap_32_in_place: f32 => f32, swap_in_place, [6_600, 2_700, 2_300, 1_150];
-    fields: f32 => f32, swap_fields, [9, 9, 9, 9];
+    fields: f32 => f32, swap_fields, [125_700, 125_700, 30_200, 24_800];
     big_endian: f32 => Bf16, encode_big, [14_200, 12_600, 7_700, 4_100];
     with_report: f32 => F16, report, [167_000, 77_300, 23_600, 7_500];
     to_e4m3_with_report: f32 => F8E4M3, report, [180_800, 54_400, 20_800, 9_600];

@@ -17,21 +17,33 @@ _FLOATS = ("F64", "F32", "F16", "BF16")
 
 
 class _View(NamedTuple):
-    """Where an array lies. The strides count elements."""
+    """Where an array lies. Its first element is at `origin`, and the strides count elements."""
 
     dtype: str
-    start: int
+    origin: int
     width: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
     @property
+    def start(self) -> int:
+        return self.origin + self._reach(min)
+
+    @property
     def end(self) -> int:
-        reach = sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides))
-        return self.start + self.width * (1 + reach)
+        return self.origin + self._reach(max) + self.width
+
+    def _reach(self, furthest: Callable[[int, int], int]) -> int:
+        axes = zip(self.shape, self.strides)
+        return self.width * sum(furthest(0, (extent - 1) * stride) for extent, stride in axes)
+
+    @property
+    def rank(self) -> tuple[str, int, int, bool]:
+        """Puts it after any view that holds it."""
+        return self.dtype, self.start, -self.end, not self.holds(self)
 
     def holds(self, other: _View) -> bool:
-        """Whether it has no gaps, and has all elements of the other one."""
+        """Whether it runs forward with no gaps, and has all elements of the other one."""
         count = 1
         for stride, extent in sorted(zip(self.strides, self.shape)):
             if extent > 1 and stride != count:
@@ -51,7 +63,7 @@ class _Entry(NamedTuple):
 
 
 def convert_each(mapping: Mapping[Any, Any], convert: Callable[[Any], Any]) -> dict[Any, Any]:
-    """A copy in which each plain float array is converted. Arrays that share memory still do."""
+    """A copy in which each plain float array is converted. A view of another of them still is one."""
     result = _empty_like(mapping)
     entries = list(_arrays(mapping, result, ""))
     described = [(it.name, _stored_type(it.value), tuple(it.value.shape)) for it in entries]
@@ -60,9 +72,8 @@ def convert_each(mapping: Mapping[Any, Any], convert: Callable[[Any], Any]) -> d
         it for it, about, stay in zip(entries, described, stays) if about[1] in _FLOATS and not stay
     ]
 
-    # An array comes after any that holds it.
     views = [(_view_of(it.value), it) for it in floats]
-    views.sort(key=lambda it: (it[0].dtype, it[0].start, -it[0].end) if it[0] else ("", 0, 0))
+    views.sort(key=lambda it: it[0].rank if it[0] else ())
     done: dict[_View | int, Any] = {}
     holder = None
     for view, (owner, key, name, value) in views:
@@ -70,7 +81,7 @@ def convert_each(mapping: Mapping[Any, Any], convert: Callable[[Any], Any]) -> d
         if place in done:
             pass
         elif view and holder and holder.holds(view):
-            done[place] = _part_of(done[holder], view, (view.start - holder.start) // view.width)
+            done[place] = _part_of(done[holder], view, (view.origin - holder.start) // view.width)
         else:
             try:
                 done[place] = convert(value)
@@ -110,7 +121,7 @@ def _view_of(array: Any) -> _View | None:
     """`None` for an array that is tied only to itself."""
     if isinstance(array, np.ndarray):
         start, width = array.ctypes.data, array.itemsize
-        if any(stride < 0 or stride % width for stride in array.strides):
+        if hasattr(array, "mask") or any(stride % width for stride in array.strides):
             return None
         dtype, strides = (
             array.dtype.str + array.dtype.name,

@@ -67,7 +67,8 @@ def quantize(
     result = convert(x, plain, backend=backend, threads=threads)
     if plain != "bfloat16":
         return result
-    return _viewed(result.reshape(-1), "uint8").reshape(*result.shape[:-1], -1)
+    *rows, columns = result.shape or (1,)
+    return _viewed(result.reshape(-1), "uint8").reshape(*rows, 2 * columns)
 
 
 def _plain_type(qtype: int | str) -> str | None:
@@ -78,4 +79,5 @@ def _viewed(array: Any, name: str) -> Any:
     torch = sys.modules.get("torch")
     if torch and isinstance(array, torch.Tensor):
         return array.view(getattr(torch, name))
+    array = memoryview(array) if isinstance(array, bytes) else array
     return np.asarray(array).view(getattr(ml_dtypes, name, name))

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use lanecast::ggml::{self, BlockType};
 use lanecast::{Converter, Dtype, Endian, ErrorKind, Format, Report, Threads};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -107,6 +107,9 @@ fn read_importance(importance: &Bound<'_, PyAny>, columns: usize) -> PyResult<Ve
         )));
     }
     let (from, mut singles) = (array.format()?, Vec::new());
+    singles
+        .try_reserve_exact(columns)
+        .map_err(|_| PyMemoryError::new_err("there is no memory for a copy of importance"))?;
     array.check_memory()?;
     let (reader, mut buffer) = (Elements::in_c_order(&array), Vec::new());
     for part in cut(0..columns, BUFFERED) {

@@ -1,19 +1,20 @@
 //! How a long call runs: without the GIL, on several threads, and open to Ctrl-C.
 
+use std::cell::Cell;
 use std::iter::once;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::thread::{self, ThreadId};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lanecast::{Report, Threads};
-use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 /// Below this many bytes moved, other threads of Python would gain less than the wait for them costs.
 pub(crate) const DETACH_FROM: usize = 1 << 20;
-/// Milliseconds between two looks at the signals. Each may wait 5 ms for the GIL.
-const SIGNAL_INTERVAL: u64 = 100;
+/// The time between two looks at the signals. Each may wait 5 ms for the GIL.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+/// The bytes that a team moves in its first round. Signals wait for the end of a round, because the child
+/// of a handler that forks would lack the helpers.
+const FIRST_ROUND: usize = 32 << 20;
 /// The most values between two calls of `Watch::check`. They outgrow every cache, so cutting a longer
 /// slice into such parts does not change how the library walks through it.
 pub(crate) const LONGEST_STEP: usize = 48 << 20;
@@ -21,28 +22,18 @@ pub(crate) const LONGEST_STEP: usize = 48 << 20;
 /// Lets a signal's handler end a call.
 #[derive(Default)]
 pub(crate) struct Watch {
-    /// The calling thread, and the start. `None` in a call that is too short to look.
-    caller: Option<(ThreadId, Instant)>,
-    looked_at: AtomicU64,
-    is_stopped: AtomicBool,
+    /// `None` in a team, and in a call that is too short to look.
+    looked_at: Cell<Option<Instant>>,
 }
 
 impl Watch {
-    /// Fails if the call is to end. Only the calling thread's error is raised.
+    /// Fails if the call is to end.
     pub(crate) fn check(&self) -> PyResult<()> {
-        let Some((caller, start)) = self.caller else { return Ok(()) };
-        if self.is_stopped.load(Ordering::Relaxed) {
-            return Err(PyKeyboardInterrupt::new_err(()));
-        }
-        let now = start.elapsed().as_millis() as u64;
-        if now < self.looked_at.load(Ordering::Relaxed) + SIGNAL_INTERVAL
-            || thread::current().id() != caller
-        {
+        if self.looked_at.get().is_none_or(|time| time.elapsed() < SIGNAL_INTERVAL) {
             return Ok(());
         }
-        self.looked_at.store(now, Ordering::Relaxed);
-        let handled = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
-        handled.inspect_err(|_| self.is_stopped.store(true, Ordering::Relaxed))
+        self.looked_at.set(Some(Instant::now()));
+        Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()))
     }
 }
 
@@ -76,8 +67,7 @@ impl Job {
         if self.bytes < DETACH_FROM {
             return self.share(&Watch::default(), &work);
         }
-        let caller = Some((thread::current().id(), Instant::now()));
-        py.detach(|| self.share(&Watch { caller, ..Watch::default() }, &work))
+        py.detach(|| self.share(&Watch { looked_at: Cell::new(Some(Instant::now())) }, &work))
     }
 
     fn share(
@@ -86,17 +76,33 @@ impl Job {
         work: &(dyn Fn(Share<'_>) -> PyResult<Report> + Sync),
     ) -> PyResult<Report> {
         let Self { count, bytes, threads, is_direct } = self;
-        let [own, threads] =
-            if is_direct { [Threads::ONE, threads] } else { [threads, Threads::ONE] };
-        let Some(team) = own.team(bytes) else {
-            return work(Share { parts: &mut once(0..count), threads, watch });
+        let alone = |threads| work(Share { parts: &mut once(0..count), threads, watch });
+        // Nor is there a team if a single element would keep the signals waiting.
+        if is_direct || bytes / (8 * FIRST_ROUND) > count {
+            return alone(threads);
+        }
+        let Some(team) = threads.team(bytes) else { return alone(Threads::ONE) };
+        let first_len = (count / bytes.div_ceil(FIRST_ROUND)).max(2 * team.threads());
+        let in_team = |parts: &mut dyn Iterator<Item = _>| {
+            work(Share { parts, threads: Threads::ONE, watch: &Watch::default() })
         };
-        let parts = cut(0..count, team.part_len(count));
-        team.run(
-            parts,
-            |parts| work(Share { parts, threads, watch }),
-            |own, other| Ok(own? + other?),
-        )
+        let (mut round, mut report) = (0..count.min(first_len), Report::default());
+        while !round.is_empty() {
+            watch.check()?;
+            let (start, len) = (Instant::now(), round.len());
+            report += match threads.team((bytes as u128 * len as u128 / count as u128) as usize) {
+                Some(team) => {
+                    team.run(cut(round.clone(), team.part_len(len)), in_team, |own, other| {
+                        Ok(own? + other?)
+                    })
+                }
+                None => in_team(&mut once(round.clone())),
+            }?;
+            let next =
+                if start.elapsed() < SIGNAL_INTERVAL / 2 { len.saturating_mul(2) } else { len };
+            round = round.end..count.min(round.end.saturating_add(next));
+        }
+        Ok(report)
     }
 }
 

@@ -77,8 +77,8 @@ impl Fields {
             (first..first + count).for_each(|at| self.widths.push(self.widths[at]));
             return Ok(());
         }
-        let Some(names) = descr.names() else {
-            // What is left is raw bytes, or a float of ml_dtypes.
+        let Some(names) = descr.names().filter(|_| descr.kind() == b'V') else {
+            // A number is swapped whole even if it has fields. The rest is raw bytes, or of ml_dtypes.
             let other = if describe(descr)?.0.is_some() { size } else { 1 };
             return self.push(array, swap_width(descr.kind(), size).unwrap_or(other), size);
         };

@@ -103,5 +103,10 @@ def test_is_refused_with_its_cause(error, cause, call):
         call()
 
 
+def test_plain_floats_may_be_bytes_or_empty():
+    assert ggml.dequantize(b"\0<\0<", "f16").tolist() == [1, 1]
+    assert ggml.quantize(np.zeros((0, 32)), "bf16").shape == (0, 64)
+
+
 def test_the_example():
     assert doctest.testmod(ggml) == (0, 3)

@@ -32,6 +32,7 @@ def test_a_state_dict_is_that_of_the_converted_model():
 def test_views_of_an_array_become_views_of_its_result(make):
     whole = make(np.arange(24, dtype=np.float32).reshape(4, 6))
     views = {
+        "corners": whole[::3, ::5],
         "rows": whole[1:3],
         "turned": whole.T,
         "flat": whole.reshape(-1),
@@ -42,6 +43,16 @@ def test_views_of_an_array_become_views_of_its_result(make):
     assert all(result[key].tolist() == view.tolist() for key, view in views.items())
     result["whole"][...] = 7
     assert all((view == 7).all() for view in result.values())
+
+
+def test_reversed_and_repeated_views_are_tied_and_a_mask_is_refused():
+    whole = np.arange(6, dtype=np.float32)
+    views = {"back": whole[:0:-2], "twice": np.broadcast_to(whole, (2, 6)), "whole": whole}
+    result = convert(views, "f16")
+    assert all(result[key].tolist() == view.tolist() for key, view in views.items())
+    assert all(np.shares_memory(view, result["whole"]) for view in result.values())
+    with pytest.raises((TypeError, ValueError), match="'m': .*mask"):
+        convert({"whole": whole, "m": np.ma.array(whole, mask=whole > 3)[:5]}, "f16")
 
 
 def test_equal_neighbours_are_not_tied():

@@ -55,6 +55,11 @@ def test_other_fields_of_a_view_stay():
     ]
 
 
+def test_a_number_with_fields_is_swapped_whole():
+    x = np.arange(9, dtype="<i4").view(("<i4", [("a", "<i2"), ("b", "<i2")]))
+    assert swap_bytes(x).tobytes() == np.arange(9, dtype=">i4").tobytes()
+
+
 def test_types_with_no_bytes_or_no_elements():
     for dtype, count in (([], 3), ([("a", "f4", (0,))], 3), ([("a", "i2,u1", (1 << 29,))], 0)):
         assert swap_bytes(np.zeros(count, dtype)).shape == (count,)

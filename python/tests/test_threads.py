@@ -93,6 +93,22 @@ for _ in range(5):
 
 
 @on_linux
+def test_the_child_of_a_signal_handler_finishes_the_call():
+    run_script(f"""{PRELUDE}
+import signal, threading
+x = np.lib.stride_tricks.as_strided(np.ones(1 << 16, "f4"), (12000, 16384), (8, 8))
+children = []
+signal.signal(signal.SIGUSR1, lambda *_: children.append(os.fork()) or signal.alarm(60))
+timer = threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGUSR1))
+timer.start()
+is_right = (lanecast.convert(x, "f16", threads=2, backend="scalar").view("u2") == 0x3C00).all()
+timer.join()
+if children == [0]:
+    os._exit(7 * int(is_right))
+assert is_right and os.waitstatus_to_exitcode(os.waitpid(children[0], 0)[1]) == 7""")
+
+
+@on_linux
 def test_a_call_works_where_no_thread_can_be_started():
     run_script(f"""{PRELUDE}
 os.environ["RUST_MIN_STACK"] = str(1 << 60)

@@ -91,11 +91,10 @@ impl Converter {
         let bits = scale_and_offset.map(|value| view::to_bits(value) as u64);
         let (call, converter) = (Scaled { backend, order, scale_and_offset: bits }, self);
         #[cfg(feature = "rayon")]
-        let converter =
-            match self.threads == Threads::ONE || !scale_and_offset.into_iter().any(is_tiny) {
-                true => converter,
-                false => converter.alone(),
-            };
+        let converter = match self.threads == Threads::ONE || !are_tiny(scale_and_offset) {
+            true => converter,
+            false => converter.alone(),
+        };
         converter.in_shares(count, src, dst, tuning, |src, dst, _| route(src, dst, call));
     }
 }
@@ -104,9 +103,10 @@ impl Converter {
 /// threads may be set otherwise than the caller's.
 #[cfg(feature = "rayon")]
 #[inline]
-fn is_tiny<F: Arithmetic>(value: F) -> bool {
-    let magnitude = Converter::new().convert_one::<F, f64>(value).abs();
-    magnitude.to_bits() != 0 && magnitude < 1e-25
+fn are_tiny<F: Arithmetic>(scale_and_offset: [F; 2]) -> bool {
+    let [scale, offset] =
+        scale_and_offset.map(|it| Converter::new().convert_one::<F, f64>(it).abs());
+    scale < 1e-25 || (offset.to_bits() != 0 && offset < 1e-25)
 }
 
 /// CPUs differ in the NaNs that they make. Finite parameters make none.

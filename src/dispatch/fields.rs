@@ -72,14 +72,13 @@ impl Operation for SwapFields<'_> {
 #[cfg(hand_written)]
 const RUN: usize = 4096;
 
+/// Takes the source with its margins, the destination, and how far each byte moves.
+#[cfg(hand_written)]
+type Shuffle<'a> = &'a dyn Fn(&[u8], &mut [Sink], &[u8]);
+
 /// A run is some records. A larger record is cut into strips of fields, which each get a pass.
 #[cfg(hand_written)]
-fn in_runs(
-    mut sides: Sides<'_>,
-    record: Record<'_>,
-    margin: usize,
-    kernel: &dyn Fn(&[u8], &mut [Sink], &[u8]),
-) {
+fn in_runs(mut sides: Sides<'_>, record: Record<'_>, margin: usize, kernel: Shuffle<'_>) {
     let (mut table, mut stage) = (Scratch::<u8, RUN>::new(), Scratch::<u8, { RUN + 32 }>::new());
     let (len, mut first, mut rest) = (sides.source().len(), 0, record.widths);
     while !rest.is_empty() {

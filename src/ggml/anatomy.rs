@@ -223,10 +223,15 @@ impl Anatomy {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn greatest_scale(&self) -> f32 {
+        let [least, greatest] = self.multipliers.map_or([0.0, 1.0], Multipliers::range);
+        65504.0 * greatest.max(-least)
+    }
+
     /// The least and the greatest value that can be written, whatever else its block holds.
     pub(super) fn reach(&self) -> [f32; 2] {
-        let [least, greatest] = self.multipliers.map_or([0.0, 1.0], Multipliers::range);
-        let (scale, [lowest, highest]) = (65504.0 * greatest.max(-least), self.level_range());
+        let (scale, [lowest, highest]) = (self.greatest_scale(), self.level_range());
         if self.offset.is_some() {
             [-scale, scale * (highest - 1.0)]
         } else {

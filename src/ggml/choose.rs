@@ -16,7 +16,7 @@ const GROUP: usize = 32;
 pub(super) type Lines = [[f32; GROUPS]; 2];
 
 /// What is chosen for a run. A group's line is the product of its `stored` one and its `units`.
-pub(super) struct Choice {
+pub(super) struct Decisions {
     /// Multipliers, or else f16s.
     pub(super) stored: Lines,
     /// The f16s of each group's block if there are multipliers, and else ones.
@@ -32,7 +32,7 @@ pub(super) struct Choose<'a> {
     pub(super) values: &'a mut [f32],
     /// The values and the importances with each group as a column. Either is empty if it is not used.
     pub(super) columns: [&'a [f32]; 2],
-    pub(super) choice: &'a mut Choice,
+    pub(super) decisions: &'a mut Decisions,
 }
 
 impl Choose<'_> {
@@ -53,8 +53,10 @@ impl Choose<'_> {
         } else {
             self.search::<F, KIND>(zero, count);
         }
-        let (Self { anatomy, values, choice: Choice { stored, units, codes }, .. }, mut inverses) =
-            (self, [[0.0; GROUPS]; 2]);
+        let (
+            Self { anatomy, values, decisions: Decisions { stored, units, codes }, .. },
+            mut inverses,
+        ) = (self, [[0.0; GROUPS]; 2]);
         for first in (0..count).step_by(F::LANES) {
             let (line, units) = (line_at(zero, stored, first), line_at(zero, units, first));
             let [factor, term] =
@@ -83,7 +85,7 @@ impl Choose<'_> {
     /// The scale takes a group's largest magnitude, which `stored` holds at first, to the highest level.
     #[cfg_attr(not(unoptimised), inline(always))]
     fn by_largest<F: Reals>(&mut self, zero: F, count: usize) {
-        let [scales, _] = &mut self.choice.stored;
+        let [scales, _] = &mut self.decisions.stored;
         for first in (0..count).step_by(F::LANES) {
             (zero.load(scales, first) / zero.of(self.anatomy.level_range()[1]))
                 .half()
@@ -97,7 +99,7 @@ impl Choose<'_> {
         let Self {
             anatomy,
             columns: [values, importances],
-            choice: Choice { stored, units, .. },
+            decisions: Decisions { stored, units, .. },
             ..
         } = self;
         let mut points = [Point { value: zero, weight: zero, weighted: zero }; GROUP];

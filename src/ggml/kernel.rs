@@ -37,7 +37,7 @@ pub(super) fn read<R: ToBf16, const TYPE: usize, D: Encoding>(
         }
         // The next block's factors are on their way while this one is read.
         multiply_heads::<_, TYPE>(lanes, later.next(), &mut factors[!done % 2]);
-        let block = Block::<_, TYPE> {
+        let block = Unpacked::<_, TYPE> {
             lanes,
             bytes,
             halves: halves::<_, TYPE>(lanes, bytes),
@@ -83,11 +83,11 @@ fn multiply_heads<L: Simd, const TYPE: usize>(
     block: Option<&[u8]>,
     factors: &mut [u32; MOST_MULTIPLIERS],
 ) {
-    let (anatomy, count) = (const { &anatomy_of(TYPE) }, Block::<L, TYPE>::LANES);
+    let (anatomy, count) = (const { &anatomy_of(TYPE) }, Unpacked::<L, TYPE>::LANES);
     let (Some(multipliers), Some(block)) = (anatomy.multipliers, block) else { return };
     let ([head, offset], mut integers) = (halves::<L, TYPE>(lanes, block), [0; MOST_MULTIPLIERS]);
     multipliers.read(block, &mut integers[..anatomy.multiplier_count()]);
-    unrolled!(index, anatomy_of(TYPE).multiplier_count().div_ceil(Block::<L, TYPE>::LANES), {
+    unrolled!(index, anatomy_of(TYPE).multiplier_count().div_ceil(Unpacked::<L, TYPE>::LANES), {
         let is_scale = lanes.gt(lanes.splat(anatomy.groups() as u32), indices(lanes, index * count));
         let units = lanes.select(is_scale, head, lanes.xor(offset, lanes.splat(SIGN)));
         let times = integer(lanes, widened(lanes, &integers[index * count..]), 0, -multipliers.range()[0]);
@@ -98,12 +98,12 @@ fn multiply_heads<L: Simd, const TYPE: usize>(
 #[cfg_attr(not(unoptimised), inline(always))]
 fn step<R: ToBf16, const TYPE: usize, D: Encoding>(
     rounder: R,
-    block: &Block<'_, R::Lanes, TYPE>,
+    block: &Unpacked<'_, R::Lanes, TYPE>,
     first: usize,
     dst: &mut [Sink],
 ) {
-    let count = Block::<R::Lanes, TYPE>::LANES;
-    unrolled!(pair < STEP / 2 / Block::<R::Lanes, TYPE>::LANES => {
+    let count = Unpacked::<R::Lanes, TYPE>::LANES;
+    unrolled!(pair < STEP / 2 / Unpacked::<R::Lanes, TYPE>::LANES => {
         let first = first + 2 * pair * count;
         let (a, b) = (block.values(first), block.values(first + count));
         let [a, b] = if const { D::BYTES == 4 } { [a, b] } else { narrowed::<R, D>(rounder, [a, b, a, b]) };
@@ -111,14 +111,14 @@ fn step<R: ToBf16, const TYPE: usize, D: Encoding>(
     });
 }
 
-struct Block<'a, L: Simd, const TYPE: usize> {
+struct Unpacked<'a, L: Simd, const TYPE: usize> {
     lanes: L,
     bytes: &'a [u8],
     halves: Two<L>,
     factors: &'a [u32; MOST_MULTIPLIERS],
 }
 
-impl<L: Simd, const TYPE: usize> Block<'_, L, TYPE> {
+impl<L: Simd, const TYPE: usize> Unpacked<'_, L, TYPE> {
     const LANES: usize = size_of::<L::Vector>() / 4;
 
     /// A vector of values from the `first` on.

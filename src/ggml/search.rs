@@ -62,7 +62,7 @@ pub(super) fn nearest<F: Reals, const KIND: u8, const AS_INDEX: bool>(
     let mut result = quotient;
     for first in [0, 4, 8, 12] {
         let mut own = quotient.of(if AS_INDEX { first as f32 } else { UNEVEN[first].into() });
-        for index in first + 1..first + 4 {
+        for index in [first + 1, first + 2, first + 3] {
             let next = quotient.of(if AS_INDEX { index as f32 } else { UNEVEN[index].into() });
             own = next.or_else(quotient.exceeds(quotient.of(threshold(index))), own);
         }
@@ -139,8 +139,10 @@ impl<'a, F: Reals, const KIND: u8> Groups<'a, F, KIND> {
     #[cfg_attr(not(unoptimised), inline(always))]
     pub(super) fn new(zero: F, points: &'a mut [Point<F>], anatomy: &'a Anatomy) -> Self {
         let (mut least, mut greatest, mut heaviest) = (zero.of(f32::MAX), zero.of(f32::MIN), zero);
+        let mut largest = zero;
         for Point { value, weight, .. } in &mut *points {
             *value = value.or_else(value.abs().exceeds(zero.of(TINY)), zero);
+            largest = value.or_else(value.abs().exceeds(largest.abs()), largest);
             *weight = weight.within([FLOOR, 1.0 / FLOOR]);
             (least, greatest, heaviest) =
                 (least.min(*value), greatest.max(*value), heaviest.max(*weight));
@@ -153,13 +155,12 @@ impl<'a, F: Reals, const KIND: u8> Groups<'a, F, KIND> {
         }
         let [lowest, highest] = anatomy.level_range();
         let plain = if KIND == WITH_OFFSET {
-            let least = if anatomy.multipliers.is_some() { least.min(zero) } else { least };
+            // No greater offset can be stored.
+            let least =
+                least.min(zero.of(if anatomy.multipliers.is_some() { 0.0 } else { 65504.0 }));
             Line::new((greatest - least) / zero.of(highest), least)
         } else {
-            Line::new(
-                greatest.or_else(greatest.exceeds(zero - least), least) / zero.of(lowest),
-                zero,
-            )
+            Line::new(largest / zero.of(lowest), zero)
         };
         Self { points, anatomy, plain, sums }
     }
@@ -200,7 +201,10 @@ impl<'a, F: Reals, const KIND: u8> Groups<'a, F, KIND> {
                 (_, None) => best.inverse(),
             };
             let line = self.least_squares(inverse);
-            best = line.or_else(line.merit.exceeds(best.merit * factor.of(MARGIN)), best);
+            let greatest =
+                factor.of(if trial == 0 { f32::MAX } else { self.anatomy.greatest_scale() });
+            let merit = factor.of(0.0).or_else(line.scale.abs().exceeds(greatest), line.merit);
+            best = line.or_else(merit.exceeds(best.merit * factor.of(MARGIN)), best);
         }
         best
     }

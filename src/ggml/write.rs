@@ -2,7 +2,7 @@
 
 use super::anatomy::{Head, MOST_MULTIPLIERS, MOST_VALUES};
 use super::block_type::{BlockType, PerType, anatomy_of};
-use super::choose::{Choice, Choose};
+use super::choose::{Choose, Decisions};
 use super::{RUN, SINGLES};
 use crate::F16;
 use crate::converter::Converter;
@@ -105,7 +105,8 @@ impl BlockWriter<'_> {
         let (anatomy, size) = (self.block_type.anatomy(), self.from.dtype().size());
         let [values, value_columns, importance_columns] =
             &mut [const { Scratch::<f32, RUN>::new() }; 3];
-        let choice = &mut Choice { stored: [[0.0; _]; 2], units: [[1.0; _]; 2], codes: [0; _] };
+        let decisions =
+            &mut Decisions { stored: [[0.0; _]; 2], units: [[1.0; _]; 2], codes: [0; _] };
         let runs = src.chunks(RUN * size).zip(dst.chunks_mut(RUN / anatomy.values * anatomy.bytes));
         for (first, (src, dst)) in (first..).step_by(RUN).zip(runs) {
             let count = src.len() / size;
@@ -129,7 +130,7 @@ impl BlockWriter<'_> {
             if !anatomy.is_searched() {
                 let (values, maxima) = (
                     Values { bytes: view::slice_as(values), is_bf16: false },
-                    &mut choice.stored[0],
+                    &mut decisions.stored[0],
                 );
                 maxima.fill(0.0);
                 self.backend.raise_maxima(
@@ -138,8 +139,13 @@ impl BlockWriter<'_> {
                     view::slice_as_mut(maxima),
                 );
             }
-            self.backend.run(Choose { anatomy, values, columns: [columns, importances], choice });
-            self.block_type.select(Pack(choice, dst));
+            self.backend.run(Choose {
+                anatomy,
+                values,
+                columns: [columns, importances],
+                decisions,
+            });
+            self.block_type.select(Pack(decisions, dst));
         }
     }
 
@@ -160,14 +166,14 @@ impl BlockWriter<'_> {
 }
 
 /// Fills some whole blocks.
-struct Pack<'a>(&'a Choice, &'a mut [Sink]);
+struct Pack<'a>(&'a Decisions, &'a mut [Sink]);
 
 impl PerType for Pack<'_> {
     type Output = ();
 
     #[inline(never)]
     fn run<const TYPE: usize>(self) {
-        let (anatomy, Self(Choice { stored, units, codes }, dst)) =
+        let (anatomy, Self(Decisions { stored, units, codes }, dst)) =
             (const { &anatomy_of(TYPE) }, self);
         let Head::Half(head) = anatomy.head else { return };
         let blocks = dst.chunks_exact_mut(anatomy.bytes).zip(codes.chunks_exact(anatomy.values));

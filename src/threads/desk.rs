@@ -65,9 +65,9 @@ impl Duty {
             _ = (0..turns).any(|_| waits_for(|| state.load(Relaxed) != IDLE));
             let task = state.load(Relaxed);
             let next = if task == IDLE { VACANT } else { begun(task) };
-            if state.compare_exchange(task, next, Acquire, Relaxed).is_err() {
-                continue;
-            } else if next == VACANT {
+            // Another task may have come to lie at the same address, so only this pointer is valid.
+            let Ok(task) = state.compare_exchange(task, next, Acquire, Relaxed) else { continue };
+            if next == VACANT {
                 return;
             }
             // SAFETY: only this duty marks the desk as vacant or begun, so this is a task's address.

@@ -121,6 +121,11 @@ struct Stretch<'a, T, R> {
 }
 
 impl Team {
+    /// How many there are, with the caller.
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
     /// How many of the job's `count` elements make a good part. That is at least 1.
     pub fn part_len(self, count: usize) -> usize {
         let (share, [least, most]) = (self.bytes / self.threads, PART);

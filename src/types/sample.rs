@@ -129,6 +129,7 @@ samples!(
 
 trait ThreeBytes {
     const IS_SIGNED: bool;
+    const LEAST: i64 = if Self::IS_SIGNED { -(1 << 23) } else { 0 };
 }
 
 impl ThreeBytes for I24 {
@@ -214,8 +215,7 @@ impl<T: ThreeBytes> Stored for T {
         change: impl Fn(S) -> S,
     ) {
         const BLOCK: usize = 32;
-        let least = if T::IS_SIGNED { -(1 << 23) } else { 0 };
-        let nearest = |value| change(value).nearest_integer(least, least + (1 << 24) - 1);
+        let nearest = |value| change(value).nearest_integer(T::LEAST, T::LEAST + (1 << 24) - 1);
         let order = if big_endian { [2, 1, 0] } else { [0, 1, 2] };
         // Four samples are written as 16 bytes, of which the next four write the last ones again.
         let mut done = 0usize;

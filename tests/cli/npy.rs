@@ -90,7 +90,7 @@ fn a_structured_array_is_swapped_by_field_and_keeps_its_names() {
     let header = |[a, b]: [char; 2]| {
         format!(
             "{{'descr': [('<f4 é', '{a}f8'), (('it\\'s', \"t\"), [('z', '{b}c8'), ('s', '|S2')], (2, 1)), \
-             ('', '|V3'), ('none', '{a}i4', (0,)), ('u', '{b}U1')], 'fortran_order': False, 'shape': (9000,), }}\n"
+             ('', '|V3'), ('none', '{a}i4', (0,)), ((b't', 'u'), ('{b}U1', (1,)), (1,))], 'fortran_order': False, 'shape': (9000,), }}\n"
         )
     };
     let data = Vec::from_iter((0..35 * 9000).map(|at| (at % 251) as u8));

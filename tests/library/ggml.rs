@@ -238,6 +238,15 @@ fn the_error_is_small_for_any_kind_of_block() {
 }
 
 #[test]
+fn the_first_of_two_largest_magnitudes_sets_the_scale_as_in_ggml() {
+    for sign in [1.0, -1.0] {
+        let values = [&[8.0; 16][..], &[-8.0], &[1.0, 2.0, 3.0].repeat(5)].concat();
+        let values = Vec::from_iter(values.iter().map(|value| value * sign));
+        assert!(norm(errors(&values, BlockType::Q4_0, None)) <= 1.0);
+    }
+}
+
+#[test]
 fn a_block_does_not_depend_on_its_neighbours_or_on_the_sources_type() {
     let halves: Vec<F16> = weights(5 * 256).into_iter().map(F16::from_f32).collect();
     let values = Vec::from_iter(halves.iter().map(|half| half.to_f32()));
@@ -292,6 +301,11 @@ fn each_type_reaches_its_limits_and_refuses_what_lies_beyond() {
         for limit in [-65504.0 * below as f32, 65504.0 * above as f32] {
             let mut values = [0.0; 2048];
             values[1500] = limit;
+            let worst = errors(&[limit; 256], block_type, None)
+                .into_iter()
+                .map(f64::abs)
+                .fold(0.0, f64::max);
+            assert!(worst < f64::from(limit.abs()) / 100.0, "{block_type}, all {limit}");
             assert!(
                 errors(&values, block_type, None)[1500].abs() < f64::from(limit.abs()) / 100.0,
                 "{block_type}, {limit}"

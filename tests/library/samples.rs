@@ -197,6 +197,18 @@ fn a_flushing_cpu_takes_a_subnormal_scale_for_zero() {
 }
 
 #[test]
+#[cfg(all(feature = "rayon", any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn helpers_that_do_not_flush_take_no_part_where_it_would_show() {
+    let (src, mut bytes) = (vec![1e-40f32; 1 << 21], vec![7; 1 << 22]);
+    let shared = Converter::new().with_threads(lanecast::Threads::up_to(2));
+    shared.encode_samples::<f32, i16>(&src, Endian::Big, 1.0, 0.0, &mut bytes).unwrap();
+    crate::support::flush::while_flushing(|| {
+        shared.encode_samples::<f32, i16>(&src, Endian::Big, 0.0, 0.0, &mut bytes).unwrap();
+    });
+    assert!(bytes == vec![0; 1 << 22]);
+}
+
+#[test]
 #[cfg(feature = "rayon")]
 fn threads_change_nothing() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();

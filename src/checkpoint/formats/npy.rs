@@ -7,7 +7,7 @@ use npyz::{Endianness, TypeChar, TypeStr};
 use py_literal::Value;
 use regex::Regex;
 
-use super::npy_fields::{self, Fields};
+use super::npy_fields::{self, RecordType};
 use super::signatures::refuse_other_format;
 use super::{Stated, npy_type};
 use crate::checkpoint::input::Handle;
@@ -25,7 +25,7 @@ pub(crate) struct NpyHeader {
     pub(crate) code: String,
     pub(crate) fortran_order: bool,
     /// Those of a structured array, whose type then counts as opaque bytes.
-    pub(crate) fields: Option<Fields>,
+    pub(crate) fields: Option<RecordType>,
 }
 
 pub(crate) fn read(
@@ -67,7 +67,7 @@ pub(crate) fn read(
 }
 
 impl NpyHeader {
-    fn parse(text: &str, fields: Option<Fields>) -> Result<(Self, Box<[u64]>)> {
+    fn parse(text: &str, fields: Option<RecordType>) -> Result<(Self, Box<[u64]>)> {
         // The parser's time and stack grow quickly with nesting, and a plain array needs none.
         let simple = text.len() <= DICT_LIMIT && text.matches(['{', '(', '[']).count() <= 3;
         ensure!(simple, "the header is too long or too deeply nested for a plain array");

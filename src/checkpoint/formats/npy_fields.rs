@@ -16,7 +16,7 @@ const DEPTH_LIMIT: usize = 32;
 const MALFORMED: &str = "the header's 'descr' is not a list of fields as NumPy writes it";
 
 /// What a byte swap needs to know of a record.
-pub(crate) struct Fields {
+pub(crate) struct RecordType {
     /// The bytes that are reversed together, from the first field to the last.
     pub(crate) widths: Vec<usize>,
     /// The file's header with every byte order exchanged. The names keep their bytes.
@@ -27,19 +27,21 @@ struct Parser<'h> {
     header: &'h [u8],
     at: usize,
     token: Regex,
-    fields: Fields,
+    fields: RecordType,
     /// The bytes of all fields so far, even of those in an empty sub-array.
     bytes: usize,
 }
 
 /// Takes a whole header, and also returns where the list lies in it. Gives `None` for a plain array.
-pub(crate) fn read(header: &[u8]) -> Result<Option<(Fields, Range<usize>)>> {
+pub(crate) fn read(header: &[u8]) -> Result<Option<(RecordType, Range<usize>)>> {
     let Some(key) = Regex::new(r#"['"]descr['"]\s*:\s*\["#)?.find(header) else { return Ok(None) };
     let mut parser = Parser {
         header,
         at: key.end(),
-        token: Regex::new(r#"(?s-u)\A\s*u?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+|[\[\](),])L?"#)?,
-        fields: Fields { widths: Vec::new(), swapped_header: header.to_vec() },
+        token: Regex::new(
+            r#"(?s-u)\A\s*[ub]?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+|[\[\](),])L?"#,
+        )?,
+        fields: RecordType { widths: Vec::new(), swapped_header: header.to_vec() },
         bytes: 0,
     };
     parser.record(0)?;
@@ -61,7 +63,6 @@ impl<'h> Parser<'h> {
 
     /// Reads what follows a `[`.
     fn record(&mut self, depth: usize) -> Result<()> {
-        ensure!(depth < DEPTH_LIMIT, "its records are nested more than {DEPTH_LIMIT} deep");
         loop {
             match self.next()? {
                 b"]" => return Ok(()),
@@ -76,9 +77,16 @@ impl<'h> Parser<'h> {
         if self.next()? == b"(" {
             while self.next()? != b")" {}
         }
+        self.shaped_type(depth + 1)
+    }
+
+    /// Reads a type, its shape if it has one, and the `)` after them.
+    fn shaped_type(&mut self, depth: usize) -> Result<()> {
+        ensure!(depth <= DEPTH_LIMIT, "its records are nested more than {DEPTH_LIMIT} deep");
         let first = self.fields.widths.len();
         match self.next()? {
-            b"[" => self.record(depth + 1)?,
+            b"[" => self.record(depth)?,
+            b"(" => self.shaped_type(depth + 1)?,
             [b'\'' | b'"', descr @ .., _] => self.plain(&String::from_utf8_lossy(descr))?,
             _ => bail!(MALFORMED),
         }

@@ -22,7 +22,7 @@ const QUANTISING: usize = 2;
 const SEARCHING: usize = 16;
 
 /// A part, and the bytes of its plain values, its codes and its scales among those of the whole piece.
-struct Part {
+struct Parcel {
     piece: Piece,
     values: Range<usize>,
     codes: Range<usize>,
@@ -44,10 +44,10 @@ impl Engine<'_> {
         self.converter.threads.team(bytes).map(|team| (team, team.part_len(all.len()) as u64))
     }
 
-    fn part(&self, piece: Piece, whole: &Piece) -> Part {
+    fn part(&self, piece: Piece, whole: &Piece) -> Parcel {
         let [values, codes] = self.bytes_of(&within(piece.values(), whole.values()));
         let scales = times(&within(piece.scales(), whole.scales()), self.encoding.scale.size());
-        Part { piece, values, codes, scales }
+        Parcel { piece, values, codes, scales }
     }
 
     fn alone(&self) -> Self {
@@ -86,7 +86,7 @@ impl Engine<'_> {
         let (team, len) = self.team(piece, QUANTISING)?;
         let parts = piece.cut(len).map(|part| self.part(part, piece));
         let parts = parts.map(|part| (next(&mut codes, &part.codes), part));
-        tally(team, parts, |(codes, Part { piece, values, scales, .. })| {
+        tally(team, parts, |(codes, Parcel { piece, values, scales, .. })| {
             self.alone().encode(numbers, &piece, (&src[values], &stored[scales]), codes)
         });
         Some(())
