@@ -1,7 +1,7 @@
 //! The macros in which the engine writes its loops.
 
 /// Runs `$body` for each `$index` below `$count`, with no loop for the compiler to unroll.
-#[cfg(hand_written)]
+#[cfg(any(hand_written, feature = "ggml"))]
 macro_rules! unrolled {
     ($index:ident < $count:expr => $body:expr) => {
         unrolled!($index, $count, $body, 0 1 2 3)

@@ -61,6 +61,12 @@ def main():
                 lanecast.dequantize(*pairs[0], block, "f32", out=out)
                 for out in layouts(np.empty_like(x))[:-1]
             )
+        blocks = [lanecast.ggml.quantize(each, "q4_1") for each in layouts(np.tile(x[:, :2], 16))]
+        assert_one_result(blocks)
+        assert_one_result(
+            lanecast.ggml.dequantize(blocks[0], "q4_1", out=out)
+            for out in layouts(np.empty((len(x), 32), np.float32))[:-1]
+        )
         block, search = (1, 32), {"scale_dtype": "bf16", "scale_rule": "search", "threads": 2}
         codes, scales = lanecast.quantize(x, "u4x2", block, **search)
         assert_one_result(

@@ -199,7 +199,7 @@ impl Multipliers {
 impl Anatomy {
     #[inline(always)]
     pub(super) const fn groups(&self) -> usize {
-        self.values / self.group
+        self.values >> self.group.trailing_zeros()
     }
 
     #[inline(always)]

@@ -11,6 +11,8 @@ use {super::floats::RealLanes, crate::arch::Simd};
 /// The most groups in a run, and the most values in a group.
 const GROUPS: usize = RUN / 16;
 const GROUP: usize = 32;
+/// What is overwritten before it is read. Zeros would be a call to `memset`.
+const UNSET: f32 = 1.0;
 
 /// A scale and an offset for each group of a run.
 pub(super) type Lines = [[f32; GROUPS]; 2];
@@ -53,10 +55,8 @@ impl Choose<'_> {
         } else {
             self.search::<F, KIND>(zero, count);
         }
-        let (
-            Self { anatomy, values, decisions: Decisions { stored, units, codes }, .. },
-            mut inverses,
-        ) = (self, [[0.0; GROUPS]; 2]);
+        let Self { anatomy, values, decisions: Decisions { stored, units, codes }, .. } = self;
+        let mut inverses = [[UNSET; GROUPS]; 2];
         for first in (0..count).step_by(F::LANES) {
             let (line, units) = (line_at(zero, stored, first), line_at(zero, units, first));
             let [factor, term] =
@@ -102,7 +102,8 @@ impl Choose<'_> {
             decisions: Decisions { stored, units, .. },
             ..
         } = self;
-        let mut points = [Point { value: zero, weight: zero, weighted: zero }; GROUP];
+        let unset = zero.of(UNSET);
+        let mut points = [Point { value: unset, weight: unset, weighted: unset }; GROUP];
         let (points, has_units) =
             (&mut points[..anatomy.group.min(GROUP)], anatomy.multipliers.is_some());
         for visit in 0..1 + usize::from(has_units) {

@@ -1,6 +1,6 @@
 //! From blocks to values: in one pass where a kernel fits, and else by way of the stack.
 
-use super::block_type::{BlockType, PerType};
+use super::block_type::BlockType;
 use super::reference::ReadPlainly;
 use super::{RUN, SINGLES};
 use crate::converter::Converter;
@@ -11,6 +11,7 @@ use crate::types::options::Options;
 use crate::types::view::{self, Scratch, Sink, Streaming};
 #[cfg(hand_written)]
 use {
+    super::block_type::PerType,
     crate::arch::{Bf16Instruction, Lanes, Simd, Token},
     crate::kernel::driver::slices::{load, stream},
     crate::kernel::ieee::{ByInstruction, ByIntegers, ToBf16},

@@ -59,20 +59,25 @@ pub(super) fn nearest<F: Reals, const KIND: u8, const AS_INDEX: bool>(
         return quotient.integer(range);
     }
     // Four short chains of choices are faster than one long one.
-    let mut result = quotient;
-    for first in [0, 4, 8, 12] {
-        let mut own = quotient.of(if AS_INDEX { first as f32 } else { UNEVEN[first].into() });
-        for index in [first + 1, first + 2, first + 3] {
-            let next = quotient.of(if AS_INDEX { index as f32 } else { UNEVEN[index].into() });
-            own = next.or_else(quotient.exceeds(quotient.of(threshold(index))), own);
-        }
-        result = if first == 0 {
-            own
-        } else {
-            own.or_else(quotient.exceeds(quotient.of(threshold(first))), result)
-        };
-    }
-    result
+    let mut chains = [quotient; 4];
+    unrolled!(chain < 4 => {
+        chains[chain] = quotient.of(uneven::<AS_INDEX>(4 * chain));
+        unrolled!(step < 3 => {
+            let index = 4 * chain + step + 1;
+            let is_beyond = quotient.exceeds(quotient.of(threshold(index)));
+            chains[chain] = quotient.of(uneven::<AS_INDEX>(index)).or_else(is_beyond, chains[chain]);
+        });
+    });
+    unrolled!(chain, 4, {
+        let is_beyond = quotient.exceeds(quotient.of(threshold(4 * chain)));
+        chains[0] = chains[chain].or_else(is_beyond, chains[0]);
+    }, 1 2 3);
+    chains[0]
+}
+
+#[inline(always)]
+fn uneven<const AS_INDEX: bool>(index: usize) -> f32 {
+    if AS_INDEX { index as f32 } else { UNEVEN[index].into() }
 }
 
 #[inline(always)]

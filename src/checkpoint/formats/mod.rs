@@ -7,6 +7,7 @@ pub(crate) mod json;
 pub(crate) mod npy;
 #[cfg(feature = "cli")]
 pub(crate) mod npy_fields;
+#[cfg(feature = "cli")]
 pub(crate) mod npy_type;
 #[cfg(feature = "cli")]
 pub(crate) mod raw;
