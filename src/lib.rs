@@ -83,6 +83,7 @@ mod value;
 pub use converter::Converter;
 #[cfg(feature = "alloc")]
 pub use converter::blocks::passes::Passes;
+pub use converter::sample_coding::SampleCoding;
 pub use dispatch::backend::Backend;
 pub use number::ParseFloatError;
 #[cfg(feature = "rayon")]
@@ -99,7 +100,7 @@ pub use types::numbers::{Bf16, E8M0, F4x2, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnu
 pub use types::options::{NanPolicy, Overflow, Rounding, ScaleRule};
 pub use types::piece::Piece;
 pub use types::report::Report;
-pub use types::sample::{Arithmetic, I24, Sample, U24};
+pub use types::sample::{Arithmetic, I24, Sample, SampleType, U24};
 pub use types::view::OutputByte;
 pub use value::{bit_cast, store_swapped};
 
@@ -387,8 +388,8 @@ pub fn encode_to<S: CastTo<D>, D>(
 /// fused. A result that is a NaN is the positive quiet one with no payload. On a CPU that is set to
 /// flush subnormals, a subnormal scale, offset, product or result is zero, as it is in that expression.
 ///
-/// Read 32-bit samples that have an offset, as in FITS, into `f64`. An `f32` rounds the sample before
-/// the offset cancels it: with an offset of 2^31, the pixels 0, 1 and 100 come out as 0, 0 and 128.
+/// An `f32` cannot hold every 32-bit sample, so those are computed in `f64` and then rounded once to `D`.
+/// Small values thus survive an offset such as FITS's 2^31.
 ///
 /// ```
 /// let mut sound = [0f32; 2];
@@ -414,8 +415,8 @@ pub fn decode_samples<S: Sample, D: Arithmetic>(
 /// The inverse of [`decode_samples`]: writes `(x - offset) / scale` for each value as an integer of
 /// type `D`, in byte order `order`, at any alignment.
 ///
-/// The expression is computed in `S`. Its result is rounded to the nearest integer with ties to even,
-/// and clamped to the range of `D`. A NaN gives 0. Every backend gives the same bits. On a CPU that is
+/// The expression is computed in `S`, or in `f64` for 32-bit samples. Its result is rounded to the nearest
+/// integer with ties to even, and clamped to the range of `D`. A NaN gives 0. Every backend gives the same bits. On a CPU that is
 /// set to flush subnormals, a subnormal value, scale, offset or difference is zero.
 ///
 /// ```

@@ -154,8 +154,11 @@ pub struct lanecast_options {
     pub src_endian: lanecast_endian,
     /// A `LANECAST_ENDIAN_` value, for the destination.
     pub dst_endian: lanecast_endian,
+    /// If not 0, they become NaNs in a type that has no infinity, where by default they saturate.
+    /// `saturate` must then be 0.
+    pub ieee_overflow: u32,
     /// The caller must set this space to zero.
-    pub reserved: [u32; 11],
+    pub reserved: [u32; 10],
 }
 
 /// How many values a conversion could not keep as they were.
@@ -279,6 +282,11 @@ pub(crate) fn converter(options: &lanecast_options) -> Result<Converter, lanecas
         LANECAST_NAN_CUDA => NanPolicy::CUDA,
         _ => return Err(LANECAST_ERROR_OPTION),
     };
-    let overflow = if options.saturate == 0 { Overflow::Ieee } else { Overflow::Saturate };
+    let overflow = match (options.saturate, options.ieee_overflow) {
+        (0, 0) => Overflow::Auto,
+        (0, _) => Overflow::Ieee,
+        (_, 0) => Overflow::Saturate,
+        _ => return Err(LANECAST_ERROR_OPTION),
+    };
     Ok(Converter::new().with_rounding(rounding).with_overflow(overflow).with_nan(nan))
 }

@@ -49,19 +49,26 @@ class safe_open:
     """Opens a safetensors file or a model folder, and gives its tensors as plain floats.
 
     It stands in for `safetensors.safe_open`. A quantised weight has its plain name and shape, and
-    comes as bf16 with its scales applied. Every other tensor comes as it is stored.
+    comes with its scales applied: in the config's dtype, or else that of 16-bit scales, or else
+    bf16. Every other tensor comes as it is stored. A lone shard is read with the config and the
+    shards beside it.
 
     framework: "numpy" or "torch", or "np" or "pt".
     device: only "cpu".
-    dtype: a float type for every float tensor. Each value is rounded once.
+    dtype: a float type for every float tensor. Each value is rounded once. A type of 8 bits goes
+        only to matrices and stacks of them.
     exclude: globs for files and subfolders to leave out, such as a second copy of the model.
-    block: the rows and the columns that share a scale, where no config says so.
+    block: the rows and the columns that share a scale, where no config says so. -1 is a whole axis.
+    assume_layout: reads a doubtful layout as the usual one, with a warning, instead of refusing.
+    allow_overflow: gives infinities and zeros for what the type cannot hold, instead of refusing.
     threads: the most that share the reading of a large tensor. The default is as for `convert`.
     backend: safetensors' own option, which has no effect here, since files are never mapped.
 
-    A missing name raises KeyError, a file that cannot be read OSError, and a layout that is unknown
-    or ambiguous ValueError. A doubtful layout gives a UserWarning.
+    A missing name raises KeyError, and a file that cannot be read OSError. A layout that is unknown
+    or doubtful raises ValueError, and so does a tensor that overflows or vanishes in its type.
     """
+
+    _requires_all_shards = False
 
     def __init__(
         self,
@@ -72,6 +79,8 @@ class safe_open:
         dtype: _Dtype | None = None,
         exclude: str | Iterable[str] = (),
         block: Sequence[int] | None = None,
+        assume_layout: bool = False,
+        allow_overflow: bool = False,
         threads: int | None = None,
         backend: Literal["mmap", "pread"] = "pread",
     ) -> None:
@@ -84,7 +93,14 @@ class safe_open:
         self._library = importlib.import_module(_FRAMEWORKS[framework])
         globs = [exclude] if isinstance(exclude, str) else list(exclude)
         for_torch = self._library is not np
-        self._model = OpenModel(os.fsdecode(filename), dtype, globs, block, threads, for_torch)
+        rules = {
+            "assume_layout": bool(assume_layout),
+            "allow_overflow": bool(allow_overflow),
+            "require_all_shards": self._requires_all_shards,
+        }
+        path = os.fsdecode(filename)
+        self._opened = OpenModel(path, dtype, globs, block, rules, threads, for_torch)
+        self._is_closed = False
         self._warned = 0
         self._warn()
 
@@ -92,7 +108,14 @@ class safe_open:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """No file stays open between reads, so there is nothing to close."""
+        """As in safetensors, the slices that were taken can still be read."""
+        self._is_closed = True
+
+    @property
+    def _model(self) -> OpenModel:
+        if self._is_closed:
+            raise ValueError("the file is closed")
+        return self._opened
 
     def keys(self) -> list[str]:
         """The names of the tensors, sorted."""
@@ -122,7 +145,7 @@ class safe_open:
 
     def _warn(self) -> None:
         """Gives each new warning, in the name of the line that has called into this module."""
-        for text in self._model.warnings()[self._warned :]:
+        for text in self._opened.warnings()[self._warned :]:
             self._warned += 1
             level = 1
             while sys._getframe(level - 1).f_globals is globals():
@@ -164,7 +187,7 @@ class TensorSlice:
 
     def _read(self, first: int, count: int) -> NDArray[Any]:
         word = self._word()
-        stored = self._file._model.read(self._name, first * word.itemsize, count * word.itemsize)
+        stored = self._file._opened.read(self._name, first * word.itemsize, count * word.itemsize)
         return stored.view(word.newbyteorder("<")).astype(word, copy=False)
 
     def _typed(self, words: NDArray[Any]) -> Any:
@@ -172,6 +195,10 @@ class TensorSlice:
         if library is np:
             return words.view(getattr(ml_dtypes, name, name))
         return library.from_numpy(words).view(getattr(library, name))
+
+
+class _WholeModel(safe_open):
+    _requires_all_shards = True
 
 
 def load(
@@ -182,9 +209,22 @@ def load(
     dtype: _Dtype | None = None,
     exclude: str | Iterable[str] = (),
     block: Sequence[int] | None = None,
+    assume_layout: bool = False,
+    allow_overflow: bool = False,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Reads every tensor of a safetensors file or a model folder. See `safe_open`."""
-    return safe_open(
-        filename, framework, device, dtype=dtype, exclude=exclude, block=block, threads=threads
+    """Reads every tensor of a safetensors file or a model folder. See `safe_open`.
+
+    A folder that lacks a shard is refused.
+    """
+    return _WholeModel(
+        filename,
+        framework,
+        device,
+        dtype=dtype,
+        exclude=exclude,
+        block=block,
+        assume_layout=assume_layout,
+        allow_overflow=allow_overflow,
+        threads=threads,
     ).get_tensors()

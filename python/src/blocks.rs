@@ -14,6 +14,7 @@ use crate::elements::Elements;
 use crate::encoding::{self, Stack};
 use crate::kinds::Kind;
 use crate::options::{self, refused};
+use crate::reach::Reach;
 use crate::running::{Job, LONGEST_STEP, Share};
 use crate::threads::Wanted;
 
@@ -38,14 +39,15 @@ fn start_of_blocks(whole: &Piece, index: usize) -> u64 {
 
 /// Cuts the last two axes of `x` into blocks, chooses a scale for each, and returns (codes, scales).
 ///
-/// A block that holds a NaN or an infinity gets a NaN scale. Blocks at the edges may be smaller. A vector
-/// is one row, and its scales are a vector too.
+/// Blocks at the edges may be smaller. A vector is one row, and its scales are a vector too. A NaN, an
+/// infinity, or a value whose scale would be too large for `scale_dtype` raises ValueError.
 ///
 /// dtype: "f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz", "f4x2", "i8", "u8" or "u4x2". "f4x2" and
 ///     "u4x2" give uint8 with two values in each, the first in the low four bits. In "u8" and "u4x2",
 ///     128 and 8 stand for zero.
 /// block: (rows, columns), where -1 is a whole axis.
-/// scale_dtype: "f32", "f16", "bf16", "f8e4m3", or "e8m0" for powers of two as float8_e8m0fnu.
+/// scale_dtype: "f32", "f16", "bf16", "f8e4m3", or "e8m0" for powers of two as float8_e8m0fnu. "u8" and
+///     "u4x2" take only the first three.
 /// scale_rule: "ocp" (or "max") goes by a block's largest value, which an "e8m0" scale may clip, but
 ///     not under "round-up". "search" tries several scales for the least error. It takes integers and
 ///     "f4x2", in blocks of one row and at most 256 values.
@@ -70,6 +72,7 @@ pub(crate) fn quantize<'py>(
     let (scale_kind, scale) = encoding::parse_scale(scale_dtype)?;
     let ((code_kind, code), rule) =
         (encoding::parse_code(dtype)?, options::parse("scale_rule", scale_rule)?);
+    encoding::check_readable(code, scale)?;
     let src = Array::new("x", x)?;
     let (stack, from) = (Stack::new(&src, 1, code, block)?, src.format()?);
     let encoding = encoding::of(code, scale, block, global_scale).with_scale_rule(rule);
@@ -96,6 +99,7 @@ pub(crate) fn quantize<'py>(
     // Threads gather their own values only where there are enough blocks to go round.
     let is_direct = source.is_contiguous()
         || whole.cut_between_blocks(1).next().is_some_and(|blocks| blocks.values().end > QUANTIZED);
+    let reach = Reach::new(converter, (code, scale, global_scale), from);
     let job = Job { count, bytes, threads: Threads::up_to(threads), is_direct };
     job.run(x.py(), |Share { parts, threads, watch }| {
         let [mut values, mut codes, mut scales]: [Vec<u8>; 3] = Default::default();
@@ -106,7 +110,8 @@ pub(crate) fn quantize<'py>(
                 .map_err(refused)?;
             while let Some(piece) = passes.piece() {
                 watch.check()?;
-                let src = source.read(indices(piece.values()), &mut values);
+                let (src, writes) =
+                    (source.read(indices(piece.values()), &mut values), passes.writes());
                 // SAFETY: both results are new and contiguous, and no other thread has these blocks.
                 let done = unsafe {
                     code_writer.write(indices(piece.codes()), &mut codes, |codes| {
@@ -116,6 +121,13 @@ pub(crate) fn quantize<'py>(
                     })
                 };
                 done.map_err(refused)?;
+                if writes {
+                    reach.check(
+                        &piece,
+                        src,
+                        scale_writer.read(indices(piece.scales()), &mut scales),
+                    )?;
+                }
             }
         }
         Ok(Report::default())
@@ -129,8 +141,8 @@ pub(crate) fn quantize<'py>(
 /// scales: floats, which are taken as f32, or powers of two as float8_e8m0fnu or uint8. There is one
 ///     for each block, or a scalar if there is one block.
 /// block: (rows, columns) over the last two axes, counted in values. -1 is a whole axis. A vector is one row.
-/// code: for uint8 codes: "f4x2" (the default), "u4x2", "u8", or a table of 16 floats. All but "u8"
-///     have two values in each byte, the first in the low four bits.
+/// code: for uint8 codes: "f4x2", "u4x2", "u8", or a table of 16 floats. All but "u8" have two values in
+///     each byte, the first in the low four bits. With scales of one byte, the default is "f4x2".
 /// high_first: for a table, the first value is in the high four bits, as in bitsandbytes.
 /// zeros: for integers, a zero point for each scale, of the codes' dtype. The default is 0 for int8,
 ///     128 for "u8" and 8 for "u4x2".
@@ -159,7 +171,8 @@ pub(crate) fn dequantize<'py>(
         (encoding::parse_reading(code, high_first)?, options::on_backend(backend)?);
     let (codes, scales) = (Array::new("codes", codes)?, Array::of_float_too("scales", scales)?);
     let zeros = zeros.map(|zeros| Array::of_float_too("zeros", zeros)).transpose()?;
-    let (code, scale) = (encoding::code_of(&codes, named)?, encoding::scale_of(&scales)?);
+    let scale = encoding::scale_of(&scales)?;
+    let code = encoding::code_of(&codes, named, scale)?;
     let stack = Stack::new(&codes, code.values_in_a_byte(), code, block)?;
     stack.check_one_for_each_block(&scales)?;
     if let Some(zeros) = &zeros {

@@ -26,7 +26,14 @@ pyo3::import_exception!(lanecast._checkpoint, DamagedFileError);
 fn raise(error: ReadError) -> PyErr {
     let message = error.to_string();
     match (error.kind(), error.io_error()) {
-        (ReadErrorKind::Io, Some(cause)) => io::Error::new(cause.kind(), message).into(),
+        (ReadErrorKind::Io, Some(cause)) => match (cause.raw_os_error(), error.file()) {
+            // Python picks the subclass by the number. Windows's own numbers come fourth.
+            (Some(code), Some(file)) if cfg!(windows) => {
+                PyOSError::new_err((0, message, file.to_owned(), code))
+            }
+            (Some(code), Some(file)) => PyOSError::new_err((code, message, file.to_owned())),
+            _ => io::Error::new(cause.kind(), message).into(),
+        },
         (ReadErrorKind::Changed, _) => PyOSError::new_err(message),
         (ReadErrorKind::Damaged, _) => DamagedFileError::new_err(message),
         (ReadErrorKind::NoSuchTensor, _) => PyKeyError::new_err(message),
@@ -39,7 +46,7 @@ fn raise(error: ReadError) -> PyErr {
 #[pyclass(frozen, module = "lanecast._native")]
 pub(crate) struct OpenModel {
     checkpoint: Checkpoint,
-    /// What every float becomes.
+    /// What every float becomes, or every matrix if it has 8 bits.
     to: Option<Dtype>,
     threads: Wanted,
     /// It is there if the results are tensors.
@@ -50,19 +57,32 @@ impl OpenModel {
     /// Returns the tensor, and the type that it is converted to.
     fn find(&self, name: &str) -> PyResult<(TensorView<'_>, Option<Dtype>)> {
         let tensor = self.checkpoint.tensor(name).map_err(raise)?;
-        Ok((tensor, self.to.filter(|_| tensor.float_type().is_some())))
+        let is_cast = |to: &Dtype| {
+            tensor.float_type().is_some() && (to.size() > 1 || tensor.holds_matrices())
+        };
+        Ok((tensor, self.to.filter(is_cast)))
     }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Rules {
+    assume_layout: bool,
+    allow_overflow: bool,
+    require_all_shards: bool,
 }
 
 #[pymethods]
 impl OpenModel {
     #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's")]
     fn new(
         py: Python<'_>,
         path: PathBuf,
         dtype: Option<&Bound<'_, PyAny>>,
         exclude: Vec<String>,
         block: Option<[i64; 2]>,
+        rules: Rules,
         #[pyo3(from_py_with = Wanted::parse)] threads: Wanted,
         for_torch: bool,
     ) -> PyResult<Self> {
@@ -71,9 +91,15 @@ impl OpenModel {
             _ => None,
         };
         let to = dtype.map(|dtype| dtypes::parse(("dtype", dtype), FLOATS, float)).transpose()?;
-        let mut options = exclude.into_iter().fold(Checkpoint::options(), OpenOptions::exclude);
-        if let Some([rows, columns]) = block.map(|block| block.map(|extent| extent.max(0) as usize))
-        {
+        let options = Checkpoint::options()
+            .assume_layout(rules.assume_layout)
+            .allow_overflow(rules.allow_overflow);
+        let mut options = exclude
+            .into_iter()
+            .fold(options.require_all_shards(rules.require_all_shards), OpenOptions::exclude);
+        let extent =
+            |extent: i64| if extent == -1 { usize::MAX } else { extent.try_into().unwrap_or(0) };
+        if let Some([rows, columns]) = block.map(|block| block.map(extent)) {
             options = options.block(rows, columns);
         }
         Ok(Self {

@@ -117,10 +117,6 @@ impl<'a> Elements<'a> {
         self.axes.len() == 1 && self.axes[0].1 == self.width as isize
     }
 
-    pub(crate) fn is_aligned_slice(&self) -> bool {
-        self.is_contiguous() && self.start.addr().is_multiple_of(self.width)
-    }
-
     /// Whether the elements lie together along the second axis, so that many runs are best read at once.
     pub(crate) fn is_transposed(&self) -> bool {
         self.axes.get(1).is_some_and(|&(_, stride)| stride == self.width as isize)

@@ -165,7 +165,8 @@ fn cast_each<'py>(
 /// out: takes the result. It has that dtype and the shape of `x`, and does not overlap `x`.
 ///     What has only `__dlpack__` counts as read-only.
 /// rounding: "nearest-even", "toward-zero", "toward-positive" or "toward-negative".
-/// saturate: overflows and infinities become the largest finite value, where values can round.
+/// saturate: overflows and infinities become the largest finite value, where values can round. By
+///     default they do so in the types that have no infinity. With False they become NaNs there.
 /// nan: whose NaNs to give: "propagate", "canonical", "paddle", "onnx-runtime", "eigen" or "cuda".
 /// backend: one of `backends()`, instead of the best.
 /// threads: the most to use. The default is one for each core that the process may use, and at most
@@ -173,16 +174,16 @@ fn cast_each<'py>(
 ///
 /// Ctrl-C ends a long call, and `out` may then be partly written.
 #[pyfunction]
-#[pyo3(signature = (x, dtype, *, out=None, rounding="nearest-even", saturate=false, nan="propagate", backend=None, threads=Wanted::DEFAULT))]
+#[pyo3(signature = (x, dtype, *, out=None, rounding="nearest-even", saturate=None, nan="propagate", backend=None, threads=Wanted::DEFAULT))]
 #[pyo3(
-    text_signature = "(x, dtype, *, out=None, rounding='nearest-even', saturate=False, nan='propagate', backend=None, threads=None)"
+    text_signature = "(x, dtype, *, out=None, rounding='nearest-even', saturate=None, nan='propagate', backend=None, threads=None)"
 )]
 pub(crate) fn convert<'py>(
     x: &Bound<'py, PyAny>,
     dtype: &Bound<'py, PyAny>,
     out: Option<&Bound<'py, PyAny>>,
     rounding: &str,
-    saturate: bool,
+    saturate: Option<bool>,
     nan: &str,
     backend: Option<&str>,
     #[pyo3(from_py_with = Wanted::parse)] threads: Wanted,
@@ -192,16 +193,16 @@ pub(crate) fn convert<'py>(
 
 /// As `convert`, and counts what was lost in the same pass. Returns the result and a `Report`.
 #[pyfunction]
-#[pyo3(signature = (x, dtype, *, out=None, rounding="nearest-even", saturate=false, nan="propagate", backend=None, threads=Wanted::DEFAULT))]
+#[pyo3(signature = (x, dtype, *, out=None, rounding="nearest-even", saturate=None, nan="propagate", backend=None, threads=Wanted::DEFAULT))]
 #[pyo3(
-    text_signature = "(x, dtype, *, out=None, rounding='nearest-even', saturate=False, nan='propagate', backend=None, threads=None)"
+    text_signature = "(x, dtype, *, out=None, rounding='nearest-even', saturate=None, nan='propagate', backend=None, threads=None)"
 )]
 pub(crate) fn convert_with_report<'py>(
     x: &Bound<'py, PyAny>,
     dtype: &Bound<'py, PyAny>,
     out: Option<&Bound<'py, PyAny>>,
     rounding: &str,
-    saturate: bool,
+    saturate: Option<bool>,
     nan: &str,
     backend: Option<&str>,
     #[pyo3(from_py_with = Wanted::parse)] threads: Wanted,

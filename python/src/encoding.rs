@@ -105,10 +105,25 @@ pub(crate) fn parse_reading(
     Ok(code)
 }
 
+/// Scales of one byte mark uint8 codes as FP4, so unsigned integers cannot have them.
+pub(crate) fn check_readable(code: Code, scale: ScaleType) -> PyResult<()> {
+    if matches!(code, Code::U8 | Code::U4x2) && scale.size() == 1 {
+        return Err(PyValueError::new_err(format!(
+            "{} codes with scales of one byte would be read back as FP4; scale_dtype must be f32, f16 or bf16",
+            code.name()
+        )));
+    }
+    Ok(())
+}
+
 /// `named` is what `parse_reading` gave.
-pub(crate) fn code_of(codes: &Array<'_>, named: Option<Code>) -> PyResult<Code> {
+pub(crate) fn code_of(codes: &Array<'_>, named: Option<Code>, scale: ScaleType) -> PyResult<Code> {
     match (codes.kind, named) {
-        (Some(Kind::U8), named) => Ok(named.unwrap_or(Code::F4x2)),
+        (Some(Kind::U8), Some(named)) => Ok(named),
+        (Some(Kind::U8), None) if scale.size() == 1 => Ok(Code::F4x2),
+        (Some(Kind::U8), None) => Err(PyValueError::new_err(
+            "codes is uint8, which can hold several kinds; say which with code=: f4x2, u4x2, u8 or a table",
+        )),
         (Some(Kind::F4x2), Some(Code::F4x2)) => Ok(Code::F4x2),
         (_, Some(_)) => Err(codes.wrong_type("uint8, since code is given")),
         (kind, None) => {

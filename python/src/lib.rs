@@ -10,6 +10,7 @@ mod encoding;
 mod ggml;
 mod kinds;
 mod options;
+mod reach;
 mod running;
 mod runs;
 mod samples;

@@ -24,13 +24,17 @@ pub(crate) fn on_backend(name: Option<&str>) -> PyResult<Converter> {
 
 pub(crate) fn converter(
     rounding: &str,
-    saturate: bool,
+    saturate: Option<bool>,
     nan: &str,
     backend: Option<&str>,
 ) -> PyResult<Converter> {
     Ok(on_backend(backend)?
         .with_rounding(parse("rounding", rounding)?)
-        .with_overflow(if saturate { Overflow::Saturate } else { Overflow::Ieee })
+        .with_overflow(match saturate {
+            None => Overflow::Auto,
+            Some(false) => Overflow::Ieee,
+            Some(true) => Overflow::Saturate,
+        })
         .with_nan(parse("nan", nan)?))
 }
 

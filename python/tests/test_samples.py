@@ -23,7 +23,8 @@ def integers(data, sample, endian):
 @given(samples, endians, st.sampled_from(["f32", "f64"]), st.integers(0, 200), st.data())
 def test_decoding_is_the_expression(sample, endian, dtype, count, draws):
     data = any_bits("u1", count * int(sample[1:]) // 8, count).tobytes()
-    want = integers(data, sample, endian).astype(TYPES[dtype]) * 0.1 + -7.3
+    working = np.float64 if "32" in sample else TYPES[dtype]
+    want = (integers(data, sample, endian).astype(working) * 0.1 + -7.3).astype(TYPES[dtype])
     out = draws.draw(placed(np.zeros_like(want)))
     options = {"endian": endian, "scale": 0.1, "offset": -7.3}
     assert_same(decode_samples(data, sample, dtype, **options), want)
@@ -38,7 +39,8 @@ def test_encoding_is_the_expression(sample, endian, dtype, shape, seed, draws):
     x = np.asarray(np.random.default_rng(seed).normal(size=shape)).astype(TYPES[dtype])
     x.flat[:2] = np.nan, np.inf
     scale = 3 / values
-    exact = (x.ravel().astype(np.float64 if dtype == "f64" else np.float32) - 0.3) / scale
+    working = np.float64 if dtype == "f64" or "32" in sample else np.float32
+    exact = (x.ravel().astype(working) - 0.3) / scale
     want = np.clip(np.nan_to_num(np.rint(exact).astype(np.float64)), least, least + values - 1)
     options = {"endian": endian, "scale": scale, "offset": 0.3}
     result = encode_samples(draws.draw(placed(x)), sample, **options)
@@ -60,10 +62,20 @@ def test_long_arrays_tensors_and_buffers():
     assert np.array_equal(spread, data.ravel())
 
 
-def test_the_pixels_of_fits_need_f64():
-    data = (np.array([0, 1, 100]) - 2**31).astype(">i4")
-    for dtype, want in (("f32", [0, 0, 128]), ("f64", [0, 1, 100])):
-        assert decode_samples(data, "i32", dtype, endian="big", offset=2**31).tolist() == want
+@pytest.mark.parametrize("offset", [2**31, 2**31 - 1])
+def test_the_pixels_of_fits_keep_their_small_values(offset):
+    data = (np.array([0, 1, 100]) - offset).astype(">i4")
+    pixels = decode_samples(data, "i32", offset=offset)
+    assert (pixels.dtype, pixels.tolist()) == (np.float32, [0, 1, 100])
+    assert encode_samples(pixels, "i32", endian="big", offset=offset).tobytes() == data.tobytes()
+
+
+def test_an_array_has_its_own_byte_order_unless_one_is_given():
+    for dtype in (">i2", "<i2"):
+        assert decode_samples(np.array([1, 2], dtype), "i16").tolist() == [1, 2]
+    assert decode_samples(np.array([1, 2], "<i2"), "i16", endian="big").tolist() == [256, 512]
+    for data in (b"\1\0", np.array([1, 0], "u1"), np.frombuffer(b"\1\0", "V2")):
+        assert decode_samples(data, "i16").tolist() == [1]
 
 
 X = np.ones(4, np.float32)
@@ -76,11 +88,15 @@ X = np.ones(4, np.float32)
         (ValueError, 'endian is ">"', lambda: encode_samples(X, "i16", endian=">")),
         (ValueError, "f32 or f64", lambda: decode_samples(bytes(8), "i16", "f16")),
         (ValueError, "8 bytes.*i24", lambda: decode_samples(bytes(8), "i24")),
-        (ValueError, "not contiguous", lambda: decode_samples(X[::2], "i16")),
-        (TypeError, "no objects", lambda: decode_samples(X.astype(object), "i16")),
+        (ValueError, "not contiguous", lambda: decode_samples(X.view("i2")[::2], "i16")),
+        (TypeError, "must be int16", lambda: decode_samples(X.astype(object), "i16")),
+        (TypeError, "must be int16", lambda: decode_samples(X.view("<i4"), "i16")),
+        (TypeError, "must be int16", lambda: decode_samples(X.view("u2"), "i16")),
+        (TypeError, "must be uint8", lambda: decode_samples(X.view("i4"), "i24")),
+        (TypeError, "must be int32", lambda: decode_samples(torch.ones(2), "i32")),
         (TypeError, "data is a str", lambda: decode_samples("text", "i16")),
         (ValueError, "out has the shape", lambda: decode_samples(bytes(6), "i16", out=X)),
-        (ValueError, "memory of data", lambda: decode_samples(X, "i32", out=X)),
+        (ValueError, "memory of data", lambda: decode_samples(X.view("i4"), "i32", out=X)),
         (TypeError, "x has the dtype int16", lambda: encode_samples(X.view("i2"), "i16")),
         (TypeError, "must be uint8", lambda: encode_samples(X.copy(), "i32", out=X)),
         (ValueError, "read-only", lambda: encode_samples(X, "i16", out=bytes(8))),

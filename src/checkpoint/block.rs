@@ -10,7 +10,8 @@ use crate::checkpoint::tensor::count_elements;
 pub(crate) struct Block(pub(crate) [u64; 2]);
 
 impl Block {
-    const ALL: u64 = u64::MAX;
+    /// The extent of a whole axis.
+    pub(crate) const ALL: u64 = u64::MAX;
     pub(crate) const TENSOR: Self = Self([Self::ALL; 2]);
     pub(crate) const ROW: Self = Self([1, Self::ALL]);
 
@@ -34,7 +35,10 @@ impl FromStr for Block {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let extent = |text: &str| text.parse().ok().filter(|&extent| extent > 0);
+        let extent = |text: &str| match text {
+            "-1" => Some(Self::ALL),
+            _ => text.parse().ok().filter(|&extent| extent > 0),
+        };
         let extents = text.split_once(['x', 'X', '×']);
         let block = extents.and_then(|(rows, columns)| Some([extent(rows)?, extent(columns)?]));
         block.map(Self).ok_or("it must be rows and columns, such as 128x128")
@@ -46,7 +50,10 @@ impl fmt::Display for Block {
         match *self {
             Self::TENSOR => f.write_str("one scale for the tensor"),
             Self::ROW => f.write_str("one scale for each row"),
-            Self([rows, columns]) => write!(f, "blocks of {rows}x{columns}"),
+            Self([rows, columns]) => {
+                let shown = |extent| if extent == Self::ALL { -1 } else { i128::from(extent) };
+                write!(f, "blocks of {}x{}", shown(rows), shown(columns))
+            }
         }
     }
 }

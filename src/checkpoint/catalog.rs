@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use super::fault::{Advised, Remedy};
+use super::findings::Kind;
 use super::layouts::{Role, Roles};
 use super::model::Model;
 use super::tensor::Tensor;
@@ -23,7 +23,7 @@ pub(super) struct Catalog {
 
 impl Catalog {
     pub(super) fn new(model: &Model, found: &Roles) -> Result<Self> {
-        let listed = (0..model.tensors.len()).filter_map(|index| entry(model, found, index));
+        let listed = (0..model.own_tensors().len()).filter_map(|index| entry(model, found, index));
         let mut entries = listed.collect::<Result<Vec<_>>>()?;
         entries.sort_by_key(|entry| model.tensors[entry.stored].bytes.position());
         let named = |index: usize| (&*entries[index].name, &model.tensors[entries[index].stored]);
@@ -64,7 +64,7 @@ fn entry(model: &Model, found: &Roles, stored: usize) -> Option<Result<Entry>> {
 /// Refuses a model that stores two tensors under one name.
 pub(super) fn check_stored_names(model: &Model) -> Result<()> {
     let named = |index: usize| (model.tensors[index].name(), &model.tensors[index]);
-    sort_by_unique_name(model, model.tensors.len(), named).map(drop)
+    sort_by_unique_name(model, model.own_tensors().len(), named).map(drop)
 }
 
 /// The indexes up to `count`, in the order of their names. `named` also gives the stored tensor.
@@ -81,7 +81,7 @@ fn sort_by_unique_name<'a>(
     let [first, second] = [pair[0], pair[1]].map(|index| named(index).1);
     let cause = if first.name() == second.name() {
         let cause = format!("{} has a tensor of this name too", model.file_of(first).name);
-        Advised(cause, Remedy::ExcludeCopy).into()
+        Kind::SecondCopy.because(cause).into()
     } else {
         anyhow!("once dequantised, it and {} would have the same name", first.quoted())
     };

@@ -2,7 +2,8 @@
 
 use std::{fmt, io};
 
-use super::fault::{Advised, InConfig, InFile, InTensor, Remedy};
+use super::findings::{Cure, Finding, Kind, explain};
+use super::place::{InConfig, InFile, InTensor};
 use super::tensor::Tensor;
 use super::text::escape;
 
@@ -16,7 +17,8 @@ pub enum ReadErrorKind {
     Changed,
     /// A file is truncated, missing though an index names it, or not in the format that it should have.
     Damaged,
-    /// The files are sound, but their layout is unknown or ambiguous, so any values would be a guess.
+    /// The files are sound, but any values would be wrong or a guess: the layout is unknown or ambiguous,
+    /// or the type that is asked for cannot hold the tensor.
     Refused,
     /// The model has no tensor of that name.
     NoSuchTensor,
@@ -24,7 +26,7 @@ pub enum ReadErrorKind {
     WrongType,
     /// An option, a range or the length of a buffer is wrong.
     BadArgument,
-    /// The tensor does not fit in memory.
+    /// The tensor, or a buffer to read it through, does not fit in memory.
     TooLarge,
 }
 
@@ -35,11 +37,42 @@ pub struct ReadError {
     cause: anyhow::Error,
 }
 
+/// A finding with its way on, in the words of the library's options.
+pub(super) fn word(Finding { kind, cause }: &Finding) -> String {
+    const OVERFLOW: &str = "the option `allow_overflow` reads it all the same";
+    let way_on = match *kind {
+        Kind::ForbiddenBlock => return format!("the option `block` means {cause}"),
+        Kind::IgnoredBlock => return format!("the option `block` is ignored: {cause}"),
+        Kind::Unmatched(_) => return format!("the option `exclude` {cause}"),
+        Kind::Changed => {
+            return format!("{cause} while it was open; open it again once nothing writes it");
+        }
+        Kind::UnknownBlock => {
+            "open the folder with its config, or say which with the option `block`, such as 128 by 128"
+        }
+        Kind::AmbiguousBlock => "say which with the option `block`",
+        Kind::SecondCopy => {
+            "if this file is a second copy of the model, name it in the option `exclude`"
+        }
+        Kind::OtherModels => "name those of other models in the option `exclude`",
+        Kind::DoubtfulLayout => "the option `assume_layout` reads it as the usual layout",
+        Kind::Overflowed(Cure { wider: Some(wider), .. })
+        | Kind::Vanished(Cure { wider: Some(wider), .. }) => {
+            &format!("read it as {wider}, or {OVERFLOW}")
+        }
+        Kind::Overflowed(_) | Kind::Vanished(_) | Kind::InfiniteScale => OVERFLOW,
+        _ => return cause.clone(),
+    };
+    format!("{cause}; {way_on}")
+}
+
 impl ReadError {
     /// It has the `usual` kind, unless the system or a changed file is at fault.
     pub(super) fn new(usual: ReadErrorKind, cause: anyhow::Error) -> Self {
-        let kind = match cause.downcast_ref() {
-            Some(Advised(_, Remedy::StartAgain)) => ReadErrorKind::Changed,
+        let kind = match Kind::of(&cause) {
+            Some(Kind::Changed) => ReadErrorKind::Changed,
+            Some(Kind::OutOfMemory) => ReadErrorKind::TooLarge,
+            Some(Kind::MissingShard) => ReadErrorKind::Damaged,
             _ if cause.is::<io::Error>() => ReadErrorKind::Io,
             _ => usual,
         };
@@ -77,7 +110,7 @@ impl ReadError {
 
 impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&escape(&format!("{:#}", self.cause)))
+        f.write_str(&escape(&explain(&self.cause, word)))
     }
 }
 

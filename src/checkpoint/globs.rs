@@ -1,8 +1,9 @@
-//! The patterns of `--keep`, `--include` and `--exclude`, and which of them have matched.
+//! The patterns that choose tensors or files, and which of them have matched.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use globset::{Candidate, Glob, GlobSet};
 
+use crate::checkpoint::findings::{Finding, Kind, Patterns};
 use crate::checkpoint::tensor::Tensor;
 
 /// The memory that one set needs to tell its matches apart grows with the square of its size.
@@ -11,7 +12,7 @@ const GLOBS_IN_A_SET: usize = 32;
 const HINTS: usize = 8;
 
 pub(crate) struct Globs<'a> {
-    flag: &'static str,
+    kind: Patterns,
     globs: &'a [Glob],
     sets: Vec<GlobSet>,
     matched: Vec<bool>,
@@ -20,10 +21,11 @@ pub(crate) struct Globs<'a> {
 }
 
 impl<'a> Globs<'a> {
-    pub(crate) fn new(flag: &'static str, globs: &'a [Glob]) -> Result<Self> {
-        let sets = globs.chunks(GLOBS_IN_A_SET).map(GlobSet::new).collect::<Result<_, _>>();
+    pub(crate) fn new(kind: Patterns, globs: &'a [Glob]) -> Result<Self> {
+        let sets =
+            globs.chunks(GLOBS_IN_A_SET).map(GlobSet::new).collect::<Result<_, globset::Error>>();
         let matched = vec![false; globs.len()];
-        Ok(Self { flag, globs, sets: sets.context(flag)?, matched, takes_modules: false })
+        Ok(Self { kind, globs, sets: sets?, matched, takes_modules: false })
     }
 
     /// For a caller that tries the name of each weight's module too.
@@ -44,13 +46,14 @@ impl<'a> Globs<'a> {
 
     /// A warning for each pattern that has matched no `thing`. The first few say what would have
     /// matched one of `tensors`, since people take a pattern for a part of a name.
-    pub(crate) fn unmatched(&self, thing: &str, tensors: &[Tensor]) -> Vec<String> {
+    pub(crate) fn unmatched(&self, thing: &str, tensors: &[Tensor]) -> Vec<Finding> {
         let unmatched = self.globs.iter().zip(&self.matched).filter(|&(_, matched)| !matched);
         let warnings = unmatched.enumerate().map(|(index, (glob, _))| {
             let wider = self.wider(glob.glob(), if index < HINTS { tensors } else { &[] });
             let hint =
                 wider.map(|wider| format!("; a pattern must match a whole name, so try '{wider}'"));
-            format!("{} '{glob}' matches no {thing}{}", self.flag, hint.unwrap_or_default())
+            Kind::Unmatched(self.kind)
+                .because(format!("'{glob}' matches no {thing}{}", hint.unwrap_or_default()))
         });
         warnings.collect()
     }

@@ -7,6 +7,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
+use super::access::Access;
+use super::findings::Kind;
+use super::memory::make_room;
 use super::stamp::Stamp;
 use super::text::shown_path;
 
@@ -103,6 +106,17 @@ impl Input {
         }
     }
 
+    pub(crate) fn access(&self) -> Access {
+        match &self.origin {
+            Origin::File(stamp) => stamp.access,
+            Origin::Stream(_) => Access::OPEN,
+        }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn open(&self) -> Result<Handle<'_>> {
         let opened = match &self.origin {
             Origin::File(stamp) => Opened::File(stamp.reopen(&self.path)?),
@@ -159,7 +173,8 @@ impl Handle<'_> {
     /// `len` bytes from `offset`, or fewer if the input ends.
     pub(crate) fn read_up_to(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
         // Memory is taken as the bytes arrive, whatever a header claims.
-        let mut bytes = Vec::with_capacity(len.min(self.len().unwrap_or(0)) as usize);
+        let mut bytes = Vec::new();
+        make_room(&mut bytes, len.min(self.len().unwrap_or(0)) as usize)?;
         let mut piece = vec![0; len.min(64 << 10) as usize];
         loop {
             let done = bytes.len() as u64;
@@ -221,7 +236,7 @@ impl Handle<'_> {
     /// The error for data that ends too soon.
     pub(crate) fn ended_early(&self) -> anyhow::Error {
         let likelier = self.input.check_whole().err();
-        likelier.unwrap_or_else(|| anyhow::anyhow!("it was truncated while being read"))
+        likelier.unwrap_or_else(|| Kind::Changed.because("the file was truncated").into())
     }
 }
 

@@ -22,20 +22,26 @@
 // The parsers also keep what only the command needs to write a file again.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+pub(crate) mod access;
 pub(crate) mod block;
 mod catalog;
+pub(crate) mod conversion;
 mod error;
-pub(crate) mod fault;
+pub(crate) mod families;
+pub(crate) mod findings;
 pub(crate) mod formats;
 pub(crate) mod globs;
 pub(crate) mod input;
 pub(crate) mod layouts;
 pub(crate) mod load;
+pub(crate) mod losses;
 #[cfg(feature = "cli")]
 pub(crate) mod measure;
 pub(crate) mod memory;
 pub(crate) mod model;
 mod open;
+pub(crate) mod opened;
+pub(crate) mod place;
 mod quantized;
 pub(crate) mod ranges;
 pub(crate) mod reader;

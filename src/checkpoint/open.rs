@@ -9,14 +9,18 @@ use globset::Glob;
 
 use super::block::Block;
 use super::catalog::{Catalog, check_stored_names};
-use super::error::ReadError;
 use super::error::ReadErrorKind::{BadArgument, Damaged, NoSuchTensor, Refused};
-use super::fault::{InFile, InTensor};
+use super::error::{ReadError, word};
+use super::families::files::HASH_KEYS;
+use super::families::tensors::split;
+use super::findings::{Allowed, Finding, Patterns};
 use super::formats::safetensors::describes_quantization;
 use super::globs::Globs;
 use super::input::is_windows_device;
-use super::layouts::{Refuse, Role, Survey, find_roles, split};
+use super::layouts::Role;
 use super::model::{Model, Scope};
+use super::opened::{Need, Opened};
+use super::place::{InFile, InTensor};
 use super::tensor_view::{Contents, TensorView};
 use super::text::{escape, shown_path};
 
@@ -29,7 +33,7 @@ pub struct Checkpoint {
     contents: Contents,
     catalog: Catalog,
     metadata: Option<BTreeMap<String, String>>,
-    warnings: Vec<String>,
+    findings: Vec<Finding>,
 }
 
 /// How to open a [`Checkpoint`].
@@ -44,6 +48,8 @@ pub struct Checkpoint {
 pub struct OpenOptions {
     exclude: Vec<String>,
     block: Option<[u64; 2]>,
+    allowed: Allowed,
+    needs_all_shards: bool,
 }
 
 impl OpenOptions {
@@ -55,10 +61,34 @@ impl OpenOptions {
         self
     }
 
-    /// Gives the rows and the columns that share a scale, where no config says so.
+    /// Gives the rows and the columns that share a scale, where no config says so. `usize::MAX` is a
+    /// whole axis.
     #[must_use]
     pub fn block(self, rows: usize, columns: usize) -> Self {
-        Self { block: Some([rows as u64, columns as u64]), ..self }
+        let extent = |extent| if extent == usize::MAX { Block::ALL } else { extent as u64 };
+        Self { block: Some([rows, columns].map(extent)), ..self }
+    }
+
+    /// Reads a doubtful layout as the usual one, with a warning, instead of refusing it. A config with
+    /// a key that is not known is an example.
+    #[must_use]
+    pub fn assume_layout(mut self, assume: bool) -> Self {
+        self.allowed.assumed_layout = assume;
+        self
+    }
+
+    /// Gives infinities, NaNs and zeros for values that the type cannot hold, instead of refusing the read.
+    #[must_use]
+    pub fn allow_overflow(mut self, allow: bool) -> Self {
+        self.allowed.overflow = allow;
+        self
+    }
+
+    /// Refuses a folder that lacks a numbered shard. Otherwise that is a warning, and the complete
+    /// tensors can be read.
+    #[must_use]
+    pub fn require_all_shards(self, require: bool) -> Self {
+        Self { needs_all_shards: require, ..self }
     }
 
     /// Does what [`Checkpoint::open`] does, with these options.
@@ -69,11 +99,12 @@ impl OpenOptions {
         }
         let globs = self.exclude.iter().map(|glob| Glob::new(glob)).collect::<Result<Vec<_>, _>>();
         let globs = globs.map_err(|cause| bad_argument(cause.into()))?;
-        let exclude = Globs::new("the option `exclude`", &globs).map_err(bad_argument)?;
+        let exclude = Globs::new(Patterns::Exclude, &globs).map_err(bad_argument)?;
         let name = InFile(shown_path(path.as_ref()));
         let model = read_model(path.as_ref(), &name, exclude);
         let model = model.map_err(|cause| ReadError::new(Damaged, cause))?;
-        let checkpoint = Checkpoint::new(name, model, self.block.map(Block));
+        let allowed = Allowed { missing_shards: !self.needs_all_shards, ..self.allowed };
+        let checkpoint = Checkpoint::new(name, model, self.block.map(Block), allowed);
         checkpoint.map_err(|cause| ReadError::new(Refused, cause))
     }
 }
@@ -84,22 +115,29 @@ fn read_model(path: &Path, name: &InFile, mut exclude: Globs<'_>) -> anyhow::Res
     // The files are opened again for each read, and the working directory may change before that.
     let found = path::absolute(path).and_then(|path| Ok((fs::metadata(&path)?, path)));
     let (metadata, path) = found.context("cannot open").with_context(|| name.clone())?;
-    let model = if metadata.is_dir() {
-        Model::read_folder(&path, Scope::TopNetwork, &mut exclude, &mut Globs::new("", &[])?)?
+    let mut model = if metadata.is_dir() {
+        Model::read_folder(
+            &path,
+            Scope::TopNetwork,
+            &mut exclude,
+            &mut Globs::new(Patterns::KeepFile, &[])?,
+        )?
     } else {
         ensure!(metadata.is_file(), no_file());
         Model::read_safetensors(&path)?
     };
     model.check_whole()?;
-    Ok(Model { unmatched: exclude.unmatched("file", &[]), ..model })
+    model.findings.splice(..0, exclude.unmatched("file", &[]));
+    Ok(model)
 }
 
 impl Checkpoint {
     /// Reads the headers and configs of a safetensors file or a model folder.
     ///
-    /// A subfolder counts only if an index at the top names a shard in it. What is wrong with the
-    /// whole model is an error here, such as an unknown method of quantisation or a name that
-    /// occurs twice. What is wrong with one module is an error when that module is read.
+    /// A subfolder counts only if an index at the top names a shard in it. A lone shard is read with
+    /// the config and the shards beside it. What is wrong with the whole model is an error here, such as
+    /// an unknown method of quantisation or a name that occurs twice. What is wrong with one module is
+    /// an error when that module is read.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
         Self::options().open(path)
     }
@@ -109,37 +147,33 @@ impl Checkpoint {
         OpenOptions::default()
     }
 
-    fn new(name: InFile, model: Model, block: Option<Block>) -> anyhow::Result<Self> {
+    fn new(
+        name: InFile,
+        model: Model,
+        block: Option<Block>,
+        allowed: Allowed,
+    ) -> anyhow::Result<Self> {
         check_stored_names(&model)?;
-        let found = find_roles(&model, &Survey::find(&model), block, Refuse::WhenRead)?;
-        let mut warnings = Vec::from_iter(model.all_warnings());
-        let incomplete = model.first_of_incomplete_set().filter(|_| model.folders.is_some());
-        warnings.extend(incomplete.map(|file| {
-            format!("{}: some shards of its set are missing, and so are their tensors", file.name)
-        }));
-        let ignored_block = found.ignored_block("the option `block`", block);
-        warnings.extend(ignored_block.filter(|_| found.refusals.is_empty()));
-        warnings.extend(found.doubts.iter().cloned());
-        warnings.extend(found.doubtful_bare(&model));
-        warnings.extend(found.doubtful_leftovers(&model));
-
+        let Opened { model, found, findings, .. } =
+            Opened::new(model, Need::SomeValues, block, allowed)?;
         let is_plain = found.roles.iter().all(|&role| role == Role::Plain);
-        let is_current = |(key, _): &(String, _)| is_plain || !describes_quantization(key);
-        let metadata = model.merged_metadata(0..model.files.len());
+        let is_current = |(key, _): &(String, _)| {
+            is_plain || !describes_quantization(key) && !HASH_KEYS.contains(&&**key)
+        };
+        let metadata = model.merged_metadata(0..model.own_files().len());
         let metadata = metadata.map(|it| it.members.into_iter().filter(is_current).collect());
         let catalog = Catalog::new(&model, &found)?;
-        let contents = Contents::new(model, found);
-        Ok(Self { name, contents, catalog, metadata, warnings })
+        let contents = Contents::new(model, found, allowed);
+        Ok(Self { name, contents, catalog, metadata, findings })
     }
 
-    /// The reasons to doubt the values, as sentences.
+    /// What is odd about the model, or has been assumed of it, as sentences.
     ///
     /// Nearly all are known once the model is open. One is added at the end when an 8-bit tensor is
-    /// first read that has no scale but looks as if it needed one. So is one when a weight of GPTQ
-    /// is first read that has a zero point which loaders disagree about.
+    /// first read that has no scale but looks as if it had one.
     pub fn warnings(&self) -> Vec<String> {
-        let warnings = self.warnings.iter().cloned().chain(self.contents.late_warnings());
-        warnings.map(|warning| escape(&warning)).collect()
+        let findings = self.findings.iter().chain(self.contents.seemingly_scaled.get());
+        findings.map(|finding| escape(&word(finding))).collect()
     }
 
     /// The `__metadata__` of all files, without what describes their quantisation. Where files
@@ -169,7 +203,7 @@ impl Checkpoint {
         {
             return ReadError::new(Refused, refusal.error(model));
         }
-        let cause = if model.tensors.iter().any(|tensor| tensor.name() == name) {
+        let cause = if model.own_tensors().iter().any(|tensor| tensor.name() == name) {
             "it belongs to the quantisation, so the plain model has no such tensor"
         } else {
             "the model has no such tensor"

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::input::{Handle, OUT_OF_ORDER};
-use super::memory::bytes_of_mut;
+use super::memory::{bytes_of_mut, resize};
 use super::model::Model;
 use super::ranges::len;
 use super::tensor::{ByteRange, SINGLES, Storage, Tensor};
@@ -53,7 +53,7 @@ impl<'m> Reader<'m> {
         bytes: &mut Vec<u8>,
     ) -> Result<()> {
         let width = tensor.storage.width();
-        bytes.resize(len(&elements) * width, 0);
+        resize(bytes, len(&elements) * width)?;
         self.read_at(tensor.bytes, elements.start * width as u64, bytes)
     }
 
@@ -155,7 +155,7 @@ fn take(
         *chunk = handle.read_up_to(rest.offset, wanted as u64)?;
         chunk.len()
     } else {
-        chunk.resize(wanted.max(chunk.len()), 0);
+        resize(chunk, wanted.max(chunk.len()))?;
         handle.fill(rest.offset, &mut chunk[..wanted])?
     };
     rest.offset += got as u64;

@@ -1,59 +1,51 @@
 //! Reading one tensor of an open model.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::anyhow;
 
 use super::catalog::Entry;
+use super::conversion::Conversion;
 use super::error::ReadErrorKind::{BadArgument, Damaged, Refused, TooLarge, WrongType};
 use super::error::{ReadError, ReadErrorKind};
-use super::formats::safetensors::stored_name;
-use super::layouts::{Role, Roles, disputed_zeros, seemingly_scaled};
-use super::load::fill_with_weight;
+use super::families::tensors::holds_matrices;
+use super::findings::{Allowed, Finding};
+use super::formats::safetensors::{float_name, stored_name};
+use super::layouts::{Role, Roles, is_e8m0, seemingly_scaled};
+use super::load::{self, fill_with_weight};
+use super::losses::{Loss, Losses, judge};
 use super::memory::{bytes_of_mut, zeroed};
 use super::model::Model;
+use super::opened::PlainTypes;
 use super::ranges::{cut, within};
 use super::reader::{Reader, chunk_elements};
 use super::tensor::{Storage, Tensor};
-use super::values::special::reaches_largest;
+use super::values::special::{can_round, may_have_lost_range, reaches_largest};
 use crate::{Converter, Dtype, Endian, Float, Format, Plain};
 
-/// What `dequantize` writes unless it is told otherwise.
-const DEQUANTIZED: Format = Format::new(Dtype::Bf16, Endian::Little);
+/// What a whole tensor loses in a type, once one thread has measured it.
+type Measured = Arc<Mutex<Option<Losses>>>;
 
 /// What the tensors of an open model share.
 pub(super) struct Contents {
     pub(super) model: Model,
     pub(super) found: Roles,
-    /// The warnings of what only the values have shown, in the order in which they were found.
-    late_warnings: Mutex<Vec<(LateDoubt, String)>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum LateDoubt {
-    MissingScale,
-    DisputedZero,
+    plain_types: PlainTypes,
+    allowed: Allowed,
+    /// Only the values show it.
+    pub(super) seemingly_scaled: OnceLock<Finding>,
+    /// Under the index of each stored tensor whose values have looked suspect.
+    measured: Mutex<HashMap<(usize, Dtype), Measured>>,
 }
 
 impl Contents {
-    pub(super) fn new(model: Model, found: Roles) -> Self {
-        Self { model, found, late_warnings: Mutex::default() }
-    }
-
-    pub(super) fn late_warnings(&self) -> Vec<String> {
-        let warnings = self.late_warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        warnings.iter().map(|(_, warning)| warning.clone()).collect()
-    }
-
-    /// Only the first warning of each kind is kept.
-    fn warn(&self, kind: LateDoubt, warning: Option<String>) {
-        let Some(warning) = warning else { return };
-        let mut warnings = self.late_warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        if warnings.iter().all(|&(other, _)| other != kind) {
-            warnings.push((kind, warning));
-        }
+    pub(super) fn new(model: Model, found: Roles, allowed: Allowed) -> Self {
+        let (plain_types, (seemingly_scaled, measured)) =
+            (PlainTypes::new(&model, &found), Default::default());
+        Self { model, found, plain_types, allowed, seemingly_scaled, measured }
     }
 }
 
@@ -62,6 +54,10 @@ impl Contents {
 /// Values are rounded once, to nearest even, from what is stored to the type that is asked for.
 /// A read needs less than 16 MiB beside its result, or twice that for shuffled rows of over
 /// 100,000 values. After an error, the buffer's content is unspecified.
+///
+/// A read is refused if the tensor overflows that type, or becomes mostly zeros in it and is no bias,
+/// unless [`allow_overflow`](super::OpenOptions::allow_overflow) is set. In a mask, which holds only
+/// zeros and values of -1e9 or less, a finite value becomes the lowest finite one.
 ///
 /// A tensor whose layout is refused is listed with the type and the shape that it is stored in, and
 /// every read of it gives the reason.
@@ -86,14 +82,32 @@ impl<'a> TensorView<'a> {
         &self.entry.shape
     }
 
-    /// Its type as safetensors names it, such as `"F32"` or `"I64"`. A quantised tensor has `"BF16"`.
+    /// Its type as safetensors names it, such as `"F32"` or `"I64"`. A quantised tensor has the type
+    /// that the config names, or else that of its 16-bit scales, or else `"BF16"`.
     pub fn dtype(&self) -> &'a str {
-        if self.is_quantized() { "BF16" } else { stored_name(&self.stored().storage) }
+        if self.is_quantized() {
+            float_name(self.dequantized().dtype())
+        } else {
+            stored_name(&self.stored().storage)
+        }
     }
 
     /// The tensor's type, if it is one of this crate's floats. Only such a tensor can be read as floats.
     pub fn float_type(&self) -> Option<Dtype> {
-        if self.is_quantized() { Some(DEQUANTIZED.dtype()) } else { self.stored().storage.dtype() }
+        if self.is_quantized() {
+            Some(self.dequantized().dtype())
+        } else {
+            self.stored().storage.dtype()
+        }
+    }
+
+    /// Whether it is a matrix or a stack of them. A model that is cast to 8 bits keeps the types of its
+    /// other tensors, which are scalars, vectors and convolutions.
+    pub fn holds_matrices(&self) -> bool {
+        holds_matrices(
+            self.name(),
+            &Vec::from_iter(self.shape().iter().map(|&extent| extent as u64)),
+        )
     }
 
     /// Reads all the tensor's values into a new vector.
@@ -143,17 +157,19 @@ impl<'a> TensorView<'a> {
         self.check_floats()?;
         let count = self.whole_values(dst.len() as u64, to)?;
         let wanted = self.range(first, count, self.count(), "values")?;
-        let found = &self.contents.found;
-        self.with_reader(|reader| match (self.role(), &self.stored().storage) {
-            (Role::Codes(weight), _) => {
-                fill_with_weight(&found.weights[weight], wanted, reader, dst, to)?;
-                self.contents
-                    .warn(LateDoubt::DisputedZero, disputed_zeros(&found.weights[weight..=weight]));
-                Ok(())
-            }
-            (_, &Storage::Float(from)) => self.convert(from, wanted, reader, dst, to),
-            _ => Ok(()),
-        })
+        let Contents { found, allowed, .. } = self.contents;
+        let converter = Converter::new().with_overflow(allowed.on_overflow());
+        let is_suspect =
+            self.with_reader(|reader| match (self.role(), &self.stored().storage) {
+                (Role::Codes(weight), _) => {
+                    fill_with_weight(&found.weights[weight], wanted, reader, dst, (to, converter))
+                }
+                (_, &Storage::Float(from)) => {
+                    self.convert([from, to], converter, wanted, reader, dst)
+                }
+                _ => Ok(false),
+            })?;
+        if is_suspect && !allowed.overflow { self.check_range(to) } else { Ok(()) }
     }
 
     /// All its bytes as a safetensors file would hold them: little-endian, in the type that
@@ -168,7 +184,8 @@ impl<'a> TensorView<'a> {
     /// whole values.
     pub fn read_bytes(&self, offset: u64, dst: &mut [u8]) -> Result<(), ReadError> {
         if self.is_quantized() {
-            return self.read_values(self.whole_values(offset, DEQUANTIZED)?, dst, DEQUANTIZED);
+            let to = self.dequantized();
+            return self.read_values(self.whole_values(offset, to)?, dst, to);
         }
         self.check_layout()?;
         self.range(offset, dst.len() as u64, self.byte_len(), "bytes")?;
@@ -187,12 +204,19 @@ impl<'a> TensorView<'a> {
         matches!(self.role(), Role::Codes(_) | Role::Bare)
     }
 
+    fn dequantized(&self) -> Format {
+        Format::new(
+            self.contents.plain_types.of(&self.contents.model, self.stored()),
+            Endian::Little,
+        )
+    }
+
     fn count(&self) -> u64 {
         self.shape().iter().fold(1, |count, &extent| count.saturating_mul(extent as u64))
     }
 
     fn byte_len(&self) -> u64 {
-        let dequantized = self.count().saturating_mul(DEQUANTIZED.dtype().size() as u64);
+        let dequantized = self.count().saturating_mul(self.dequantized().dtype().size() as u64);
         self.stored().bytes.len.filter(|_| !self.is_quantized()).unwrap_or(dequantized)
     }
 
@@ -202,7 +226,9 @@ impl<'a> TensorView<'a> {
 
     fn check_layout(&self) -> Result<(), ReadError> {
         let Contents { model, found, .. } = self.contents;
-        let refusal = found.refusal_of(self.entry.stored);
+        // Powers of two mean the same whatever they scale.
+        let refusal =
+            found.refusal_of(self.entry.stored).filter(|_| !is_e8m0(&self.stored().storage));
         refusal.map_or(Ok(()), |refusal| Err(ReadError::new(Refused, refusal.error(model))))
     }
 
@@ -254,39 +280,72 @@ impl<'a> TensorView<'a> {
         )
     }
 
-    fn with_reader(
+    fn with_reader<T>(
         &self,
-        read: impl FnOnce(&mut Reader<'_>) -> anyhow::Result<()>,
-    ) -> Result<(), ReadError> {
-        let model = &self.contents.model;
-        let mut reader = Reader::new(model);
-        let result = read(&mut reader).and_then(|()| reader.close());
+        read: impl FnOnce(&mut Reader<'_>) -> anyhow::Result<T>,
+    ) -> Result<T, ReadError> {
+        let mut reader = Reader::new(&self.contents.model);
+        let result = read(&mut reader).and_then(|result| reader.close().map(|()| result));
         result.map_err(|cause| ReadError::new(Damaged, cause).about(self.stored()))
     }
 
+    /// Judges the whole tensor, so that the answer does not depend on how it is cut into reads.
+    fn check_range(&self, to: Format) -> Result<(), ReadError> {
+        let Contents { model, found, allowed, measured, .. } = self.contents;
+        let key = (self.entry.stored, to.dtype());
+        let slot = Arc::clone(
+            measured.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default(),
+        );
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let measure = |reader: &mut Reader<'_>| match (self.role(), &self.stored().storage) {
+            (Role::Codes(weight), _) => load::measure(&found.weights[weight], to, reader),
+            (_, &Storage::Float(from)) => {
+                self.conversion([from, to]).measure(self.stored(), reader)
+            }
+            _ => Ok(Losses::default()),
+        };
+        let losses = slot.map_or_else(|| self.with_reader(measure), Ok)?;
+        *slot = Some(losses);
+        let findings = judge(&[Loss { name: Some(self.name()), to: to.dtype(), losses }], false);
+        allowed
+            .check(&findings)
+            .map_err(|cause| ReadError::new(Refused, model.blame(self.stored(), cause)))
+    }
+
+    fn conversion(&self, formats: [Format; 2]) -> Conversion {
+        Conversion::new(Converter::new(), self.contents.allowed, self.stored(), formats)
+    }
+
+    /// Returns whether the values may have lost their range.
     fn convert(
         &self,
-        from: Format,
+        [from, to]: [Format; 2],
+        converter: Converter,
         wanted: Range<u64>,
         reader: &mut Reader<'_>,
         dst: &mut [u8],
-        to: Format,
-    ) -> anyhow::Result<()> {
-        let (tensor, width) = (self.stored(), from.dtype().size());
-        let is_bare = self.role() == Role::Bare;
+    ) -> anyhow::Result<bool> {
+        let (tensor, width, is_bare) =
+            (self.stored(), from.dtype().size(), self.role() == Role::Bare);
         if from == to && !is_bare {
-            return reader.read_at(tensor.bytes, wanted.start * width as u64, dst);
+            return reader.read_at(tensor.bytes, wanted.start * width as u64, dst).map(|()| false);
         }
-        let mut chunk = Vec::new();
+        let (mut chunk, mut converted, mut is_suspect) = (Vec::new(), Vec::new(), false);
         for part in cut(wanted.clone(), chunk_elements(width) as u64) {
             reader.read_elements(tensor, part.clone(), &mut chunk)?;
             if is_bare && reaches_largest(&chunk, from) {
-                self.contents.warn(LateDoubt::MissingScale, seemingly_scaled(&[self.name()]));
+                _ = seemingly_scaled(&[self.name()])
+                    .map(|finding| self.contents.seemingly_scaled.set(finding));
             }
             let dst = &mut dst[within(part, &wanted, to.dtype().size())];
-            Converter::new().convert_bytes(&chunk, from, dst, to)?;
+            converter.convert_bytes(&chunk, from, dst, to)?;
+            if can_round(from.dtype(), to.dtype()) && may_have_lost_range(dst, to) {
+                let losses = self.conversion([from, to]).run(&chunk, &mut converted)?;
+                dst.copy_from_slice(&converted);
+                is_suspect |= losses.out_of_range() > 0 || losses.mostly_underflowed();
+            }
         }
-        Ok(())
+        Ok(is_suspect)
     }
 }
 

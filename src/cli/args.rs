@@ -10,15 +10,14 @@ use clap_complete::Shell;
 use globset::Glob;
 
 use crate::checkpoint::block::Block;
+use crate::checkpoint::findings::Allowed;
 use crate::checkpoint::layouts::{SCHEMES, Scheme};
 use crate::checkpoint::model::paths::FileFormat;
 use crate::checkpoint::write::part::Part;
 use crate::cli::names::{
     DTYPES, ENDIANS, HALF_DTYPES, MODEL_DTYPES, NAN_POLICIES, OneOf, ROUNDINGS, SCALE_RULES, named,
 };
-use crate::{
-    Backend, Code, Converter, Dtype, Endian, Error, NanPolicy, Overflow, Rounding, ScaleRule,
-};
+use crate::{Backend, Code, Converter, Dtype, Endian, Error, NanPolicy, Rounding, ScaleRule};
 
 const EXAMPLES: &str = "Examples:
   lanecast inspect model/
@@ -28,11 +27,11 @@ const EXAMPLES: &str = "Examples:
   lanecast diff model/ model-bf16/";
 const CONVERT_EXAMPLES: &str = "Examples:
   lanecast convert model.safetensors small.safetensors --to f16 --dry-run
-  lanecast convert model/ model-bf16/ --to bf16 --keep '*norm*' --exclude .git
+  lanecast convert model/ model-bf16/ --to bf16 --keep '*norm*' --exclude '*.md'
   cat trace.bin | lanecast convert - - --from f32 --input-endian big --to bf16 > trace.bf16";
 const DEQUANTIZE_EXAMPLES: &str = "Examples:
   lanecast dequantize model-fp8/ model-bf16/
-  lanecast dequantize model-gptq/ model-f16/ --to f16
+  lanecast dequantize model-gptq/ model-f32/ --to f32
   lanecast dequantize fp8.safetensors f16.safetensors --to f16 --block 128x128";
 const QUANTIZE_EXAMPLES: &str = "Examples:
   lanecast quantize model/ model-int8/ --scheme int8
@@ -158,6 +157,12 @@ pub(crate) struct RunArgs {
     /// Cut or join a folder's weights into shards of at most this size, such as 5GB or 500MiB
     #[arg(long, value_name = "SIZE", value_parser = shard_size)]
     pub(crate) max_shard_size: Option<NonZeroU64>,
+    /// Turn overflows and infinities into the largest finite value, instead of refusing
+    #[arg(long)]
+    saturate: bool,
+    /// Write infinities and tensors that have become zeros, instead of refusing
+    #[arg(long)]
+    allow_overflow: bool,
     /// Give the summary and the warnings, but write nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
@@ -187,7 +192,11 @@ impl RunArgs {
     }
 
     pub(crate) fn converter(&self) -> Converter {
-        Converter::new().with_backend(self.backend())
+        Converter::new().with_backend(self.backend()).with_overflow(self.allowed().on_overflow())
+    }
+
+    pub(crate) fn allowed(&self) -> Allowed {
+        Allowed { saturation: self.saturate, overflow: self.allow_overflow, ..Allowed::default() }
     }
 }
 
@@ -202,7 +211,10 @@ pub(crate) struct ConvertArgs {
     /// Leave tensors of this type as they are; can be repeated
     #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES))]
     pub(crate) keep_type: Vec<Dtype>,
-    /// Write nothing if any stored value overflows, or an infinity becomes a NaN
+    /// Also convert what stays wide by default: a few f32 tensors among 16 bits, and under 8 bits all but matrices
+    #[arg(long)]
+    pub(crate) convert_all: bool,
+    /// Refuse every overflow, even in a mask or with --saturate
     #[arg(long)]
     pub(crate) strict: bool,
     #[command(flatten)]
@@ -217,9 +229,9 @@ pub(crate) struct ConvertArgs {
     /// How to round
     #[arg(long, default_value = "nearest-even", value_parser = OneOf(ROUNDINGS))]
     pub(crate) rounding: Rounding,
-    /// When rounding, turn overflows and infinities into the largest finite value
-    #[arg(long)]
-    pub(crate) saturate: bool,
+    // Every subcommand that reads a model takes it, though this one copies quantised weights.
+    #[arg(long, hide = true)]
+    assume_layout: bool,
     /// Which NaNs to write
     #[arg(long, value_name = "POLICY", default_value = "propagate", value_parser = OneOf(NAN_POLICIES))]
     nan: NanPolicy,
@@ -227,9 +239,7 @@ pub(crate) struct ConvertArgs {
 
 impl ConvertArgs {
     pub(crate) fn converter(&self) -> Converter {
-        let overflow = if self.saturate { Overflow::Saturate } else { Overflow::Ieee };
-        let converter = self.run.converter().with_rounding(self.rounding);
-        converter.with_overflow(overflow).with_nan(self.nan)
+        self.run.converter().with_rounding(self.rounding).with_nan(self.nan)
     }
 }
 
@@ -251,23 +261,36 @@ impl From<&ModelArgs> for InputArgs {
 }
 
 #[derive(Args)]
-pub(crate) struct BlockArgs {
+pub(crate) struct LayoutArgs {
     /// The rows and the columns that share a scale in a quantised input, where no config says so
     #[arg(long, value_name = "RxC")]
     pub(crate) block: Option<Block>,
+    /// Read a doubtful layout as the usual one, instead of refusing
+    #[arg(long)]
+    pub(crate) assume_layout: bool,
+}
+
+impl LayoutArgs {
+    /// What a subcommand that writes nothing can bear.
+    pub(crate) fn for_looking(&self) -> Allowed {
+        Allowed { missing_shards: true, assumed_layout: self.assume_layout, ..Allowed::default() }
+    }
 }
 
 #[derive(Args)]
 pub(crate) struct DequantizeArgs {
-    /// The type of the dequantised weights
-    #[arg(long, value_name = "TYPE", default_value = "bf16", value_parser = OneOf(MODEL_DTYPES))]
-    pub(crate) to: Dtype,
+    /// The type of the dequantised weights [default: the config's, or else that of 16-bit scales, or else bf16]
+    #[arg(long, value_name = "TYPE", value_parser = OneOf(MODEL_DTYPES))]
+    pub(crate) to: Option<Dtype>,
+    /// Write a model that only vLLM and SGLang load, instead of refusing
+    #[arg(long)]
+    pub(crate) for_server: bool,
     #[command(flatten)]
-    pub(crate) block: BlockArgs,
+    pub(crate) layout: LayoutArgs,
     /// Leave weights whose whole name, or module's, matches quantised; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) keep: Vec<Glob>,
-    /// Write nothing if any value overflows
+    /// Refuse every overflow, even with --saturate
     #[arg(long)]
     pub(crate) strict: bool,
     #[command(flatten)]
@@ -298,6 +321,12 @@ pub(crate) struct QuantizeArgs {
     /// Do not convert tensors of this type; can be repeated
     #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES), requires = "to")]
     pub(crate) keep_type: Vec<Dtype>,
+    /// Also convert the few f32 tensors of a 16-bit model, which stay wide by default
+    #[arg(long, requires = "to")]
+    pub(crate) convert_all: bool,
+    /// Write a model that only vLLM and SGLang load, instead of refusing
+    #[arg(long)]
+    pub(crate) for_server: bool,
     /// Also quantise the weights whose whole name, or module's, matches; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) include: Vec<Glob>,
@@ -305,7 +334,7 @@ pub(crate) struct QuantizeArgs {
     #[arg(long, value_name = "GLOB")]
     pub(crate) keep: Vec<Glob>,
     #[command(flatten)]
-    pub(crate) block: BlockArgs,
+    pub(crate) layout: LayoutArgs,
     #[command(flatten)]
     pub(crate) input: ModelArgs,
     #[command(flatten)]
@@ -369,7 +398,7 @@ pub(crate) struct InspectArgs {
     #[command(flatten)]
     pub(crate) input: InputArgs,
     #[command(flatten)]
-    pub(crate) block: BlockArgs,
+    pub(crate) layout: LayoutArgs,
 }
 
 #[derive(Args)]
@@ -400,7 +429,7 @@ pub(crate) struct DiffArgs {
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<Glob>,
     #[command(flatten)]
-    pub(crate) block: BlockArgs,
+    pub(crate) layout: LayoutArgs,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {

@@ -7,6 +7,8 @@ use globset::Glob;
 
 use super::args::{InputArgs, Usage};
 use crate::Endian;
+use crate::checkpoint::families::files::has_other_format;
+use crate::checkpoint::findings::Patterns;
 use crate::checkpoint::formats::{Stated, npy};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{is_folder, is_standard_stream};
@@ -27,8 +29,8 @@ pub(super) fn read_model(args: &InputArgs, keep_files: &[Glob]) -> Result<Model>
 
 /// Also takes a structured .npy file.
 pub(super) fn read_model_or_records(args: &InputArgs, keep_files: &[Glob]) -> Result<Model> {
-    let mut exclude = Globs::new("--exclude", &args.exclude)?;
-    let mut keep = Globs::new("--keep-file", keep_files)?;
+    let mut exclude = Globs::new(Patterns::Exclude, &args.exclude)?;
+    let mut keep = Globs::new(Patterns::KeepFile, keep_files)?;
     let (path, stated) = (&args.path, Stated { dtype: args.from, endian: args.input_endian });
     let mut model = if is_folder(path) {
         let other_format = args.format.is_some_and(|format| format != FileFormat::Safetensors);
@@ -41,7 +43,9 @@ pub(super) fn read_model_or_records(args: &InputArgs, keep_files: &[Glob]) -> Re
             FileFormat::Raw => Model::read_raw(path, stated, args.format.is_some())?,
         }
     };
-    model.unmatched = [exclude.unmatched("file", &[]), keep.unmatched("file", &[])].concat();
+    model
+        .findings
+        .splice(..0, [exclude, keep].iter().flat_map(|globs| globs.unmatched("file", &[])));
     Ok(model)
 }
 
@@ -101,7 +105,7 @@ pub(super) fn is_read_back(input: &InputArgs, output: &Path) -> Result<bool> {
     };
     let Ok(inside) = place.strip_prefix(root) else { return Ok(false) };
     let relative = inside.join(output.file_name().unwrap_or_default());
-    Ok(!lies_in_match(&relative, true, &mut Globs::new("--exclude", &input.exclude)?))
+    Ok(!lies_in_match(&relative, true, &mut Globs::new(Patterns::Exclude, &input.exclude)?))
 }
 
 /// Refuses an OUT whose name promises another format than it would get.
@@ -120,8 +124,17 @@ pub(super) fn check_output_name(input: &InputArgs, output: &Path) -> Result<(), 
         None => (describe(input_named), named == input_named),
     };
     let to = describe(named);
-    Usage::refuse([(
-        !fits,
-        &format!("IN is {from} but OUT names {to}; both must have the same format"),
-    )])
+    // Raw data is called `.bin` as often as PyTorch's files are.
+    let is_lone_bin = output.extension().is_some_and(|end| end == "bin") && !is_folder(&input.path);
+    let is_foreign =
+        has_other_format(output) && !is_lone_bin && output.extension() != input.path.extension();
+    Usage::refuse([
+        (
+            is_foreign,
+            &format!(
+                "IN is {from}, and so OUT would be, but its name promises a format that is not written"
+            ),
+        ),
+        (!fits, &format!("IN is {from} but OUT names {to}; both must have the same format")),
+    ])
 }

@@ -4,12 +4,10 @@ mod advice;
 mod args;
 mod commands;
 mod input;
-mod loaders;
 mod names;
 mod signals;
 mod summary;
 mod terminal;
-mod warnings;
 
 use std::ffi::OsString;
 

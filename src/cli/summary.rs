@@ -4,8 +4,9 @@ use indicatif::DecimalBytes;
 
 use super::terminal::note;
 use crate::Dtype;
+use crate::checkpoint::losses::Losses;
 use crate::checkpoint::text::shorten;
-use crate::checkpoint::write::summary::{Conversions, Losses, LossyTensor, Traffic};
+use crate::checkpoint::write::summary::{Conversions, LossyTensor, Traffic};
 
 pub(super) fn print_traffic(traffic: &Traffic, dry_run: bool) {
     let (read, written) = (DecimalBytes(traffic.input_bytes), DecimalBytes(traffic.output_bytes));

@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use super::advice::word;
+use crate::checkpoint::findings::Finding;
 use crate::checkpoint::text::{elide, escape};
 
 const LINE_LIMIT: usize = 1600;
@@ -22,8 +24,9 @@ pub(crate) fn note(line: impl Display) {
     _ = io::stderr().write_all(safe_line(line).as_bytes());
 }
 
-pub(crate) fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+/// Prints findings that are not fatal, and returns their sentences.
+pub(crate) fn warn(findings: &[Finding]) -> Vec<String> {
+    findings.iter().map(word).inspect(|warning| note(format_args!("warning: {warning}"))).collect()
 }
 
 /// Prints one line on standard output.

@@ -7,6 +7,7 @@ mod in_place;
 mod io;
 #[cfg(feature = "rayon")]
 pub(crate) mod parallel;
+pub(crate) mod sample_coding;
 mod samples;
 mod swap;
 mod transpose;
@@ -67,8 +68,8 @@ pub(crate) enum Infinity {
 }
 
 impl Converter {
-    /// The best backend on one thread, rounding to nearest even, overflowing to infinity, and
-    /// keeping the sign and payload of NaNs.
+    /// The best backend on one thread, rounding to nearest even, overflowing to infinity where the
+    /// type has one, and keeping the sign and payload of NaNs.
     ///
     /// ```
     /// assert_eq!(lanecast::Converter::new(), lanecast::Converter::default());
@@ -210,7 +211,7 @@ impl Converter {
     }
 
     pub(crate) fn infinity_after(self, from: Dtype, to: Dtype) -> Infinity {
-        if self.options.overflow == Overflow::Saturate && from.can_round_to(to) {
+        if self.options.overflow.saturates(to.layout()) && from.can_round_to(to) {
             Infinity::Largest
         } else if to.layout().has_infinity() {
             Infinity::Kept

@@ -41,7 +41,7 @@ impl Converter {
         let count = dst.len() / size_of::<D>();
         Error::check_bytes(bytes.len(), count, S::SAMPLE_BYTES)?;
         let route = const { decoding(S::SAMPLE_TYPE, size_of::<D>() == 8) };
-        self.follow_samples(route, count, (bytes, dst), order, scale_and_offset);
+        self.follow_samples(route, count, (bytes, dst), order, scale_and_offset.map(D::to_f64));
         Ok(())
     }
 
@@ -74,22 +74,27 @@ impl Converter {
     ) -> Result<(), Error> {
         Error::check_bytes(dst.len(), src.len(), D::SAMPLE_BYTES)?;
         let route = const { encoding(D::SAMPLE_TYPE, size_of::<S>() == 8) };
-        self.follow_samples(route, src.len(), (view::slice_as(src), dst), order, scale_and_offset);
+        self.follow_samples(
+            route,
+            src.len(),
+            (view::slice_as(src), dst),
+            order,
+            scale_and_offset.map(S::to_f64),
+        );
         Ok(())
     }
 
     #[inline(always)]
-    fn follow_samples(
+    pub(super) fn follow_samples(
         self,
         route: SampleRoute,
         count: usize,
         (src, dst): (&[u8], &mut [Sink]),
         order: Endian,
-        scale_and_offset: [impl Arithmetic; 2],
+        scale_and_offset: [f64; 2],
     ) {
         let (backend, tuning) = self.backend_and_tuning();
-        let bits = scale_and_offset.map(|value| view::to_bits(value) as u64);
-        let (call, converter) = (Scaled { backend, order, scale_and_offset: bits }, self);
+        let (call, converter) = (Scaled { backend, order, scale_and_offset }, self);
         #[cfg(feature = "rayon")]
         let converter = match self.threads == Threads::ONE || !are_tiny(scale_and_offset) {
             true => converter,
@@ -103,9 +108,8 @@ impl Converter {
 /// threads may be set otherwise than the caller's.
 #[cfg(feature = "rayon")]
 #[inline]
-fn are_tiny<F: Arithmetic>(scale_and_offset: [F; 2]) -> bool {
-    let [scale, offset] =
-        scale_and_offset.map(|it| Converter::new().convert_one::<F, f64>(it).abs());
+fn are_tiny(scale_and_offset: [f64; 2]) -> bool {
+    let [scale, offset] = scale_and_offset.map(f64::abs);
     scale < 1e-25 || (offset.to_bits() != 0 && offset < 1e-25)
 }
 

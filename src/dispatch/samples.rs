@@ -4,8 +4,8 @@
 use super::backend::Backend;
 use super::{Operation, SafeLoop};
 use crate::types::dtype::Endian;
-use crate::types::sample::{Arithmetic, I24, Sample, SampleType, U24};
-use crate::types::view::{self, Sink};
+use crate::types::sample::{Arithmetic, I24, Primitive, Sample, SampleType, U24};
+use crate::types::view::Sink;
 #[cfg(hand_written)]
 use crate::{
     arch::Simd,
@@ -14,12 +14,12 @@ use crate::{
     types::tile::{ORDINARY, Rows},
 };
 
-/// A call's choices. The scale and the offset are the bits of the float type.
+/// A call's choices. The scale and the offset are rounded to the type that it computes in.
 #[derive(Clone, Copy)]
 pub(crate) struct Scaled {
     pub(crate) backend: Backend,
     pub(crate) order: Endian,
-    pub(crate) scale_and_offset: [u64; 2],
+    pub(crate) scale_and_offset: [f64; 2],
 }
 
 /// Like a [`Route`](super::routes::Route), this function is not generic.
@@ -77,12 +77,18 @@ impl Operation for HasWideVectors {
     }
 }
 
+/// From a type to itself this compiles to nothing.
+#[inline(always)]
+fn nearest<A: Arithmetic, B: Arithmetic>(value: A) -> B {
+    B::nearest_to_f64(value.to_f64())
+}
+
 #[inline(always)]
 fn decode<S: Sample, D: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) {
-    let [scale, offset] = call.scale_and_offset.map(|bits| view::from_bits::<D>(bits.into()));
+    let [scale, offset] = call.scale_and_offset.map(S::Working::<D>::nearest_to_f64);
     let is_big = S::SAMPLE_BYTES > 1 && call.order == Endian::Big;
     let wide_vectors = call.backend.run(HasWideVectors);
-    let scaled = move |sample: D| sample * scale + offset;
+    let scaled = move |sample: S::Working<D>| -> D { nearest(sample * scale + offset) };
     call.backend.run(SafeLoop(
         src,
         dst,
@@ -96,9 +102,9 @@ fn decode<S: Sample, D: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) 
 
 #[inline(always)]
 fn encode<D: Sample, S: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) {
-    let [scale, offset] = call.scale_and_offset.map(|bits| view::from_bits::<S>(bits.into()));
+    let [scale, offset] = call.scale_and_offset.map(D::Working::<S>::nearest_to_f64);
     let is_big = D::SAMPLE_BYTES > 1 && call.order == Endian::Big;
-    let unscaled = move |value: S| (value - offset) / scale;
+    let unscaled = move |value: S| (nearest::<S, D::Working<S>>(value) - offset) / scale;
     let for_any_values = |src: &[u8], dst: &mut [Sink]| {
         call.backend.run(SafeLoop(
             src,
@@ -114,7 +120,7 @@ fn encode<D: Sample, S: Arithmetic>(src: &[u8], dst: &mut [Sink], call: Scaled) 
     if const { size_of::<S>() == 4 && D::SAMPLE_BYTES <= 2 } {
         /// One NaN has only so many values done again.
         const RUN: usize = 16 << 10;
-        let [scale, offset] = call.scale_and_offset.map(|bits| f32::from_bits(bits as u32));
+        let [scale, offset] = call.scale_and_offset.map(f32::nearest_to_f64);
         let is_unsigned = matches!(D::SAMPLE_TYPE, SampleType::U8 | SampleType::U16);
         let sampling = Sampling { scale, offset, is_unsigned, is_big_endian: is_big };
         for (src, dst) in src.chunks(4 * RUN).zip(dst.chunks_mut(D::SAMPLE_BYTES * RUN)) {

@@ -7,7 +7,7 @@ use super::Bits;
 use crate::reference::{EXACT, Outcome};
 use crate::types::dtype::Dtype;
 use crate::types::layout::BitLayout;
-use crate::types::options::{NanEdit, Options, Overflow, Rounding};
+use crate::types::options::{NanEdit, Options, Rounding};
 
 #[cfg_attr(not(unoptimised), inline(always))]
 pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options) -> Outcome {
@@ -34,7 +34,7 @@ pub(crate) const fn convert(bits: Bits, from: Dtype, to: Dtype, options: Options
     let rounded = signed & (target.sign() as Bits - 1);
     let too_large = from.can_round_to(to) & (rounded == target.infinity() as Bits);
     let overflowed = too_large & (magnitude != source.infinity() as Bits);
-    let stays_finite = too_large & matches!(options.overflow, Overflow::Saturate)
+    let stays_finite = too_large & options.overflow.saturates(target)
         | overflowed & matches!(direction, Direction::Inward);
     Outcome {
         bits: (signed - stays_finite as Bits) as _,
@@ -58,8 +58,8 @@ pub(crate) const fn narrow(
     let (rounded, inexact) = round_magnitude(magnitude, source, target, direction);
     let too_large = rounded > target.largest() as Bits;
     let overflowed = too_large && magnitude != source.infinity() as Bits;
-    let stays_finite = matches!(options.overflow, Overflow::Saturate)
-        || overflowed && matches!(direction, Direction::Inward);
+    let stays_finite =
+        options.overflow.saturates(target) || overflowed && matches!(direction, Direction::Inward);
     let result = if too_large { target.infinity() as Bits - stays_finite as Bits } else { rounded };
     let is_signed = result != 0 || target.has_negative_zero();
     Outcome {

@@ -45,17 +45,15 @@ pub struct Bf16(pub(crate) u16);
 /// The FP8 type of most checkpoints: a sign, 4 bits of exponent and 3 of fraction. Elsewhere it is
 /// `float8_e4m3fn`.
 ///
-/// It reaches 448 and has no infinity, so an overflow is a NaN unless it is
-/// [saturated](crate::Overflow::Saturate). The 8-bit types have no arithmetic. Their text follows the
-/// rules of [`F16`].
+/// It reaches 448 and has no infinity, so greater values [saturate](crate::Overflow::Auto). The 8-bit
+/// types have no arithmetic. Their text follows the rules of [`F16`].
 ///
 /// ```
 /// use lanecast::{Converter, F8E4M3, Overflow};
 ///
 /// assert_eq!(F8E4M3::from_f32(0.3).to_f32(), 0.3125);
-/// assert!(F8E4M3::from_f32(500.0).is_nan());
-/// let saturating = Converter::new().with_overflow(Overflow::Saturate);
-/// assert_eq!(saturating.convert_one::<f32, F8E4M3>(500.0).to_f32(), 448.0);
+/// assert_eq!(F8E4M3::from_f32(500.0), F8E4M3::MAX);
+/// assert!(Converter::new().with_overflow(Overflow::Ieee).convert_one::<f32, F8E4M3>(500.0).is_nan());
 /// ```
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]

@@ -1,6 +1,7 @@
 //! The choices that change a conversion's results.
 
 use crate::types::dtype::Dtype;
+use crate::types::layout::BitLayout;
 
 /// What to do with a value that lies between two values of the target type. It prints and parses as
 /// `nearest-even`, `toward-zero`, `toward-positive` or `toward-negative`.
@@ -36,13 +37,27 @@ pub enum Rounding {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Overflow {
+    /// `Ieee` for a type that has an infinity, and `Saturate` for one that has none. So no number
+    /// becomes a NaN.
+    #[default]
+    Auto,
     /// Infinity, or the largest finite value where the rounding direction points toward zero. A
     /// type that has no infinity gets its NaN instead.
-    #[default]
     Ieee,
     /// The largest finite value of the same sign, for infinities too. Conversions that never
     /// round, such as f16 to f32, keep their infinities.
     Saturate,
+}
+
+impl Overflow {
+    #[inline(always)]
+    pub(crate) const fn saturates(self, target: BitLayout) -> bool {
+        match self {
+            Self::Auto => !target.has_infinity(),
+            Self::Ieee => false,
+            Self::Saturate => true,
+        }
+    }
 }
 
 /// Which NaN comes out when a NaN goes in. No policy changes any other result. Each prints and
@@ -170,14 +185,16 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) const DEFAULT: Self = Self {
         rounding: Rounding::NearestEven,
-        overflow: Overflow::Ieee,
+        overflow: Overflow::Auto,
         nan: NanPolicy::PROPAGATE,
     };
 
-    /// Only the NaN policy matters to a conversion that cannot round.
+    /// For a target that has an infinity. Only the NaN policy matters to a conversion that cannot round.
     #[inline(always)]
     pub(crate) fn act_as_default(self, can_round: bool) -> bool {
-        if can_round { self == Self::DEFAULT } else { self.nan == Self::DEFAULT.nan }
+        let rounds_so =
+            self.rounding == Self::DEFAULT.rounding && self.overflow != Overflow::Saturate;
+        self.nan == Self::DEFAULT.nan && (rounds_so || !can_round)
     }
 }
 

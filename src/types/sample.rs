@@ -56,8 +56,11 @@ pub enum I24 {}
 #[non_exhaustive]
 pub enum U24 {}
 
-#[derive(Clone, Copy)]
-pub(crate) enum SampleType {
+/// A [`Sample`] that is chosen at run time, for a [`SampleCoding`](crate::SampleCoding).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is named after its type")]
+pub enum SampleType {
     I8,
     U8,
     I16,
@@ -68,17 +71,35 @@ pub(crate) enum SampleType {
     U32,
 }
 
+impl SampleType {
+    /// The bytes in one sample.
+    ///
+    /// ```
+    /// assert_eq!(lanecast::SampleType::I24.size(), 3);
+    /// ```
+    pub const fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I24 | Self::U24 => 3,
+            Self::I32 | Self::U32 => 4,
+        }
+    }
+}
+
 pub(crate) trait Stored {
     const SAMPLE_TYPE: SampleType;
-    const SAMPLE_BYTES: usize;
+    const SAMPLE_BYTES: usize = Self::SAMPLE_TYPE.size();
+    /// What values of `F` are computed in. It holds every sample exactly.
+    type Working<F: Arithmetic>: Arithmetic;
 
-    /// Writes `change` of each sample's nearest `D`.
+    /// Writes `change` of each sample.
     fn map_samples<D: Arithmetic>(
         src: &[u8],
         big_endian: bool,
         wide_vectors: bool,
         dst: &mut [Sink],
-        change: impl Fn(D) -> D,
+        change: impl Fn(Self::Working<D>) -> D,
     );
 
     /// Writes the sample that is nearest to `change` of each `S`.
@@ -86,13 +107,15 @@ pub(crate) trait Stored {
         src: &[u8],
         big_endian: bool,
         dst: &mut [Sink],
-        change: impl Fn(S) -> S,
+        change: impl Fn(S) -> Self::Working<S>,
     );
 }
 
 pub(crate) trait Primitive:
     Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Sized
 {
+    fn nearest_to_f64(value: f64) -> Self;
+    fn to_f64(self) -> f64;
     fn nearest_to_i32(integer: i32) -> Self;
     fn nearest_to_u32(integer: u32) -> Self;
     /// The low bits of the nearest integer within the limits, with ties to even. A NaN gives 0.
@@ -100,19 +123,19 @@ pub(crate) trait Primitive:
 }
 
 macro_rules! samples {
-    ($($type:ident $variant:ident $nearest:ident),*) => {$(
+    ($($type:ident $variant:ident $nearest:ident $working:ident),*) => {$(
         impl Stored for $type {
             const SAMPLE_TYPE: SampleType = SampleType::$variant;
-            const SAMPLE_BYTES: usize = size_of::<Self>();
+            type Working<F: Arithmetic> = $working;
 
             #[inline(always)]
-            fn map_samples<D: Arithmetic>(src: &[u8], big_endian: bool, _: bool, dst: &mut [Sink], change: impl Fn(D) -> D) {
+            fn map_samples<D: Arithmetic>(src: &[u8], big_endian: bool, _: bool, dst: &mut [Sink], change: impl Fn(Self::Working<D>) -> D) {
                 let native = |stored| if big_endian { Self::from_be(stored) } else { Self::from_le(stored) };
-                view::map(src, dst, |stored| change(D::$nearest(native(stored).into())));
+                view::map(src, dst, |stored| change(Primitive::$nearest(native(stored).into())));
             }
 
             #[inline(always)]
-            fn map_to_samples<S: Arithmetic>(src: &[u8], big_endian: bool, dst: &mut [Sink], change: impl Fn(S) -> S) {
+            fn map_to_samples<S: Arithmetic>(src: &[u8], big_endian: bool, dst: &mut [Sink], change: impl Fn(S) -> Self::Working<S>) {
                 view::map(src, dst, #[inline(always)] |value| {
                     let sample = change(value).nearest_integer(Self::MIN.into(), Self::MAX.into()) as Self;
                     if big_endian { sample.to_be() } else { sample.to_le() }
@@ -123,8 +146,8 @@ macro_rules! samples {
     )*};
 }
 samples!(
-    i8 I8 nearest_to_i32, u8 U8 nearest_to_i32, i16 I16 nearest_to_i32, u16 U16 nearest_to_i32,
-    i32 I32 nearest_to_i32, u32 U32 nearest_to_u32
+    i8 I8 nearest_to_i32 F, u8 U8 nearest_to_i32 F, i16 I16 nearest_to_i32 F, u16 U16 nearest_to_i32 F,
+    i32 I32 nearest_to_i32 f64, u32 U32 nearest_to_u32 f64
 );
 
 trait ThreeBytes {
@@ -142,7 +165,7 @@ impl ThreeBytes for U24 {
 
 impl<T: ThreeBytes> Stored for T {
     const SAMPLE_TYPE: SampleType = if T::IS_SIGNED { SampleType::I24 } else { SampleType::U24 };
-    const SAMPLE_BYTES: usize = 3;
+    type Working<F: Arithmetic> = F;
 
     /// The compiler makes one shuffle for each wide vector out of a block of bytes. For narrow vectors
     /// it does far better with four samples as three words.
@@ -152,7 +175,7 @@ impl<T: ThreeBytes> Stored for T {
         big_endian: bool,
         wide_vectors: bool,
         dst: &mut [Sink],
-        change: impl Fn(D) -> D,
+        change: impl Fn(Self::Working<D>) -> D,
     ) {
         const BLOCK: usize = 32;
         let from_top = |top: u32| {
@@ -212,7 +235,7 @@ impl<T: ThreeBytes> Stored for T {
         src: &[u8],
         big_endian: bool,
         dst: &mut [Sink],
-        change: impl Fn(S) -> S,
+        change: impl Fn(S) -> Self::Working<S>,
     ) {
         const BLOCK: usize = 32;
         let nearest = |value| change(value).nearest_integer(T::LEAST, T::LEAST + (1 << 24) - 1);
@@ -259,6 +282,16 @@ fn clamp_or_zero<F: PartialOrd + Default + Copy>(value: F, least: F, greatest: F
 
 impl Primitive for f32 {
     #[inline(always)]
+    fn nearest_to_f64(value: f64) -> Self {
+        value as Self
+    }
+
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        self.into()
+    }
+
+    #[inline(always)]
     fn nearest_to_i32(integer: i32) -> Self {
         integer as Self
     }
@@ -286,6 +319,16 @@ impl Primitive for f32 {
 impl Arithmetic for f32 {}
 
 impl Primitive for f64 {
+    #[inline(always)]
+    fn nearest_to_f64(value: f64) -> Self {
+        value
+    }
+
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        self
+    }
+
     #[inline(always)]
     fn nearest_to_i32(integer: i32) -> Self {
         integer.into()

@@ -1,9 +1,10 @@
 //! What is refused, when it is refused, and what is only doubted.
 
+use lanecast::F16;
 use lanecast::checkpoint::{Checkpoint, ReadError, ReadErrorKind};
 use serde_json::{Value, json};
 
-use crate::checkpoints::{Case, Stored, file, folder, fp8, parse};
+use crate::checkpoints::{Case, Stored, folder, fp8, parse};
 use crate::packed::{Groups, Integers};
 use crate::support::Scratch;
 
@@ -89,13 +90,6 @@ fn doubts_are_warnings() {
         "{warnings:?}"
     );
     assert!(warnings[1].starts_with("the option `block` is ignored"), "{warnings:?}");
-
-    let scratch = Scratch::with("model-1-of-2.safetensors", file(&parse("b.weight:F8_E4M3:2x2")));
-    let warnings = Checkpoint::open(scratch.path("model-1-of-2.safetensors")).unwrap().warnings();
-    assert!(warnings[0].contains("no scale was found for 1 FP8 tensor"), "{warnings:?}");
-    // Only a file's own name can say that it is a shard.
-    scratch.write("copy-1-of-2/state-of-the-art.safetensors", file(&parse("b.weight:F8_E4M3:2x2")));
-    assert_eq!(Checkpoint::open(scratch.path("copy-1-of-2")).unwrap().warnings(), [""; 0]);
 }
 
 #[test]
@@ -112,14 +106,39 @@ fn fp8_that_seems_to_lack_its_scale_is_doubted_once_it_is_read() {
 }
 
 #[test]
-fn a_disputed_zero_point_is_doubted_once_it_is_read() {
+fn a_doubtful_module_is_refused_unless_its_layout_is_assumed() {
     let mut case = Integers::random(4, [8, 8], 8, Groups::Natural).gptq("gptq");
     case.tensors[2].bytes[0] = 0xFF;
     let scratch = folder(&case.config, &case.tensors);
-    let model = Checkpoint::open(scratch.path("in")).unwrap();
-    assert_eq!(model.warnings(), [""; 0]);
-    for _ in 0..2 {
-        model.tensor("m.weight").unwrap().to_bytes().unwrap();
-        assert!(matches!(&*model.warnings(), [warning] if warning.contains("all ones")));
-    }
+    let open =
+        |assume| Checkpoint::options().assume_layout(assume).open(scratch.path("in")).unwrap();
+    let error = open(false).tensor("m.weight").unwrap().to_bytes().unwrap_err();
+    assert!(
+        error.kind() == ReadErrorKind::Refused && error.to_string().contains("`assume_layout`")
+    );
+    open(true).tensor("m.weight").unwrap().to_bytes().unwrap();
+    assert!(matches!(&*open(true).warnings(), [warning] if warning.contains("all ones")));
+}
+
+#[test]
+fn a_read_that_would_overflow_is_refused_unless_that_is_allowed() {
+    let (big, mask) = (
+        Stored::floats("big", "F32", &[2], &[1.0, 1e5]),
+        Stored::floats("mask", "F32", &[2], &[0.0, -1e9]),
+    );
+    let scratch = folder(&Value::Null, &[big, mask]);
+    let read = |allow, name| {
+        let model = Checkpoint::options().allow_overflow(allow).open(scratch.path("in")).unwrap();
+        model
+            .tensor(name)
+            .unwrap()
+            .to_vec::<F16>()
+            .map(|values| values[1])
+            .map_err(|error| error.kind())
+    };
+    assert_eq!(
+        [read(false, "big"), read(false, "mask")],
+        [Err(ReadErrorKind::Refused), Ok(F16::MIN)]
+    );
+    assert_eq!([read(true, "big"), read(true, "mask")], [Ok(F16::INFINITY), Ok(F16::NEG_INFINITY)]);
 }

@@ -1,16 +1,4 @@
-//! Checkpoints, with no process: the public reader, and the private layouts and recipes.
-//!
-//! The sources of `checkpoint` and `cli` are compiled here once more, outside their crate. That lets
-//! the tests call private functions, and it fails if either uses what the engine keeps private.
-
-pub use lanecast::*;
-
-#[allow(dead_code)]
-#[path = "../../src/checkpoint/mod.rs"]
-pub mod checkpoint;
-#[allow(dead_code)]
-#[path = "../../src/cli/mod.rs"]
-pub mod cli;
+//! The public reader of checkpoints.
 
 #[allow(dead_code)]
 #[path = "../cli/checkpoints.rs"]
@@ -26,4 +14,3 @@ mod errors;
 mod folders;
 mod layouts;
 mod reading;
-mod recipes;

@@ -11,6 +11,9 @@ fn bits(values: &[f32]) -> Vec<u32> {
     values.iter().map(|value| value.to_bits()).collect()
 }
 
+const IEEE: lanecast::Converter =
+    lanecast::Converter::new().with_overflow(lanecast::Overflow::Ieee);
+
 fn values_as(tensor: TensorView<'_>, first: usize, count: usize, to: Format) -> Vec<u8> {
     let mut bytes = vec![0xA5; count * to.dtype().size()];
     tensor.read_values(first as u64, &mut bytes, to).unwrap();
@@ -21,21 +24,27 @@ fn values_as(tensor: TensorView<'_>, first: usize, count: usize, to: Format) -> 
 fn every_layout_is_listed_and_read_as_the_plain_model() {
     for case in [cases(), integer_cases(), renamed_cases()].concat() {
         let scratch = folder(&case.config, &[case.tensors.clone(), plain()].concat());
-        let model = Checkpoint::open(scratch.path("in")).unwrap();
+        let model = Checkpoint::options().allow_overflow(true).open(scratch.path("in")).unwrap();
         let listed = Vec::from_iter(model.tensors().map(|tensor| {
             Stored::new(tensor.name(), tensor.dtype(), tensor.shape(), tensor.to_bytes().unwrap())
         }));
-        assert_eq!(listed, [vec![case.result("BF16")], plain()].concat(), "{}", case.layout);
+        assert_eq!(
+            listed,
+            [vec![case.result(case.own_type())], plain()].concat(),
+            "{}",
+            case.layout
+        );
 
         let (singles, halves) = (case.result("F32"), case.result("F16"));
         let tensor = model.tensor(&singles.name).unwrap();
-        assert_eq!(tensor.float_type(), Some(Dtype::Bf16));
+        assert_eq!(tensor.float_type(), case.own_type().parse().ok());
         assert_eq!(bits(&tensor.to_vec().unwrap()), bits(&singles.values()));
         let read = tensor.to_vec::<F16>().unwrap();
         assert_eq!(Vec::from_iter(read.iter().flat_map(|x| x.to_le_bytes())), halves.bytes);
         let doubles = singles.values().into_iter().map(f64::from);
         assert_eq!(tensor.to_vec::<f64>().unwrap(), Vec::from_iter(doubles));
-        let small = singles.values().into_iter().map(|x| F8E4M3::from_f32(x).to_bits());
+        let small =
+            singles.values().into_iter().map(|x| IEEE.convert_one::<f32, F8E4M3>(x).to_bits());
         assert!(tensor.to_vec::<F8E4M3>().unwrap().iter().map(|x| x.to_bits()).eq(small));
     }
 }

@@ -73,7 +73,9 @@ fn assert_harmless(text: &str) {
 #[test]
 fn controls_and_bidi_marks_are_escaped_everywhere() {
     let scratch = Scratch::with("a.sft", vectors(&[(HOSTILE, &[1e-9])]));
-    for command in ["convert a.sft b.sft --to f16", "inspect a.sft", "diff a.sft b.sft"] {
+    for command in
+        ["convert a.sft b.sft --to f16 --allow-overflow", "inspect a.sft", "diff a.sft b.sft"]
+    {
         let run = scratch.succeeds(command);
         assert_harmless(&format!("{}{}", run.stderr, run.text()));
         let run = scratch.succeeds(&format!("{command} --json").replace("--to", "--force --to"));
@@ -99,9 +101,12 @@ fn very_long_names_are_shortened_in_messages_but_not_in_json() {
     let scratch = Scratch::with("a.sft", vectors(&[(&name, &[1e-9])]));
     scratch
         .write("twice.sft", vectors(&[(&name, &[1.0]), ("b", &[])]).strip_suffix(&[0x3F]).unwrap());
-    for command in
-        ["convert a.sft b.sft --to f16", "inspect a.sft", "diff a.sft b.sft", "inspect twice.sft"]
-    {
+    for command in [
+        "convert a.sft b.sft --to f16 --allow-overflow",
+        "inspect a.sft",
+        "diff a.sft b.sft",
+        "inspect twice.sft",
+    ] {
         let run = scratch.run(command);
         let text = format!("{}{}", run.stderr, run.text());
         assert!(text.len() < 2000 && text.contains("starté") && text.contains("é end"), "{text}");

@@ -20,15 +20,9 @@ pub(crate) fn assert_plain(scratch: &Scratch, case: &Case, to: &str) {
 fn every_layout_gives_its_values_and_nothing_else() {
     for case in cases() {
         let scratch = folder(&case.config, &[case.tensors.clone(), plain()].concat());
-        for (to, option) in [("BF16", ""), ("F16", " --to f16"), ("F32", " --to f32")] {
+        for (to, option) in [("BF16", " --to bf16"), ("F16", " --to f16"), ("F32", " --to f32")] {
             let run = scratch.succeeds(&format!("dequantize in {to} --json{option}"));
-            // Dropped tensors of more than one value are named.
-            let is_large =
-                |tensor: &&Stored| tensor.name.contains("_scale") && tensor.bytes.len() > 4;
-            match case.tensors[2..].iter().find(is_large) {
-                Some(dropped) => run.assert_warned(&["dropped", &dropped.name]),
-                None => run.assert_no_warning(),
-            }
+            run.assert_no_warning();
             assert_plain(&scratch, &case, to);
             assert!(run.json()["layouts"].to_string().contains(case.layout), "{}", run.text());
         }
@@ -45,7 +39,7 @@ fn every_layout_gives_its_values_and_nothing_else() {
 fn a_lone_file_needs_only_its_block() {
     for case in cases() {
         let scratch = Scratch::with("in.safetensors", file(&case.tensors));
-        let mut block = "";
+        let mut block = if case.layout == "ModelOpt NVFP4" { " --assume-layout" } else { "" };
         if case.block == [4, 8] {
             scratch.fails("dequantize in.safetensors out.safetensors", 1, "--block 128x128");
             scratch.succeeds("diff in.safetensors in.safetensors");
@@ -150,7 +144,7 @@ fn a_copy_of_a_weight_has_its_own_scale() {
         Case::new("", &Value::Null, "m.weight:F8_E4M3:2x2 m.weight_scale:F16:2x1", [1, ALL]);
     let scratch = folder(&Value::Null, &one.tensors);
     scratch.write("in/other.safetensors", file(&other.tensors));
-    scratch.succeeds("dequantize in out");
+    scratch.succeeds("dequantize in out --to bf16");
     assert_eq!(tensors(&scratch.read("out/model.safetensors")), by_name([one.result("BF16")]));
     assert_eq!(tensors(&scratch.read("out/other.safetensors")), by_name([other.result("BF16")]));
     scratch.write("in/other.safetensors", file(&other.tensors[..1]));
@@ -180,7 +174,7 @@ fn a_config_loses_its_quantisation_and_nothing_else() {
     ] {
         let scratch = folder(&Value::Null, &parse("m.weight:F8_E4M3:2x2 m.weight_scale_inv:F32:"));
         scratch.write("in/config.json", before.replace('Q', quantization));
-        scratch.succeeds("dequantize in out --to f16");
+        scratch.succeeds("dequantize in out --to f16 --assume-layout");
         assert_eq!(String::from_utf8(scratch.read("out/config.json")).unwrap(), after);
     }
 }
@@ -195,14 +189,12 @@ fn a_kept_weight_stays_whole_with_its_config() {
     for (index, pattern) in
         ["n", "n.*", "n.weight", "n.weight_packed", "n.weight_scale"].iter().enumerate()
     {
-        scratch
-            .succeeds(&format!("dequantize in {index} --keep {pattern}"))
-            .assert_warned(&["quantization_config", "stay"]);
+        scratch.succeeds(&format!("dequantize in {index} --keep {pattern}")).assert_no_warning();
         let want = by_name(kept.iter().cloned().chain([case.result("BF16")]));
         assert_eq!(tensors(&scratch.read(&format!("{index}/model.safetensors"))), want);
         let config: Value =
             serde_json::from_slice(&scratch.read(&format!("{index}/config.json"))).unwrap();
-        assert_eq!(config["quantization_config"], case.config);
+        assert_eq!(config["quantization_config"]["ignore"], json!(["m"]));
     }
     scratch
         .succeeds("dequantize in out --keep x")
@@ -225,9 +217,12 @@ fn fp8_with_no_scales_is_widened() {
     run.assert_no_warning();
     assert_eq!(tensors(&run.stdout), by_name(widened.chain(rest)));
     scratch.write("model-1-of-2.safetensors", input);
-    scratch
-        .succeeds("dequantize model-1-of-2.safetensors out.safetensors")
-        .assert_warned(&["whole folder"]);
+    scratch.succeeds("dequantize model-1-of-2.safetensors -").assert_no_warning();
+    scratch.write(
+        "model-1-of-2.safetensors",
+        file(&[Stored::floats("m.weight", "F8_E4M3", &[1, 2], &[448.0, 1.0])]),
+    );
+    scratch.fails("dequantize model-1-of-2.safetensors -", 1, "FP8 with no scale");
 }
 
 /// One E4M3 code, 1.0, and its scale, 2.0.
@@ -266,7 +261,7 @@ fn comfyui_markers_go() {
         file(&[&case.tensors[..], &others, &[comfy_marker("float8_e4m3fn")]].concat()),
     );
     let run = scratch.succeeds("dequantize in.sft -");
-    run.assert_warned(&["taken to be 1: n.weight"]);
+    run.assert_no_warning();
     let bare = Stored::floats("n.weight", "BF16", &[2, 2], &others[0].values());
     assert_eq!(tensors(&run.stdout), by_name([case.result("BF16"), bare, others[1].clone()]));
 }
@@ -278,12 +273,13 @@ fn losses_are_counted_and_strict_refuses_overflows() {
     let scales = Stored::floats("m.weight_scale", "F32", &[3, 1], &[1e3, 1e-9, 1e37]);
     let scratch = folder(&Value::Null, &[codes, scales]);
     for (to, overflowed, underflowed) in [("f16", 3, 1), ("bf16", 1, 0), ("f32", 1, 0)] {
-        let run = scratch.succeeds(&format!("dequantize in out --to {to} --json --dry-run"));
+        let run = scratch
+            .succeeds(&format!("dequantize in out --to {to} --json --dry-run --allow-overflow"));
         let counts = ["values", "nan", "overflowed", "underflowed"]
             .map(|key| run.json()["tensors"][0][key].clone());
         assert_eq!(counts, [6, 1, overflowed, underflowed]);
         run.assert_warned(&[&format!("overflowed {to}")]);
-        assert!(!run.stderr.contains("--saturate") && run.json()["written"] == false);
+        assert!(run.json()["written"] == false);
         let run = scratch.run(&format!("dequantize in out --to {to} --strict"));
         assert!(
             run.status == Some(1) && run.stderr.contains("because of --strict"),
@@ -306,14 +302,6 @@ fn an_infinite_scale_has_overflowed() {
         (run.status, &run.json()["overflowed"], &run.json()["nan"]),
         (Some(1), &json!(2), &json!(1))
     );
-}
-
-#[test]
-fn a_marker_or_a_stray_shard_makes_bare_fp8_doubtful() {
-    for (path, list) in [("in/a.sft", "scaled_fp8:F32:0"), ("in/model-1-of-2.sft", "")] {
-        let scratch = Scratch::with(path, file(&parse(&format!("m.weight:F8_E4M3:2x2 {list}"))));
-        scratch.succeeds("dequantize in out").assert_warned(&["taken to be 1"]);
-    }
 }
 
 #[test]

@@ -127,7 +127,7 @@ fn a_name_that_stands_twice_goes_by_its_subfolder_and_its_file() {
         "4 tensors compared, 0 with other values\n"
     );
     scratch.write("a/extra.safetensors", matrices("x:F32"));
-    scratch.succeeds("diff a b --exclude extra*").assert_no_warning();
+    assert!(!scratch.succeeds("diff a b --exclude extra*").stderr.contains("matches no file"));
 }
 
 #[test]

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::checkpoints::{Stored, by_name, compressed, file, folder, fp8, parse, tensors};
+use crate::checkpoints::{
+    ALL, Stored, by_name, compressed, file, folder, fp8, parse, scale_indices, tensors,
+};
+use crate::packed::{Groups, Integers, bitsandbytes};
 use crate::support::{Scratch, with_header};
 
 const NVFP4: &str = "m.weight:U8:2x8 m.weight_scale:F8_E4M3:2x1 m.weight_scale_2:F32:";
@@ -58,31 +61,130 @@ fn reordered_nvfp4_is_refused_by_its_sign() {
 }
 
 #[test]
-fn nvfp4_that_no_config_vouches_for_is_doubtful() {
-    for config in [Value::Null, modelopt("FP8", json!({}))] {
-        let scratch = folder(&config, &parse(NVFP4));
+fn a_doubtful_layout_is_refused_unless_it_is_assumed() {
+    let weight = || Integers::random(4, [16, 64], ALL, Groups::Unstated);
+    let (packed, mut gptq) = (weight().compressed("I32", None).tensors, weight().gptq("gptq"));
+    gptq.tensors[2].bytes[7] = 0xF0;
+    for (config, tensors, cause) in [
+        (Value::Null, parse(NVFP4), "no config vouches"),
+        (modelopt("FP8", json!({})), parse(NVFP4), "no config vouches"),
+        (Value::Null, packed, "no config says that it is symmetric"),
+        (gptq.config.clone(), gptq.tensors.clone(), "stored as all ones"),
+        (json!({"quant_method": "fp8", "group_size": 2}), parse(FP8), "config.group_size"),
+    ] {
+        let scratch = folder(&config, &tensors);
+        scratch.fails("dequantize in out", 1, cause);
+        assert!(
+            scratch.succeeds("inspect in --json").json()["refusal"]
+                .to_string()
+                .contains("--assume-layout")
+        );
         for command in ["dequantize in out", "inspect in", "diff in out"] {
-            scratch.succeeds(command).assert_warned(&["no config vouches", "m.weight"]);
+            scratch.succeeds(&format!("{command} --assume-layout")).assert_warned(&[cause]);
         }
+    }
+    gptq.config["meta"] = json!({"quantizer": ["gptqmodel:2.2.0"]});
+    folder(&gptq.config, &gptq.tensors).succeeds("dequantize in out").assert_no_warning();
+}
+
+#[test]
+fn the_scales_of_gptqmodels_fp8_divide() {
+    for (scale, block, keys) in [
+        ("", [ALL; 2], json!({"weight_scale_method": "tensor"})),
+        ("8", [1, ALL], json!({"weight_scale_method": "row"})),
+        ("2x3", [4, 8], json!({"weight_scale_method": "block", "weight_block_size": [4, 8]})),
+    ] {
+        let config = json!({"quant_method": "fp8", "method": "fp8", "format": "float8_e4m3fn", "bits": 8, "group_size": -1,
+            "checkpoint_format": "float8_e4m3fn", "pack_dtype": "int32", "meta": {"uri": "x"}, "weight_scale_semantics": "inverse"});
+        let (config, all) = (
+            with_keys(config, keys),
+            parse(&format!("m.weight:F8_E4M3:8x24 m.weight_scale_inv:F32:{scale}")),
+        );
+        let (scratch, scales) = (folder(&config, &all), all[1].values());
+        scratch.write("in/quantize_config.json", config.to_string());
+        scratch.succeeds("dequantize in out --to f32").assert_no_warning();
+        let quotients = all[0]
+            .values()
+            .into_iter()
+            .zip(scale_indices(&[8, 24], block))
+            .map(|(code, at)| code / scales[at]);
+        assert_eq!(
+            tensors(&scratch.read("out/model.safetensors"))["m.weight"].values(),
+            Vec::from_iter(quotients)
+        );
+        assert!(!scratch.path("out/quantize_config.json").exists());
+    }
+    folder(&json!({"quant_method": "fp8", "weight_scale_semantics": "other"}), &parse(FP8)).fails(
+        "dequantize in out",
+        1,
+        "\"other\"",
+    );
+}
+
+#[test]
+fn fp8_with_no_scale_is_read_beside_what_needs_none() {
+    let lokr = parse("m.lokr_w1:F8_E4M3:8x8 m.lokr_w2:F16:4x4 m.alpha:F32: m.dora_scale:F32:8x1");
+    let mixed =
+        [bitsandbytes("nf4", "U8", &[4, 64], false).tensors, parse("text.weight:F8_E4M3:2x2")]
+            .concat();
+    for (all, name) in [(lokr, "m.lokr_w1"), (mixed, "text.weight")] {
+        let run = Scratch::with("in.sft", file(&all)).succeeds("dequantize in.sft -");
+        assert_eq!(
+            (tensors(&run.stdout)[name].values(), run.warnings().len()),
+            (by_name(all)[name].values(), 0)
+        );
     }
 }
 
 #[test]
-fn one_warning_names_all_unknown_keys() {
+fn comfyuis_int8_is_read_unless_it_is_rotated() {
+    let with = |marker: Value, scales: &[f32]| {
+        let (text, codes) =
+            (marker.to_string(), Stored::new("m.weight", "I8", &[2, 2], vec![1, 0xFE, 3, 0x80]));
+        let scale = Stored::floats("m.weight_scale", "F32", &[scales.len(), 1], scales);
+        Scratch::with(
+            "in.sft",
+            file(&[codes, scale, Stored::new("m.comfy_quant", "U8", &[text.len()], text.into())]),
+        )
+    };
+    for (scales, expected) in
+        [(&[0.5][..], [0.5, -1.0, 1.5, -64.0]), (&[1.0, 2.0], [1.0, -2.0, 6.0, -256.0])]
+    {
+        let output = with(json!({"format": "int8_tensorwise", "convrot": false}), scales)
+            .succeeds("dequantize in.sft -")
+            .stdout;
+        assert_eq!(
+            tensors(&output),
+            by_name([Stored::floats("m.weight", "BF16", &[2, 2], &expected)])
+        );
+    }
+    for (marker, cause) in [
+        (
+            json!({"format": "int8_tensorwise", "convrot": true, "convrot_groupsize": 256}),
+            "rotated",
+        ),
+        (json!({"format": "int8_tensorwise", "params": {"convrot": true}}), "rotated"),
+        (json!({"format": "int8_tensorwise", "hadamard": 2}), "m.hadamard"),
+        (json!({"format": "fp8"}), "no layout"),
+    ] {
+        with(marker, &[1.0]).fails("dequantize in.sft -", 1, cause);
+    }
+}
+
+#[test]
+fn one_refusal_names_all_unknown_keys_that_turn_something_on() {
     let weights = json!({"strategy": "tensor", "interleave": 2});
-    let mut config = with_keys(
-        compressed("float-quantized", 8, weights),
-        json!({"shuffle": true, "unset": null}),
-    );
+    let off = json!({"unset": null, "off": false, "text": "", "list": [], "object": {}});
+    let mut config = with_keys(compressed("float-quantized", 8, weights), off);
+    ('a'..='l').for_each(|key| config[key.to_string()] = true.into());
     config["config_groups"]["group_0"]["order"] = json!("z");
-    let keys = ["config.shuffle", "group_0.order", "group_0.weights.interleave"];
-    let run = folder(&config, &parse(FP8)).succeeds("dequantize in out");
-    run.assert_warned(&keys);
-    assert!(!run.stderr.contains("unset"));
-    let config = json!({"quant_method": "fp8", "group_size": 2});
-    folder(&config, &parse(FP8))
-        .succeeds("dequantize in out")
-        .assert_warned(&["config.group_size"]);
+    let run = folder(&config, &parse(FP8)).run("dequantize in out");
+    for key in
+        ["config.a, ", "config.l; --assume-layout", "group_0.order", "group_0.weights.interleave"]
+    {
+        run.assert_failed(1, key);
+    }
+    assert_eq!(run.stderr.matches("quantization_config.").count(), 14);
 }
 
 /// The keys are those of DeepSeek's, Qwen's, NVIDIA's, Red Hat's and OpenAI's models.
@@ -174,8 +276,8 @@ fn a_scale_that_only_the_index_has_is_refused() {
             json!({"weight_map": {"m.weight": "model.safetensors", lost: "model.safetensors"}});
         scratch.write("in/model.safetensors.index.json", index.to_string());
         match is_refused {
-            true => scratch.fails("dequantize in out", 1, &format!("it names \"{lost}\"")),
-            false => scratch.succeeds("dequantize in out").assert_no_warning(),
+            true => scratch.fails("dequantize in out", 1, &format!(" \"{lost}\", ")),
+            false => scratch.succeeds("dequantize in out").assert_warned(&["no shard holds", lost]),
         }
     }
 }
@@ -197,13 +299,16 @@ fn fp8_that_reaches_its_largest_value_seems_scaled() {
 }
 
 #[test]
-fn dropped_tensors_are_listed_and_large_ones_are_doubtful() {
+fn dropped_tensors_are_listed_and_vectors_stay() {
     let list = "attn.m.weight:F8_E4M3:2x2 attn.m.weight_scale:F32: attn.m.input_scale:F32:1 \
         attn.q_scale:F32:64 attn.k_scale:F32: other.k_scale:F32:";
     let scratch = folder(&Value::Null, &parse(list));
     let run = scratch.succeeds("dequantize in out --json");
-    run.assert_warned(&["more than one value: attn.q_scale;"]);
-    assert_eq!(run.json()["dropped"], json!({"input_scale": 1, "k_scale": 2, "q_scale": 1}));
+    assert!(
+        run.warnings().is_empty()
+            && tensors(&scratch.read("out/model.safetensors")).contains_key("attn.q_scale")
+    );
+    assert_eq!(run.json()["dropped"], json!({"input_scale": 1, "k_scale": 2}));
     assert!(run.stderr.contains("dropped k_scale: 2 tensors\n"), "{}", run.stderr);
 }
 
@@ -216,7 +321,7 @@ fn an_infinite_global_scale_has_overflowed() {
         let all =
             [parse(list), vec![Stored::floats(global, "F32", &[], &[f32::INFINITY])]].concat();
         let scratch = folder(&Value::Null, &all);
-        let run = scratch.run("dequantize in out --strict --json");
+        let run = scratch.run("dequantize in out --strict --json --assume-layout");
         assert_eq!((run.status, &run.json()["overflowed"]), (Some(1), &json!(32)));
         assert!(run.stderr.contains("infinite scale") && !scratch.path("out").exists());
     }

@@ -63,7 +63,7 @@ fn a_model_is_cast_with_a_warning_and_keeps_its_config() {
         for config in [r#"{"model_type": "x", "dtype": "float32"}"#, r#"{"model_type": "x"}"#] {
             let scratch = Scratch::with("in/model.safetensors", vectors(&[("w", &[1.0, -2.0])]));
             scratch.write("in/config.json", config);
-            let run = scratch.succeeds(&format!("convert in out --to {name}"));
+            let run = scratch.succeeds(&format!("convert in out --to {name} --convert-all"));
             run.assert_warned(&[name, "no scales", "quantize", "loses less"]);
             assert_eq!(
                 tensor(&scratch.read("out/model.safetensors"), "w"),
@@ -93,17 +93,20 @@ fn an_infinity_that_becomes_a_nan_is_told_or_refused() {
         vectors(&[("mask", &[0.0, f32::NEG_INFINITY, f32::INFINITY]), ("w", &[1.0])]),
     );
     let convert = |flags: &str| {
-        scratch.run(&format!("convert in.safetensors out.safetensors --force --json {flags}"))
+        scratch.run(&format!(
+            "convert in.safetensors out.safetensors --force --json --convert-all {flags}"
+        ))
     };
-    let message =
-        "2 infinite values became NaN, since f8e4m3 has no infinity: mask; consider --saturate";
+    let message = "2 values overflowed f8e4m3 in mask; use --to bf16";
 
     let refused = convert("--to f8e4m3 --strict");
     assert!(refused.status == Some(1) && refused.stderr.contains(message), "{}", refused.stderr);
     assert_eq!(scratch.names(), ["in.safetensors"]);
-    for flags in ["--to f8e4m3", "--to f8e4m3 --rounding toward-zero"] {
+    for flags in
+        ["--to f8e4m3 --allow-overflow", "--to f8e4m3 --allow-overflow --rounding toward-zero"]
+    {
         let run = convert(flags);
-        assert!(run.status == Some(0) && run.warnings()[1].starts_with(message), "{}", run.stderr);
+        assert!(run.status == Some(0) && run.warnings()[0].starts_with(message), "{}", run.stderr);
         assert_eq!(run.json()["tensors"][0]["infinity_to_nan"], 2);
     }
     for flags in ["--to f8e4m3 --strict --saturate", "--to f8e5m2 --strict"] {
@@ -112,16 +115,20 @@ fn an_infinity_that_becomes_a_nan_is_told_or_refused() {
     }
 
     let big_endian = f64::NEG_INFINITY.to_be_bytes();
-    let run = Scratch::new()
-        .piped("convert - - --from f64 --input-endian big --to f8e5m2fnuz", &big_endian);
-    run.assert_warned(&["1 infinite value became NaN"]);
+    let run = Scratch::new().piped(
+        "convert - - --from f64 --input-endian big --to f8e5m2fnuz --allow-overflow",
+        &big_endian,
+    );
+    assert!(run.stderr.contains("1 infinite became NaN") && run.stdout == [0x80]);
 }
 
 #[test]
-fn an_overflow_says_that_it_is_a_nan_which_is_no_zero() {
-    let run =
-        Scratch::new().piped("convert - - --from f32 --to f8e4m3fnuz", &singles(&[1e3, 1e3, 1e-9]));
-    run.assert_warned(&["2 values overflowed f8e4m3fnuz and became NaN"]);
+fn an_allowed_overflow_is_a_nan_which_is_no_zero() {
+    let run = Scratch::new().piped(
+        "convert - - --from f32 --to f8e4m3fnuz --allow-overflow",
+        &singles(&[1e3, 1e3, 1e-9]),
+    );
+    run.assert_warned(&["2 values overflowed f8e4m3fnuz"]);
     assert_eq!(run.stdout, [0x80, 0x80, 0]);
 }
 

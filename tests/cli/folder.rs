@@ -50,7 +50,7 @@ fn shards_index_and_config_are_updated_and_the_rest_copied() {
 
 #[test]
 fn keep_and_losses_span_all_shards() {
-    let run = cached_model().succeeds("convert in out --to f16 --keep b");
+    let run = cached_model().succeeds("convert in out --to f16 --keep b --saturate");
     assert!(run.stderr.contains("  in/one.safetensors: a: 0 NaN, 1 overflowed"), "{}", run.stderr);
     assert!(!run.stderr.contains("matches no tensor"));
 }
@@ -72,7 +72,7 @@ fn only_an_empty_folder_is_replaced() {
         .assert_failed(1, "name a new folder");
     scratch.write("seen/.DS_Store", "");
     scratch.fails("convert in seen --to f16 --force", 1, "it holds .DS_Store");
-    scratch.succeeds("convert in out --to f16 --force");
+    scratch.succeeds("convert in out --to f16 --force --saturate");
     assert_eq!(tensor(&scratch.read("out/two.safetensors"), "b").0, "F16");
 }
 
@@ -172,7 +172,7 @@ fn total_size_is_replaced_whole_in_any_index_that_python_reads() {
     {
         let (text, run) = beside_a_shard("model.safetensors.index.json", index(before));
         assert_eq!(str::from_utf8(&text).unwrap(), index(after));
-        run.assert_no_warning();
+        run.assert_warned(&["no shard holds: total_size"]);
     }
 }
 
@@ -207,8 +207,9 @@ fn paths_in_json_and_in_patterns_have_slashes_on_every_system() {
     scratch.write("a/in/b/c/notes.txt", "");
     let [input, output] =
         ["a/in", "a/out"].map(|path| path.replace('/', std::path::MAIN_SEPARATOR_STR));
-    let run = scratch
-        .succeeds(&format!("convert {input} {output} --to f16 --json --exclude b/c/notes.txt"));
+    let run = scratch.succeeds(&format!(
+        "convert {input} {output} --to f16 --saturate --json --exclude b/c/notes.txt"
+    ));
     assert_eq!([&run.json()["input"], &run.json()["output"]], ["a/in", "a/out"]);
     assert_eq!(Vec::from_iter(scratch.files_in("a/out").into_keys()), ["b/c/model.safetensors"]);
     let others = [format!("inspect {input} --json"), format!("diff {input} {output} --json")];

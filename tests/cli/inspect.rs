@@ -138,7 +138,8 @@ fn what_f16_loses_of_a_weight_is_what_dequantize_counts() {
     let scales = Stored::floats("m.weight_scale", "F32", &[3, 1], &[1e3, 1e-9, 1e37]);
     let scratch = Scratch::with("in.sft", file(&[codes, scales]));
     let row = scratch.succeeds("inspect in.sft --json").json()["tensors"][0].take();
-    let counted = scratch.succeeds("dequantize in.sft out.sft --to f16 --json").json();
+    let counted =
+        scratch.succeeds("dequantize in.sft out.sft --to f16 --json --allow-overflow").json();
     assert_eq!([&row["f16_overflowed"], &row["f16_underflowed"]], [3, 2]);
     assert_eq!([&counted["overflowed"], &counted["underflowed"]], [3, 2]);
     assert_eq!((&row["max_abs"], &row["dequantized"]["infinite"]), (&json!(448.0), &json!(1)));

@@ -133,7 +133,7 @@ fn transposed_codes_can_have_several_panels() {
             ..tensor.clone()
         }
     };
-    let want = repeated(&case.result("BF16"), [rows / 12, columns / 64]);
+    let want = repeated(&case.result("F16"), [rows / 12, columns / 64]);
     for (tensor, down) in case.tensors.iter_mut().zip([columns / 64, 1, 1]) {
         *tensor = repeated(tensor, [down, rows / 12]);
     }
@@ -316,9 +316,9 @@ fn settings_are_read_as_their_tools_read_them() {
 }
 
 #[test]
-fn an_unknown_key_of_one_module_gets_a_warning() {
+fn an_unknown_key_of_one_module_is_refused() {
     let case = gptq().set("dynamic", json!({"+:m": {"checkpoint_format": "gptq_v2"}}));
-    case.folder().succeeds("dequantize in out").assert_warned(&["+:m.checkpoint_format"]);
+    case.folder().fails("dequantize in out", 1, "+:m.checkpoint_format");
 }
 
 #[test]
@@ -326,11 +326,11 @@ fn a_lone_packed_file_needs_its_block() {
     let case = Integers::random(4, [16, 64], 32, Unstated).compressed("I32", None);
     let scratch = Scratch::with("in.sft", file(&case.tensors));
     scratch.fails("dequantize in.sft -", 1, "--block");
-    let run = scratch.succeeds("dequantize in.sft - --block 1x32");
-    run.assert_warned(&["taken to be symmetric", "m.weight"]);
+    let run = scratch.succeeds("dequantize in.sft - --block 1x32 --assume-layout --to bf16");
+    run.assert_warned(&["symmetric", "m.weight"]);
     assert_eq!(tensors(&run.stdout), by_name([case.result("BF16")]));
     scratch
-        .piped("dequantize - - --block 1x32", &file(&case.tensors))
+        .piped("dequantize - - --block 1x32 --assume-layout", &file(&case.tensors))
         .assert_failed(1, "save it to a file first");
 }
 
@@ -393,7 +393,9 @@ fn a_zero_point_of_all_ones_carries_into_the_next_and_is_doubted() {
             .with(Stored::new("m.qzeros", "I32", &[1, bits], stored));
         let scratch = case.folder();
         for command in ["dequantize in out", "inspect in", "diff in out"] {
-            scratch.succeeds(command).assert_warned(&["all ones", "m.weight"]);
+            scratch
+                .succeeds(&format!("{command} --assume-layout"))
+                .assert_warned(&["all ones", "m.qweight"]);
         }
         let values = tensors(&scratch.read("out/model.safetensors"))["m.weight"].values();
         assert_eq!([values[0], values[32], values[64]], zeros);
@@ -412,7 +414,8 @@ fn losses_are_counted_once() {
         .with(Stored::new("m.weight", "I8", &[3, 1], vec![127; 3]))
         .with(Stored::floats("m.SCB", "F32", &[3], &[1e38, 1e5, f32::NAN]));
     for (case, counts) in [(padded, [3, 0, 1, 2]), (int8, [3, 1, 2, 0])] {
-        let json = case.folder().succeeds("dequantize in out --to f16 --json").json();
+        let json =
+            case.folder().succeeds("dequantize in out --to f16 --json --allow-overflow").json();
         assert_eq!(
             ["values", "nan", "overflowed", "underflowed"]
                 .map(|key| json["tensors"][0][key].clone()),
@@ -432,4 +435,81 @@ fn a_vector_named_like_a_cache_scale_stays_where_only_weights_are_quantised() {
         let kept = tensor(&scratch.read("out/model.safetensors"), "attn.q_scale");
         assert_eq!(kept.1, singles(&[1.0, 2.0]));
     }
+}
+
+#[test]
+fn a_damaged_group_index_is_refused() {
+    let groups = |case: &Case| {
+        Vec::from_iter(
+            case.tensors.last().unwrap().bytes.chunks(4).map(|bytes| i64::from(bytes[0])),
+        )
+    };
+    let mut holed = groups(&packed());
+    holed[5] = -1;
+    for (case, cause) in [
+        (gptq().with(numbers("m.g_idx", &groups(&gptq())[..60])), "is short"),
+        (gptq().with(numbers("m.g_idx", &[0; 64])), "all 64 columns in one group"),
+        (packed().with(numbers("m.weight_g_idx", &[0; 64])), "all 64 columns in one group"),
+        (packed().with(numbers("m.weight_g_idx", &holed)), "names the group -1"),
+    ] {
+        case.folder().fails("dequantize in out", 1, cause);
+    }
+}
+
+#[test]
+fn the_zero_points_of_symmetric_gptq_are_the_middle_or_absent_but_never_0() {
+    let with_zeros = |shape: &[usize], bytes| {
+        gptq()
+            .set("sym", json!(true))
+            .set("meta", json!({"quantizer": "gptqmodel"}))
+            .with(Stored::new("m.qzeros", "I32", shape, bytes))
+    };
+    let read = |case: Case| {
+        let scratch = case.folder();
+        scratch.succeeds("dequantize in out").assert_no_warning();
+        scratch.read("out/model.safetensors")
+    };
+    assert_eq!(read(with_zeros(&[2, 0], vec![])), read(with_zeros(&[2, 2], vec![0x77; 16])));
+    for last in [0x07, 0xF7] {
+        let bytes = [vec![0x77; 15], vec![last]].concat();
+        with_zeros(&[2, 2], bytes).folder().fails("dequantize in out", 1, "zero points of 0");
+    }
+    with_zeros(&[2, 0], vec![]).set("sym", json!(false)).folder().fails(
+        "dequantize in out",
+        1,
+        "m.qzeros",
+    );
+}
+
+#[test]
+fn auto_round_has_the_packing_of_gptq_or_of_awq() {
+    let weight = || Integers::random(4, [16, 64], 32, Unstated);
+    let config = json!({"quant_method": "auto-round", "bits": 4, "group_size": 32, "sym": false, "data_type": "int",
+        "autoround_version": "0.16.1", "iters": 0, "block_name_to_quantize": "model.layers",
+        "extra_config": {"gate": {"bits": 16, "data_type": "fp"}, "lm_head": {"bits": 8, "act_bits": 16}}});
+    for (case, packing) in
+        [(weight().gptq("gptq"), "auto_round:auto_gptq"), (weight().gptq("gptq_v2"), "auto_round")]
+    {
+        let case = Case { config: config.clone(), ..case }.set("packing_format", json!(packing));
+        case.assert_read(&case.folder());
+    }
+    let case = Case { config, ..awq() }
+        .set("extra_config", json!({}))
+        .set("packing_format", json!("auto_round:auto_awq"));
+    case.assert_read(&case.folder());
+    case.clone().set("data_type", json!("mx_fp")).folder().fails(
+        "dequantize in out",
+        1,
+        "no integers",
+    );
+    case.set("packing_format", json!("auto_round:llm_compressor")).folder().fails(
+        "dequantize in out",
+        1,
+        "packing",
+    );
+    let exported = gptq()
+        .set("provider", json!("auto-round"))
+        .set("iters", json!(200))
+        .set("data_type", json!("int"));
+    exported.assert_read(&exported.folder());
 }

@@ -121,19 +121,21 @@ fn no_dtype_or_metadata_says_that_the_model_is_quantised() {
 }
 
 #[test]
-fn experts_that_transformers_wants_fused_get_a_warning() {
+fn experts_that_transformers_wants_fused_are_only_for_servers() {
     let (each, fused) = (
         "l.experts.0.up_proj.weight:F8_E4M3:2x2 l.experts.0.up_proj.weight_scale:F32:",
         "l.experts.up_proj:F8_E4M3:2x2x2 l.experts.up_proj_scale_inv:F32:2x1x1",
     );
     let run = |model_type, list| {
-        model_of(json!({"model_type": model_type}), list).succeeds("dequantize in out")
+        model_of(json!({"model_type": model_type}), list).run("dequantize in out")
     };
     for model_type in ["llama4", "llama4_text", "gemma4", "qwen3_vl_moe"] {
-        run(model_type, each).assert_warned(&["random", "l.experts.0.up_proj.weight"]);
-        run(model_type, fused).assert_no_warning();
+        run(model_type, each)
+            .assert_failed(1, "random ones instead of l.experts.0.up_proj.weight; --for-server");
+        assert_eq!(run(model_type, fused).status, Some(0));
     }
-    run("qwen3_moe", each).assert_no_warning();
+    assert_eq!(run("qwen3_moe", each).status, Some(0));
+    model_of(json!({"model_type": "llama4"}), each).succeeds("dequantize in out --for-server");
 }
 
 #[test]
@@ -208,7 +210,7 @@ fn llama_4s_vision_attention_is_left() {
 fn a_second_copy_stays_whole_but_a_variant_is_quantised() {
     let copy = file(&parse("layers.0.wq.weight:BF16:2x2 layers.0.w1.weight:BF16:2x2"));
     for (own, other) in
-        [("model", "consolidated"), ("model", "original"), ("weights", "consolidated-1-of-2")]
+        [("model", "consolidated"), ("model", "original"), ("weights", "consolidated-1-of-1")]
     {
         let scratch = Scratch::with("in/config.json", "{}");
         for name in [own, &format!("{own}.fp16")] {
@@ -231,9 +233,9 @@ fn a_second_copy_stays_whole_but_a_variant_is_quantised() {
 }
 
 #[test]
-fn a_diffusers_model_gets_a_warning() {
+fn a_diffusers_model_is_refused() {
     let scratch = model_of(json!({"_diffusers_version": "0.35.0"}), "w1.weight:BF16:2x2");
-    scratch.succeeds("quantize in out --scheme fp8-row").assert_warned(&["diffusers"]);
+    scratch.fails("quantize in out --scheme fp8-row", 1, "diffusers");
 }
 
 #[test]

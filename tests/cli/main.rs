@@ -3,12 +3,15 @@
 mod arguments;
 mod changing;
 mod checkpoints;
+mod choices;
 mod containers;
+mod copies;
 mod damaged;
 mod dequantize;
 mod diff;
 mod doubts;
 mod eight_bits;
+mod exemptions;
 mod folder;
 mod inspect;
 mod integers;
@@ -16,6 +19,8 @@ mod kept_files;
 #[cfg(unix)]
 mod limits;
 mod loaders;
+mod lone_shards;
+mod losses;
 mod machine;
 mod npy;
 mod other_names;
@@ -34,6 +39,5 @@ mod shrinking;
 mod signals;
 mod support;
 mod threads;
-mod warnings;
 #[cfg(windows)]
 mod windows;

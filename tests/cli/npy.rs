@@ -53,7 +53,7 @@ fn bf16_is_two_opaque_bytes() {
         single
     );
     assert_eq!(
-        result("convert", "--to f32 --from bf16", result("swap", "", brain.clone())),
+        result("convert", "--to f32 --from bf16", npy("'>V2'", "False", "(1,)", &[0x3F, 0x80])),
         single
     );
     assert_eq!(

@@ -131,7 +131,8 @@ fn a_dry_run_gives_the_same_summary_and_creates_nothing() {
     scratch.write("in/notes.txt", "notes");
     scratch.write("raw", singles(&[1e9, 0.1]));
     for arguments in ["in out", "in/sub/a.safetensors a.safetensors", "raw halves --from f32"] {
-        let (command, before) = (format!("convert {arguments} --to f16 --json"), scratch.names());
+        let (command, before) =
+            (format!("convert {arguments} --to f16 --json --saturate"), scratch.names());
         let mut dry = scratch.succeeds(&format!("{command} --dry-run")).json();
         assert_eq!(scratch.run(&format!("{command} --dry-run --strict")).status, Some(1));
         assert_eq!(scratch.names(), before);
@@ -141,7 +142,10 @@ fn a_dry_run_gives_the_same_summary_and_creates_nothing() {
         assert_eq!((&dry, &dry["overflowed"]), (&real, &1.into()));
     }
     scratch.fails("convert raw halves --from f32 --to f16 --dry-run", 1, "--force");
-    assert_eq!(scratch.succeeds("convert raw - --from f32 --to f16 --dry-run").stdout, b"");
+    assert_eq!(
+        scratch.succeeds("convert raw - --from f32 --to f16 --dry-run --saturate").stdout,
+        b""
+    );
 }
 
 /// Each of the command's system `calls` fails with its `errno`.

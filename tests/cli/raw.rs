@@ -13,7 +13,7 @@ fn each_option_reaches_the_conversion() {
         ("--to bf16 --nan onnx-runtime --output-endian big", [0x803F, 0x80BF, 0x6E4E, 0xC17F]),
     ] {
         assert_eq!(
-            scratch.succeeds(&format!("convert in - --from f32 {flags}")).stdout,
+            scratch.succeeds(&format!("convert in - --from f32 --allow-overflow {flags}")).stdout,
             halves(&want),
             "{flags}"
         );

@@ -272,7 +272,8 @@ proptest! {
             prop_assert_eq!(results.remove(&tensor.name), Some(tensor));
         }
         for result in results.values() {
-            prop_assert!(!result.name.starts_with("m.") || !result.name.contains("scale"), "{} is left", result.name);
+            let is_vector = result.name == "m.q_scale" && result.values().len() > 1;
+            prop_assert!(!result.name.starts_with("m.") || !result.name.contains("scale") || is_vector, "{} is left", result.name);
             prop_assert!(matches!(&*result.dtype, "F32" | "F16"), "{} is not plain", result.name);
         }
         // Whatever block was taken, other scales must give other values.

@@ -107,15 +107,15 @@ fn lossy() -> Scratch {
 
 #[test]
 fn losses_are_listed_with_escaped_names() {
-    let run = lossy().succeeds(&format!("{CONVERT} --to f16"));
+    let run = lossy().succeeds(&format!("{CONVERT} --to f16 --allow-overflow"));
     let lines: Vec<_> = run.stderr.lines().collect();
     assert!(lines[0].starts_with("read ") && lines[0].ends_with("/s)") && run.stdout.is_empty());
     let want = [
         "8 values to f16: 5 inexact, 1 NaN, 1 overflowed, 2 underflowed to zero",
         "  h.0/norm: 0 NaN, 1 overflowed, 0 underflowed to zero",
         r"  evil\u{1b}[2J\n\u{9b}\u{202e}: 1 NaN, 0 overflowed, 2 underflowed to zero",
-        "warning: 1 value overflowed f16; consider --saturate, or --keep for those tensors, \
-         or --to bf16, which has the range of f32",
+        "warning: 1 value overflowed f16 in h.0/norm; use --to bf16, or --keep them; --saturate clips such \
+         values, and --allow-overflow writes them as they round",
     ];
     assert_eq!(lines[1..], want);
 }
@@ -125,7 +125,9 @@ fn losses_are_listed_with_escaped_names() {
 fn json_has_the_documented_keys() {
     let scratch = lossy();
     let mut json = scratch
-        .succeeds(&format!("{CONVERT} --to f16 --json --backend scalar --keep evil* --keep x"))
+        .succeeds(&format!(
+            "{CONVERT} --to f16 --allow-overflow --json --backend scalar --keep evil* --keep x"
+        ))
         .json();
     assert!(json["seconds"].take().as_f64().unwrap() > 0.0);
     assert_eq!(json["warnings"].take()[0], "--keep 'x' matches no tensor");

@@ -108,8 +108,8 @@ fn a_fused_set_shares_its_global_scale_across_shards_and_parts() {
             .write(&format!("in/model-{shard}-of-8.safetensors"), file(&[weight(module, largest)]));
     }
     scratch
-        .succeeds("quantize in out --scheme nvfp4")
-        .assert_warned(&["misreads experts", "e.experts"]);
+        .succeeds("quantize in out --scheme nvfp4 --for-server")
+        .assert_warned(&["global scales of experts", "e.experts"]);
     let whole = written(&scratch, &["out"]);
     for (module, _, global) in expected {
         assert_eq!(whole[&format!("{module}.weight_global_scale")].values(), [global], "{module}");

@@ -127,7 +127,7 @@ fn what_cannot_be_cut_is_refused() {
     scratch.write("in/model-2-of-2.safetensors", file(&parse("a:F32:4")));
     let command = "convert --to f16 --max-shard-size";
     scratch.fails(&format!("{command} 8 in out"), 1, "has tensor \"a\" twice");
-    scratch.fails(&format!("{command} 8 in out --keep-file *-1-of-*"), 1, "cuts its set anew");
+    scratch.fails(&format!("{command} 8 in out --keep-file *-1-of-*"), 1, "its set is cut anew");
     scratch.fails(
         &format!("{command} 8 in/model-1-of-2.safetensors out.safetensors"),
         2,

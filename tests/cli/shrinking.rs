@@ -102,20 +102,17 @@ fn to_converts_the_rest_and_the_config() {
 }
 
 #[test]
-fn to_warns_of_losses_and_refuses_a_weight_that_would_load_as_infinity() {
+fn to_refuses_a_weight_that_would_load_as_zeros_or_as_infinity() {
     let large = |name, value| Stored::floats(name, "F32", &[1, 32], &[value; 32]);
-    let scratch = folder(&Value::Null, &[large("w1.weight", 1.0), large("table", 1e6)]);
-    scratch
-        .succeeds("quantize in out --scheme int8 --to f16")
-        .assert_warned(&["32 values overflowed f16", "--keep-type"]);
-    let scratch = folder(&Value::Null, &parse("w1.weight:BF16:4x32 norm.weight:F32:32"));
-    scratch
-        .succeeds("quantize in out --scheme int8 --to bf16")
-        .assert_warned(&["f32 on purpose", "norm.weight"]);
     let scratch = folder(&Value::Null, &[large("w1.weight", 1e-9)]);
+    scratch.fails(
+        "quantize in out --scheme int8 --to f16",
+        1,
+        "too small for their scales: w1.weight; use --to bf16",
+    );
     scratch
-        .succeeds("quantize in out --scheme int8 --to f16")
-        .assert_warned(&["mostly zeros", "w1.weight"]);
+        .succeeds("quantize in out --scheme int8 --to f16 --allow-overflow")
+        .assert_warned(&["mostly zeros"]);
     for scheme in ["int8", "int4", "nvfp4", "fp8-row", "mxfp4"] {
         let scratch = folder(&Value::Null, &[large("w1.weight", 1e5)]);
         scratch.fails(

@@ -8,6 +8,7 @@ use lanecast::{
 /// An H100 gave the digests for this policy.
 const CUDA: Converter = Converter::new().with_nan(NanPolicy::CUDA);
 
+const IEEE: Converter = Converter::new().with_overflow(Overflow::Ieee);
 const SATURATING: Converter = Converter::new().with_overflow(Overflow::Saturate);
 
 /// Compares the backends with the first of them, and returns the digest of the results.
@@ -59,10 +60,7 @@ fn all_16_bit_inputs() {
 fn eight_bits_from_bf16_and_to_f32() {
     fn both<T: Float>() -> [u32; 2] {
         let every = [(0..=u8::MAX).map(lanecast::bit_cast).collect()];
-        [
-            of_halves::<Bf16, T>(Converter::new()),
-            digest::<T, f32>(Converter::new(), every.into_iter()),
-        ]
+        [of_halves::<Bf16, T>(IEEE), digest::<T, f32>(Converter::new(), every.into_iter())]
     }
     assert_eq!(both::<F8E4M3>(), [0xcbf7_13fe, 0xc266_6a8c]);
     assert_eq!(both::<F8E5M2>(), [0xee0d_e81c, 0x0788_ceec]);
@@ -88,13 +86,13 @@ all_32_bit_inputs! {
     every_f32_to_f16_as_cuda: F16, CUDA, 0x120a_0225;
     every_f32_to_f16_toward_zero_as_cuda: F16, CUDA.with_rounding(Rounding::TowardZero), 0xdecf_0578;
     every_f32_to_bf16_toward_zero_as_cuda: Bf16, CUDA.with_rounding(Rounding::TowardZero), 0x688f_c79a;
-    every_f32_to_e4m3: F8E4M3, Converter::new(), 0xc410_df78;
+    every_f32_to_e4m3: F8E4M3, IEEE, 0xc410_df78;
     every_f32_to_e5m2: F8E5M2, Converter::new(), 0x38d5_ff12;
-    every_f32_to_e4m3_fnuz: F8E4M3Fnuz, Converter::new(), 0xd190_928e;
-    every_f32_to_e5m2_fnuz: F8E5M2Fnuz, Converter::new(), 0xc108_eb96;
-    every_f32_to_e4m3_saturating: F8E4M3, SATURATING, 0x6416_a18b;
+    every_f32_to_e4m3_fnuz: F8E4M3Fnuz, IEEE, 0xd190_928e;
+    every_f32_to_e5m2_fnuz: F8E5M2Fnuz, IEEE, 0xc108_eb96;
+    every_f32_to_e4m3_saturating: F8E4M3, Converter::new(), 0x6416_a18b;
     every_f32_to_e5m2_saturating: F8E5M2, SATURATING, 0xd7b9_54b6;
-    every_f32_to_e4m3_as_cuda: F8E4M3, CUDA, 0x16d9_e5e4;
+    every_f32_to_e4m3_as_cuda: F8E4M3, CUDA.with_overflow(Overflow::Ieee), 0x16d9_e5e4;
     every_f32_to_e5m2_as_cuda: F8E5M2, CUDA, 0x0a40_2e47;
     every_f32_to_e4m3_saturating_as_cuda: F8E4M3, CUDA.with_overflow(Overflow::Saturate), 0xb6df_9b17;
     every_f32_to_e5m2_saturating_as_cuda: F8E5M2, CUDA.with_overflow(Overflow::Saturate), 0xe52c_85e3;

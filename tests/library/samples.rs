@@ -2,7 +2,10 @@
 
 use std::mem::MaybeUninit;
 
-use lanecast::{Backend, Converter, Endian, ErrorKind, I24, Sample, U24};
+use lanecast::{
+    Backend, Converter, Dtype, Endian, ErrorKind, Format, I24, Sample, SampleCoding, SampleType,
+    U24,
+};
 
 use crate::support::sampling_step;
 
@@ -35,7 +38,11 @@ macro_rules! checker {
                     same.unwrap().iter().map(|x| x.to_bits()).eq(dst.iter().map(|x| x.to_bits()))
                 );
                 for (sample, got) in bytes.chunks(width).zip(dst) {
-                    let want = integer(sample, order, signed) as $float * scale + offset;
+                    let sample_value = integer(sample, order, signed);
+                    let want = match width {
+                        4 => (sample_value as f64 * f64::from(scale) + f64::from(offset)) as $float,
+                        _ => sample_value as $float * scale + offset,
+                    };
                     let want = if want.is_nan() { $nan } else { want.to_bits() };
                     assert_eq!(
                         got.to_bits(),
@@ -75,7 +82,11 @@ macro_rules! encoding_checker {
                 assert_eq!(same.unwrap(), bytes);
                 for (value, got) in values.iter().zip(bytes.chunks(width)) {
                     // `as` saturates, and makes 0 of a NaN.
-                    let want = ((value - offset) / scale).round_ties_even() as i64;
+                    let want = match width {
+                        4 => (f64::from(*value) - f64::from(offset)) / f64::from(scale),
+                        _ => f64::from((value - offset) / scale),
+                    };
+                    let want = want.round_ties_even() as i64;
                     assert_eq!(
                         integer(got, order, signed),
                         want.clamp(least, least + (1 << (8 * width)) - 1),
@@ -220,6 +231,47 @@ fn threads_change_nothing() {
     pool.install(|| {
         check_from_f32::<I24>(Converter::new().with_parallel(true), &values, (3, true), [0.1, 2.0])
     });
+}
+
+#[test]
+fn the_pixels_of_fits_keep_their_small_values_in_f32() {
+    let stored = [0, 1, 100].map(|pixel| (i32::MIN + pixel).to_be_bytes());
+    let (mut pixels, mut back, offset) = ([7.0; 3], [0; 12], 2f32.powi(31));
+    lanecast::decode_samples::<i32, f32>(
+        stored.as_flattened(),
+        Endian::Big,
+        1.0,
+        offset,
+        &mut pixels,
+    )
+    .unwrap();
+    lanecast::encode_samples::<f32, i32>(&pixels, Endian::Big, 1.0, offset, &mut back).unwrap();
+    assert_eq!((pixels, &back[..]), ([0.0, 1.0, 100.0], stored.as_flattened()));
+}
+
+#[test]
+fn a_coding_at_run_time_does_the_same_in_any_format() {
+    let stored = Vec::from_iter((0..3 * 2500).map(|index| (index * 7) as u8));
+    for scale in [0.1, f64::INFINITY] {
+        let (coding, mut want) =
+            (SampleCoding::new(SampleType::I24, Endian::Big, scale, 0.5), vec![0f32; 2500]);
+        lanecast::decode_samples::<I24, f32>(&stored, Endian::Big, scale as f32, 0.5, &mut want)
+            .unwrap();
+        let mut samples = vec![0; stored.len()];
+        lanecast::encode_samples::<f32, I24>(&want, Endian::Big, scale as f32, 0.5, &mut samples)
+            .unwrap();
+        for endian in [Endian::Big, Endian::Little] {
+            let (format, mut floats, mut back) =
+                (Format::new(Dtype::F32, endian), vec![0u8; 10_000], vec![0u8; 7500]);
+            coding.decode(Converter::new(), &stored, &mut floats, format).unwrap();
+            let got = lanecast::decode_to_vec::<u32, u32>(&floats, endian).unwrap();
+            assert!(got.into_iter().eq(want.iter().map(|value| value.to_bits())));
+            coding.encode(Converter::new(), &floats, format, &mut back).unwrap();
+            assert_eq!(back, samples);
+            assert!(coding.decode(Converter::new(), &stored[1..], &mut floats, format).is_err());
+            assert!(coding.encode(Converter::new(), &floats[4..], format, &mut back).is_err());
+        }
+    }
 }
 
 #[test]

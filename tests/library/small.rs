@@ -29,7 +29,8 @@ where
         (Rounding::TowardPositive, Round::TowardPositive),
         (Rounding::TowardNegative, Round::TowardNegative),
     ] {
-        let options = Options { rounding, ..Options::default() };
+        let options =
+            Options { rounding, overflow: lanecast::Overflow::Ieee, ..Options::default() };
         for bits in inputs::sweep(pair).into_iter().filter(|&bits| !f64::from_bits(bits).is_nan()) {
             // apfloat swaps the two directions for a negative value that rounds to E4M3's NaN.
             let has_side = matches!(rounding, Rounding::TowardPositive | Rounding::TowardNegative);
@@ -97,6 +98,7 @@ macro_rules! surface {
                     (format!("{scaled}e-18"), below + below % 2),
                     (format!("{scaled}00000000000000000001e-38"), below + 1),
                 ] {
+                    let want = if $small.value(want).is_infinite() { want } else { want.min($small.largest) };
                     assert_eq!(u64::from(text.parse::<T>().unwrap().to_bits()), want, "{text}");
                 }
             }

@@ -8,6 +8,9 @@ use regex::Regex;
 use serde_json::value::RawValue;
 
 use super::json::{Document, for_each_member, indent, members_to_cut};
+use crate::Dtype;
+use crate::checkpoint::families::types::ModelTypes;
+use crate::checkpoint::text::shorten;
 
 /// How deep in sub-configs, such as `text_config`, a quantisation may lie.
 const NESTING: usize = 16;
@@ -42,13 +45,12 @@ pub(crate) struct QuantizationText {
 pub(crate) struct Config {
     pub(crate) text: Vec<u8>,
     pub(crate) file: ConfigFile,
-    /// This is empty if the config names no type of model.
-    pub(crate) model_type: String,
-    /// That, and the types in its sub-configs.
-    pub(crate) model_types: Vec<String>,
+    /// Those of its sub-configs too.
+    pub(crate) model_types: ModelTypes,
+    /// The type that it is loaded in, if it names one that a model can have.
+    pub(crate) dtype: Option<Dtype>,
     /// It has the configs of several networks, such as a `vision_config`.
     pub(crate) is_composite: bool,
-    pub(crate) is_encoder_decoder: bool,
     pub(crate) is_for_diffusers: bool,
     /// Why it cannot be parsed. A dtype that is legible in it is still set.
     pub(crate) fault: Option<String>,
@@ -58,6 +60,10 @@ pub(crate) struct Config {
     pub(crate) cuts: Vec<Range<usize>>,
     /// For a transformers config that has no dtype: the text to replace, and what goes before one.
     pub(crate) missing_dtype: Option<(Range<usize>, String)>,
+}
+
+fn model_dtype(json: &str) -> Option<Dtype> {
+    json.trim_matches('"').parse().ok().filter(|dtype: &Dtype| matches!(dtype.size(), 2 | 4))
 }
 
 impl Config {
@@ -71,20 +77,33 @@ impl Config {
 
     fn read(&mut self, document: &Document) -> Result<()> {
         let (mut model_type, mut null_dtype, mut has_dtype) = (None, None, false);
+        let mut text_config = None;
         document.for_each_member(|key, value| {
             match (key.as_str(), value) {
                 ("model_type", _) => model_type = Some(value),
                 ("dtype" | "torch_dtype", "null") => null_dtype = Some(document.span(value)),
-                ("dtype" | "torch_dtype", _) => has_dtype = true,
-                ("is_encoder_decoder", _) => self.is_encoder_decoder = value == "true",
+                ("dtype" | "torch_dtype", _) => {
+                    has_dtype = true;
+                    // The newer key counts.
+                    self.dtype = self.dtype.filter(|_| key != "dtype").or(model_dtype(value));
+                }
+
                 ("_diffusers_version" | "_class_name", _) => self.is_for_diffusers = true,
                 (key, _) => {
+                    text_config = text_config.or((key == "text_config").then_some(value));
                     self.is_composite |=
                         key.ends_with("_config") && !KEYS.contains(&key) && value.starts_with('{');
                 }
             }
             Ok(())
         })?;
+        // One that is no object has no keys.
+        _ = for_each_member("it", text_config.unwrap_or_default().as_bytes(), |key, value| {
+            self.dtype = self
+                .dtype
+                .or(model_dtype(value).filter(|_| matches!(&*key, "dtype" | "torch_dtype")));
+            Ok(())
+        });
         let whole = document.strict()?;
         if let ConfigFile::Sidecar(_) = self.file {
             self.add_quantization(document, String::new(), whole);
@@ -92,9 +111,8 @@ impl Config {
         }
         self.find_quantizations(document, "", whole.trim_ascii(), NESTING)?;
         let types = Regex::new(r#""model_type"(?-u:\s)*:(?-u:\s)*"([^"]*)""#)?;
-        self.model_types.extend(types.captures_iter(whole).map(|found| found[1].to_owned()));
+        self.model_types.0.extend(types.captures_iter(whole).map(|found| found[1].to_owned()));
         if let Some(model_type) = model_type {
-            self.model_type = serde_json::from_str(model_type).unwrap_or_default();
             // Every version of transformers reads this key; only the newer ones read `dtype`.
             let key = format!(",{}\"torch_dtype\": ", indent(&document.text));
             let end = document.span(model_type).end;
@@ -112,7 +130,8 @@ impl Config {
         value: &str,
         depth: usize,
     ) -> Result<()> {
-        let keys = self.file.keys();
+        // Each quantisation keeps its path, so a long key must not stand in all of them.
+        let (keys, path) = (self.file.keys(), shorten(path));
         if !value.starts_with(['{', '[']) || !keys.iter().any(|key| value.contains(key)) {
             return Ok(());
         }
@@ -162,6 +181,11 @@ impl Config {
         !self.quantizations.is_empty()
             || self.fault.is_some()
                 && String::from_utf8_lossy(&self.text).contains("\"quantization")
+    }
+
+    /// Whether it tells transformers the name of the weights' file or of their index.
+    pub(crate) fn names_the_weights(&self) -> bool {
+        String::from_utf8_lossy(&self.text).contains("\"transformers_weights\"")
     }
 
     pub(crate) fn quantizations(&self) -> Result<&[QuantizationText]> {

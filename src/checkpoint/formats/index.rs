@@ -1,19 +1,19 @@
 //! `model.safetensors.index.json`: which shard holds each tensor, and their total size.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::json::{Document, for_each_member};
-use crate::checkpoint::text::shorten;
 
 pub(crate) struct Index {
     pub(crate) text: Vec<u8>,
     /// The shards that it names, relative to its own folder, in the order of their first mention.
     pub(crate) paths: Vec<PathBuf>,
-    /// The same shards, as indexes into the model's files.
+    /// The same shards, as indexes into the model's files, where they are there.
+    pub(crate) found: Vec<Option<usize>>,
     pub(crate) shards: BTreeSet<usize>,
     pub(crate) weight_map: Range<usize>,
     /// Where `total_size` stands, inside its quotes if it has any.
@@ -55,7 +55,14 @@ impl Index {
             Ok(document.span(weight_map))
         });
         let weight_map = parsed.context("this is not a valid index")?;
-        Ok(Self { text: document.text, paths, shards: BTreeSet::new(), weight_map, total_size })
+        Ok(Self {
+            text: document.text,
+            paths,
+            found: Vec::new(),
+            shards: BTreeSet::new(),
+            weight_map,
+            total_size,
+        })
     }
 
     /// The path of each shard, if the index lies in `folder`.
@@ -63,25 +70,25 @@ impl Index {
         self.paths.iter().map(|shard| folder.join(shard.strip_prefix(".").unwrap_or(shard)))
     }
 
-    /// Finds the shards among the model's files. Returns `None` if it names some, and none is there.
+    /// Finds the shards among the model's files, and returns the paths of those that are missing.
     pub(crate) fn resolve(
-        self,
+        &mut self,
         folder: &Path,
         find_shard: impl Fn(&Path) -> Option<usize>,
-    ) -> Result<Option<Self>> {
-        let found = Vec::from_iter(self.paths_from(folder).map(|path| find_shard(&path)));
-        let shards = BTreeSet::from_iter(found.iter().flatten().copied());
-        match found.iter().position(Option::is_none) {
-            None => Ok(Some(Self { shards, ..self })),
-            Some(_) if shards.is_empty() => Ok(None),
-            Some(at) => {
-                bail!("the shard {} is missing", shorten(&self.paths[at].to_string_lossy()))
-            }
-        }
+    ) -> Vec<PathBuf> {
+        self.found = Vec::from_iter(self.paths_from(folder).map(|path| find_shard(&path)));
+        self.shards = self.found.iter().flatten().copied().collect();
+        let missing = self.paths.iter().zip(&self.found).filter(|(_, found)| found.is_none());
+        missing.map(|(path, _)| path.clone()).collect()
     }
 
-    /// Visits the name of each tensor that it lists.
-    pub(crate) fn for_each_name(&self, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
-        for_each_member("weight_map", &self.text[self.weight_map.clone()], |name, _| visit(&name))
+    /// Visits the name of each tensor that it lists, and its shard as an index into `paths`.
+    pub(crate) fn for_each_name(&self, mut visit: impl FnMut(String, usize)) -> Result<()> {
+        let mut places = HashMap::new();
+        for_each_member("weight_map", &self.text[self.weight_map.clone()], |name, shard| {
+            let next = places.len();
+            visit(name, *places.entry(shard).or_insert(next));
+            Ok(())
+        })
     }
 }

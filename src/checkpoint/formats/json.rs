@@ -60,8 +60,10 @@ impl Document {
     pub(crate) fn read(input: &Handle<'_>) -> Result<Self> {
         let len = input.len().filter(|&len| len <= Self::LIMIT);
         let len = len.ok_or_else(|| anyhow!("it is over the limit of 100 MB"))?;
-        let text = input.read_up_to(0, len)?;
+        Self::new(input.read_up_to(0, len)?)
+    }
 
+    pub(crate) fn new(text: Vec<u8>) -> Result<Self> {
         let mut strict = text.clone();
         for token in
             Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|NaN|Infinity|^\xEF\xBB\xBF"#)?.find_iter(&text)
@@ -99,13 +101,19 @@ impl Document {
     }
 }
 
+/// Where a value that was visited lies in its `object`.
+pub(crate) fn span_in(object: &str, value: &str) -> Range<usize> {
+    let start = value.as_ptr().addr() - object.as_ptr().addr();
+    start..start + value.len()
+}
+
 /// `text` with each span replaced. The spans do not overlap.
-pub(crate) fn edited(text: &[u8], mut edits: Vec<(Range<usize>, &str)>) -> Vec<u8> {
+pub(crate) fn edited(text: &[u8], mut edits: Vec<(Range<usize>, impl AsRef<str>)>) -> Vec<u8> {
     edits.sort_by_key(|(span, _)| span.start);
     let (mut result, mut done) = (Vec::with_capacity(text.len()), 0);
     for (span, replacement) in edits {
         result.extend(&text[done..span.start]);
-        result.extend(replacement.as_bytes());
+        result.extend(replacement.as_ref().as_bytes());
         done = span.end;
     }
     result.extend(&text[done..]);
@@ -126,7 +134,7 @@ pub(crate) fn members_to_cut(
     let (mut cuts, mut any_stays) = (Vec::new(), false);
     let mut start = object.find('{').map_or(0, |brace| brace + 1);
     for_each_member("it", object.as_bytes(), |key, value| {
-        let mut end = value.as_ptr().addr() - object.as_ptr().addr() + value.len();
+        let mut end = span_in(object, value).end;
         any_stays |= !unwanted(&key);
         if unwanted(&key) {
             // A member goes with the comma before it, or with the one after it if it is the first.

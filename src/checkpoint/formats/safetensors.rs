@@ -13,8 +13,8 @@ use serde::de::value::{Error as ValueError, StrDeserializer};
 
 use super::json::for_each_member;
 use super::signatures::refuse_other_format;
-use crate::checkpoint::fault::InTensor;
 use crate::checkpoint::input::Handle;
+use crate::checkpoint::place::InTensor;
 use crate::checkpoint::tensor::{ByteRange, IntegerType, Storage, Tensor, count_elements};
 use crate::{Dtype, Endian, Format};
 
@@ -205,6 +205,10 @@ fn numbers() -> impl Iterator<Item = (&'static str, Storage)> {
 pub(crate) fn storage(name: String) -> Storage {
     let number = numbers().find(|(known, _)| *known == name);
     number.map_or_else(|| Storage::Opaque(name.into()), |(_, storage)| storage)
+}
+
+pub(crate) fn float_name(dtype: Dtype) -> &'static str {
+    FLOATS.iter().find(|(_, other)| *other == dtype).map_or("U8", |(name, _)| name)
 }
 
 pub(crate) fn stored_name(storage: &Storage) -> &str {

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use regex::bytes::RegexSetBuilder;
 
-use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::findings::Kind;
 
 const NPY: &str = "a .npy file";
 const SAFETENSORS: &str = "a safetensors file";
@@ -64,7 +64,7 @@ pub(super) fn recognise(start: &[u8], as_raw: bool) -> Result<Option<anyhow::Err
         let format =
             [(NPY, "npy"), (SAFETENSORS, "safetensors")].iter().find(|(it, _)| *it == what);
         let format = format.map(|&(_, name)| name);
-        Advised(format!("this is {what}"), Remedy::OtherFormat { format, as_raw }).into()
+        Kind::OtherFormat { format, as_raw }.because(format!("this is {what}")).into()
     }))
 }
 

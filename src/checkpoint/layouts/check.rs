@@ -68,7 +68,6 @@ pub(super) fn check_parts(
         nesting,
         transposed,
         result,
-        has_disputed_zero: false.into(),
     })
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::layout::Method;
 use crate::Code;
 use crate::checkpoint::block::Block;
+use crate::checkpoint::families::types::ModelTypes;
 
 /// One kind of integer weight that a config allows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,12 +31,20 @@ pub(super) struct Claims {
     pub(super) swapped_nibbles: Option<String>,
     pub(super) tiled_scales: Option<String>,
     /// The types of model that the configs name, at any depth.
-    pub(super) model_types: Vec<String>,
+    pub(super) model_types: ModelTypes,
     /// GPTQ's config says that each zero point is the middle code.
     pub(super) is_symmetric: bool,
+    /// The config names GPTQModel as its writer, whose way with zero points is known.
+    pub(super) is_from_gptqmodel: bool,
 }
 
 impl Claims {
+    /// How many settings a weight may have.
+    pub(super) fn count(&self) -> usize {
+        self.blocks.values().map(BTreeSet::len).sum::<usize>()
+            + self.integers.as_ref().map_or(0, BTreeSet::len)
+    }
+
     /// Returns `None` if no config names a block for this method and code.
     pub(super) fn blocks(&self, method: Method, code: Code) -> Option<&BTreeSet<Block>> {
         self.blocks.get(&(method, code.values_in_a_byte()))

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::findings::Kind;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::shorten;
@@ -63,7 +63,7 @@ impl<'a> Directory<'a> {
         let mut free = candidates.iter().filter(is_free).copied();
         let found = free.next();
         let several = || format!("several files hold \"{}\"", shorten(name));
-        ensure!(free.next().is_none(), Advised(several(), Remedy::ExcludeOtherModels));
+        ensure!(free.next().is_none(), Kind::OtherModels.because(several()));
         shared.insert([copies[0], first], found);
         Ok(found)
     }

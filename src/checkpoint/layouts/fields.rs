@@ -23,6 +23,12 @@ pub(super) fn check_known(what: &str, name: &str, known: &[&str]) -> Result<()> 
     Ok(())
 }
 
+/// Whether a value is neither false nor empty.
+pub(super) fn is_on(json: &str) -> bool {
+    let is_empty = json.strip_prefix(['[', '{']).is_some_and(|rest| rest.trim_start().len() == 1);
+    !is_empty && !matches!(json, "false" | "\"\"")
+}
+
 fn parse<'a, T: Deserialize<'a>>(path: &str, json: &'a str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| {
         // The position counts from the start of the value, which would mislead.
@@ -91,9 +97,11 @@ impl<'a> Fields<'a> {
         self.members.is_empty()
     }
 
-    /// The paths of the keys that are left, but for the `harmless` ones.
+    /// The paths of the keys that are left, but for the `harmless` ones and those that turn nothing on.
     pub(super) fn unknown(&self, harmless: &[&[&str]]) -> impl Iterator<Item = String> {
-        let is_unknown = |key: &&String| !harmless.iter().any(|keys| keys.contains(&key.as_str()));
-        self.members.keys().filter(is_unknown).map(|key| self.path_of(key))
+        let is_harmless = |key: &str| harmless.iter().any(|keys| keys.contains(&key));
+        let unknown =
+            self.members.iter().filter(move |(key, value)| !is_harmless(key) && is_on(value.get()));
+        unknown.map(|(key, _)| self.path_of(key))
     }
 }

@@ -1,5 +1,6 @@
 //! Gives each tensor its role, starting with the parts of weights.
 
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -11,29 +12,50 @@ use super::roles::{Refusal, Refuse, Role, Roles};
 use super::search::Search;
 use super::survey::Survey;
 use super::weight::Weight;
-use super::{neighbors, reordered, stray_scales};
+use super::{lost_parts, neighbors, reordered, stray_scales, zero_points};
 use crate::checkpoint::block::Block;
-use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::families::tensors::is_scale_name;
+use crate::checkpoint::findings::{Allowed, Kind};
 use crate::checkpoint::input::OUT_OF_ORDER;
 use crate::checkpoint::model::Model;
-use crate::checkpoint::reader::Reader;
-use crate::checkpoint::text::{list, shorten};
+use crate::checkpoint::reader::{Reader, chunk_elements};
+use crate::checkpoint::tensor::{Storage, Tensor};
+use crate::checkpoint::text::{list, short_list, shorten};
+use crate::checkpoint::values::special::reaches_largest;
 
-/// `block` is the one that the user names. What concerns the whole model is always refused at once.
-pub(crate) fn find_roles(
-    model: &Model,
-    survey: &Survey,
-    block: Option<Block>,
-    when: Refuse,
-) -> Result<Roles> {
+/// How many unknown keys a message names. Any one of them may be the one that matters.
+const KEYS_SHOWN: usize = 32;
+
+/// How a model's layouts are read.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    /// The block that the user names.
+    pub(crate) block: Option<Block>,
+    pub(crate) allowed: Allowed,
+    pub(crate) when: Refuse,
+}
+
+/// For each doubt that the user has allowed, the tensors that it concerns.
+type Assumed<'a> = BTreeMap<String, Vec<&'a str>>;
+
+/// What concerns the whole model is always refused at once.
+pub(crate) fn find_roles(model: &Model, survey: &Survey, reading: Reading) -> Result<Roles> {
     let mut found = Roles::all_plain(model);
     if !model.has_names() {
         return Ok(found);
     }
     let search = Search::new(model, survey)?;
-    let mut reader = Reader::new(model);
+    found.doubts.extend((!search.unknown_keys.is_empty()).then(|| {
+        Kind::DoubtfulLayout.because(format!(
+            "the quantisation has keys that lanecast does not know, and that may change how the weights are stored: {}",
+            short_list(&search.unknown_keys, KEYS_SHOWN)
+        ))
+    }));
+    reading.allowed.check(&found.doubts)?;
+    lost_parts::refuse(model, survey, reading.when, &mut found)?;
+    let (mut reader, mut assumed) = (Reader::new(model), Assumed::new());
     for index in 0..model.tensors.len() {
-        search.add_weight(index, block, when, &mut reader, &mut found)?;
+        search.add_weight(index, reading, &mut reader, (&mut found, &mut assumed))?;
     }
     reader.close()?;
     ensure!(
@@ -41,11 +63,70 @@ pub(crate) fn find_roles(
         "{}: {OUT_OF_ORDER}",
         model.files[0].name
     );
-    search.add_others(when, &mut found)?;
-    stray_scales::check(model, &search.directory, when, &mut found)?;
+    search.add_others(reading.when, &mut found)?;
+    stray_scales::check(model, &search.directory, reading.when, &mut found)?;
+    doubt_bare(model, reading, &mut found, &mut assumed)?;
     neighbors::refuse_with_them(model, &mut found);
-    found.doubts = search.doubts(&found.weights);
+    let doubts = assumed.iter().map(|(doubt, names)| format!("{}: {doubt}", list(names)));
+    found.doubts.extend(doubts.map(|doubt| Kind::DoubtfulLayout.because(doubt)));
     Ok(found)
+}
+
+/// Fails with the doubt, unless the user has allowed it.
+fn assume<'a>(
+    doubt: &str,
+    name: &'a str,
+    allowed: Allowed,
+    assumed: &mut Assumed<'a>,
+) -> Result<()> {
+    allowed.check([&Kind::DoubtfulLayout.because(doubt)])?;
+    assumed.entry(doubt.into()).or_default().push(name);
+    Ok(())
+}
+
+/// Doubts FP8 with no scale in a network that may have scales which are not at hand.
+fn doubt_bare<'a>(
+    model: &'a Model,
+    reading: Reading,
+    found: &mut Roles,
+    assumed: &mut Assumed<'a>,
+) -> Result<()> {
+    let mut signs = HashMap::<&Path, String>::from_iter(
+        model.unseen_scales.iter().map(|(network, sign)| (&**network, sign.clone())),
+    );
+    for (file, name) in
+        model.absent.iter().filter(|(_, name)| is_scale_name(name) && lost_parts::may_be_part(name))
+    {
+        let sign = || format!("the index names \"{}\", which no shard holds", shorten(name));
+        signs.entry(model.files[*file].network()).or_insert_with(sign);
+    }
+    for (index, tensor) in model.own_tensors().iter().enumerate() {
+        let sign = signs.get(model.network_of(tensor)).filter(|_| found.roles[index] == Role::Bare);
+        let Some(doubt) = sign.map(|sign| format!("it is FP8 with no scale, but {sign}")) else {
+            continue;
+        };
+        if model.is_stray_shard && !seems_scaled(model, tensor)? {
+            continue;
+        }
+        if let Err(error) = assume(&doubt, tensor.name(), reading.allowed, assumed) {
+            found.roles[index] =
+                found.refuse(model, reading.when, Refusal::new(index, None, error)?)?;
+        }
+    }
+    Ok(())
+}
+
+fn seems_scaled(model: &Model, tensor: &Tensor) -> Result<bool> {
+    let (mut reader, mut rest, Storage::Float(format)) =
+        (Reader::new(model), tensor.bytes, &tensor.storage)
+    else {
+        return Ok(false);
+    };
+    let mut seems_scaled = false;
+    while !seems_scaled && let Some(chunk) = reader.next_chunk(&mut rest, 1, chunk_elements(1))? {
+        seems_scaled = reaches_largest(chunk, *format);
+    }
+    reader.close().map(|()| seems_scaled)
 }
 
 /// Whether some of a model's tensors seem to have a layout that is read.
@@ -65,23 +146,29 @@ pub(crate) fn way_to_plain(model: &Model, survey: &Survey) -> &'static str {
     }
 }
 
-impl Search<'_, '_> {
+impl<'a> Search<'a, '_> {
     /// Does nothing unless the tensor is codes with a scale.
     fn add_weight(
         &self,
         index: usize,
-        block: Option<Block>,
-        when: Refuse,
+        Reading { block, allowed, when }: Reading,
         reader: &mut Reader<'_>,
-        found: &mut Roles,
+        (found, assumed): (&mut Roles, &mut Assumed<'a>),
     ) -> Result<()> {
+        if matches!(found.roles[index], Role::Refused(_)) {
+            return Ok(());
+        }
         let (mut indexes, mut result) = (vec![index], None);
         let weight = self.parts_of(index).and_then(|parts| {
             let Some(parts) = parts else { return Ok(None) };
             result = Some([parts.stem, parts.layout.result].concat().into());
             indexes = parts.indexes().collect();
             self.check_context(&parts, found)?;
-            check_parts(&parts, self.claims(parts.codes()), block, reader).map(Some)
+            let weight = check_parts(&parts, self.claims(parts.codes()), block, reader)?;
+            if let Some(doubt) = self.doubt(&weight, reader)? {
+                assume(doubt, parts.codes().name(), allowed, assumed)?;
+            }
+            Ok(Some(weight))
         });
         match weight {
             Ok(None) => {}
@@ -93,7 +180,7 @@ impl Search<'_, '_> {
                 found.weights.push(weight);
             }
             Err(error) => {
-                let role = found.refuse(self.model, when, Refusal::new(index, result, error))?;
+                let role = found.refuse(self.model, when, Refusal::new(index, result, error)?)?;
                 indexes.iter().for_each(|&part| found.roles[part] = role);
             }
         }
@@ -121,37 +208,31 @@ impl Search<'_, '_> {
             );
         } else if layout.is_second_copy && self.model.network_of(codes) != Path::new("") {
             let cause = format!("{} is read only if its own folder is given", layout.name);
-            bail!(Advised(cause, Remedy::ExcludeCopy));
+            bail!(Kind::SecondCopy.because(cause));
         }
         reordered::check(self.model, self.claims(codes), parts)
     }
 
-    /// Warnings of what may make the values wrong.
-    fn doubts(&self, weights: &[Weight]) -> Vec<String> {
-        let unknown = (!self.unknown_keys.is_empty()).then(|| {
-            format!(
-                "the config has keys that lanecast does not know: {}; if they change how the weights \
-                 are stored, the values are wrong, so check them against the model's own loader",
-                list(&self.unknown_keys)
+    /// Why the usual reading of a weight may be wrong.
+    fn doubt(&self, weight: &Weight, reader: &mut Reader<'_>) -> Result<Option<&'static str>> {
+        let codes = &self.model.tensors[weight.codes];
+        let claims = self.claims(codes);
+        Ok(if reordered::is_modelopt_nvfp4(weight.layout) && !claims.has_nvfp4 {
+            Some(
+                "no config vouches for its NVFP4 layout, and files with swapped nibbles or tiled scales look the same",
             )
-        });
-        let is_vouched = |weight: &Weight| self.claims(&self.model.tensors[weight.codes]).has_nvfp4;
-        let unvouched = weights.iter().filter(|weight| !is_vouched(weight));
-        let may_lack_zeros = weights.iter().filter(|weight| {
-            let is_configured = self.has_method(&self.model.tensors[weight.codes]);
-            weight.integers.is_some() && weight.part(Purpose::Zeros).is_none() && !is_configured
-        });
-        let names = Vec::from_iter(may_lack_zeros.map(|weight| weight.result.name()));
-        let symmetric = (!names.is_empty()).then(|| {
-            format!(
-                "these have no zero points and no config, so they are taken to be symmetric: {}; if \
-                 some of their parts are in other files, give the whole folder",
-                list(&names)
+        } else if weight.integers.is_some()
+            && weight.part(Purpose::Zeros).is_none()
+            && !self.has_method(codes)
+        {
+            Some("it has no zero points, and no config says that it is symmetric")
+        } else if zero_points::are_disputed(weight, claims, reader)? {
+            Some(
+                "a zero point is stored as all ones, which loaders disagree about, and the config does not name \
+                 GPTQModel as its writer",
             )
-        });
-        [unknown, reordered::doubt(self.model, unvouched), symmetric]
-            .into_iter()
-            .flatten()
-            .collect()
+        } else {
+            None
+        })
     }
 }

@@ -37,3 +37,21 @@ pub(super) const GPTQ_AND_AWQ: &[&str] = &[
     "fuse_max_seq_len", "modules_to_fuse", "activation", "device", "pack_impl", "offload_to_disk",
     "offload_to_disk_path",
 ];
+pub(super) const GPTQMODEL_FP8: &[&str] = &[
+    "bits", "group_size", "desc_act", "method", "format", "checkpoint_format", "pack_dtype",
+    "weight_scale_method",
+];
+/// What auto-round adds to the config of each method that it exports.
+pub(super) const AUTO_ROUND: &[&str] = &[
+    "provider", "autoround_version", "data_type", "act_bits", "act_data_type", "act_group_size", "act_sym",
+    "act_dynamic", "amp", "batch_size", "train_bs", "dataset", "enable_minmax_tuning",
+    "enable_norm_bias_tuning", "enable_quanted_input", "use_quant_input", "enable_alg_ext",
+    "enable_torch_compile", "gradient_accumulate_steps", "iters", "lr", "minmax_lr", "low_gpu_mem_usage",
+    "nsamples", "n_samples", "seqlen", "scale_dtype", "supported_types", "quant_block_list",
+    "to_quant_block_names", "block_name_to_quantize", "regex_config", "static_attention_dtype",
+    "static_attention_granularity", "static_kv_dtype", "static_kv_granularity",
+    "attention_input_activations", "bits", "group_size", "sym", "extra_config",
+];
+pub(super) const COMFYUI: &[&str] = &[
+    "full_precision_matrix_mult", "convrot_groupsize", "per_row", "per_channel", "orig_dtype", "orig_shape",
+];

@@ -31,11 +31,7 @@ pub(super) fn decode(
     let stated = stated_shape(parts, storage, reader)?;
     let (codes, shape) = choose_width(parts, storage, claimed, stated)?;
     let claimed = claimed.map(|claimed| blocks_for(parts, codes, claimed, reader)).transpose()?;
-    if claims.is_symmetric
-        && let Some(zeros) = parts.get(Purpose::Zeros)
-    {
-        check_version(zeros, codes.bits, storage.lowers_zeros, reader)?;
-    }
+    check_padding(parts, codes, reader)?;
     let mut scale_shape = parts.scale().extents().to_vec();
     if storage.is_transposed {
         scale_shape.reverse();
@@ -202,7 +198,7 @@ fn blocks_for(
     let has_zeros = match parts.get(Purpose::Zeros) {
         // Early versions of compressed-tensors saved these for symmetric weights too.
         Some(zeros) if claimed.iter().all(|claim| !claim.has_zeros) => !is_all_zero(zeros, reader)?,
-        zeros => zeros.is_some(),
+        zeros => zeros.or(parts.get(Purpose::Nothing)).is_some(),
     };
     claimed.retain(|claim| claim.has_zeros == has_zeros);
     if claimed.is_empty() {
@@ -227,26 +223,25 @@ fn is_all_zero(zeros: &Tensor, reader: &mut Reader<'_>) -> Result<bool> {
     Ok(is_zero)
 }
 
-/// Refuses symmetric GPTQ whose zero points start as those of its other version would.
-fn check_version(
-    zeros: &Tensor,
-    bits: u32,
-    are_lowered: bool,
-    reader: &mut Reader<'_>,
-) -> Result<()> {
-    let mut word = [0; 4];
-    if zeros.bytes.len >= Some(4) {
-        reader.read_at(zeros.bytes, 0, &mut word)?;
+/// In GPTQ only the group index gives the number of columns, so a short one would cut codes off.
+fn check_padding(parts: &Parts<'_>, codes: Packing, reader: &mut Reader<'_>) -> Result<()> {
+    let used = codes.shape[1] % 32 * u64::from(codes.bits) % 32;
+    let Some(groups) = parts.get(Purpose::Groups).filter(|_| codes.is_transposed && used > 0)
+    else {
+        return Ok(());
+    };
+    let (mut rest, row) = (parts.codes().bytes, 4 * codes.shape[0]);
+    (rest.offset, rest.len) = (rest.offset + rest.len.unwrap_or(row) - row, Some(row));
+    while let Some(cells) = reader.next_chunk(&mut rest, 4, chunk_elements(4))? {
+        let is_padded =
+            cells.as_chunks().0.iter().all(|&cell| u32::from_le_bytes(cell) >> used == 0);
+        ensure!(
+            is_padded,
+            "{} is short: it has {} columns, and the codes have more",
+            groups.quoted(),
+            codes.shape[1]
+        );
     }
-    let other = (1u32 << (bits - 1)) - u32::from(!are_lowered);
-    let repeated = (0..32).step_by(bits as usize).fold(0, |word, shift| word | other << shift);
-    ensure!(
-        u32::from_le_bytes(word) != repeated,
-        "the config says that it is symmetric, but {} has the zero points of GPTQ's other version; \
-         set checkpoint_format to \"{}\" if the model is that",
-        zeros.quoted(),
-        if are_lowered { "gptq_v2" } else { "gptq" }
-    );
     Ok(())
 }
 
@@ -254,11 +249,20 @@ fn is_shuffled(groups: &Tensor, codes: Packing, fit: Fit, reader: &mut Reader<'_
     let (columns, width) = (codes.shape[1], fit.block[1]);
     check_shape(groups, &[columns])?;
     let indices = read_integers(groups, MOST_COLUMNS, reader)?;
-    // compressed-tensors leaves this in an index that it has not used.
-    if indices.contains(&-1) && !codes.is_transposed {
+    // compressed-tensors ignores an index that has a -1, which it leaves in one that it has not used.
+    let is_unused = indices
+        .iter()
+        .zip(0..)
+        .all(|(&group, column)| group == -1 || group as u64 == column / width);
+    if is_unused && !codes.is_transposed {
         return Ok(false);
     }
     let indices = check_groups(groups, indices, width)?;
+    ensure!(
+        columns <= width || indices.iter().any(|&group| group != indices[0]),
+        "{} puts all {columns} columns in one group, but a group has {width}",
+        groups.quoted()
+    );
     let is_natural =
         indices.iter().zip(0..).all(|(&group, column)| u64::from(group) == column / width);
     ensure!(is_natural || fit.block[0] == 1, "{} shuffles blocks of several rows", groups.quoted());

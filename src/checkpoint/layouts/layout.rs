@@ -10,6 +10,8 @@ use crate::{Code, Dtype};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Method {
     Fp8,
+    /// GPTQModel has the same names and `quant_method`, but its scales divide.
+    DividedFp8,
     Fbgemm,
     Mxfp8,
     CompressedTensors,
@@ -91,6 +93,18 @@ pub(crate) enum Purpose {
     NestedScale,
     /// A number that is 0 unless the codes lie in tiles for a GPU.
     Tiling,
+    /// It is empty, and only holds a place.
+    Nothing,
+}
+
+/// How a value follows from its code and its scale.
+#[derive(Clone, Copy)]
+pub(crate) enum Formula {
+    Product,
+    /// The product is multiplied by this too, with a rounding of its own.
+    ProductTimes(f32),
+    /// The code is an 8-bit float, and is divided by the scale.
+    Quotient,
 }
 
 /// The names of a weight's tensors have a common stem, and the endings given here.
@@ -112,8 +126,7 @@ pub(crate) struct Layout {
     pub(super) blocks: &'static [Block],
     /// A block that it can have whatever the config says.
     pub(super) extra_block: Option<Block>,
-    /// It multiplies each value after the scale has, with a rounding of its own.
-    pub(crate) factor: Option<f32>,
+    pub(crate) formula: Formula,
     pub(super) result: &'static str,
     /// The result is the transpose of each matrix.
     pub(super) transposes_result: bool,

@@ -1,6 +1,6 @@
 //! The keys of each method's config.
 //!
-//! A method takes the keys that it understands. Any other key gets a warning, unless it is harmless.
+//! A method takes the keys that it understands. Any other key makes the layout doubtful, unless it is harmless.
 
 use std::num::NonZeroU64;
 
@@ -16,7 +16,7 @@ use crate::checkpoint::block::Block;
 use crate::checkpoint::formats::config::{Config, ConfigFile, QuantizationText};
 use crate::checkpoint::text::shorten;
 
-const METHODS: [(&str, Method); 10] = [
+const METHODS: [(&str, Method); 11] = [
     ("fp8", Method::Fp8),
     ("fbgemm_fp8", Method::Fbgemm),
     ("mxfp8", Method::Mxfp8),
@@ -27,7 +27,18 @@ const METHODS: [(&str, Method); 10] = [
     ("bitsandbytes", Method::Bitsandbytes),
     ("gptq", Method::Gptq),
     ("awq", Method::Awq),
+    (AUTO_ROUND, Method::Gptq),
 ];
+const AUTO_ROUND: &str = "auto-round";
+/// The values of auto-round's `packing_format` whose layouts are read.
+const AUTO_ROUND_PACKINGS: [(&str, Method); 4] = [
+    ("auto_round:auto_gptq", Method::Gptq),
+    ("auto_round:auto_awq", Method::Awq),
+    ("auto_round:gptqmodel", Method::GptqV2),
+    ("auto_round", Method::GptqV2),
+];
+/// The most distinct settings in a network's configs. Each weight is tried against all of them.
+const MOST_SETTINGS: usize = 64;
 const COMPRESSED_FORMATS: &[&str] = &[
     "float-quantized",
     "int-quantized",
@@ -76,7 +87,7 @@ pub(super) struct ClaimReader<'a> {
 
 impl ClaimReader<'_> {
     pub(super) fn add_all(&mut self, config: &Config) -> Result<()> {
-        self.claims.model_types.extend_from_slice(&config.model_types);
+        self.claims.model_types.0.extend(config.model_types.0.iter().cloned());
         for QuantizationText { path, json, .. } in config.quantizations()? {
             let mut fields = Fields::parse(path.clone(), json)?;
             let ConfigFile::Sidecar(usual) = config.file else {
@@ -90,15 +101,34 @@ impl ClaimReader<'_> {
             }
             self.add(fields, Some(usual))?;
         }
+        let count = self.claims.count();
+        ensure!(
+            count <= MOST_SETTINGS,
+            "it has {count} different settings for weights, over the limit of {MOST_SETTINGS}"
+        );
         Ok(())
     }
 
     /// `usual` is the method that a file of this name belongs to.
     fn add(&mut self, mut fields: Fields<'_>, usual: Option<&str>) -> Result<()> {
         let is_modelopts = usual == Some("modelopt") || fields.has("quant_algo");
-        let mut method = self.method(&mut fields, usual.or(is_modelopts.then_some("modelopt")))?;
+        let (name, mut method) =
+            self.method(&mut fields, usual.or(is_modelopts.then_some("modelopt")))?;
+        let is_auto_rounds =
+            name == AUTO_ROUND || fields.has("autoround_version") || fields.has("provider");
         self.note_reordering(&mut fields);
         let own = match method {
+            _ if name == AUTO_ROUND => {
+                method = self.add_auto_round(&mut fields)?;
+                harmless::GPTQ_AND_AWQ
+            }
+            Method::Fp8
+                if fields.has("weight_scale_semantics") || fields.has("weight_scale_method") =>
+            {
+                method = Method::DividedFp8;
+                self.add_divided(&mut fields)?;
+                harmless::GPTQMODEL_FP8
+            }
             Method::Fp8 | Method::Mxfp8 => {
                 let mistrals = fields.take("block_size_out")?.zip(fields.take("block_size_in")?);
                 let size = fields.take("weight_block_size")?.or(mistrals.map(Into::into));
@@ -126,7 +156,7 @@ impl ClaimReader<'_> {
                 method = self.add_transposed_integers(&mut fields, method)?;
                 harmless::GPTQ_AND_AWQ
             }
-            Method::Mxfp4 | Method::ComfyUi => &[],
+            Method::Mxfp4 | Method::ComfyUi | Method::DividedFp8 => &[],
         };
         let methods = &mut self.claims.methods;
         methods.insert(method);
@@ -137,11 +167,28 @@ impl ClaimReader<'_> {
         );
         // ModelOpt adds its keys to the config of a model that it quantises further.
         let added = if is_modelopts { harmless::MODELOPT } else { &[] };
-        self.unknown.extend(fields.unknown(&[harmless::ANYWHERE, own, added]));
+        let exported = if is_auto_rounds { harmless::AUTO_ROUND } else { &[] };
+        let shared = if method == Method::DividedFp8 {
+            [harmless::FP8, harmless::GPTQ_AND_AWQ]
+        } else {
+            [&[][..]; 2]
+        };
+        self.unknown.extend(fields.unknown(&[
+            harmless::ANYWHERE,
+            own,
+            added,
+            exported,
+            shared[0],
+            shared[1],
+        ]));
         Ok(())
     }
 
-    fn method(&self, fields: &mut Fields<'_>, usual: Option<&str>) -> Result<Method> {
+    fn method(
+        &self,
+        fields: &mut Fields<'_>,
+        usual: Option<&str>,
+    ) -> Result<(&'static str, Method)> {
         let names = METHODS.map(|(name, _)| name);
         let mut named = fields.take_known("quant_method", "method", &names)?;
         if named.is_none() && usual.is_some_and(|usual| usual != "modelopt") {
@@ -152,7 +199,7 @@ impl ClaimReader<'_> {
         let implied = is_mistrals.then_some("fp8").or(is_bitsandbytes.then_some("bitsandbytes"));
         let name = named.as_deref().or(usual).or(implied);
         let found = METHODS.iter().find(|(known, _)| Some(*known) == name);
-        found.map(|&(_, method)| method).with_context(|| {
+        found.copied().with_context(|| {
             let likely =
                 self.likely_method.map(|name| format!("; the model looks like {}", shorten(name)));
             let path = fields.path_of("quant_method");
@@ -198,10 +245,7 @@ impl ClaimReader<'_> {
         fields: &mut Fields<'_>,
         method: Method,
     ) -> Result<Method> {
-        let (formats, widths): (&[_], &[_]) = match method {
-            Method::Awq => (&["gemm"], &[4]),
-            _ => (&["gptq", "gptq_v2"], &[2, 3, 4, 8]),
-        };
+        let formats: &[_] = if method == Method::Awq { &["gemm"] } else { &["gptq", "gptq_v2"] };
         let mut format = None;
         for key in ["checkpoint_format", "format", "version"] {
             let Some(name) = fields.take::<String>(key)?.map(|name| name.to_lowercase()) else {
@@ -228,22 +272,73 @@ impl ClaimReader<'_> {
             "{}: the format \"marlin\" is not one that dequantize reads",
             fields.path_of("is_marlin_format")
         );
-        let usual = integer_claim(fields, widths, None)?;
+        let writer = fields
+            .take_object("meta")
+            .ok()
+            .flatten()
+            .and_then(|mut meta| meta.take_text("quantizer"));
+        self.claims.is_from_gptqmodel |=
+            writer.is_some_and(|writer| writer.to_lowercase().contains("gptqmodel"));
+        self.add_widths(fields, method, "dynamic")?;
+        Ok(if format.as_deref() == Some("gptq_v2") { Method::GptqV2 } else { method })
+    }
+
+    /// `exceptions` is the key of the settings of single modules. Their patterns are Python's, so any
+    /// weight may have any of them.
+    fn add_widths(
+        &mut self,
+        fields: &mut Fields<'_>,
+        method: Method,
+        exceptions: &str,
+    ) -> Result<()> {
+        let widths: &[_] = if method == Method::Awq { &[4] } else { &[2, 3, 4, 8] };
+        let usual = integer_claim(fields, widths, None)?.context("it quantises no weights")?;
+        let mut is_symmetric = method != Method::Awq && fields.take_text("sym") == Some("true");
         let claims = self.claims.integers.get_or_insert_default();
         claims.insert(usual);
-        self.claims.is_symmetric |=
-            method != Method::Awq && fields.take_text("sym") == Some("true");
-        // Its patterns are Python's, so any weight may have any of these settings.
-        if let Some(mut dynamic) = fields.take_object("dynamic")? {
-            // These name the modules that are not quantised.
-            dynamic.remove_starting_with("-:");
-            for settings in dynamic.objects() {
-                let mut settings = settings?;
-                claims.insert(integer_claim(&mut settings, widths, Some(usual))?);
-                self.unknown.extend(settings.unknown(&[harmless::GPTQ_AND_AWQ]));
+        for mut settings in exceptions_in(fields, exceptions)? {
+            if let Some(claim) = integer_claim(&mut settings, widths, Some(usual))? {
+                claims.insert(claim);
+                is_symmetric &= settings.take_text("sym") != Some("false");
+                self.unknown
+                    .extend(settings.unknown(&[harmless::GPTQ_AND_AWQ, harmless::AUTO_ROUND]));
             }
         }
-        Ok(if format.as_deref() == Some("gptq_v2") { Method::GptqV2 } else { method })
+        self.claims.is_symmetric |= is_symmetric;
+        Ok(())
+    }
+
+    /// Returns the method whose packing it has.
+    fn add_auto_round(&mut self, fields: &mut Fields<'_>) -> Result<Method> {
+        let names = AUTO_ROUND_PACKINGS.map(|(name, _)| name);
+        let backend = fields.take::<String>("backend")?.filter(|name| name != "auto");
+        // Older versions have only a backend, which tells the packing too.
+        let packing =
+            fields.take::<String>("packing_format")?.or(backend).unwrap_or(names[0].into());
+        check_known("packing", &packing, &names)
+            .with_context(|| fields.path_of("packing_format"))?;
+        let found = AUTO_ROUND_PACKINGS.iter().find(|(name, _)| *name == packing);
+        let method = found.map_or(Method::Gptq, |&(_, method)| method);
+        self.add_widths(fields, method, "extra_config").map(|()| method)
+    }
+
+    fn add_divided(&mut self, fields: &mut Fields<'_>) -> Result<()> {
+        let mut exceptions = exceptions_in(fields, "dynamic")?;
+        for settings in exceptions.iter_mut().chain([&mut *fields]) {
+            settings.take_known("weight_scale_semantics", "meaning of scales", &["inverse"])?;
+            let size = settings.take("weight_block_size")?.map(block);
+            for block in [size, Some(Block::TENSOR), Some(Block::ROW)] {
+                self.claims.allow(Method::DividedFp8, Code::F8E4M3, block);
+            }
+        }
+        for settings in &exceptions {
+            self.unknown.extend(settings.unknown(&[
+                harmless::GPTQMODEL_FP8,
+                harmless::GPTQ_AND_AWQ,
+                harmless::FP8,
+            ]));
+        }
+        Ok(())
     }
 
     /// A group's targets are Python's classes and patterns, so any weight may be in any group.
@@ -316,18 +411,31 @@ fn compressed_block(weights: &mut Fields<'_>) -> Result<Block> {
     block.with_context(|| format!("{}: the size of its blocks is missing", weights.path_of(key)))
 }
 
-/// The settings of GPTQ or AWQ. Those that `fields` lacks are the `usual` ones.
+/// The settings of single modules under `key`. A pattern that starts with `-:` names plain ones.
+fn exceptions_in<'a>(fields: &mut Fields<'a>, key: &str) -> Result<Vec<Fields<'a>>> {
+    let Some(mut exceptions) = fields.take_object(key)? else { return Ok(Vec::new()) };
+    exceptions.remove_starting_with("-:");
+    exceptions.objects().collect()
+}
+
+/// The settings of GPTQ or AWQ, or `None` for plain floats. Those that `fields` lacks are the `usual` ones.
 fn integer_claim(
     fields: &mut Fields<'_>,
     widths: &[u32],
     usual: Option<IntegerClaim>,
-) -> Result<IntegerClaim> {
+) -> Result<Option<IntegerClaim>> {
     let bits = fields
         .take("bits")?
         .or(fields.take("w_bit")?)
         .or(fields.take("wbits")?)
         .or(usual.map(|usual| usual.bits));
     let bits = bits.with_context(|| format!("{} is missing", fields.path_of("bits")))?;
+    if bits >= 16 {
+        return Ok(None);
+    }
+    if let Some(kind) = fields.take::<String>("data_type")? {
+        ensure!(kind.contains("int"), "{}: its codes are no integers", fields.path_of("data_type"));
+    }
     ensure!(widths.contains(&bits), "{}: its weights have {bits} bits", fields.path_of("bits"));
     let block = match fields.take("group_size")?.or(fields.take("q_group_size")?) {
         None => usual.map(|usual| usual.block),
@@ -339,5 +447,5 @@ fn integer_claim(
     let is_shuffled = fields.take("desc_act")?.or(usual.map(|usual| usual.needs_groups));
     let is_static = fields.take("static_groups")? == Some(true);
     let needs_groups = is_shuffled == Some(true) && !is_static && block != Block::ROW;
-    Ok(IntegerClaim { bits, block, has_zeros: true, needs_groups })
+    Ok(Some(IntegerClaim { bits, block, has_zeros: true, needs_groups }))
 }

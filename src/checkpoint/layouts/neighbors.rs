@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::directory::Directory;
 use super::roles::{Role, Roles};
-use super::survey::split;
+use crate::checkpoint::families::tensors::split;
 use crate::checkpoint::model::Model;
 
 /// Gives a refusal to every tensor whose values it may concern: a weight with a refused part, or

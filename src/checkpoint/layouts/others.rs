@@ -10,18 +10,14 @@ use super::directory::Directory;
 use super::layout::{Layout, Method, Purpose, StorageSet};
 use super::roles::{Refusal, Refuse, Role, Roles};
 use super::search::Search;
-use super::survey::{CACHE_SCALES, is_bias, is_cache_part, is_matrix, is_small_float, split};
+use super::survey::{is_matrix, is_small_float, scales_no_weight};
 use super::table::PART_NAMES;
-use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::families::tensors::{
+    CACHE_SCALES, INTEGER_PARTS, STATISTICS, is_bias, is_cache_part, split,
+};
+use crate::checkpoint::findings::Kind;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::{list, shorten};
-
-/// What a batch norm holds beside its weight, even when that was cast to FP8.
-const STATISTICS: &[&str] = &["running_mean", "running_var", "num_batches_tracked"];
-
-/// Under a config that has integers, these belong to a weight. AWQ's model also divides activations
-/// by `scales`, which a plain one cannot do.
-const INTEGER_PARTS: &[&str] = &["scales", "g_idx", "weight_g_idx", "weight_shape"];
 
 /// The tensors that are in a quantised module, or are named after a quantised weight.
 struct Attached<'a> {
@@ -35,7 +31,10 @@ struct Attached<'a> {
 impl<'a> Search<'a, '_> {
     pub(super) fn add_others(&self, when: Refuse, found: &mut Roles) -> Result<()> {
         let (model, attached) = (self.model, self.attached(found));
-        let codes = found.weights.iter().map(|weight| &model.tensors[weight.codes]);
+        // A tool that writes no FP8 says nothing about the FP8 beside its weights.
+        let weights =
+            found.weights.iter().filter(|weight| !weight.layout.method.quantizes_only_weights());
+        let codes = weights.map(|weight| &model.tensors[weight.codes]);
         let unmarked = codes.filter(|codes| self.listed(codes).is_none());
         let scaled: HashSet<&Path> = unmarked.map(|codes| model.network_of(codes)).collect();
         // A message looks through its whole module, so a module gets only one.
@@ -50,7 +49,7 @@ impl<'a> Search<'a, '_> {
                 Some(role) => role,
                 None => {
                     let refusal =
-                        Refusal::new(index, None, self.objection(index, &attached.tensors));
+                        Refusal::new(index, None, self.objection(index, &attached.tensors))?;
                     *refused.entry(module).or_insert(found.refuse(model, when, refusal)?)
                 }
             };
@@ -117,7 +116,14 @@ impl<'a> Search<'a, '_> {
         let is_dropped = PART_NAMES.input_scales.iter().any(is_named)
             && (needs_scales || listed.is_some())
             || CACHE_SCALES.contains(&leaf) && needs_scales;
-        if is_marker(tensor)
+        // One for each head has three axes, and one for each expert is named after their stack.
+        let is_usual = matches!(tensor.extents(), [_, 1, 1])
+            || tensor.count() <= Some(1)
+            || !scales_no_weight(leaf);
+        if is_dropped && !is_usual && is_in_use() {
+            // It may as well be a parameter, and a loader ignores a tensor that it does not expect.
+            return Some(Role::Plain);
+        } else if is_marker(tensor)
             || is_dropped && is_in_use()
             || is_cache_part(tensor.name()) && needs_scales
             || leaf == "weight_format"
@@ -135,7 +141,8 @@ impl<'a> Search<'a, '_> {
         if StorageSet::Fp8.holds(&tensor.storage) {
             let lacks_scale = is_configured
                 || is_matrix(tensor)
-                    && (needs_scales || listed.is_some_and(|listed| listed.has(module)));
+                    && (needs_scales
+                        || listed.is_some_and(|listed| listed.has_integers(module).is_some()));
             return (!lacks_scale && (leaf == "weight" || !is_companion)).then_some(Role::Bare);
         }
         let is_other_scale = self.survey.tensors[index]
@@ -192,7 +199,7 @@ impl<'a> Search<'a, '_> {
         }
         let file = &self.model.file_of(stray).relative;
         if self.model.folders.is_some() && !file.to_string_lossy().starts_with("model") {
-            return Advised(cause, Remedy::ExcludeCopy).into();
+            return Kind::SecondCopy.because(cause).into();
         }
         anyhow!(cause)
     }

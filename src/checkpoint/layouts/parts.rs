@@ -8,7 +8,7 @@ use super::layout::{Layout, Purpose};
 use super::weight::{IntegerWeight, Nesting};
 use crate::Code;
 use crate::checkpoint::block::{Block, Fit};
-use crate::checkpoint::fault::{Advised, Remedy};
+use crate::checkpoint::findings::Kind;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::shorten;
 
@@ -86,7 +86,7 @@ impl<'a> Parts<'a> {
                 bail!("{name} means {}", unclaimed(block))
             }
             ([], Some(block), Some(claimed)) if !claimed.contains(&block) => {
-                bail!(Advised(unclaimed(block), Remedy::DropBlock))
+                bail!(Kind::ForbiddenBlock.because(unclaimed(block)))
             }
             ([], Some(block), _) => vec![block],
             ([], None, Some(claimed)) => claimed.iter().copied().collect(),
@@ -117,14 +117,13 @@ impl<'a> Parts<'a> {
                 self.scale().label(),
                 shown(self.scale().extents())
             );
-            ensure!(!is_open, Advised(cause, Remedy::GiveBlock));
+            ensure!(!is_open, Kind::UnknownBlock.because(cause));
             bail!(cause);
         };
         if let Some((other, _)) = fitting.find(|&(_, other)| other != fit) {
-            bail!(Advised(
-                format!("the config allows both {block} and {other}"),
-                Remedy::ChooseBlock
-            ));
+            bail!(
+                Kind::AmbiguousBlock.because(format!("the config allows both {block} and {other}"))
+            );
         }
         Ok((block, fit))
     }

@@ -167,8 +167,12 @@ impl Scheme {
         self.storage.dtype().is_none()
     }
 
+    /// transformers renames modules as it loads them, so no list of ours could tell it which are plain.
+    /// With `dequantize` it needs none. vLLM and SGLang ignore that key.
     pub(crate) fn config(&self, plain_modules: &[String]) -> Value {
-        (self.config)(self.block, plain_modules)
+        let mut config = (self.config)(self.block, plain_modules);
+        config["dequantize"] = true.into();
+        config
     }
 
     pub(crate) fn scale_type(&self, weight: Format) -> ScaleType {

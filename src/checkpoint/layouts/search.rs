@@ -13,12 +13,13 @@ use super::methods::ClaimReader;
 use super::parts::Parts;
 use super::survey::Survey;
 use super::table::LAYOUTS;
-use crate::checkpoint::fault::{InConfig, InTensor};
+use crate::checkpoint::families::tensors::split;
 use crate::checkpoint::formats::config::ConfigFile;
 use crate::checkpoint::formats::safetensors::QUANTIZATION_METADATA;
 use crate::checkpoint::model::{Content, Model};
+use crate::checkpoint::place::{InConfig, InTensor};
 use crate::checkpoint::reader::Reader;
-use crate::checkpoint::tensor::Tensor;
+use crate::checkpoint::tensor::{Storage, Tensor};
 
 pub(super) struct Search<'a, 'q> {
     pub(super) model: &'a Model,
@@ -59,8 +60,13 @@ impl<'a, 'q> Search<'a, 'q> {
                 }
                 Content::Safetensors(header) => {
                     let [metadata] = header.metadata([QUANTIZATION_METADATA]);
-                    listed[index] = Listed::read(metadata, model.tensors_in(index), &mut reader)
-                        .with_context(|| file.context())?;
+                    listed[index] = Listed::read(
+                        metadata,
+                        model.tensors_in(index),
+                        &mut reader,
+                        &mut unknown_keys,
+                    )
+                    .with_context(|| file.context())?;
                 }
                 _ => {}
             }
@@ -85,7 +91,11 @@ impl<'a, 'q> Search<'a, 'q> {
 
     fn allows(&self, tensor: &Tensor, method: Method) -> bool {
         match (self.listed(tensor), &self.claims(tensor).methods) {
-            (Some(_), _) => method == Method::ComfyUi,
+            (Some(listed), _) => {
+                let is_integer = matches!(tensor.storage, Storage::Integer(_));
+                method == Method::ComfyUi
+                    && listed.has_integers(split(tensor.name()).0).unwrap_or(false) == is_integer
+            }
             (None, named) => named.is_empty() || named.contains(&method),
         }
     }
@@ -129,6 +139,13 @@ impl<'a, 'q> Search<'a, 'q> {
                 let mut parts = Parts { tensors, layout, stem, codes, scale, others: Vec::new() };
                 for &(ending, purpose) in layout.others {
                     parts.others.extend(find(stem, ending)?.map(|index| (purpose, index)));
+                }
+                // Some writers of symmetric GPTQ leave the zero points empty.
+                for (purpose, index) in &mut parts.others {
+                    let is_empty = *purpose == Purpose::Zeros && tensors[*index].count() == Some(0);
+                    if is_empty && self.claims(&tensors[codes]).is_symmetric {
+                        *purpose = Purpose::Nothing;
+                    }
                 }
                 if layout.ending(Purpose::State).is_none() || parts.get(Purpose::State).is_some() {
                     return Ok(Some(parts));

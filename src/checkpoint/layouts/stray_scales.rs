@@ -1,32 +1,33 @@
 //! Scales that no layout names. FP8 that is read without its scale is wrong, and nothing shows it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 
 use super::directory::Directory;
 use super::layout::StorageSet;
 use super::roles::{Refusal, Refuse, Role, Roles};
-use super::survey::{is_bias, is_scale_name, is_unrelated_scale, scales_no_weight, split};
-use crate::checkpoint::model::{Content, Model};
+use crate::checkpoint::families::tensors::{
+    is_adapter_factor, is_scale_name, is_unrelated_scale, split,
+};
+use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
-use crate::checkpoint::text::shorten;
 
 /// The most words that another name may have before and after that of a weight or a module.
 const EXTRA_WORDS: usize = 8;
 /// The most tensors of one module that are looked at.
 const TENSORS_IN_A_MODULE: usize = 64;
 
-/// Weights, as indexes into the model's tensors, under their own names and under those of their modules.
+/// FP8 with no scale, as indexes into the model's tensors, under their own names and under those of their modules.
 #[derive(Default)]
 struct Owners<'a>(HashMap<(&'a Path, &'a str), Vec<usize>>);
 
 impl<'a> Owners<'a> {
-    fn of(model: &'a Model, found: &Roles, is_wanted: fn(Role) -> bool) -> Self {
+    fn of(model: &'a Model, found: &Roles) -> Self {
         let mut owners = Self::default();
         let weights =
-            model.tensors.iter().enumerate().filter(|&(at, _)| is_wanted(found.roles[at]));
+            model.tensors.iter().enumerate().filter(|&(at, _)| found.roles[at] == Role::Bare);
         for (index, weight) in weights {
             for name in [weight.name(), split(weight.name()).0] {
                 let all = owners.0.entry((model.network_of(weight), name)).or_default();
@@ -55,15 +56,14 @@ impl<'a> Owners<'a> {
     }
 }
 
-/// Refuses FP8 that seems to have a scale after all, and an index that names a scale which is lost.
+/// Refuses FP8 that seems to have a scale after all.
 pub(super) fn check(
     model: &Model,
     directory: &Directory<'_>,
     when: Refuse,
     found: &mut Roles,
 ) -> Result<()> {
-    let bare = Owners::of(model, found, |role| role == Role::Bare);
-    check_indexes(model, directory, found, &bare)?;
+    let bare = Owners::of(model, found);
     let plain = found.with_role(model, Role::Plain);
     let mut floats = Vec::from_iter(plain.filter(|tensor| StorageSet::Wide.holds(&tensor.storage)));
     // The message should name the likeliest.
@@ -79,43 +79,8 @@ pub(super) fn check(
                  if it multiplies the weight, rename the two to MODULE.weight and MODULE.weight_scale",
                 scale.quoted(),
             );
-            found.roles[weight] = found.refuse(model, when, Refusal::new(weight, None, cause))?;
+            found.roles[weight] = found.refuse(model, when, Refusal::new(weight, None, cause)?)?;
         }
-    }
-    Ok(())
-}
-
-fn check_indexes(
-    model: &Model,
-    directory: &Directory<'_>,
-    found: &Roles,
-    bare: &Owners<'_>,
-) -> Result<()> {
-    let with_bare: HashSet<&Path> = bare.0.keys().map(|&(network, _)| network).collect();
-    let mut scaled = None;
-    for file in &model.files {
-        let (Content::Index(index), network) = (&file.content, file.network()) else { continue };
-        index.for_each_name(|name| {
-            let leaf = split(name).1;
-            if !directory.named(network, name).is_empty() || is_bias(leaf) || is_unrelated_scale(leaf) {
-                return Ok(());
-            }
-            let scaled = scaled
-                .get_or_insert_with(|| Owners::of(model, found, |role| matches!(role, Role::Codes(_))));
-            let is_of = |owners: &Owners<'_>| owners.named_in(network, name, |_| true).is_some();
-            let is_of_activations = scales_no_weight(leaf);
-            let is_lost = match is_scale_name(name) {
-                true => with_bare.contains(network) || is_of(scaled) && !is_of_activations,
-                false => leaf != "weight" && is_of(bare),
-            };
-            if is_lost {
-                bail!(
-                    "it names \"{}\", which could be a scale, but no shard holds that; fetch the model again",
-                    shorten(name)
-                );
-            }
-            Ok(())
-        }).with_context(|| file.context())?;
     }
     Ok(())
 }
@@ -146,7 +111,9 @@ fn is_a_parameter(
     weight: &Tensor,
 ) -> bool {
     let (name, (module, leaf)) = (other.name(), split(weight.name()));
-    if is_scale_name(name) || name.contains(weight.name()) || name == module {
+    if is_adapter_factor(leaf) && !is_scale_name(name) {
+        return true;
+    } else if is_scale_name(name) || name.contains(weight.name()) || name == module {
         return false;
     }
     let inside = directory.starting_with(model.network_of(weight), &format!("{module}."));

@@ -8,32 +8,12 @@ use std::path::Path;
 
 use super::layout::StorageSet;
 use super::table::PART_NAMES;
+use crate::checkpoint::families::tensors::{
+    CACHE_SCALES, FOREIGN_CODES, is_bias, is_unrelated_scale, owner_in_bitsandbytes, split,
+};
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::{Storage, Tensor};
 
-/// What the tools whose layouts are not read call codes, beside names that end in `blocks`.
-const FOREIGN_CODES: &[&str] = &["q_weight", "W_q", "trellis", "_weight_qdata"];
-/// What bitsandbytes puts after the name of a weight, whose type may even be a float's.
-const BITSANDBYTES: &[&str] =
-    &[".quant_state", ".quant_map", ".nested_quant_map", ".nested_absmax"];
-/// The scales of the attention cache, which lie outside the quantised modules.
-pub(super) const CACHE_SCALES: &[&str] = &["k_scale", "v_scale", "kv_scale", "q_scale"];
-/// What belongs to the cache too, by the ends of the names. Outside a projection, a `k_bias` is a parameter.
-const CACHE_PARTS: &[&str] = &[
-    "k_proj.output_scale",
-    "v_proj.output_scale",
-    "q_proj.output_scale",
-    "k_proj.k_bias",
-    "v_proj.v_bias",
-    "k_proj.output_zero_point",
-    "v_proj.output_zero_point",
-    "q_proj.output_zero_point",
-    "k_zero_point",
-    "v_zero_point",
-    "q_zero_point",
-];
-/// What only sounds like the scale of a weight.
-const NO_SCALES: &[&str] = &["logit_scale", "layer_scale", "scale_shift_table", "scaled_fp8"];
 /// How many levels below its module a tensor may lie, as `weight.quant_state.x` lies three.
 const DEPTH: usize = 4;
 
@@ -128,14 +108,10 @@ impl Survey {
         self.method.as_deref().filter(|&method| method != "unknown")
     }
 
-    pub(crate) fn count(&self) -> usize {
-        self.tensors.iter().filter(|&&stays| stays).count()
+    /// How many of the model's own tensors are quantised.
+    pub(crate) fn count(&self, model: &Model) -> usize {
+        self.tensors[..model.own_tensors().len()].iter().filter(|&&stays| stays).count()
     }
-}
-
-/// The module and the last part of a name.
-pub(crate) fn split(name: &str) -> (&str, &str) {
-    name.rsplit_once('.').unwrap_or(("", name))
 }
 
 /// FP8, FP6 and FP4, which a model never stores in any other way than quantised.
@@ -147,11 +123,10 @@ pub(super) fn is_small_float(storage: &Storage) -> bool {
 /// The name of the weight that this tensor is a part or a description of.
 fn owner(tensor: &Tensor) -> Option<&str> {
     let name = tensor.name();
-    let before = |mark: &&str| name.split_once(mark).map(|(weight, _)| weight);
-    let absmax = || name.strip_suffix(".absmax").filter(|weight| split(weight).1 == "weight");
     // quanto's codes.
-    let data = || before(&"._data").filter(|_| !StorageSet::Wide.holds(&tensor.storage));
-    BITSANDBYTES.iter().find_map(before).or_else(absmax).or_else(data)
+    let data =
+        || Some(name.split_once("._data")?.0).filter(|_| !StorageSet::Wide.holds(&tensor.storage));
+    owner_in_bitsandbytes(name).or_else(data)
 }
 
 fn note_evidence<'a>(modules: &mut Modules<'a>, folder: &'a Path, tensor: &'a Tensor) {
@@ -184,28 +159,11 @@ fn note_evidence<'a>(modules: &mut Modules<'a>, folder: &'a Path, tensor: &'a Te
     }
 }
 
-pub(super) fn is_scale_name(name: &str) -> bool {
-    name.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"scal"))
-}
-
 /// It belongs to activations or to the attention cache.
 pub(super) fn scales_no_weight(leaf: &str) -> bool {
     PART_NAMES.input_scales.contains(leaf)
         || CACHE_SCALES.contains(&leaf)
         || matches!(leaf, "prob_scale" | "output_scale")
-}
-
-pub(super) fn is_cache_part(name: &str) -> bool {
-    let mut starts = CACHE_PARTS.iter().filter_map(|ending| name.strip_suffix(ending));
-    starts.any(|start| start.is_empty() || start.ends_with('.'))
-}
-
-pub(super) fn is_unrelated_scale(leaf: &str) -> bool {
-    NO_SCALES.iter().any(|word| leaf.contains(word))
-}
-
-pub(super) fn is_bias(leaf: &str) -> bool {
-    leaf == "bias" || leaf.ends_with("proj_bias")
 }
 
 pub(super) fn is_matrix(tensor: &Tensor) -> bool {

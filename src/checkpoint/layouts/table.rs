@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::layout::StorageSet::{E4M3, E8M0, I8, U8, Wide};
-use super::layout::{CodeStorage, IntegerStorage, Layout, Method, Purpose};
+use super::layout::{CodeStorage, Formula, IntegerStorage, Layout, Method, Purpose};
 use super::packing::Streams;
 use crate::Code;
 use crate::checkpoint::block::Block;
@@ -26,7 +26,7 @@ const FP8: Layout = Layout {
     marker: None,
     blocks: &[],
     extra_block: None,
-    factor: None,
+    formula: Formula::Product,
     result: "weight",
     transposes_result: false,
     transposes_conv1d: false,
@@ -160,6 +160,14 @@ pub(super) const LAYOUTS: &[Layout] = &[
         ..FP8
     },
     Layout {
+        name: "GPTQModel FP8",
+        method: Method::DividedFp8,
+        needs_config: true,
+        scale: (&["weight_scale_inv"], &[Wide]),
+        formula: Formula::Quotient,
+        ..FP8
+    },
+    Layout {
         name: "Mistral FP8",
         scale: (&["qscale_weight"], &[Wide, E8M0]),
         input_scales: &["qscale_act"],
@@ -234,6 +242,15 @@ pub(super) const LAYOUTS: &[Layout] = &[
         ..COMPRESSED_INTEGERS
     },
     Layout {
+        name: "ComfyUI INT8",
+        method: Method::ComfyUi,
+        needs_config: true,
+        codes: ("weight", CodeStorage::Bytes(I8, Code::I8)),
+        marker: Some(COMFY_MARKER),
+        blocks: &[Block::TENSOR, Block::ROW],
+        ..FP8
+    },
+    Layout {
         name: "GPTQ",
         method: Method::Gptq,
         codes: (
@@ -271,7 +288,7 @@ pub(super) const LAYOUTS: &[Layout] = &[
         others: &[("weight_format", Purpose::Tiling)],
         blocks: &[Block::ROW],
         // The factor is 1/127.
-        factor: Some(f32::from_bits(0x3C01_0204)),
+        formula: Formula::ProductTimes(f32::from_bits(0x3C01_0204)),
         result: "weight",
         ..NF4
     },

@@ -1,7 +1,5 @@
 //! One weight in a known layout, with all that is needed to read it.
 
-use std::sync::atomic::AtomicBool;
-
 use super::layout::{CodeStorage, Layout, Purpose};
 use super::packing::Packing;
 use crate::checkpoint::block::{Block, Fit};
@@ -26,8 +24,6 @@ pub(crate) struct Weight {
     pub(crate) transposed: Option<[u64; 2]>,
     /// Its name and its shape, as f32s in the place of the codes.
     pub(crate) result: Tensor,
-    /// A zero point has been read that loaders disagree about.
-    pub(crate) has_disputed_zero: AtomicBool,
 }
 
 /// How the parts of a weight of integers are unpacked.

@@ -2,19 +2,24 @@
 
 use std::ops::Range;
 
-use crate::checkpoint::memory::{bytes_of, bytes_of_mut};
+use anyhow::Context;
+
+use crate::checkpoint::layouts::{Formula, Weight};
+use crate::checkpoint::memory::{bytes_of, bytes_of_mut, resize};
 use crate::checkpoint::ranges::{len, within};
-use crate::checkpoint::tensor::SINGLES;
+use crate::checkpoint::tensor::{SINGLES, Tensor};
 use crate::checkpoint::values::special::count_infinities;
 use crate::{
-    BlockEncoding, Code, Converter, Error, Format, GlobalScale, Piece, Quantized, Report, ScaleType,
+    BlockEncoding, Code, Converter, Endian, Error, Format, GlobalScale, Piece, Quantized, Report,
+    ScaleType,
 };
 
 pub(crate) struct Calculator {
     pub(super) to: Format,
     pub(super) converter: Converter,
-    /// It multiplies each value after its scale has.
-    factor: Option<f32>,
+    formula: Formula,
+    /// The format of the codes, if they are floats.
+    codes: Option<Format>,
     pub(super) has_infinite_global_scale: bool,
     singles: [Vec<f32>; 2],
     /// This is `None` unless a report is wanted. Values that an infinite scale has ruined count as overflowed.
@@ -23,16 +28,17 @@ pub(crate) struct Calculator {
 }
 
 impl Calculator {
-    pub(super) fn new(to: Format, converter: Converter, factor: Option<f32>) -> Self {
-        let (has_infinite_global_scale, singles, report, has_infinite_scale) = Default::default();
+    pub(super) fn new(to: Format, converter: Converter, weight: &Weight, codes: &Tensor) -> Self {
+        let has_infinite_table = matches!(weight.code, Code::Table { values, .. } if values.iter().any(|value| value.is_infinite()));
         Self {
             to,
             converter,
-            factor,
-            has_infinite_global_scale,
-            singles,
-            report,
-            has_infinite_scale,
+            formula: weight.layout.formula,
+            codes: codes.storage.dtype().map(|dtype| Format::new(dtype, Endian::Little)),
+            has_infinite_global_scale: false,
+            singles: Default::default(),
+            report: None,
+            has_infinite_scale: has_infinite_table,
         }
     }
 
@@ -43,14 +49,17 @@ impl Calculator {
         piece: &Piece,
         stored: PieceBytes<'_>,
         values: &mut [u8],
-    ) -> Result<(), Error> {
+    ) -> anyhow::Result<()> {
         let quantized = stored.quantized();
-        let mut report = match (self.factor, self.report) {
-            (Some(factor), _) => self.with_factor(factor, piece, stored, values)?,
-            (None, None) => {
-                return self.converter.dequantize_bytes(piece, quantized, values, self.to);
+        let mut report = match (self.formula, self.report) {
+            (Formula::ProductTimes(factor), _) => {
+                self.with_factor(factor, piece, stored, values)?
             }
-            (None, Some(_)) => {
+            (Formula::Quotient, _) => self.divide(piece, stored, values)?,
+            (Formula::Product, None) => {
+                return Ok(self.converter.dequantize_bytes(piece, quantized, values, self.to)?);
+            }
+            (Formula::Product, Some(_)) => {
                 self.converter.dequantize_bytes_with_report(piece, quantized, values, self.to)?
             }
         };
@@ -58,7 +67,7 @@ impl Calculator {
             return Ok(());
         };
         // No code is meant to be infinite, so a scale that is has overflowed already.
-        scales.resize(len(&piece.scales()), 0.0);
+        resize(scales, len(&piece.scales()))?;
         self.converter.widen_scales(encoding, stored.scales, scales)?;
         if self.has_infinite_global_scale
             || scales.iter().fold(false, |any, scale| any | scale.is_infinite())
@@ -92,6 +101,40 @@ impl Calculator {
                 converter.convert_bytes(singles, SINGLES, values, to).map(|()| Report::default())
             }
         }
+    }
+
+    /// Multiplying by the reciprocal would round twice.
+    fn divide(
+        &mut self,
+        piece: &Piece,
+        stored: PieceBytes<'_>,
+        values: &mut [u8],
+    ) -> anyhow::Result<Report> {
+        let (converter, [quotients, divisors]) = (Converter::new(), &mut self.singles);
+        let from = self.codes.context("its codes are no floats")?;
+        let mut ones = Vec::new();
+        resize(&mut ones, stored.codes.len())?;
+        resize(quotients, ones.len()).and_then(|()| resize(divisors, ones.len()))?;
+        converter.convert_bytes(&1f32.to_ne_bytes(), SINGLES, &mut ones[..1], from)?;
+        let one = ones[0];
+        ones.fill(one);
+        // Codes of 1 give each value's own scale.
+        converter.dequantize_bytes(
+            piece,
+            Quantized::new(&ones, stored.scales),
+            bytes_of_mut(divisors),
+            SINGLES,
+        )?;
+        converter.convert_bytes(stored.codes, from, bytes_of_mut(quotients), SINGLES)?;
+        let mut is_broken = false;
+        for (quotient, &divisor) in quotients.iter_mut().zip(&*divisors) {
+            *quotient /= divisor;
+            // CPUs differ in the NaNs that they make.
+            *quotient = if quotient.is_nan() { f32::NAN } else { *quotient };
+            is_broken |= (divisor == 0.0) | divisor.is_infinite();
+        }
+        self.has_infinite_scale |= is_broken;
+        Ok(self.convert_singles(bytes_of(&self.singles[0]), values)?)
     }
 
     fn with_factor(

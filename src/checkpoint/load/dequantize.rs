@@ -8,9 +8,11 @@ use super::arithmetic::Calculator;
 use super::shuffle::Shuffle;
 use super::source::PieceSource;
 use crate::checkpoint::layouts::{Purpose, Weight, read_groups};
+use crate::checkpoint::losses::{Losses, WIDER};
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::ranges::{PIECE, cut, len, within};
 use crate::checkpoint::reader::Reader;
-use crate::{BlockEncoding, Code, Converter, Format, GlobalScale, Piece, Report};
+use crate::{BlockEncoding, Code, Converter, Dtype, Format, GlobalScale, Piece, Report};
 
 /// Takes values, after the index of the first.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<()>;
@@ -48,7 +50,7 @@ impl<'a> Dequantizer<'a> {
         }
         Ok(Self {
             weight,
-            arithmetic: Calculator::new(to, converter, weight.layout.factor),
+            arithmetic: Calculator::new(to, converter, weight, &model.tensors[weight.codes]),
             source: PieceSource::new(weight, &model.tensors),
             shuffle,
             encoding: weight.encoding(),
@@ -60,6 +62,16 @@ impl<'a> Dequantizer<'a> {
     pub(crate) fn with_report(mut self) -> Self {
         self.arithmetic.report = Some(Report::default());
         self
+    }
+
+    /// What the `values` have lost that it has made since the last call, of which so many are `zeros`.
+    pub(crate) fn take_losses(&mut self, values: u64, zeros: u64) -> Losses {
+        let report = self.arithmetic.report.as_mut().map(std::mem::take).unwrap_or_default();
+        let mut losses = Losses::new([values, zeros], report);
+        losses.has_infinite_scale = self.arithmetic.has_infinite_scale;
+        // The products are f32s, which no wider type would improve.
+        losses.too_narrow = if self.arithmetic.to.dtype() == Dtype::F32 { WIDER.len() } else { 0 };
+        losses
     }
 
     /// Says that the values from `end` on will not be wanted soon, so that they are not read ahead.
@@ -74,7 +86,7 @@ impl<'a> Dequantizer<'a> {
         range: Range<u64>,
         values: &mut Vec<u8>,
     ) -> Result<()> {
-        values.resize(len(&range) * self.arithmetic.to.dtype().size(), 0);
+        resize(values, len(&range) * self.arithmetic.to.dtype().size())?;
         self.fill(reader, range, values)
     }
 
@@ -120,7 +132,11 @@ impl<'a> Dequantizer<'a> {
                 Purpose::Divisor => GlobalScale::Divide(global[0]),
                 _ => GlobalScale::Multiply(global[0]),
             });
-            self.arithmetic.has_infinite_global_scale = global[0].is_infinite();
+            // Dividing by zero is multiplying by infinity.
+            let is_infinite =
+                global[0].is_infinite() || purpose == Purpose::Divisor && global[0] == 0.0;
+            self.arithmetic.has_infinite_global_scale = is_infinite;
+            self.arithmetic.has_infinite_scale |= is_infinite;
             scaled = index - index % share..index - index % share + share;
         }
         self.scaled = scaled;

@@ -13,8 +13,10 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::layouts::Weight;
+use super::losses::Losses;
 use super::ranges::{cut, within};
 use super::reader::Reader;
+use super::values::special::{count_zeros, may_have_lost_range};
 use crate::{Converter, Format};
 use dequantize::step;
 pub(crate) use dequantize::{Dequantizer, Visit};
@@ -120,28 +122,50 @@ pub(crate) fn visit_all(
     portions.try_for_each(|portion| portion.visit(dequantizer, reader, &mut buffers, visit))
 }
 
-/// Fills `dst`, which has just room for them, with the `wanted` values of a weight's result.
+/// What all of a weight would lose in the format `to`.
+pub(crate) fn measure(weight: &Weight, to: Format, reader: &mut Reader<'_>) -> Result<Losses> {
+    let mut dequantizer = Dequantizer::new(weight, to, Converter::new(), reader)?.with_report();
+    let (portions, mut zeros) = (Portion::as_stored(weight, 0..weight.count()), 0);
+    visit_all(portions, &mut dequantizer, reader, &mut |_, values| {
+        zeros += count_zeros(values, to) as u64;
+        Ok(())
+    })?;
+    Ok(dequantizer.take_losses(weight.count(), zeros))
+}
+
+/// Fills `dst`, which has just room for them, with the `wanted` values of a weight's result. Returns
+/// whether they may have lost their range, which only `measure` can settle.
 pub(crate) fn fill_with_weight(
     weight: &Weight,
     wanted: Range<u64>,
     reader: &mut Reader<'_>,
     dst: &mut [u8],
-    to: Format,
-) -> Result<()> {
-    let mut dequantizer = Dequantizer::new(weight, to, Converter::new(), reader)?;
+    (to, converter): (Format, Converter),
+) -> Result<bool> {
+    let mut dequantizer = Dequantizer::new(weight, to, converter, reader)?;
+    let (width, mut is_suspect) = (to.dtype().size(), false);
     if weight.transposed.is_none() {
         dequantizer.stop_at(wanted.end);
-        return dequantizer.fill(reader, wanted, dst);
-    }
-    let (portions, width) =
-        (Portion::covering(weight, wanted.clone(), Order::Any), to.dtype().size());
-    visit_all(portions, &mut dequantizer, reader, &mut |first, values| {
-        let given = first..first + (values.len() / width) as u64;
-        let used = given.start.max(wanted.start)..given.end.min(wanted.end);
-        if !used.is_empty() {
-            dst[within(used.clone(), &wanted, width)]
-                .copy_from_slice(&values[within(used, &given, width)]);
+        let step = step(weight);
+        // Each step is looked at while it is in the cache.
+        for part in cut(wanted.start - wanted.start % step..wanted.end, step) {
+            let part = part.start.max(wanted.start)..part.end;
+            let values = &mut dst[within(part.clone(), &wanted, width)];
+            dequantizer.fill(reader, part, values)?;
+            is_suspect = is_suspect || may_have_lost_range(values, to);
         }
-        Ok(())
-    })
+    } else {
+        let portions = Portion::covering(weight, wanted.clone(), Order::Any);
+        visit_all(portions, &mut dequantizer, reader, &mut |first, values| {
+            let given = first..first + (values.len() / width) as u64;
+            let used = given.start.max(wanted.start)..given.end.min(wanted.end);
+            if !used.is_empty() {
+                let values = &values[within(used.clone(), &given, width)];
+                dst[within(used, &wanted, width)].copy_from_slice(values);
+                is_suspect = is_suspect || may_have_lost_range(values, to);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(is_suspect || dequantizer.arithmetic.has_infinite_scale)
 }

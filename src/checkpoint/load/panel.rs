@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::ranges::len;
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::ByteRange;
@@ -30,13 +31,7 @@ impl Rectangle {
         size: usize,
         panel: &mut Vec<u8>,
     ) -> Result<()> {
-        let bytes = len(&self.rows) * len(&self.columns) * size;
-        if bytes > panel.capacity() {
-            // Growing it would copy it, and take twice the memory meanwhile.
-            *panel = Vec::new();
-            *panel = vec![0; bytes];
-        }
-        panel.resize(bytes, 0);
+        resize(panel, len(&self.rows) * len(&self.columns) * size)?;
         match size {
             1 => self.read_cells::<1>(reader, tensor, panel),
             2 => self.read_cells::<2>(reader, tensor, panel),
@@ -52,11 +47,12 @@ impl Rectangle {
         tensor: ByteRange,
         panel: &mut [u8],
     ) -> Result<()> {
-        let (rows, columns, mut run) = (len(&self.rows), len(&self.columns), Vec::new());
+        let (rows, columns, mut run) = (len(&self.rows), len(&self.columns), Vec::<u8>::new());
         let corner = self.rows.start * self.stride + self.columns.start;
         let at_a_time = (BYTES_READ / (columns * N)).clamp(1, ROWS_READ);
         for first in (0..rows).step_by(at_a_time) {
-            run.resize(at_a_time.min(rows - first) * columns, [0; N]);
+            resize(&mut run, at_a_time.min(rows - first) * columns * N)?;
+            let run = run.as_chunks_mut::<N>().0;
             let together = if columns as u64 == self.stride { run.len() } else { columns };
             for (row, cells) in (first as u64..).zip(run.chunks_mut(together)) {
                 let offset = (corner + row * self.stride) * N as u64;

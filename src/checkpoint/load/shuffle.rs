@@ -9,7 +9,7 @@ use multiversion::multiversion;
 
 use super::arithmetic::{Calculator, PieceBytes};
 use crate::checkpoint::layouts::Weight;
-use crate::checkpoint::memory::{bytes_of, bytes_of_mut};
+use crate::checkpoint::memory::{bytes_of, bytes_of_mut, resize};
 use crate::checkpoint::tensor::SINGLES;
 use crate::{BlockEncoding, Code, Piece, ScaleType};
 
@@ -111,7 +111,7 @@ impl Shuffle {
         if !are_finite(products) {
             return Ok(false);
         }
-        self.picked.resize(stored.codes.len() * in_a_byte, 0);
+        resize(&mut self.picked, stored.codes.len() * in_a_byte)?;
         pick(self.products[..].try_into()?, &self.blocks, stored.codes, &mut self.picked);
         arithmetic.narrow(bytes_of(&self.picked), values)?;
         Ok(true)

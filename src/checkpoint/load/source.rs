@@ -1,13 +1,13 @@
 //! The codes, scales and zero points of a weight's pieces, in the forms that the engine takes.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Result, anyhow, ensure};
 
 use super::arithmetic::PieceBytes;
 use super::unpack::{Unpacker, panel_rows};
 use crate::checkpoint::layouts::{Nesting, Purpose, Weight};
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::ranges::len;
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::Tensor;
@@ -73,7 +73,7 @@ impl<'a> PieceSource<'a> {
                 &mut self.codes,
             )?;
         } else {
-            self.codes.resize(len(&piece.codes()), 0);
+            resize(&mut self.codes, len(&piece.codes()))?;
             reader.read_at(
                 self.tensors[weight.codes].bytes,
                 piece.codes().start,
@@ -128,10 +128,6 @@ impl<'a> PieceSource<'a> {
             (Some(unpacker), _) => {
                 let zeros = self.zeros.get_or_insert_default();
                 unpacker.read(reader, blocks, (false, end), zeros)?;
-                // Only a field of all ones can have been raised to 0.
-                if integers.lowers_zeros && zeros.contains(&0) {
-                    weight.has_disputed_zero.store(true, Ordering::Relaxed);
-                }
             }
             (None, Some(signed)) => {
                 let (tensor, zeros) = (&self.tensors[signed], self.zeros.get_or_insert_default());

@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::arithmetic::{Calculator, PieceBytes};
 use super::dequantize::{Dequantizer, Visit};
 use super::panel::Rectangle;
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::ranges::{cut, len};
 use crate::checkpoint::reader::Reader;
 use crate::{BlockEncoding, Piece};
@@ -117,12 +118,12 @@ impl PanelBuffers {
         blocks: Range<usize>,
     ) -> Result<()> {
         let (to, size) = (arithmetic.to, arithmetic.to.dtype().size());
-        self.strip.resize(WIDTH * blocks.len() * size, 0);
+        resize(&mut self.strip, WIDTH * blocks.len() * size)?;
         let runs = self.codes.as_chunks::<{ WIDTH / 2 }>().0[blocks.clone()]
             .chunks(ROWS_DEQUANTIZED)
             .zip(self.scales[blocks.clone()].chunks(ROWS_DEQUANTIZED));
         for (first, (codes, scales)) in (0..).step_by(ROWS_DEQUANTIZED).zip(runs) {
-            self.run.resize(codes.len() * WIDTH * size, 0);
+            resize(&mut self.run, codes.len() * WIDTH * size)?;
             let piece = Piece::new(encoding, &[codes.len() as u64, WIDTH as u64])?;
             let stored = PieceBytes { codes: codes.as_flattened(), scales, zeros: None };
             arithmetic.run(&encoding, &piece, stored, &mut self.run)?;

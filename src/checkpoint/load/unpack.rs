@@ -8,6 +8,7 @@ use multiversion::multiversion;
 
 use super::panel::Rectangle;
 use crate::checkpoint::layouts::{Packing, Streams};
+use crate::checkpoint::memory::make_room;
 use crate::checkpoint::ranges::len;
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::Tensor;
@@ -73,6 +74,7 @@ impl<'a> Unpacker<'a> {
         let row_bytes = self.packing.cells()[1] as usize * self.tensor.storage.width();
         let is_copy = bits == wanted_bits && matches!(streams, Streams::None | Streams::Rows);
         bytes.clear();
+        make_room(bytes, len(&fields) * (bits as usize).div_ceil(8))?;
         for row in fields.start / columns..fields.end.div_ceil(columns) {
             let part =
                 fields.start.saturating_sub(row * columns)..columns.min(fields.end - row * columns);

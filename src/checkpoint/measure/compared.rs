@@ -14,7 +14,7 @@ pub(crate) struct Compared<'a> {
 }
 
 pub(crate) fn compared<'a>(model: &'a Model, found: &'a Roles) -> Vec<Compared<'a>> {
-    let tensors = model.tensors.iter().zip(&found.roles).filter_map(|(tensor, &role)| {
+    let tensors = model.own_tensors().iter().zip(&found.roles).filter_map(|(tensor, &role)| {
         let weight = match role {
             Role::Companion(_) => return None,
             Role::Codes(index) => Some(&found.weights[index]),

@@ -17,10 +17,12 @@ impl<'a> Pairs<'a> {
     /// `model.safetensors` and `model.fp16.safetensors`, the files' names decide.
     pub(crate) fn find([a, b]: [&'a Model; 2], mut left: [Vec<Compared<'a>>; 2]) -> Self {
         let mut both = Vec::new();
-        let tiebreaks: [fn(&File) -> String; 3] = [
+        let tiebreaks: [fn(&File) -> String; 4] = [
             |_| String::new(),
             |file| file.own_name().into(),
             |file| file.without_shard_number().0,
+            // A conversion may have renamed the one file that is left.
+            |_| String::new(),
         ];
         for tiebreak in tiebreaks {
             let tiebreaks = [a, b].map(|model| Vec::from_iter(model.files.iter().map(tiebreak)));

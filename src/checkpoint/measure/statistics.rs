@@ -5,13 +5,13 @@ use serde::Serialize;
 
 use crate::checkpoint::layouts::Weight;
 use crate::checkpoint::load::{Dequantizer, Portion, visit_all};
-use crate::checkpoint::memory::bytes_of;
+use crate::checkpoint::losses::is_zero;
+use crate::checkpoint::memory::{bytes_of, resize};
 use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::tensor::{SINGLES, Storage, Tensor};
 use crate::checkpoint::values::norms::Norm;
 use crate::checkpoint::values::special::{count_infinities, reaches_largest};
 use crate::checkpoint::values::widen::{WIDENED, widen};
-use crate::checkpoint::write::summary::is_zero;
 use crate::{Converter, Dtype, E8M0, Endian, Format};
 
 // The serialised names are promised to scripts: never change one.
@@ -90,7 +90,7 @@ impl Inspector {
 
     fn add(&mut self, chunk: &[u8], format: Format) -> Result<()> {
         let (width, (values, in_f16)) = (format.dtype().size(), &mut self.found);
-        self.halves.resize(chunk.len() / width * 2, 0);
+        resize(&mut self.halves, chunk.len() / width * 2)?;
         let to = Format::new(Dtype::F16, Endian::NATIVE);
         let report = Converter::new().transcode(chunk, format, &mut self.halves, to)?;
         values.nan += report.nan as u64;

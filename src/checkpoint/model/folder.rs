@@ -6,18 +6,21 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::listing::{Listing, Scope};
-use super::paths::{FileKind, folder_of, kind_of, lies_in_match, without_case};
+use super::paths::{
+    FileKind, folder_of, kind_of, lies_in_match, without_case, without_shard_number,
+};
 use super::{Content, File, Model};
-use crate::checkpoint::fault::InFile;
+use crate::checkpoint::findings::{Finding, Kind};
 use crate::checkpoint::formats::config::{Config, ConfigFile};
 use crate::checkpoint::formats::index::Index;
 use crate::checkpoint::formats::json::Document;
 use crate::checkpoint::formats::safetensors;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::Input;
+use crate::checkpoint::place::InFile;
 use crate::checkpoint::stamp::is_same_file;
 use crate::checkpoint::tensor::{Storage, Tensor};
-use crate::checkpoint::text::shown_path;
+use crate::checkpoint::text::{shorten, shown_path};
 
 impl Model {
     /// Reads and checks every header, but for the networks whose shards `keep` all matches. Their
@@ -57,24 +60,31 @@ impl Model {
             model.files.push(File { is_kept, ..file });
         }
         join_networks(&mut model.files);
-        let networks: HashSet<PathBuf> =
-            shards.values().map(|&shard| model.files[shard].network.clone()).collect();
-        // Many tools write files with the names that GPTQ and AWQ use, and mean other things by them.
-        let codes = model.tensors.iter().filter(|tensor| tensor.name().ends_with("qweight"));
-        let with_codes: HashSet<PathBuf> =
-            codes.map(|codes| model.network_of(codes).into()).collect();
-        for (file, &kind) in model.files.iter_mut().zip(&kinds) {
-            let FileKind::Config(kind) = kind else { continue };
-            let needs_codes = matches!(kind, ConfigFile::Sidecar("gptq" | "awq"));
-            if [&networks, &with_codes][usize::from(needs_codes)].contains(&file.network) {
-                read_config(file, kind, &mut model.warnings).with_context(|| file.context())?;
-            }
-        }
+        model.read_configs(&kinds)?;
+        model.check_completeness()?;
         Ok(Self { folders: Some(listing.folders), ..model })
     }
 
+    /// Reads those that lie beside weights. `kinds` has an entry for each file.
+    pub(super) fn read_configs(&mut self, kinds: &[FileKind]) -> Result<()> {
+        let shards =
+            self.files.iter().filter(|file| matches!(file.content, Content::Safetensors(_)));
+        let networks: HashSet<PathBuf> = shards.map(|shard| shard.network.clone()).collect();
+        let codes = self.tensors.iter().filter(|tensor| tensor.name().ends_with("qweight"));
+        let with_codes: HashSet<PathBuf> =
+            codes.map(|codes| self.network_of(codes).into()).collect();
+        for (file, &kind) in self.files.iter_mut().zip(kinds) {
+            if let (FileKind::Config(kind), true) = (kind, networks.contains(&file.network)) {
+                let has_codes = with_codes.contains(&file.network);
+                read_config(file, kind, has_codes, &mut self.findings)
+                    .with_context(|| file.context())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Reads the next of the model's files. The content of a config is read later.
-    fn read_member(
+    pub(super) fn read_member(
         &mut self,
         path: &Path,
         relative: &Path,
@@ -90,15 +100,28 @@ impl Model {
                 Content::Safetensors(safetensors::read(&handle, index, &mut self.tensors)?)
             }
             FileKind::Index => {
-                match Index::parse(Document::read(&handle)?)?.resolve(folder, find_shard)? {
-                    Some(index) => Content::Index(index),
-                    None => {
-                        self.warnings.push(format!(
-                        "{name}: none of the shards that it names is there, so it is left as it is; \
-                         delete it if it is stale"
-                    ));
-                        Content::Other
+                let mut index = Index::parse(Document::read(&handle)?)?;
+                let missing = index.resolve(folder, find_shard);
+                if let (Some(path), false) = (missing.first(), index.shards.is_empty()) {
+                    let cause = |path: &Path| {
+                        format!("the shard {} is missing", shorten(&path.to_string_lossy()))
+                    };
+                    // Only numbered shards are known to arrive one by one.
+                    if let Some(path) =
+                        missing.iter().find(|path| without_shard_number(path).1.is_none())
+                    {
+                        bail!(cause(path));
                     }
+                    self.findings
+                        .push(Kind::MissingShard.because(format!("{name}: {}", cause(path))));
+                }
+                if index.shards.is_empty() && !missing.is_empty() {
+                    self.findings.push(Kind::Remark.because(format!(
+                        "{name}: none of the shards that it names is there, so it is left as it is; delete it if it is stale"
+                    )));
+                    Content::Other
+                } else {
+                    Content::Index(index)
                 }
             }
             FileKind::Config(_) | FileKind::Pickle | FileKind::Other => Content::Other,
@@ -148,18 +171,35 @@ fn join_networks(files: &mut [File]) {
     }
 }
 
-fn read_config(file: &mut File, kind: ConfigFile, warnings: &mut Vec<String>) -> Result<()> {
-    // Many programs have a `params.json`, and it matters only if it says that the model is quantised.
-    let is_params = kind == ConfigFile::Params;
-    if is_params && file.input.len() > Some(Document::LIMIT) {
+/// `has_codes` says that the network has tensors of GPTQ or AWQ.
+fn read_config(
+    file: &mut File,
+    kind: ConfigFile,
+    has_codes: bool,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
+    // Many programs write files of these names, which matter only if they show a sign.
+    let is_vague = kind == ConfigFile::Params
+        || !has_codes && matches!(kind, ConfigFile::Sidecar("gptq" | "awq"));
+    if is_vague && file.input.len() > Some(Document::LIMIT) {
         return Ok(());
     }
     let config = Config::parse(Document::read(&file.input.open()?)?, kind);
     if let (ConfigFile::Main, Some(cause)) = (kind, &config.fault) {
         let name = &file.name;
-        warnings.push(format!("{name} cannot be read, so check the dtype in it yourself: {cause}"));
+        findings.push(
+            Kind::Remark.because(format!(
+                "{name} cannot be read, so check the dtype in it yourself: {cause}"
+            )),
+        );
     }
-    if !is_params || config.mentions_quantization() {
+    let has_sign = || match kind {
+        ConfigFile::Params => config.mentions_quantization(),
+        _ => {
+            config.quantizations.iter().any(|text| text.json.contains("\"weight_scale_semantics\""))
+        }
+    };
+    if !is_vague || has_sign() {
         file.content = Content::Config(config);
     }
     file.input.check_whole()

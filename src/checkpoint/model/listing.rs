@@ -1,18 +1,21 @@
 //! Which of a folder's files belong to its model.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use walkdir::WalkDir;
 
-use super::paths::{FileKind, folder_of, is_draft, is_matched, kind_of};
+use super::paths::{FileKind, folder_of, is_matched, is_never_read, kind_of};
 use crate::checkpoint::formats::index::Index;
 use crate::checkpoint::formats::json::Document;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::Input;
 use crate::checkpoint::text::shown_path;
+
+/// How many paths may lead to one folder. Links that fan out would multiply the files without end.
+const MOST_WAYS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
@@ -53,7 +56,7 @@ impl Listing {
         exclude: &mut Globs<'_>,
         is_wanted: impl Fn(&Path, bool) -> bool,
     ) -> Result<Self> {
-        let mut listing = Self::default();
+        let (mut listing, mut ways) = (Self::default(), HashMap::<PathBuf, usize>::new());
         let mut walk =
             WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
         while let Some(entry) = walk.next() {
@@ -63,7 +66,7 @@ impl Listing {
             let relative = path.strip_prefix(root)?.to_owned();
             let is_folder = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
             let is_left_out = is_matched(&relative, is_folder, exclude)
-                || is_draft(&relative)
+                || is_never_read(&relative)
                 || !is_wanted(&relative, is_folder);
             if path != root && is_left_out {
                 if is_folder {
@@ -77,6 +80,16 @@ impl Listing {
                 io::Error::new(kind, error.to_string())
             })?;
             if is_folder {
+                // Some file systems of Windows cannot resolve a path, and have no links either.
+                let count = ways
+                    .entry(entry.path().canonicalize().unwrap_or_else(|_| entry.path().into()))
+                    .or_default();
+                *count += 1;
+                ensure!(
+                    *count <= MOST_WAYS,
+                    "{}: links lead to this folder in more than {MOST_WAYS} ways",
+                    shown_path(entry.path())
+                );
                 listing.folders.push(relative);
             } else if entry.file_type().is_file() {
                 listing.files.push(relative);

@@ -1,8 +1,10 @@
 //! A model: its files, and the tensors that their headers list.
 
+mod completeness;
 mod folder;
 mod listing;
 pub(crate) mod paths;
+mod surroundings;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -10,27 +12,33 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::fault::{InFile, InTensor};
+use super::findings::Finding;
 use super::formats::config::{Config, ConfigFile};
 #[cfg(feature = "cli")]
 use super::formats::{Stated, npy, raw};
 use super::formats::{index, safetensors};
 use super::input::{self, Handle, Input};
+use super::place::{InFile, InTensor};
 use super::tensor::{Storage, Tensor};
 pub(crate) use listing::Scope;
 
 /// A lone file or a folder, and the tensors in it.
 #[derive(Default)]
 pub(crate) struct Model {
+    /// A lone file comes first. After it stand the files around it that it needs to be understood.
     pub(crate) files: Vec<File>,
     /// The subfolders, parents first, or `None` for a lone file.
     pub(crate) folders: Option<Vec<PathBuf>>,
     /// The tensors are sorted by file, and then in the order of that file's header.
     pub(crate) tensors: Vec<Tensor>,
     /// What was odd about the files.
-    pub(crate) warnings: Vec<String>,
-    /// A warning for each pattern that has matched no file.
-    pub(crate) unmatched: Vec<String>,
+    pub(crate) findings: Vec<Finding>,
+    /// The tensors that an index names and no shard holds, each after the index's file.
+    pub(crate) absent: Vec<(usize, Box<str>)>,
+    /// For each network that may have scales which are not among these tensors, what suggests that.
+    pub(crate) unseen_scales: HashMap<PathBuf, String>,
+    /// Only a lone file's own name suggests that, so its values must too.
+    pub(crate) is_stray_shard: bool,
 }
 
 pub(crate) struct File {
@@ -80,15 +88,8 @@ impl File {
         Path::new(&self.name).file_name().unwrap_or_default().to_string_lossy()
     }
 
-    /// `model-00001-of-00002.safetensors` gives `model.safetensors`, and 2.
     pub(crate) fn without_shard_number(&self) -> (String, Option<usize>) {
-        let name = self.own_name();
-        let numbered = name.rsplit_once("-of-").and_then(|(head, tail)| {
-            let stem = head.trim_end_matches(char::is_numeric).trim_end_matches('-');
-            let end = tail.trim_start_matches(char::is_numeric);
-            Some(([stem, end].concat(), Some(tail[..tail.len() - end.len()].parse().ok()?)))
-        });
-        numbered.unwrap_or_else(|| (name.into(), None))
+        paths::without_shard_number(Path::new(&self.name))
     }
 
     pub(crate) fn context(&self) -> InFile {
@@ -114,9 +115,10 @@ impl Model {
     }
 
     pub(crate) fn read_safetensors(path: &Path) -> Result<Self> {
-        Self::read_lone(path, |input, tensors| {
+        let mut model = Self::read_lone(path, |input, tensors| {
             safetensors::read(input, 0, tensors).map(Content::Safetensors)
-        })
+        })?;
+        model.add_surroundings(path).map(|()| model)
     }
 
     #[cfg(feature = "cli")]
@@ -139,9 +141,14 @@ impl Model {
         lone.map_or(Ok(()), |file| file.input.check_whole().with_context(|| file.context()))
     }
 
-    /// The warnings about patterns, and then the model's own.
-    pub(crate) fn all_warnings(&self) -> impl Iterator<Item = String> {
-        self.unmatched.iter().chain(&self.warnings).cloned()
+    /// The files that the user has named.
+    pub(crate) fn own_files(&self) -> &[File] {
+        if self.folders.is_some() { &self.files } else { &self.files[..1] }
+    }
+
+    /// Their tensors, which come first.
+    pub(crate) fn own_tensors(&self) -> &[Tensor] {
+        if self.folders.is_some() { &self.tensors } else { self.tensors_in(0) }
     }
 
     pub(crate) fn has_names(&self) -> bool {
@@ -154,12 +161,12 @@ impl Model {
 
     /// The bytes in all files. `None` for a stream.
     pub(crate) fn len(&self) -> Option<u64> {
-        self.files.iter().map(|file| file.input.len()).sum()
+        self.own_files().iter().map(|file| file.input.len()).sum()
     }
 
     /// The bytes in all files, where a stream counts with all that was read of it.
     pub(crate) fn bytes_seen(&self) -> u64 {
-        self.files.iter().map(|file| file.input.total_bytes()).sum()
+        self.own_files().iter().map(|file| file.input.total_bytes()).sum()
     }
 
     pub(crate) fn tensors_in(&self, file: usize) -> &[Tensor] {
@@ -189,13 +196,6 @@ impl Model {
             }
         }
         sets.into_iter().map(|((_, (_, count)), shards)| (count, shards))
-    }
-
-    /// A shard that no index names, and whose own name counts more shards than its folder has.
-    pub(crate) fn first_of_incomplete_set(&self) -> Option<&File> {
-        let (_, shards) =
-            self.unindexed_sets().find(|(count, shards)| Some(shards.len()) < *count)?;
-        Some(&self.files[shards[0]])
     }
 
     /// Returns `None` if none of these `files` has any metadata.

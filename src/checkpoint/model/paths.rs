@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::Dtype;
 use crate::checkpoint::formats::config::ConfigFile;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{is_standard_stream, is_windows_device};
@@ -10,9 +11,10 @@ use crate::checkpoint::text::shown_path;
 /// How the name of an unfinished output starts and ends.
 pub(crate) const DRAFT: [&str; 2] = [".lanecast-", ".tmp"];
 
-pub(super) fn is_draft(path: &Path) -> bool {
+/// Git's own folder can hold a token, and the history of all weights.
+pub(super) fn is_never_read(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with(DRAFT[0]) && name.ends_with(DRAFT[1])
+    name == ".git" || name.starts_with(DRAFT[0]) && name.ends_with(DRAFT[1])
 }
 
 pub(crate) fn parent(path: &Path) -> &Path {
@@ -40,7 +42,7 @@ pub(crate) fn by_extension(path: &Path) -> FileFormat {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum FileKind {
+pub(crate) enum FileKind {
     Shard,
     Index,
     Config(ConfigFile),
@@ -48,7 +50,7 @@ pub(super) enum FileKind {
     Other,
 }
 
-pub(super) fn kind_of(path: &Path) -> FileKind {
+pub(crate) fn kind_of(path: &Path) -> FileKind {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     match name.as_str() {
         // macOS puts such a file of attributes beside each real one.
@@ -94,4 +96,23 @@ pub(crate) fn folder_of(relative: &Path) -> &Path {
 /// The key under which paths that differ only in case are equal.
 pub(crate) fn without_case(path: &Path) -> String {
     shown_path(path).to_lowercase()
+}
+
+/// `model-00001-of-00002.safetensors` gives `model.safetensors`, and 2.
+pub(crate) fn without_shard_number(path: &Path) -> (String, Option<usize>) {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let numbered = name.rsplit_once("-of-").and_then(|(head, tail)| {
+        let stem = head.trim_end_matches(char::is_numeric).trim_end_matches('-');
+        let end = tail.trim_start_matches(char::is_numeric);
+        Some(([stem, end].concat(), Some(tail[..tail.len() - end.len()].parse().ok()?)))
+    });
+    numbered.unwrap_or_else(|| (name.into(), None))
+}
+
+/// The words of a file's name that are types, as `fp16` is in `model.fp16.safetensors`.
+pub(crate) fn types_in(name: &str) -> impl Iterator<Item = (&str, Dtype)> {
+    // Without a digit, such as `single`, it is an ordinary word.
+    let words =
+        name.split(|c: char| !c.is_alphanumeric()).filter(|word| word.contains(char::is_numeric));
+    words.filter_map(|word| Some((word, word.parse().ok()?)))
 }

@@ -3,7 +3,6 @@
 #[cfg(x86_simd)]
 use multiversion::multiversion;
 
-use crate::checkpoint::tensor::SINGLES;
 use crate::{Converter, Dtype, Endian, Format, Overflow};
 
 const DOUBLES: Format = Format::new(Dtype::F64, Endian::Little);
@@ -32,15 +31,9 @@ pub(crate) fn can_round(from: Dtype, to: Dtype) -> bool {
     from != to && to.size() <= from.size()
 }
 
-/// What `converter` makes of an infinity.
-pub(crate) fn infinity_after(converter: Converter, from: Format, to: Format) -> f64 {
-    let [infinity, _] = with_both_signs(Converter::new(), f64::INFINITY, from);
-    value_of(convert(converter, infinity, from, to), to)
-}
-
 pub(crate) fn has_infinity(dtype: Dtype) -> bool {
     let format = Format::new(dtype, Endian::NATIVE);
-    infinity_after(Converter::new(), SINGLES, format).is_infinite()
+    value_of(with_both_signs(Converter::new(), f64::INFINITY, format)[0], format).is_infinite()
 }
 
 pub(crate) fn count_zeros(bytes: &[u8], format: Format) -> usize {
@@ -49,8 +42,7 @@ pub(crate) fn count_zeros(bytes: &[u8], format: Format) -> usize {
 
 pub(crate) fn count_infinities(bytes: &[u8], format: Format) -> usize {
     let infinities = with_both_signs(Converter::new(), f64::INFINITY, format);
-    let has_them = value_of(infinities[0], format).is_infinite();
-    if has_them { count_either(bytes, format, infinities) } else { 0 }
+    if has_infinity(format.dtype()) { count_either(bytes, format, infinities) } else { 0 }
 }
 
 /// Whether the values have 8 bits, and one has its type's largest finite magnitude.
@@ -58,6 +50,41 @@ pub(crate) fn reaches_largest(bytes: &[u8], format: Format) -> bool {
     let largest =
         || with_both_signs(Converter::new().with_overflow(Overflow::Saturate), f64::MAX, format);
     format.dtype().size() == 1 && count_either(bytes, format, largest()) > 0
+}
+
+/// Whether results may have lost their range: one is not finite or is the largest of its type, or most
+/// are zero. This takes far less time than counting the losses.
+pub(crate) fn may_have_lost_range(bytes: &[u8], format: Format) -> bool {
+    macro_rules! scan {
+        ($($size:literal $word:ty),*) => {
+            match format.dtype().size() {
+                $($size => {
+                    #[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512bw", "x86_64+avx2")))]
+                    fn scan(bytes: &[u8]) -> (u64, usize) {
+                        let (mut largest, mut zeros) = (0, 0);
+                        for run in bytes.as_chunks().0.chunks(1 << 15) {
+                            let mut count = 0;
+                            for &value in run {
+                                let magnitude = <$word>::from_le_bytes(value) & <$word>::MAX >> 1;
+                                largest = magnitude.max(largest);
+                                count += u16::from(magnitude == 0);
+                            }
+                            zeros += usize::from(count);
+                        }
+                        (largest.into(), zeros)
+                    }
+                    scan(bytes)
+                })*
+                _ => return true,
+            }
+        };
+    }
+    let (largest, zeros) = scan!(1 u8, 2 u16, 4 u32);
+    let [limit, _] =
+        with_both_signs(Converter::new().with_overflow(Overflow::Saturate), f64::MAX, format);
+    format.endian() == Endian::Big
+        || largest >= u64::from_le_bytes(limit)
+        || 2 * zeros > bytes.len() / format.dtype().size()
 }
 
 fn count_either(bytes: &[u8], format: Format, wanted: [Stored; 2]) -> usize {

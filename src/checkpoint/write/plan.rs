@@ -1,20 +1,21 @@
 //! The files that a recipe calls for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::headers::{config, index, npy, safetensors};
+use super::headers::{Header, config, index, npy, safetensors};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
 use crate::Dtype;
-use crate::checkpoint::formats::config::Config;
+use crate::checkpoint::access::Access;
+use crate::checkpoint::families::files::RECORDS;
+use crate::checkpoint::findings::Kind;
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::tensor::Tensor;
 
-pub(super) const MUST_CHANGE: &str =
-    "--keep-file names it, but unchanged it would misdescribe the new weights";
+pub(super) const MUST_CHANGE: &str = "unchanged it would misdescribe the new weights";
 
 /// One file of the output: a header, and then each step's result.
 pub(crate) struct FilePlan<'a> {
@@ -22,21 +23,26 @@ pub(crate) struct FilePlan<'a> {
     pub(crate) relative: PathBuf,
     /// The bytes of input that it stands for. `None` for a stream.
     pub(crate) input_len: Option<u64>,
-    pub(crate) header: Vec<u8>,
+    /// The file of the model that it stands for, or one of those, and what they all allow.
+    pub(crate) source: usize,
+    pub(crate) access: Access,
+    /// It is an index, all of whose text is in the header.
+    pub(super) is_index: bool,
+    pub(super) header: Header,
     pub(crate) steps: Vec<Step<'a>>,
 }
 
 impl<'a> FilePlan<'a> {
     /// Each step, and the bytes of the file that it fills.
     pub(crate) fn placed(&self) -> impl Iterator<Item = (&Step<'a>, Range<u64>)> {
-        self.steps.iter().scan(self.header.len() as u64, |end, step| {
+        self.steps.iter().scan(self.header.len(), |end, step| {
             let start = std::mem::replace(end, end.saturating_add(step.output_len()));
             Some((step, start..*end))
         })
     }
 
     pub(crate) fn len(&self) -> u64 {
-        self.placed().last().map_or(self.header.len() as u64, |(_, place)| place.end)
+        self.placed().last().map_or(self.header.len(), |(_, place)| place.end)
     }
 }
 
@@ -50,49 +56,71 @@ impl Model {
         mut planned: HashMap<usize, Vec<FilePlan<'a>>>,
     ) -> Result<Vec<FilePlan<'a>>> {
         let steps_of = |file: usize| steps_in_file(recipe, file);
-        let converted = |(index, file): (_, &'a File)| {
-            Some((file.network(), steps_of(index).iter().find_map(config_dtype)?))
+        let dtypes = self.config_dtypes(recipe);
+        let methods =
+            HashSet::<_>::from_iter(self.files.iter().filter_map(|file| match &file.content {
+                Content::Config(config) => Some((file.network(), config.quant_method.as_deref()?)),
+                _ => None,
+            }));
+        // It only tells how its network was quantised.
+        let is_record = |file: &File| {
+            let writers = RECORDS
+                .iter()
+                .filter(|(name, _)| *name == file.own_name())
+                .flat_map(|(_, writers)| *writers);
+            !file.is_kept
+                && writers.into_iter().any(|&method| methods.contains(&(file.network(), method)))
         };
-        let dtypes: HashMap<&Path, Dtype> =
-            self.files.iter().enumerate().filter_map(converted).collect();
         let plan = |index, file: &'a File| {
             let (steps, quantization) = (steps_of(index), quantization(file.network()));
-            let copy = || (Vec::new(), vec![Step { tensor: &file.whole, action: Action::Copy }]);
+            let copy =
+                || (Header::default(), vec![Step { tensor: &file.whole, action: Action::Copy }]);
             let (header, steps) = match &file.content {
-                Content::Other if quantization.removes_old() && self.is_record(file) => {
+                Content::Other if quantization.removes_old() && is_record(file) => {
                     return Ok(None);
                 }
                 Content::Other => copy(),
                 _ if file.is_kept => {
-                    ensure!(!self.must_change(file, recipe, quantization)?, MUST_CHANGE);
+                    ensure!(
+                        !self.must_change(file, recipe, quantization)?,
+                        Kind::MustChange.because(MUST_CHANGE)
+                    );
                     copy()
                 }
                 Content::Safetensors(header) => {
-                    safetensors::plan(self, header.metadata.as_ref(), steps, quantization)?
+                    let is_changed = steps.len() != self.tensors_in(index).len()
+                        || steps.iter().any(Step::changes_values);
+                    let metadata = header.metadata.as_ref().map(|(text, at)| {
+                        (safetensors::metadata_after(text, quantization, is_changed), *at)
+                    });
+                    safetensors::plan(self, metadata, steps)?
                 }
-                Content::Npy(header) => (npy::after(header, steps[0])?, steps.to_vec()),
-                Content::Raw => (Vec::new(), steps.to_vec()),
+                Content::Npy(header) => (npy::after(header, steps[0])?.into(), steps.to_vec()),
+                Content::Raw => (Header::default(), steps.to_vec()),
                 Content::Index(index) => {
                     let tensors = index.shards.iter().flat_map(|&shard| self.tensors_in(shard));
                     let steps = index.shards.iter().flat_map(|&shard| steps_of(shard));
-                    (index::after(index, tensors, steps)?, Vec::new())
+                    (index::after(index, tensors, steps)?.into(), Vec::new())
                 }
                 Content::Config(config) => {
                     let text =
                         config::after(config, dtypes.get(file.network()).copied(), quantization)?;
                     let Some(text) = text else { return Ok(None) };
-                    (text, Vec::new())
+                    (text.into(), Vec::new())
                 }
             };
             anyhow::Ok(Some(FilePlan {
                 relative: file.relative.clone(),
                 input_len: file.input.len(),
+                source: index,
+                access: file.input.access(),
+                is_index: matches!(file.content, Content::Index(_)) && !file.is_kept,
                 header,
                 steps,
             }))
         };
         let mut plans = Vec::new();
-        for (index, file) in self.files.iter().enumerate() {
+        for (index, file) in self.own_files().iter().enumerate() {
             match planned.remove(&index) {
                 Some(others) => plans.extend(others),
                 None => plans.extend(plan(index, file).with_context(|| file.context())?),
@@ -101,18 +129,14 @@ impl Model {
         Ok(plans)
     }
 
-    /// Whether a file only tells how its network was quantised, and the user does not keep it.
-    fn is_record(&self, file: &File) -> bool {
-        let methods: &[_] = match &*file.own_name() {
-            _ if file.is_kept => return false,
-            "quant_log.csv" => &["gptq", "awq"],
-            "quantization_config.json" => &["compressed-tensors", "bitsandbytes"],
-            "recipe.yaml" => &["compressed-tensors"],
-            _ => return false,
-        };
-        self.files.iter().filter(|other| other.network() == file.network()).any(|other| {
-            matches!(&other.content, Content::Config(Config { quant_method: Some(method), .. }) if methods.contains(&&**method))
-        })
+    /// The type that the config of each converted network gets.
+    pub(super) fn config_dtypes(&self, recipe: &[Step<'_>]) -> HashMap<&Path, Dtype> {
+        let files = self.files.iter().enumerate();
+        files
+            .filter_map(|(index, file)| {
+                Some((file.network(), steps_in_file(recipe, index).iter().find_map(config_dtype)?))
+            })
+            .collect()
     }
 
     /// Whether a loader would be misled by a copy of the file. An old dtype or size does no harm.

@@ -5,8 +5,9 @@ use anyhow::{Result, ensure};
 use super::output::Writer;
 use super::recipe::ChosenWeight;
 use super::source::StepSource;
-use super::summary::Losses;
-use crate::checkpoint::memory::{bytes_of, bytes_of_mut};
+use crate::checkpoint::findings::Kind;
+use crate::checkpoint::losses::Losses;
+use crate::checkpoint::memory::{bytes_of, bytes_of_mut, resize};
 use crate::checkpoint::ranges::{PIECE, len, within};
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::SINGLES;
@@ -81,8 +82,8 @@ impl Quantizer {
             let mut passes = Passes::new(*converter, &run, from, most)?;
             while let Some(part) = passes.piece() {
                 let (lost, writes) = (source.read(reader, part.values(), values)?, passes.writes());
-                codes.resize(len(&part.codes()), 0);
-                scales.resize(len(&part.scales()) * scale_size, 0);
+                resize(codes, len(&part.codes()))?;
+                resize(scales, len(&part.scales()) * scale_size)?;
                 passes.run(values, codes, scales)?;
                 if !writes {
                     continue;
@@ -112,13 +113,13 @@ pub(super) fn widen_finite(
     from: Format,
     singles: &mut Vec<f32>,
 ) -> Result<f32> {
-    singles.resize(values.len() / from.dtype().size(), 0.0);
+    resize(singles, values.len() / from.dtype().size())?;
     converter.convert_bytes(values, from, bytes_of_mut(singles), SINGLES)?;
     let largest = largest_magnitude(singles);
-    ensure!(!largest.is_nan(), "it holds a NaN; --keep leaves it unquantised");
+    ensure!(!largest.is_nan(), Kind::NotFinite.because("it holds a NaN"));
     ensure!(
         largest.is_finite(),
-        "it holds an infinity, or a value beyond f32; --keep leaves it unquantised"
+        Kind::NotFinite.because("it holds an infinity, or a value beyond f32")
     );
     Ok(largest)
 }
@@ -141,7 +142,7 @@ impl Errors {
     ) -> Result<[f64; 2]> {
         let (Self { singles, restored }, to) = (self, weight.loaded());
         let largest = widen_finite(converter, values, weight.from, singles)?;
-        restored.resize(singles.len(), 0.0);
+        resize(restored, singles.len())?;
         converter.dequantize_bytes(piece, stored, bytes_of_mut(restored), SINGLES)?;
         // The engine chooses scales that are safe for the type of the source.
         if to != weight.from {
@@ -149,8 +150,8 @@ impl Errors {
                 ([largest, largest_magnitude(restored)], vec![0u8; 2 * to.dtype().size()]);
             ensure!(
                 converter.transcode(bytes_of(&extremes), SINGLES, &mut room, to)?.overflowed == 0,
-                "it would overflow {} when it is loaded; leave out --to, or name a type with more range",
-                to.dtype()
+                Kind::OverflowsWhenLoaded
+                    .because(format!("it would overflow {} when it is loaded", to.dtype()))
             );
         }
         Ok(squares_and_errors(singles, restored, largest))

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU64;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -10,9 +11,11 @@ use super::headers::{index, safetensors};
 use super::plan::{FilePlan, MUST_CHANGE};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
 use super::shard_sets::{Naming, SetName, ShardSet, find_sets};
+use crate::checkpoint::access::Access;
+use crate::checkpoint::findings::{Finding, Kind};
 use crate::checkpoint::layouts::WeightPart;
 use crate::checkpoint::model::{Content, MergedMetadata, Model};
-use crate::checkpoint::text::{list, shown_path};
+use crate::checkpoint::text::list;
 
 /// `limit` counts the bytes of tensors, as in transformers. Returns the plan, and warnings.
 pub(crate) fn reshard<'a, 'q>(
@@ -20,7 +23,7 @@ pub(crate) fn reshard<'a, 'q>(
     recipe: &[Step<'a>],
     quantization: impl Fn(&Path) -> Quantization<'q>,
     limit: NonZeroU64,
-) -> Result<(Vec<FilePlan<'a>>, Vec<String>)> {
+) -> Result<(Vec<FilePlan<'a>>, Vec<Finding>)> {
     let (mut warnings, mut left) = (Vec::new(), Vec::new());
     // What takes the place of each old file. The first of a set gives way to all the new ones.
     let (mut replacements, mut names) = (HashMap::new(), BTreeMap::new());
@@ -29,7 +32,9 @@ pub(crate) fn reshard<'a, 'q>(
         if set.shards.iter().all(|&shard| model.files[shard].is_kept) {
             continue;
         } else if let Some(kept) = files.find(|file| file.is_kept) {
-            bail!("{}: {MUST_CHANGE}, since --max-shard-size cuts its set anew", kept.name);
+            let cause =
+                Kind::MustChange.because(format!("{MUST_CHANGE}, since its set is cut anew"));
+            return Err(cause).context(kept.context());
         }
         let first = &model.files[set.shards[0]];
         let steps = set.shards.iter().flat_map(|&shard| steps_in_file(recipe, shard));
@@ -45,33 +50,25 @@ pub(crate) fn reshard<'a, 'q>(
         };
         if let Some(other) = names.insert(name.clone(), &first.name) {
             bail!(
-                "{other} and {} belong to two sets with one name; --exclude the stale one",
-                first.name
+                Kind::NameClash.because(format!(
+                    "{other} and {} belong to two sets with one name",
+                    first.name
+                ))
             );
         }
         let metadata = merged_metadata(model, &set, &mut warnings);
-        let new = plan_set(
-            model,
-            &set,
-            name,
-            cut(steps, limit.get()),
-            metadata,
-            quantization(first.network()),
-        );
+        let metadata = metadata
+            .map(|text| safetensors::metadata_after(&text, quantization(first.network()), true));
+        let new = plan_set(model, &set, name, cut(steps, limit.get()), metadata);
         replacements.extend(set.files().map(|file| (file, Vec::new())));
         replacements.insert(set.shards[0], new.with_context(|| first.context())?);
     }
     let plan = model.plan(recipe, quantization, replacements)?;
-    let mut paths = HashSet::new();
-    if let Some(twice) = plan.iter().find(|file| !paths.insert(&file.relative)) {
-        let path = shown_path(&twice.relative);
-        bail!("--max-shard-size would give two files the name {path}; --exclude the stale ones");
-    }
     warnings.extend((!left.is_empty()).then(|| {
-        format!(
-            "--max-shard-size leaves these as they are, since no loader would find shards of them: {}",
+        Kind::Uncut.because(format!(
+            "leaves these as they are, since no loader would find shards of them: {}",
             list(&left)
-        )
+        ))
     }));
     Ok((plan, warnings))
 }
@@ -104,8 +101,7 @@ fn plan_set<'a>(
     set: &ShardSet,
     name: &SetName,
     shards: Vec<Vec<Step<'a>>>,
-    metadata: Option<Box<str>>,
-    quantization: Quantization<'_>,
+    metadata: Option<Arc<[u8]>>,
 ) -> Result<Vec<FilePlan<'a>>> {
     let mut names = HashSet::new();
     for step in shards.iter().flatten() {
@@ -114,9 +110,11 @@ fn plan_set<'a>(
     let count = shards.len();
     let shards = Vec::from_iter((1..).map(|number| name.shard(number, count)).zip(shards));
     let (metadata, mut plans) = (metadata.map(|text| (text, 0)), Vec::new());
+    let access = set.files().map(|file| model.files[file].input.access()).reduce(Access::and);
+    let (source, access) = (set.shards[0], access.unwrap_or(Access::OPEN));
     let mut unclaimed: u64 = set.files().filter_map(|file| model.files[file].input.len()).sum();
     for (file, steps) in &shards {
-        let (header, steps) = safetensors::plan(model, metadata.as_ref(), steps, quantization)?;
+        let (header, steps) = safetensors::plan(model, metadata.clone(), steps)?;
         let sources = steps
             .iter()
             .filter(|step| !matches!(step.action, Action::Quantize { part, .. } if part != WeightPart::Codes));
@@ -125,6 +123,9 @@ fn plan_set<'a>(
         plans.push(FilePlan {
             relative: name.folder.join(file),
             input_len: Some(input_len),
+            source,
+            access,
+            is_index: false,
             header,
             steps,
         });
@@ -137,20 +138,27 @@ fn plan_set<'a>(
             _ => None,
         });
         let (relative, header) = (name.folder.join(name.index()), index::of_shards(old, &shards)?);
-        plans.push(FilePlan { relative, input_len: Some(0), header, steps: Vec::new() });
+        plans.push(FilePlan {
+            relative,
+            input_len: Some(0),
+            source,
+            access,
+            is_index: true,
+            header: header.into(),
+            steps: Vec::new(),
+        });
     }
     Ok(plans)
 }
 
 /// Every key of every shard. Where they disagree, the first counts.
-fn merged_metadata(model: &Model, set: &ShardSet, warnings: &mut Vec<String>) -> Option<Box<str>> {
+fn merged_metadata(model: &Model, set: &ShardSet, warnings: &mut Vec<Finding>) -> Option<Box<str>> {
     let MergedMetadata { members, disputed } = model.merged_metadata(set.shards.iter().copied())?;
     warnings.extend((!disputed.is_empty()).then(|| {
-        format!(
+        Kind::Remark.because(format!(
             "{}: the other shards have other values for some metadata, and only the first are kept: {}",
             model.files[set.shards[0]].name,
-            list(&Vec::from_iter(disputed))
-        )
+            list(&Vec::from_iter(disputed))))
     }));
     Some(serde_json::Value::from_iter(members).to_string().into())
 }

@@ -5,14 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use crate::checkpoint::families::files::{FIXED_STEMS, USUAL_STEMS};
+use crate::checkpoint::findings::Kind;
 use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::model::paths::folder_of;
 use crate::checkpoint::model::{Content, File, Model};
-
-/// What transformers and diffusers look for.
-const USUAL_STEMS: [&str; 2] = ["model", "diffusion_pytorch_model"];
-/// Other loaders look for these, and under another name they would be taken for something else.
-const FIXED_STEMS: [&str; 2] = ["adapter_model", "consolidated"];
 
 /// What the names of a set's files have in common.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,18 +81,13 @@ pub(super) fn find_sets(model: &Model) -> Result<Vec<ShardSet>> {
         for &shard in &index.shards {
             if let Some(other) = named_by[shard].replace(file) {
                 bail!(
-                    "{} and {} name the same shard; --exclude one of them",
-                    other.name,
-                    file.name
+                    Kind::NameClash
+                        .because(format!("{} and {} name the same shard", other.name, file.name))
                 );
             }
         }
         let shards = Vec::from_iter(index.shards.iter().copied());
         sets.extend((!shards.is_empty()).then(|| (SetName::of(file), Some(at), shards)));
-    }
-    // Under a new name, some of a model would pass for all of it.
-    if let Some(file) = model.first_of_incomplete_set() {
-        bail!("{}: some shards of its set are missing, so it cannot be cut or joined", file.name);
     }
     let unindexed = model.unindexed_sets();
     sets.extend(unindexed.map(|(_, shards)| (SetName::of(&model.files[shards[0]]), None, shards)));
@@ -113,10 +105,7 @@ pub(super) fn find_sets(model: &Model) -> Result<Vec<ShardSet>> {
 
 /// An unusual name with no index becomes `model` if the set can only be the model.
 fn naming(name: SetName, has_index: bool, is_alone: bool, config: Option<&Config>) -> Naming {
-    // With this key, a config tells transformers the name of the file or of the index.
-    if config.is_some_and(|config| {
-        String::from_utf8_lossy(&config.text).contains("\"transformers_weights\"")
-    }) {
+    if config.is_some_and(Config::names_the_weights) {
         return Naming::Never;
     } else if has_index || USUAL_STEMS.contains(&&*name.stem) {
         return Naming::Always(name);

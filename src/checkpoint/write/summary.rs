@@ -1,89 +1,21 @@
 //! What a run read, wrote and lost. The serialised names are promised to scripts: never change one.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::Report;
+use crate::Dtype;
+use crate::checkpoint::losses::{Loss, Losses};
 use crate::checkpoint::tensor::Tensor;
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub(crate) struct Losses {
-    pub(crate) values: u64,
-    pub(crate) nan: u64,
-    pub(crate) overflowed: u64,
-    pub(crate) underflowed: u64,
-    pub(crate) inexact: u64,
-    /// Infinities that became NaNs, since the type has none.
-    #[serde(skip_serializing_if = "is_zero")]
-    pub(crate) infinity_to_nan: u64,
-    /// Results that are zero, the underflowed ones included.
-    #[serde(skip)]
-    zeros: u64,
-    #[serde(skip)]
-    pub(crate) has_infinite_scale: bool,
-    /// A source of 8 bits has its type's largest magnitude.
-    #[serde(skip)]
-    pub(crate) reaches_largest: bool,
-}
-
-pub(crate) fn is_zero(count: &u64) -> bool {
-    *count == 0
-}
-
-impl Losses {
-    pub(crate) fn new([values, zeros, infinity_to_nan]: [u64; 3], report: Report) -> Self {
-        let [nan, overflowed, underflowed, inexact] =
-            [report.nan, report.overflowed, report.underflowed, report.inexact]
-                .map(|count| count as u64);
-        Self {
-            values,
-            nan,
-            overflowed,
-            underflowed,
-            inexact,
-            zeros,
-            infinity_to_nan,
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn add(&mut self, other: Self) {
-        self.values += other.values;
-        self.nan += other.nan;
-        self.overflowed += other.overflowed;
-        self.underflowed += other.underflowed;
-        self.inexact += other.inexact;
-        self.infinity_to_nan += other.infinity_to_nan;
-        self.zeros += other.zeros;
-        self.has_infinite_scale |= other.has_infinite_scale;
-        self.reaches_largest |= other.reaches_largest;
-    }
-
-    /// Whether most of the values that were not zero have become zero.
-    pub(crate) fn mostly_underflowed(self) -> bool {
-        self.underflowed > self.values - self.zeros
-    }
-}
-
-impl fmt::Display for Losses {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { nan, overflowed, underflowed, .. } = self;
-        write!(f, "{nan} NaN, {overflowed} overflowed, {underflowed} underflowed to zero")?;
-        match self.infinity_to_nan {
-            0 => Ok(()),
-            count => write!(f, ", {count} infinite became NaN"),
-        }
-    }
-}
 
 #[derive(Serialize)]
 pub(crate) struct LossyTensor<'a> {
     pub(crate) file: &'a str,
     pub(crate) name: Option<&'a str>,
     from: Cow<'static, str>,
+    #[serde(skip)]
+    to: Dtype,
     #[serde(flatten)]
     pub(crate) losses: Losses,
 }
@@ -140,13 +72,20 @@ impl<'a> Conversions<'a> {
         &mut self,
         file: &'a str,
         tensor: &'a Tensor,
-        from: Cow<'static, str>,
+        (from, to): (Cow<'static, str>, Dtype),
         losses: Losses,
     ) {
         self.total.add(losses);
         self.seemingly_scaled.extend(tensor.name.as_deref().filter(|_| losses.reaches_largest));
-        if losses.nan + losses.overflowed + losses.underflowed + losses.infinity_to_nan > 0 {
-            self.tensors.push(LossyTensor { file, name: tensor.name.as_deref(), from, losses });
+        if losses.is_notable() {
+            self.tensors.push(LossyTensor { file, name: tensor.name.as_deref(), from, to, losses });
         }
+    }
+
+    pub(crate) fn losses(&self) -> Vec<Loss<'a>> {
+        self.tensors
+            .iter()
+            .map(|&LossyTensor { name, to, losses, .. }| Loss { name, to, losses })
+            .collect()
     }
 }

@@ -1,20 +1,27 @@
 //! `lanecast convert`.
 
+use std::path::Path;
+
 use anyhow::Result;
 
-use super::job::Job;
+use super::job::{Converted, Job};
+use crate::checkpoint::families::layers::Layers;
+use crate::checkpoint::families::tensors::split;
+use crate::checkpoint::findings::{Allowed, Finding, Kind, Patterns};
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::layouts::Survey;
-use crate::checkpoint::write::recipe;
-use crate::checkpoint::write::recipe::Quantization;
+use crate::checkpoint::layouts::{Survey, way_to_plain};
+use crate::checkpoint::model::Model;
+use crate::checkpoint::opened::{Need, Opened};
+use crate::checkpoint::text::{counted, shorten};
+use crate::checkpoint::write::recipe::convert::Cast;
+use crate::checkpoint::write::recipe::{self, Quantization, Step};
 use crate::cli::args::{ConvertArgs, Usage};
 use crate::cli::input::{check_claims, check_typed, read_model};
-use crate::cli::warnings;
-use crate::cli::warnings::Target;
 use crate::{Endian, Format};
 
 pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
-    let job = Job::new(&args.input, &args.output, &args.run, args.strict)?;
+    let allowed = Allowed { is_strict: args.strict, ..args.run.allowed() };
+    let job = Job::new(&args.input, &args.output, &args.run, allowed)?;
     let model = read_model(&args.input, &args.run.keep_file)?;
     check_claims(&model, &args.input)?;
     check_typed(&model)?;
@@ -29,22 +36,50 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
         ),
     ])?;
 
-    let survey = Survey::find(&model);
-    let mut keep = Globs::new("--keep", &args.keep)?;
+    let Opened { model, survey, mut findings, .. } =
+        Opened::new(model, Need::Bytes, None, allowed)?;
+    let (mut keep, mut recipe) = (Globs::new(Patterns::Keep, &args.keep)?, recipe::copies(&model));
     let to = Format::new(args.to, args.output_endian);
-    let recipe = recipe::convert::recipe(&model, &survey, to, &args.keep_type, &mut keep)?;
-    let mut warnings = keep.unmatched("tensor", &model.tensors);
-    warnings.extend(model.all_warnings());
-    warnings.extend(warnings::about_types(&model, &survey, &recipe));
-    warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
+    let cast = Cast { to, keep_types: &args.keep_type, takes_all: args.convert_all };
+    let is_kept =
+        |index: usize| model.tensors[index].name.as_deref().is_some_and(|name| keep.matches(name));
+    let kept_wide = cast.apply(&model, &mut recipe, &survey.tensors, is_kept)?;
+    findings.splice(..0, keep.unmatched("tensor", &model.tensors));
+    findings.extend(quantized_tensors(&model, &survey));
+    let is_coarse =
+        model.has_names() && args.to.size() == 1 && recipe.iter().any(Step::changes_values);
+    let coarse = is_coarse.then(|| {
+        let own = model
+            .configs()
+            .find(|(file, _)| model.folders.is_some() && file.network() == Path::new(""));
+        let can_quantize = own.is_some_and(|(_, config)| {
+            let layers = Layers::new(&config.model_types, model.tensors.iter());
+            !config.is_for_diffusers
+                && model.tensors.iter().any(|tensor| layers.is_usual_linear(split(tensor.name()).0))
+        });
+        Kind::Remark.because(format!(
+            "this is a cast to {} with no scales, which is coarse for small weights{}",
+            args.to,
+            if can_quantize {
+                ", and the config keeps its dtype; `lanecast quantize` has scales, and loses less"
+            } else {
+                ""
+            }
+        ))
+    });
 
-    let target = Target {
-        to: args.to,
-        strict: args.strict,
-        saturate: Some(args.saturate),
-        rounding: args.rounding,
-        keep: Target::KEEP,
-    };
-    job.run(&model, &recipe, |_| Quantization::Keep, args.converter(), warnings)?
-        .finish_conversion(&model, target, None)
+    job.run((&model, &survey), &recipe, |_| Quantization::Keep, args.converter(), findings)?
+        .finish_conversion(&Converted::new(&model, args.to, None, &kept_wide), coarse)
+}
+
+fn quantized_tensors(model: &Model, survey: &Survey) -> Option<Finding> {
+    let (first, _) = model.own_tensors().iter().zip(&survey.tensors).find(|(_, stays)| **stays)?;
+    Some(Kind::Remark.because(format!(
+        "the model is quantised ({}): {} left unchanged, such as {}, and only the rest is converted; \
+         for plain floats, {}",
+        shorten(survey.method.as_deref()?),
+        counted(survey.count(model), "quantised tensor"),
+        first.label(),
+        way_to_plain(model, survey),
+    )))
 }

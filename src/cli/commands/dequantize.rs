@@ -4,38 +4,51 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::job::{Dequantized, Job};
+use super::job::{Converted, Job};
+use crate::Dtype;
+use crate::checkpoint::findings::{Allowed, Patterns};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{self, is_standard_stream};
-use crate::checkpoint::layouts::{Refuse, Survey, find_roles};
 use crate::checkpoint::load::comes_in_order;
-use crate::checkpoint::write::recipe;
-use crate::checkpoint::write::recipe::Quantization;
-use crate::checkpoint::write::recipe::{Action, Step};
+use crate::checkpoint::opened::{Need, Opened};
+use crate::checkpoint::write::loaders;
+use crate::checkpoint::write::recipe::{self, Action, Quantization, Step};
 use crate::cli::args::{DequantizeArgs, InputArgs};
 use crate::cli::input::read_model;
-use crate::cli::warnings;
-use crate::cli::warnings::Target;
-use crate::{Endian, Format, Rounding};
 
 pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
-    let input = InputArgs::from(&args.input);
-    let job = Job::new(&input, &args.output, &args.run, args.strict)?;
+    let (input, assumed_layout) = (InputArgs::from(&args.input), args.layout.assume_layout);
+    let allowed = Allowed {
+        assumed_layout,
+        only_servers: args.for_server,
+        is_strict: args.strict,
+        ..args.run.allowed()
+    };
+    let job = Job::new(&input, &args.output, &args.run, allowed)?;
     let model = read_model(&input, &args.run.keep_file)?;
-    let mut found = find_roles(&model, &Survey::find(&model), args.block.block, Refuse::AtOnce)?;
+    let Opened { model, survey, mut found, mut findings, .. } =
+        Opened::new(model, Need::AllValues, args.layout.block, allowed)?;
     recipe::dequantize::keep_files(&model, &mut found)?;
     let name = input::name(&input.path);
     let but =
         if model.files.iter().any(|file| file.is_kept) { " outside the kept files" } else { "" };
-    ensure!(found.has_weights(), "{name}: nothing to dequantise: no tensor is quantised{but}");
-    let mut keep = Globs::new("--keep", &args.keep)?.with_modules();
-    let still_quantized = recipe::dequantize::keep(&model, &mut found, &mut keep);
+    // A shard of a quantised model may have no quantised weight of its own.
+    let is_shard = model.folders.is_none()
+        && model.configs().any(|(_, config)| config.mentions_quantization())
+        || !found.weights.is_empty();
     ensure!(
-        found.has_weights(),
+        found.has_weights(&model) || is_shard,
+        "{name}: nothing to dequantise: no tensor is quantised{but}"
+    );
+    let (had_weights, mut keep) =
+        (found.has_weights(&model), Globs::new(Patterns::Keep, &args.keep)?.with_modules());
+    let still_quantized = recipe::dequantize::keep(&model, &mut found, &mut keep)?;
+    ensure!(
+        found.has_weights(&model) == had_weights,
         "{name}: nothing to dequantise: --keep matches every quantised tensor"
     );
 
-    let recipe = recipe::dequantize::recipe(&model, &found, Format::new(args.to, Endian::Little));
+    let recipe = recipe::dequantize::recipe(&model, &found, args.to);
     let is_scattered = |step: &&Step<'_>| matches!(step.action, Action::Dequantize { weight, .. } if !comes_in_order(weight));
     if is_standard_stream(&args.output.path)
         && let Some(step) = recipe.iter().find(is_scattered)
@@ -45,23 +58,19 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
             model.describe(step.tensor)
         );
     }
-    let quantization = |folder: &Path| {
-        if still_quantized.contains(folder) { Quantization::Keep } else { Quantization::Remove }
+    let quantization = |network: &Path| {
+        still_quantized.get(network).map_or(Quantization::Remove, Quantization::Exempt)
     };
-    let mut warnings = keep.unmatched("quantised tensor", &model.tensors);
-    warnings.extend(found.ignored_block("--block", args.block.block));
-    warnings.extend(model.all_warnings());
-    warnings.extend((!still_quantized.is_empty()).then(|| warnings::CONFIG_STAYS.into()));
-    warnings.extend(warnings::about_dequantizing(&model, &found, &recipe, "--keep them"));
-    warnings.extend(warnings::about_files(&model, &recipe, &args.output.path));
+    findings.splice(..0, keep.unmatched("quantised tensor", &model.tensors));
+    findings.extend(loaders::of_dequantized(&model, &recipe));
 
-    let target = Target {
-        to: args.to,
-        strict: args.strict,
-        saturate: None,
-        rounding: Rounding::NearestEven,
-        keep: Target::KEEP,
-    };
-    let written = job.run(&model, &recipe, quantization, args.run.converter(), warnings)?;
-    written.finish_conversion(&model, target, Some(Dequantized::of(&model, &found)))
+    let to = args
+        .to
+        .or(recipe.iter().find_map(Step::target).map(|to| to.dtype()))
+        .unwrap_or(Dtype::Bf16);
+    let mut written =
+        job.run((&model, &survey), &recipe, quantization, args.run.converter(), findings)?;
+    // A weight that stays quantised overflows when its loader dequantises it.
+    written.can_keep = false;
+    written.finish_conversion(&Converted::new(&model, to, Some(&found), &[]), None)
 }

@@ -3,13 +3,13 @@
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use crate::checkpoint::block::Block;
+use crate::checkpoint::findings::{Finding, Kind};
 use crate::checkpoint::input::is_standard_stream;
-use crate::checkpoint::layouts::{Refuse, Roles, Survey, disputed_zeros, find_roles};
 use crate::checkpoint::measure::compared::compared;
 use crate::checkpoint::measure::distance::{Comparer, Distance};
 use crate::checkpoint::measure::pairs::Pairs;
 use crate::checkpoint::model::{Content, Model};
+use crate::checkpoint::opened::{Need, Opened};
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::{counted, shorten};
@@ -56,15 +56,11 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
     Usage::refuse([(both_piped, "only one of A and B can be standard input")])?;
     let (a, b) = (read_model(&sides[0], &[])?, read_model(&sides[1], &[])?);
     check_typed(&a).and_then(|()| check_typed(&b))?;
-    // A pattern that fits one side only is ordinary: that is what `convert --exclude` leaves.
-    let unmatched = a.unmatched.iter().filter(|warning| b.unmatched.contains(warning));
-    let mut warnings: Vec<_> = unmatched.chain(&a.warnings).chain(&b.warnings).cloned().collect();
-    let roles_a = roles(&a, args.block.block, &mut warnings);
-    let roles_b = roles(&b, args.block.block, &mut warnings);
-    let [ignored_in_a, ignored_in_b] =
-        [&roles_a, &roles_b].map(|roles| roles.ignored_block("--block", args.block.block));
-    warnings.extend(ignored_in_a.and(ignored_in_b));
-    warn(&warnings);
+    let open =
+        |model| Opened::new(model, Need::AnyValues, args.layout.block, args.layout.for_looking());
+    let sides = [open(a)?, open(b)?];
+    let warnings = warn(&findings_of_both(&sides));
+    let [Opened { model: a, found: roles_a, .. }, Opened { model: b, found: roles_b, .. }] = sides;
 
     let Pairs { mut both, only_in_a, only_in_b } =
         Pairs::find([&a, &b], [compared(&a, &roles_a), compared(&b, &roles_b)]);
@@ -95,9 +91,6 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
     }
     comparer.finish()?;
     bar.finish_and_clear();
-    let printed = warnings.len();
-    warnings.extend([&roles_a, &roles_b].into_iter().filter_map(|it| disputed_zeros(&it.weights)));
-    warn(&warnings[printed..]);
     rows.sort_by(|x, y| y.distance.relative_rms_error.total_cmp(&x.distance.relative_rms_error));
 
     if args.json {
@@ -129,16 +122,20 @@ pub(crate) fn run(args: &DiffArgs) -> Result<()> {
     Ok(())
 }
 
-/// A model that `dequantize` would refuse is taken as it is stored, with a warning.
-fn roles(model: &Model, block: Option<Block>, warnings: &mut Vec<String>) -> Roles {
-    let found = find_roles(model, &Survey::find(model), block, Refuse::AtOnce);
-    let found = found.unwrap_or_else(|refusal| {
-        let cause = explain(&refusal);
-        warnings.push(format!("the stored values are compared, with no scales applied: {cause}"));
-        Roles::all_plain(model)
+fn findings_of_both([a, b]: &[Opened; 2]) -> Vec<Finding> {
+    // An argument that fits one side only is ordinary: that is what `convert --exclude` leaves.
+    let is_of_an_argument =
+        |finding: &&Finding| matches!(finding.kind, Kind::Unmatched(_) | Kind::IgnoredBlock);
+    let shared =
+        a.findings.iter().filter(is_of_an_argument).filter(|finding| b.findings.contains(finding));
+    let own = a.findings.iter().chain(&b.findings).filter(|finding| !is_of_an_argument(finding));
+    let refusals = a.refusal.iter().chain(&b.refusal).map(|refusal| {
+        Kind::Remark.because(format!(
+            "the stored values are compared, with no scales applied: {}",
+            explain(refusal)
+        ))
     });
-    warnings.extend(found.doubts.iter().cloned());
-    found
+    shared.chain(own).cloned().chain(refusals).collect()
 }
 
 fn check_same_order(a: &Model, b: &Model, shape: Option<&[u64]>) -> Result<()> {

@@ -10,11 +10,10 @@ use serde::Serialize;
 
 use crate::ScaleType;
 use crate::checkpoint::input::{self};
-use crate::checkpoint::layouts::{
-    Refuse, Role, Roles, Survey, Weight, disputed_zeros, find_roles, is_e8m0, seemingly_scaled,
-};
+use crate::checkpoint::layouts::{Role, Roles, Survey, Weight, is_e8m0, seemingly_scaled};
 use crate::checkpoint::measure::statistics::{InF16, Inspector, Statistics};
 use crate::checkpoint::model::Model;
+use crate::checkpoint::opened::{Need, Opened};
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::Storage;
 use crate::checkpoint::text::{counted, shorten, shown_path};
@@ -75,19 +74,13 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     let model = read_model(&args.input, &[])?;
     check_claims(&model, &args.input)?;
     check_typed(&model)?;
-    let survey = Survey::find(&model);
-    let found = find_roles(&model, &survey, args.block.block, Refuse::AtOnce);
-    let refusal = found.as_ref().err().map(explain);
-    let found = found.unwrap_or_else(|_| Roles::all_plain(&model));
-    let layouts = found.layouts();
-    let mut warnings = Vec::from_iter(model.all_warnings());
-    warnings.extend(found.doubts.iter().cloned());
-    warnings.extend(found.ignored_block("--block", args.block.block).filter(|_| refusal.is_none()));
+    let Opened { model, survey, found, mut findings, refusal } =
+        Opened::new(model, Need::AnyValues, args.layout.block, args.layout.for_looking())?;
+    let (refusal, layouts) = (refusal.as_ref().map(explain), found.layouts(&model));
     let rows = measure_all(&model, &survey, &found, args.quiet)?;
     let scaled = rows.iter().filter(|row| row.seems_scaled).filter_map(|row| row.name);
-    warnings.extend(seemingly_scaled(&Vec::from_iter(scaled)));
-    warnings.extend(disputed_zeros(&found.weights));
-    warn(&warnings);
+    findings.extend(seemingly_scaled(&Vec::from_iter(scaled)));
+    let warnings = warn(&findings);
 
     let mut types = BTreeMap::<_, Share>::new();
     for row in &rows {
@@ -121,7 +114,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     print_table(&["bytes", "tensors", "type"], cells)?;
     match quantization.map(shorten) {
         Some(method) => {
-            let tensors = counted(survey.count(), "tensor");
+            let tensors = counted(survey.count(&model), "tensor");
             print(format_args!(
                 "quantisation: {method}, in {tensors} that convert leaves unchanged"
             ))?;
@@ -133,7 +126,9 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
     }
     if let Some(cause) = refusal {
         print(format_args!("dequantize would refuse it: {cause}"))?;
-        print("the figures below are for the stored values, with no scales applied")?;
+        print(
+            "the figures below are for the stored values of what it refuses, with no scales applied",
+        )?;
     }
     print_tensors(&rows, args.tensors, model.folders.is_some())
 }
@@ -145,13 +140,13 @@ fn measure_all<'a>(
     found: &Roles,
     quiet: bool,
 ) -> Result<Vec<InspectRow<'a>>> {
-    let floats = model.tensors.iter().filter(|tensor| tensor.storage.dtype().is_some());
+    let floats = model.own_tensors().iter().filter(|tensor| tensor.storage.dtype().is_some());
     let parts = found.weights.iter().flat_map(|weight| weight.parts());
     let read = floats.chain(parts.map(|part| &model.tensors[part]));
     let bar = progress(read.map(|tensor| tensor.bytes.len).sum(), quiet)?;
     let advance = |bytes| bar.inc(bytes);
     let reader = &mut Reader::new(model).with_progress(&advance);
-    let mut tensors = Vec::from_iter(model.tensors.iter().enumerate());
+    let mut tensors = Vec::from_iter(model.own_tensors().iter().enumerate());
     tensors.sort_by_key(|(_, tensor)| tensor.bytes.position());
     let mut inspector = Inspector::new();
     let rows = tensors.into_iter().map(|(index, tensor)| {

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
-use super::job::Converted;
+use super::job::ConvertedJson;
 use crate::Dtype;
+use crate::checkpoint::findings::{Cure, Finding, Kind};
 use crate::checkpoint::layouts::Scheme;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::text::{NAMES_IN_A_LIST, counted, list, short_list, shorten};
-use crate::checkpoint::write::recipe::Step;
 use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Reason};
+use crate::checkpoint::write::recipe::{ChosenWeight, Step};
 use crate::checkpoint::write::summary::QuantizedTensor;
 use crate::cli::terminal::{note, number};
 
@@ -26,11 +27,14 @@ pub(super) struct QuantizeSummary<'a> {
     name: &'a str,
     quantized: Vec<QuantizedTensor<'a>>,
     left: Vec<Left<'a>>,
-    pub(super) notes: Vec<String>,
+    notes: Vec<String>,
     #[serde(flatten)]
     sizes: ModelBytes,
     #[serde(skip)]
     scheme: &'a Scheme,
+    /// Some of the quantised weights, in the model's order.
+    #[serde(skip)]
+    names: String,
     /// How many more weights `--all-linear` would take. `None` if it is given.
     #[serde(skip)]
     more: Option<usize>,
@@ -57,7 +61,45 @@ struct QuantizeJson<'a> {
     #[serde(flatten)]
     summary: &'a QuantizeSummary<'a>,
     #[serde(flatten)]
-    converted: Option<Converted<'a>>,
+    converted: Option<ConvertedJson<'a>>,
+}
+
+impl Reason {
+    fn explain(self, scheme: &Scheme) -> String {
+        match self {
+            Self::Kept => "--keep names them".into(),
+            Self::Ragged => format!(
+                "{} do not divide their shapes, and transformers would misread them",
+                scheme.block
+            ),
+            Self::OtherExpert => {
+                "transformers loads a layer's experts as one, and another of them is left".into()
+            }
+            Self::OtherSibling => "vLLM and SGLang join each with a sibling that is left".into(),
+            Self::PlainInServers => "vLLM or SGLang loads them only unquantised".into(),
+            Self::Rearranged => "transformers cuts or joins them as it loads them".into(),
+            Self::UnknownName => "no linear layer is known by their names".into(),
+            Self::NotAMatrix => "they are no 2-D float `weight`".into(),
+            Self::SecondCopy => "they are in a second copy of the model".into(),
+            Self::InSubfolder => "they lie in a subfolder".into(),
+        }
+    }
+
+    /// How to get such tensors quantised, if there is a way.
+    fn remedy(self) -> Option<&'static str> {
+        match self {
+            Self::Kept => Some("--keep fewer weights"),
+            Self::Ragged => Some("use --scheme fp8-row, which takes any shape"),
+            Self::UnknownName => Some("--include those that are linear layers"),
+            Self::InSubfolder => Some("give the subfolder as IN"),
+            Self::OtherExpert
+            | Self::OtherSibling
+            | Self::PlainInServers
+            | Self::Rearranged
+            | Self::NotAMatrix
+            | Self::SecondCopy => None,
+        }
+    }
 }
 
 impl ModelBytes {
@@ -91,7 +133,7 @@ impl<'a> QuantizeSummary<'a> {
             Some(Left { file: &choices.model.file_of(tensor).name, name: tensor.name(), reason })
         });
         let count = |choices: &Choices<'_>| choices.tensors(Choice::is_quantize).count();
-        let more = widest.map(|widest| count(&widest) - count(choices));
+        let more = widest.map(|widest| count(&widest).saturating_sub(count(choices)));
         let notes = more
             .filter(|&more| more > 0)
             .map(|more| format!("--all-linear would take {}", counted(more, "more weight")));
@@ -102,12 +144,13 @@ impl<'a> QuantizeSummary<'a> {
             notes: notes.into_iter().collect(),
             sizes: ModelBytes::default(),
             scheme: choices.scheme,
+            names: String::new(),
             more,
         }
     }
 
     /// Why no weight is chosen. `unmatched` are the warnings about patterns.
-    pub(super) fn why_none(&self, unmatched: Vec<String>) -> String {
+    pub(super) fn why_none(&self, unmatched: impl Iterator<Item = String>) -> String {
         let has_unknown = self.left.iter().any(|left| left.reason == Reason::UnknownName);
         let all_linear = self.more.filter(|_| has_unknown).map(|more| match more {
             0 => "--all-linear would take none either".into(),
@@ -136,14 +179,31 @@ impl<'a> QuantizeSummary<'a> {
         }
     }
 
-    /// Takes the weights that were written, in order, and prints the text unless it is `quiet`.
-    pub(super) fn finish(&mut self, mut quantized: Vec<QuantizedTensor<'a>>, quiet: bool) {
-        let names = list(&Vec::from_iter(quantized.iter().map(|weight| weight.name)));
+    /// Takes the weights that were written, in order. Returns those that have lost most of what they held.
+    pub(super) fn set_errors(
+        &mut self,
+        mut quantized: Vec<QuantizedTensor<'a>>,
+        weights: &[ChosenWeight<'_>],
+    ) -> Option<Finding> {
+        self.names = list(&Vec::from_iter(quantized.iter().map(|weight| weight.name)));
         quantized.sort_by(|a, b| b.relative_rms_error.total_cmp(&a.relative_rms_error));
         self.quantized = quantized;
-        if quiet {
-            return;
-        }
+        let ruined = self.quantized.iter().filter(|weight| weight.relative_rms_error > 0.5);
+        let names = Vec::from_iter(ruined.map(|weight| weight.name));
+        let wider = weights
+            .iter()
+            .any(|weight| weight.loaded().dtype() == Dtype::F16)
+            .then_some(Dtype::Bf16);
+        (!names.is_empty()).then(|| {
+            Kind::Vanished(Cure { wider, can_keep: wider.is_none() }).because(format!(
+                "these would become mostly zeros, since they are too small for their scales: {}",
+                list(&names)
+            ))
+        })
+    }
+
+    pub(super) fn print(&self) {
+        let names = &self.names;
         note(format_args!("{} to {}: {names}", counted(self.quantized.len(), "weight"), self.name));
         self.explain(NAMES_IN_A_LIST).chain(self.remedies()).for_each(note);
         note("the worst relative RMS errors:");
@@ -160,20 +220,7 @@ impl<'a> QuantizeSummary<'a> {
         self.notes.iter().for_each(|text| note(format_args!("note: {text}")));
     }
 
-    /// The warning for weights that have lost most of what they held.
-    pub(super) fn ruined(&self) -> Option<String> {
-        let ruined = self.quantized.iter().filter(|weight| weight.relative_rms_error > 0.5);
-        let names = Vec::from_iter(ruined.map(|weight| weight.name));
-        (!names.is_empty()).then(|| {
-            format!(
-                "these have become mostly zeros, as they do if they are too small for f16: {}; \
-                 consider --to bf16, or --keep for them",
-                list(&names)
-            )
-        })
-    }
-
-    pub(super) fn json<'s>(&'s self, converted: Option<Converted<'s>>) -> impl Serialize {
+    pub(super) fn json<'s>(&'s self, converted: Option<ConvertedJson<'s>>) -> impl Serialize {
         QuantizeJson { summary: self, converted }
     }
 

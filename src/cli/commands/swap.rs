@@ -7,17 +7,17 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::job::{pump, start_output};
 use crate::Converter;
+use crate::checkpoint::findings::Allowed;
 use crate::checkpoint::formats::npy::NpyHeader;
 use crate::checkpoint::formats::npy_type::swap_width;
 use crate::checkpoint::input::is_folder;
 use crate::checkpoint::model::Content;
 use crate::checkpoint::text::shown_path;
+use crate::checkpoint::write::output::Shape;
 use crate::checkpoint::write::recipe::{Action, Quantization, Step};
 use crate::cli::args::{SwapArgs, Usage};
 use crate::cli::input::{check_output_name, read_model_or_records};
 use crate::cli::summary::print_traffic;
-use crate::cli::terminal::warn;
-use crate::cli::warnings;
 
 pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     let input = args.input();
@@ -36,9 +36,9 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     let plan = model.plan(&recipe, |_| Quantization::Keep, HashMap::new())?;
     check_output_name(&input, &args.output.path)?;
 
-    let output = start_output(&args.output, &model, false)?;
-    warn(warnings::big_endian_bf16(&model, &recipe).as_slice());
-    let mut summary = pump(&model, &plan, &output, Converter::new(), &args.output)?;
+    let output = start_output(&args.output, Shape::File(plan[0].access), false)?;
+    let mut summary =
+        pump(&model, &plan, &output, (Converter::new(), Allowed::default()), &args.output)?;
     output.commit()?;
     summary.traffic.stop_clock();
     if !args.output.quiet {

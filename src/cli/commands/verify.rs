@@ -87,7 +87,7 @@ fn verify_source(from: Dtype) -> Result<()> {
                 .map(|()| Report::default())
         })?;
         for (i, &nan) in NAN_POLICIES.iter().enumerate() {
-            let overflow = if i % 3 == 1 { Overflow::Saturate } else { Overflow::Ieee };
+            let overflow = [Overflow::Ieee, Overflow::Saturate, Overflow::Auto][i % 3];
             let converter = Converter::new()
                 .with_nan(nan)
                 .with_rounding(ROUNDINGS[i % ROUNDINGS.len()])

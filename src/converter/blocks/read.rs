@@ -98,7 +98,7 @@ impl<'a> Decoder<'a> {
             && match to {
                 Dtype::F32 => true,
                 Dtype::F16 if counts => is_counted() && fits_f16(),
-                Dtype::F16 => options.overflow == Overflow::Ieee || fits_f16(),
+                Dtype::F16 => options.overflow != Overflow::Saturate || fits_f16(),
                 // A table of 8-bit floats adds to the exponent of a result, which a zero lacks.
                 Dtype::Bf16
                     if extremes.has_zero

@@ -40,7 +40,7 @@ impl Rules {
             Rounding::TowardNegative => (SIGN, [0, unit - 1]),
         };
         let infinity = match options.overflow {
-            Overflow::Ieee => D::INFINITE,
+            Overflow::Auto | Overflow::Ieee => D::INFINITE,
             Overflow::Saturate => D::LARGEST,
         };
         let edit = options.nan.edit(S::DTYPE, D::DTYPE);

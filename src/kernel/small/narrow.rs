@@ -49,7 +49,7 @@ impl Narrowing {
         Options { rounding, overflow, .. }: Options,
         nans: [u32; 2],
     ) -> Self {
-        let (largest, saturates) = (layout.largest() as u32, overflow == Overflow::Saturate);
+        let (largest, saturates) = (layout.largest() as u32, overflow.saturates(layout));
         let infinity = largest + u32::from(!saturates);
         let is_nearest = rounding == Rounding::NearestEven;
         let outward =

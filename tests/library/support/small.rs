@@ -74,7 +74,9 @@ impl Small {
         let rounded = beyond.min(below + u64::from(goes_up));
 
         let finite = magnitude < f64::INFINITY.to_bits();
-        let stays_finite = options.overflow == Overflow::Saturate || finite && !outward && !nearest;
+        let stays_finite = options.overflow == Overflow::Saturate
+            || options.overflow == Overflow::Auto && !self.value(self.largest + 1).is_infinite()
+            || finite && !outward && !nearest;
         let code = if stays_finite { rounded.min(self.largest) } else { rounded };
         let code =
             if negative && (code != 0 || self.nan != self.sign) { code | self.sign } else { code };

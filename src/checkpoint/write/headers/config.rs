@@ -7,8 +7,9 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use crate::Dtype;
+use crate::checkpoint::families::layers::SUB_CONFIGS;
 use crate::checkpoint::formats::config::{Config, ConfigFile, KEYS};
-use crate::checkpoint::formats::json::{edited, indent};
+use crate::checkpoint::formats::json::{Document, edited, indent};
 use crate::checkpoint::write::recipe::Quantization;
 
 /// PyTorch's name for a type of 16 bits or more.
@@ -27,31 +28,34 @@ pub(crate) fn after(
     dtype: Option<Dtype>,
     quantization: Quantization<'_>,
 ) -> Result<Option<Vec<u8>>> {
-    let cuts = || Vec::from_iter(config.cuts.iter().map(|cut| (cut.clone(), "")));
-    match (config.file, quantization.removes_old()) {
-        (ConfigFile::Main, _) => {}
-        (ConfigFile::Sidecar(_), true) => return Ok(None),
-        (ConfigFile::Params, true) => {
-            return Ok(Some(edited(&config.text, cuts())));
+    let mut edits = Vec::new();
+    match quantization {
+        _ if matches!(config.file, ConfigFile::Sidecar(_)) && quantization.removes_old() => {
+            return Ok(None);
         }
-        (ConfigFile::Sidecar(_) | ConfigFile::Params, _) => return Ok(Some(config.text.clone())),
+        Quantization::Keep => {}
+        Quantization::Exempt(modules) => edits = modules.edits(config)?,
+        _ if config.file != ConfigFile::Main && !quantization.removes_old() => {}
+        Quantization::Remove | Quantization::Set { .. } => {
+            edits.extend(config.cuts.iter().map(|cut| (cut.clone(), String::new())));
+        }
     }
-    let keeps = quantization == Quantization::Keep;
-    let (mut edits, added);
-    edits = if keeps { Vec::new() } else { cuts() };
+    if config.file != ConfigFile::Main {
+        return Ok(Some(edited(&config.text, edits)));
+    }
+    let keeps = matches!(quantization, Quantization::Keep | Quantization::Exempt(_));
     if let Some(name) = dtype.map(torch_name) {
-        edits.extend(dtypes(config, !keeps)?.into_iter().map(|span| (span, name)));
+        edits.extend(dtypes(config, !keeps)?.into_iter().map(|span| (span, name.into())));
         let adds = keeps || matches!(quantization, Quantization::Set { adds_dtype: true, .. });
         if let Some((span, key)) = config.missing_dtype.as_ref().filter(|_| adds) {
-            added = format!("{key}\"{name}\"");
             // It goes before a cut that starts at the same place.
-            edits.insert(0, (span.clone(), &added));
+            edits.insert(0, (span.clone(), format!("{key}\"{name}\"")));
         }
     }
     let text = edited(&config.text, edits);
     match quantization {
-        Quantization::Set { new, .. } => with_quantization(&text, new).map(Some),
-        Quantization::Keep | Quantization::Remove => Ok(Some(text)),
+        Quantization::Set { new, .. } => with_quantizations(text, new).map(Some),
+        _ => Ok(Some(text)),
     }
 }
 
@@ -69,6 +73,22 @@ fn dtypes(config: &Config, loses_its_codes: bool) -> Result<Vec<Range<usize>>> {
         config.quantizations.get(next).is_none_or(|text| span.start < text.span.start)
     };
     Ok(spans.filter(is_free).collect())
+}
+
+/// Adds it to the config, and to those of its towers.
+fn with_quantizations(text: Vec<u8>, value: &Value) -> Result<Vec<u8>> {
+    let (document, mut edits) = (Document::new(text)?, Vec::new());
+    document.for_each_member(|key, member| {
+        if SUB_CONFIGS.contains(&&*key) && member.starts_with('{') {
+            let span = document.span(member);
+            edits.push((
+                span.clone(),
+                String::from_utf8(with_quantization(&document.text[span], value)?)?,
+            ));
+        }
+        Ok(())
+    })?;
+    with_quantization(&edited(&document.text, edits), value)
 }
 
 /// As the last member, on lines of its own if the others have theirs.

@@ -1,6 +1,6 @@
 //! The header of a .npy file after a step.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use py_literal::Value;
 
 use crate::checkpoint::formats::npy::{MAGIC, NpyHeader};
@@ -9,7 +9,7 @@ use crate::checkpoint::write::recipe::{Action, Step};
 use crate::{Dtype, Endian};
 
 /// The type of the result, as a header spells it.
-pub(crate) fn descr_after(header: &NpyHeader, action: Action<'_>) -> String {
+fn descr_after(header: &NpyHeader, action: Action<'_>) -> String {
     let flip = |endian| if endian == Endian::Big { Endian::Little } else { Endian::Big };
     let (endian, code) = match action {
         Action::Copy | Action::Dequantize { .. } | Action::Quantize { .. } => {
@@ -34,6 +34,10 @@ pub(crate) fn after(header: &NpyHeader, step: Step<'_>) -> Result<Vec<u8>> {
         return Ok(fields.swapped_header.clone());
     }
     let descr = descr_after(header, step.action);
+    ensure!(
+        descr != ">V2",
+        "NumPy ignores the byte order of bf16, and would misread a big-endian file; keep it little-endian, or write raw data"
+    );
     let fortran_order = if header.fortran_order { "True" } else { "False" };
     let extents = step.tensor.shape.iter().flatten();
     let shape = Value::Tuple(extents.map(|&extent| Value::Integer(extent.into())).collect());

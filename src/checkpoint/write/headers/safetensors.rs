@@ -2,25 +2,56 @@
 
 use std::cmp::Reverse;
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::checkpoint::formats::json::{edited, for_each_member, members_to_cut};
+use super::Header;
+use crate::checkpoint::families::files::HASH_KEYS;
+use crate::checkpoint::formats::json::{edited, for_each_member, members_to_cut, span_in};
 use crate::checkpoint::formats::safetensors::{
-    FIELDS, HEADER_LIMIT, METADATA, describes_quantization, element_bits, stored_name,
+    FIELDS, HEADER_LIMIT, METADATA, QUANTIZATION_METADATA, describes_quantization, element_bits,
+    stored_name,
 };
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Storage;
 use crate::checkpoint::write::recipe::{Quantization, Step, check_names};
 
+/// The text of `__metadata__` without what has become false. `is_changed` says that the file's tensors have.
+pub(crate) fn metadata_after(
+    text: &str,
+    quantization: Quantization<'_>,
+    is_changed: bool,
+) -> Arc<[u8]> {
+    let is_stale = |key: &str| {
+        quantization.removes_old() && describes_quantization(key)
+            || is_changed && HASH_KEYS.contains(&key)
+    };
+    let mut edits = Vec::from_iter(
+        members_to_cut(text, is_stale)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|cut| (cut, String::new())),
+    );
+    if let Quantization::Exempt(modules) = quantization {
+        // What is no object has no keys.
+        _ = for_each_member(METADATA, text.as_bytes(), |key, value| {
+            if key == QUANTIZATION_METADATA {
+                edits.push((span_in(text, value), modules.without_them(value)?));
+            }
+            Ok(())
+        });
+    }
+    edited(text.as_bytes(), edits).into()
+}
+
 /// The new header, which lists `steps` in their order, and the order of the data. That stays as
 /// it was, if it can. `metadata` comes with the number of tensors that stand before it.
 pub(crate) fn plan<'a>(
     model: &Model,
-    metadata: Option<&(Box<str>, usize)>,
+    metadata: Option<(Arc<[u8]>, usize)>,
     steps: &[Step<'a>],
-    quantization: Quantization<'_>,
-) -> Result<(Vec<u8>, Vec<Step<'a>>)> {
+) -> Result<(Header, Vec<Step<'a>>)> {
     check_names(steps.iter())?;
     let mut order: Vec<usize> = (0..steps.len()).collect();
     order.sort_by_key(|&index| steps[index].tensor.bytes.position());
@@ -31,27 +62,30 @@ pub(crate) fn plan<'a>(
         place(steps, &order, &mut starts);
     }
 
-    let mut header = [&[0; 8][..], b"{"].concat();
-    let mut metadata = metadata.map(|(text, at)| {
-        let cuts = match quantization.removes_old() {
-            true => members_to_cut(text, describes_quantization).unwrap_or_default(),
-            false => Vec::new(),
-        };
-        (edited(text.as_bytes(), cuts.into_iter().map(|cut| (cut, "")).collect()), *at)
-    });
+    // The text before the metadata's value, and the text after it.
+    let (mut head, mut tail) = ([&[0; 8][..], b"{"].concat(), Vec::new());
+    let before = metadata.as_ref().map_or(0, |&(_, at)| at);
     for (index, (step, start)) in steps.iter().zip(starts).enumerate() {
-        write_metadata(&mut header, metadata.take_if(|(_, at)| *at == index));
-        let written = write_entry(model, &mut header, step, start);
+        let written =
+            write_entry(model, if index < before { &mut head } else { &mut tail }, step, start);
         written.with_context(|| step.tensor.quoted())?;
     }
-    write_metadata(&mut header, metadata);
-    header.pop_if(|last| *last == b',');
-    header.push(b'}');
-    header.resize(header.len().next_multiple_of(8), b' ');
-    let len = header.len() as u64 - 8;
+    if metadata.is_some() {
+        write!(head, "\"{METADATA}\":")?;
+        tail.insert(0, b',');
+    }
+    tail.pop_if(|last| *last == b',');
+    tail.push(b'}');
+    let shared = metadata.map(|(text, _)| text).unwrap_or_default();
+    let front = head.len() + shared.len();
+    tail.resize((front + tail.len()).next_multiple_of(8) - front, b' ');
+    let len = (front + tail.len()) as u64 - 8;
     ensure!(len <= HEADER_LIMIT, "the new header would have {len} bytes, which no reader accepts");
-    header[..8].copy_from_slice(&len.to_le_bytes());
-    Ok((header, order.into_iter().map(|index| steps[index]).collect()))
+    head[..8].copy_from_slice(&len.to_le_bytes());
+    Ok((
+        Header(vec![head.into(), shared, tail.into()]),
+        order.into_iter().map(|index| steps[index]).collect(),
+    ))
 }
 
 fn write_entry(model: &Model, header: &mut Vec<u8>, step: &Step<'_>, start: u64) -> Result<()> {
@@ -79,12 +113,6 @@ fn write_entry(model: &Model, header: &mut Vec<u8>, step: &Step<'_>, start: u64)
     }
     header.extend(b"},");
     Ok(())
-}
-
-fn write_metadata(header: &mut Vec<u8>, metadata: Option<(Vec<u8>, usize)>) {
-    if let Some((text, _)) = metadata {
-        header.extend([b"\"", METADATA.as_bytes(), b"\":", &text, b","].concat());
-    }
 }
 
 /// Gives the results consecutive offsets in `order`, and returns whether each is then aligned.

@@ -1,7 +1,7 @@
 //! The temporary file or folder that becomes OUT, and that a failure or a signal removes.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
@@ -12,11 +12,12 @@ use anyhow::Context;
 use tempfile::{Builder, TempDir, TempPath};
 
 use super::file::DiskFile;
+use crate::checkpoint::access::Access;
+use crate::checkpoint::findings::Kind;
 use crate::checkpoint::model::paths::{DRAFT, without_case};
 use crate::checkpoint::text::shown_path;
 
-const SAME_NAME: &str = "this file system takes the name for that of another file of the model, \
-    probably because it ignores case; --exclude one of the two";
+const SAME_NAME: &str = "this file system takes the name for that of another file of the model, probably because it ignores case";
 
 /// How to learn of the signals that end the process.
 #[derive(Clone, Copy)]
@@ -82,10 +83,13 @@ impl Drop for Draft {
 }
 
 impl Draft {
-    pub(super) fn file(parent: &Path, signals: Signals) -> io::Result<(Self, Arc<DiskFile>)> {
+    pub(super) fn file(
+        parent: &Path,
+        access: Access,
+        signals: Signals,
+    ) -> io::Result<(Self, Arc<DiskFile>)> {
         let mut drafts = watched_drafts(signals)?;
-        // `File::create_new` takes its permissions from the umask; a temporary file's are private.
-        let (file, root) = builder().make_in(parent, |path| File::create_new(path))?.into_parts();
+        let (file, root) = builder().make_in(parent, |path| access.create_file(path))?.into_parts();
         let (file, path) = (Arc::new(DiskFile::new(file)), root.to_path_buf());
         let (files, root) = (vec![Arc::clone(&file)], Some(Root::File(root)));
         drafts.insert(path.clone(), Temporary { files, entries: Vec::new(), root });
@@ -105,13 +109,17 @@ impl Draft {
         &self.0
     }
 
-    pub(super) fn create_folder(&self, relative: &Path) -> io::Result<()> {
-        self.create(relative, |path, _| fs::create_dir(path))
+    pub(super) fn create_folder(&self, relative: &Path, access: Access) -> anyhow::Result<()> {
+        self.create(relative, |path, _| fs::create_dir(path).map(|()| access.restrict(path)))
     }
 
-    pub(super) fn create_file(&self, relative: &Path) -> io::Result<Arc<DiskFile>> {
+    pub(super) fn create_file(
+        &self,
+        relative: &Path,
+        access: Access,
+    ) -> anyhow::Result<Arc<DiskFile>> {
         self.create(relative, |path, files| {
-            let file = Arc::new(DiskFile::new(File::create_new(path)?));
+            let file = Arc::new(DiskFile::new(access.create_file(path)?));
             files.push(Arc::clone(&file));
             Ok(file)
         })
@@ -126,7 +134,7 @@ impl Draft {
         for file in files {
             let Some(twin) = seen.insert(without_case(file), file) else { continue };
             for name in [twin, file] {
-                self.create_file(name).with_context(|| shown_path(name))?.close();
+                self.create_file(name, Access::OPEN).with_context(|| shown_path(name))?.close();
             }
             [twin, file].iter().try_for_each(|name| fs::remove_file(self.0.join(name)))?;
         }
@@ -137,13 +145,13 @@ impl Draft {
         &self,
         relative: &Path,
         create: impl FnOnce(&Path, &mut Vec<Arc<DiskFile>>) -> io::Result<T>,
-    ) -> io::Result<T> {
+    ) -> anyhow::Result<T> {
         let (mut drafts, path) = (drafts(), self.0.join(relative));
-        let temporary = drafts.get_mut(&self.0).ok_or(ErrorKind::NotFound)?;
+        let temporary = drafts.get_mut(&self.0).ok_or(io::Error::from(ErrorKind::NotFound))?;
         let created = create(&path, &mut temporary.files).map_err(|error| match error.kind() {
             // The draft was empty, and no name is planned twice.
-            ErrorKind::AlreadyExists => io::Error::other(SAME_NAME),
-            _ => error,
+            ErrorKind::AlreadyExists => Kind::NameClash.because(SAME_NAME).into(),
+            _ => anyhow::Error::from(error),
         })?;
         temporary.entries.push(path);
         Ok(created)

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::checkpoint::access::Access;
 use crate::checkpoint::input::{is_standard_stream, is_windows_device};
-use crate::checkpoint::model::Model;
 use crate::checkpoint::model::paths::parent;
 use crate::checkpoint::text::shown_path;
 use draft::Draft;
@@ -27,6 +27,17 @@ pub(crate) struct Destination<'a> {
     /// The path may exist already.
     pub(crate) replace: bool,
     pub(crate) signals: Signals,
+}
+
+/// What OUT is.
+pub(crate) enum Shape<'a> {
+    File(Access),
+    /// The paths lie within it, and parents come first. Each folder has a namesake in the `source`.
+    Folder {
+        source: &'a Path,
+        folders: Vec<PathBuf>,
+        files: Vec<PathBuf>,
+    },
 }
 
 fn cannot_write(path: &Path) -> String {
@@ -50,32 +61,39 @@ pub(crate) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// OUT is a folder if `model` is one. A dry run refuses what the real run would.
+    /// A dry run refuses what the real run would.
     pub(crate) fn start(
         destination: Destination<'a>,
-        model: &Model,
+        shape: Shape<'_>,
         dry_run: bool,
     ) -> Result<Self> {
-        let (path, folders) = (destination.path, model.folders.as_deref());
+        let Destination { path, signals, .. } = destination;
         if !is_standard_stream(path) {
-            check_place(destination, folders.is_some())?;
+            check_place(destination, matches!(shape, Shape::Folder { .. }))?;
         }
-        let stage = match folders {
+        let stage = match shape {
             _ if is_standard_stream(path) => Stage::StandardOutput,
-            None => {
+            Shape::File(access) => {
                 let (draft, file) =
-                    Draft::file(parent(path), destination.signals).context(cannot_write(path))?;
+                    Draft::file(parent(path), access, signals).context(cannot_write(path))?;
                 Stage::File(draft, file)
             }
-            Some(folders) => {
-                let draft =
-                    Draft::folder(parent(path), destination.signals).context(cannot_write(path))?;
-                for folder in folders {
-                    draft.create_folder(folder).context(cannot_write(&path.join(folder)))?;
+            Shape::Folder { source, folders, files } => {
+                let access = |folder: &Path| {
+                    let source = source.join(folder);
+                    anyhow::Ok(Access::of(&source.metadata().with_context(|| shown_path(&source))?))
+                };
+                let draft = Draft::folder(parent(path), signals).context(cannot_write(path))?;
+                access(Path::new(""))?.restrict(draft.path());
+                for folder in &folders {
+                    draft
+                        .create_folder(folder, access(folder)?)
+                        .context(cannot_write(&path.join(folder)))?;
                 }
-                let files = model.files.iter().map(|file| &*file.relative);
-                draft.check_distinct(files).context(cannot_write(path))?;
-                Stage::Folder(draft, folders.to_vec())
+                draft
+                    .check_distinct(files.iter().map(|file| &**file))
+                    .context(cannot_write(path))?;
+                Stage::Folder(draft, folders)
             }
         };
         // Only making the draft shows that it can be made.
@@ -91,8 +109,8 @@ impl<'a> Output<'a> {
         matches!(self.stage, Stage::StandardOutput)
     }
 
-    /// `relative` matters only in a folder.
-    pub(crate) fn create(&self, relative: &Path) -> Result<OutputFile> {
+    /// The arguments matter only in a folder.
+    pub(crate) fn create(&self, relative: &Path, access: Access) -> Result<OutputFile> {
         match &self.stage {
             Stage::Nowhere => Ok(OutputFile { medium: Medium::Nowhere, failure: String::new() }),
             Stage::StandardOutput => Ok(OutputFile {
@@ -105,7 +123,7 @@ impl<'a> Output<'a> {
             }),
             Stage::Folder(draft, _) => {
                 let failure = cannot_write(&self.destination.path.join(relative));
-                let file = draft.create_file(relative).context(failure.clone())?;
+                let file = draft.create_file(relative, access).context(failure.clone())?;
                 Ok(OutputFile { medium: Medium::Disk(file), failure })
             }
         }

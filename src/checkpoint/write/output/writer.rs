@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::file::{Medium, OutputFile};
+use crate::checkpoint::memory::make_room;
 
 /// Chunks end at multiples of this, which lets the system cache them in large pages.
 const CHUNK_BYTES: u64 = 512 << 10;
@@ -29,6 +30,7 @@ impl<'a> Writer<'a> {
             let room = (CHUNK_BYTES - self.position % CHUNK_BYTES) as usize;
             let (now, later) = bytes.split_at(room.min(bytes.len()));
             if !matches!(self.file.medium, Medium::Nowhere) {
+                make_room(self.chunk, CHUNK_BYTES as usize)?;
                 self.chunk.extend_from_slice(now);
             }
             (bytes, self.position) = (later, self.position + now.len() as u64);

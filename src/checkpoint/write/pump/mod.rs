@@ -11,17 +11,20 @@ use std::{iter, mem, thread};
 
 use anyhow::Result;
 
+use super::headers::Header;
 use super::output::{Output, OutputFile};
 use super::plan::FilePlan;
 use super::recipe::Action;
-use super::summary::{Losses, QuantizedTensor, Summary};
+use super::summary::{QuantizedTensor, Summary};
 use crate::Converter;
+use crate::checkpoint::findings::Allowed;
 use crate::checkpoint::layouts::WeightPart;
 use crate::checkpoint::load::Order;
+use crate::checkpoint::losses::Losses;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::reader::{Progress, Reader};
 use tasks::Task;
-use worker::{Finding, Worker};
+use worker::{Outcome, Worker};
 
 /// About how many bytes a thread moves before it takes more work.
 const LOAD_BYTES: u64 = 4 << 20;
@@ -31,6 +34,7 @@ const MOST_THREADS: usize = 64;
 #[derive(Clone, Copy)]
 pub(crate) struct Pump<'a> {
     pub(crate) converter: Converter,
+    pub(crate) allowed: Allowed,
     /// `None` for one on each core.
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) progress: Progress<'a>,
@@ -39,8 +43,8 @@ pub(crate) struct Pump<'a> {
 /// Consecutive tasks of one file. Whoever has the file last finishes it.
 struct Load<'p, 'a> {
     file: Arc<OutputFile>,
-    /// The file's header in its first load, and empty in the others.
-    header: &'p [u8],
+    /// The file's first load has its header.
+    header: Option<&'p Header>,
     tasks: Vec<Task<'a>>,
 }
 
@@ -72,18 +76,18 @@ impl Pump<'_> {
         collector.summary.traffic.output_bytes = plan.iter().map(FilePlan::len).sum();
         let new_worker = || {
             let reader = Reader::new(model).with_progress(self.progress);
-            let mut worker = Worker::new(reader, self.converter);
+            let mut worker = Worker::new(reader, self.converter, self.allowed, output.is_stream());
             move |Load { file, header, tasks }: Load<'_, 'a>| {
-                let findings = worker.run(&file, header, tasks)?;
-                Arc::into_inner(file).map_or(Ok(()), OutputFile::finish).map(|()| findings)
+                let outcomes = worker.run(&file, header, tasks)?;
+                Arc::into_inner(file).map_or(Ok(()), OutputFile::finish).map(|()| outcomes)
             }
         };
         let loads = plan.iter().flat_map(|file| loads(file, output));
         let is_streamed = output.is_stream() || model.len().is_none();
         let threads = if is_streamed { 1 } else { self.threads_for(plan) };
         global_scales::measure(model, plan, self.converter, threads, self.progress)?;
-        threads::in_order(threads, loads, new_worker, |findings: Vec<Finding<'a>>| {
-            findings.into_iter().for_each(|finding| collector.add(finding));
+        threads::in_order(threads, loads, new_worker, |outcomes: Vec<Outcome<'a>>| {
+            outcomes.into_iter().for_each(|outcome| collector.add(outcome));
         })?;
         model.check_whole()?;
         collector.summary.traffic.input_bytes =
@@ -106,7 +110,8 @@ fn loads<'p, 'a>(
 ) -> impl Iterator<Item = Result<Load<'p, 'a>>> + Send + use<'p, 'a> {
     let order = if output.is_stream() { Order::Rising } else { Order::Any };
     let mut tasks = tasks::of_file(plan, order, output.is_dry_run()).peekable();
-    let (mut file, mut header) = (Some(output.create(&plan.relative).map(Arc::new)), &*plan.header);
+    let (mut file, mut header) =
+        (Some(output.create(&plan.relative, plan.access).map(Arc::new)), Some(&plan.header));
     iter::from_fn(move || {
         Some(file.take()?.and_then(|created| {
             let (mut taken, mut cost) = (Vec::new(), 0);
@@ -117,12 +122,12 @@ fn loads<'p, 'a>(
                 taken.push(task);
             }
             file = tasks.peek().map(|_| Ok(Arc::clone(&created)));
-            Ok(Load { file: created, header: mem::take(&mut header), tasks: taken })
+            Ok(Load { file: created, header: header.take(), tasks: taken })
         }))
     })
 }
 
-/// Adds up the findings, which come in the order of the plan.
+/// Adds up the outcomes, which come in the order of the plan.
 struct Collector<'a> {
     model: &'a Model,
     summary: Summary<'a>,
@@ -132,15 +137,15 @@ struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    fn add(&mut self, finding: Finding<'a>) {
+    fn add(&mut self, outcome: Outcome<'a>) {
         let Summary { traffic, conversions, quantized } = &mut self.summary;
-        match finding {
-            Finding::Losses(losses) => self.losses.add(losses),
-            Finding::Squares([squares, errors]) => {
+        match outcome {
+            Outcome::Losses(losses) => self.losses.add(losses),
+            Outcome::Squares([squares, errors]) => {
                 self.sums = [self.sums[0] + squares, self.sums[1] + errors]
             }
-            Finding::Reached(end) => traffic.output_bytes = traffic.output_bytes.max(end),
-            Finding::End(step) => {
+            Outcome::Reached(end) => traffic.output_bytes = traffic.output_bytes.max(end),
+            Outcome::End(step) => {
                 let (losses, [squares, errors]) =
                     (mem::take(&mut self.losses), mem::take(&mut self.sums));
                 let (file, mut step) = (&*self.model.file_of(step.tensor).name, step);
@@ -154,12 +159,12 @@ impl<'a> Collector<'a> {
                         relative_rms_error,
                     });
                 }
-                let from = match step.action {
-                    Action::Convert { .. } => step.tensor.storage.name(),
-                    Action::Dequantize { weight, .. } => weight.code_name().into(),
+                let (from, to) = match step.action {
+                    Action::Convert { to, .. } => (step.tensor.storage.name(), to),
+                    Action::Dequantize { weight, to } => (weight.code_name().into(), to),
                     _ => return,
                 };
-                conversions.add(file, step.result(), from, losses);
+                conversions.add(file, step.result(), (from, to.dtype()), losses);
             }
         }
     }

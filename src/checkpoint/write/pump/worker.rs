@@ -4,17 +4,20 @@ use anyhow::Result;
 
 use super::tasks::{Task, Work};
 use crate::Converter;
+use crate::checkpoint::conversion::Conversion;
+use crate::checkpoint::findings::{Allowed, Kind};
 use crate::checkpoint::load::{Dequantizer, PortionBuffers};
+use crate::checkpoint::losses::{Loss, Losses, judge};
 use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::values::special::count_zeros;
+use crate::checkpoint::write::headers::Header;
 use crate::checkpoint::write::output::{OutputFile, Writer};
 use crate::checkpoint::write::quantizer::{Quantizer, WeightSink};
 use crate::checkpoint::write::recipe::{Action, Step};
-use crate::checkpoint::write::source::{Conversion, StepSource, take_losses};
-use crate::checkpoint::write::summary::Losses;
+use crate::checkpoint::write::source::StepSource;
 
 /// What a task adds to the summary.
-pub(super) enum Finding<'a> {
+pub(super) enum Outcome<'a> {
     Losses(Losses),
     /// The sums of the squares of some values, and of their errors.
     Squares([f64; 2]),
@@ -23,9 +26,39 @@ pub(super) enum Finding<'a> {
     Reached(u64),
 }
 
+/// Stops a stream at its first fatal loss, since what was sent cannot be taken back. One worker sees
+/// all of a stream.
+struct Guard {
+    /// This is `None` for a file, which is judged once it is whole.
+    allowed: Option<Allowed>,
+    /// The losses of the current step.
+    so_far: Losses,
+}
+
+impl Guard {
+    fn add(&mut self, step: Step<'_>, losses: Losses) -> Result<()> {
+        self.so_far.add(losses);
+        // Only a whole tensor shows whether most of it is gone.
+        self.check(step, |kind| !matches!(kind, Kind::Vanished(_)))
+    }
+
+    fn end(&mut self, step: Step<'_>) -> Result<()> {
+        self.check(step, |_| true).map(|()| self.so_far = Losses::default())
+    }
+
+    fn check(&self, step: Step<'_>, counts: fn(Kind) -> bool) -> Result<()> {
+        let (Some(allowed), Some(to)) = (self.allowed, step.target()) else { return Ok(()) };
+        let name = step.result().name.as_deref();
+        let findings = judge(&[Loss { name, to: to.dtype(), losses: self.so_far }], false);
+        allowed.check(findings.iter().filter(|finding| counts(finding.kind)))
+    }
+}
+
 pub(super) struct Worker<'m> {
     reader: Reader<'m>,
     converter: Converter,
+    allowed: Allowed,
+    guard: Guard,
     quantizer: Quantizer,
     buffers: PortionBuffers,
     converted: Vec<u8>,
@@ -34,35 +67,58 @@ pub(super) struct Worker<'m> {
 }
 
 impl<'m> Worker<'m> {
-    pub(super) fn new(reader: Reader<'m>, converter: Converter) -> Self {
+    pub(super) fn new(
+        reader: Reader<'m>,
+        converter: Converter,
+        allowed: Allowed,
+        is_stream: bool,
+    ) -> Self {
         let (buffers, converted, chunks) = Default::default();
-        Self { reader, converter, quantizer: Quantizer::new(converter), buffers, converted, chunks }
+        let guard = Guard { allowed: is_stream.then_some(allowed), so_far: Losses::default() };
+        Self {
+            reader,
+            converter,
+            allowed,
+            guard,
+            quantizer: Quantizer::new(converter),
+            buffers,
+            converted,
+            chunks,
+        }
     }
 
     /// `header` goes to the start of the file.
     pub(super) fn run<'a>(
         &mut self,
         file: &OutputFile,
-        header: &[u8],
+        header: Option<&Header>,
         tasks: Vec<Task<'a>>,
-    ) -> Result<Vec<Finding<'a>>> {
-        let Self { reader, converter, quantizer, buffers, converted, chunks } = self;
+    ) -> Result<Vec<Outcome<'a>>> {
+        let Self { reader, converter, allowed, guard, quantizer, buffers, converted, chunks } =
+            self;
         let [mut writer, mut scale_writer] =
             chunks.each_mut().map(|chunk| Writer::new(file, chunk));
-        let (mut findings, mut dequantizer, mut source) = (Vec::new(), None, None);
-        writer.write(header)?;
+        let (mut outcomes, mut dequantizer, mut source) = (Vec::new(), None, None);
+        header.iter().flat_map(|header| &header.0).try_for_each(|piece| writer.write(piece))?;
         for Task { step, work } in tasks {
             match work {
                 Work::Elements { mut bytes, width, at } => {
                     let mut losses = Losses::default();
-                    let conversion = Conversion::of(step.action, *converter);
+                    let conversion = match step.action {
+                        Action::Convert { from, to } => {
+                            Some(Conversion::new(*converter, *allowed, step.tensor, [from, to]))
+                        }
+                        _ => None,
+                    };
                     writer.seek(at)?;
                     while let Some(chunk) =
                         reader.next_chunk(&mut bytes, width, chunk_elements(width))?
                     {
                         writer.write(match (&conversion, step.action) {
                             (Some(conversion), _) => {
-                                losses.add(conversion.run(chunk, converted)?);
+                                let lost = conversion.run(chunk, converted)?;
+                                guard.add(step, lost)?;
+                                losses.add(lost);
                                 converted
                             }
                             (_, Action::Swap { widths }) => {
@@ -72,7 +128,7 @@ impl<'m> Worker<'m> {
                             _ => chunk,
                         })?;
                     }
-                    findings.push(Finding::Losses(losses));
+                    outcomes.push(Outcome::Losses(losses));
                 }
                 Work::Dequantize { weight, to, portion, start } => {
                     let dequantizer = match &mut dequantizer {
@@ -87,11 +143,9 @@ impl<'m> Worker<'m> {
                         writer.seek(start + index * to.dtype().size() as u64)?;
                         writer.write(values)
                     })?;
-                    findings.push(Finding::Losses(take_losses(
-                        dequantizer,
-                        portion.count(),
-                        zeros,
-                    )));
+                    let losses = dequantizer.take_losses(portion.count(), zeros);
+                    guard.add(step, losses)?;
+                    outcomes.push(Outcome::Losses(losses));
                 }
                 Work::Quantize { weight, blocks, starts } => {
                     let source = match &mut source {
@@ -103,18 +157,19 @@ impl<'m> Worker<'m> {
                     let made = quantizer.run(&blocks, source, reader, sink);
                     let (losses, sums) =
                         made.map_err(|error| reader.model().blame(step.tensor, error))?;
-                    findings.push(Finding::Losses(losses));
-                    findings.extend(sums.into_iter().map(Finding::Squares));
+                    outcomes.push(Outcome::Losses(losses));
+                    outcomes.extend(sums.into_iter().map(Outcome::Squares));
                 }
                 Work::Bytes { bytes, at } => writer.seek(at).and_then(|()| writer.write(&bytes))?,
                 Work::End => {
                     (dequantizer, source) = (None, None);
-                    findings.push(Finding::End(step));
+                    guard.end(step)?;
+                    outcomes.push(Outcome::End(step));
                 }
             }
         }
         reader.close()?;
-        findings.push(Finding::Reached(writer.position()));
-        writer.flush().and_then(|()| scale_writer.flush()).map(|()| findings)
+        outcomes.push(Outcome::Reached(writer.position()));
+        writer.flush().and_then(|()| scale_writer.flush()).map(|()| outcomes)
     }
 }

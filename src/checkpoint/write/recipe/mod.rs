@@ -2,7 +2,7 @@
 
 pub(crate) mod convert;
 pub(crate) mod dequantize;
-pub(crate) mod linear_layers;
+pub(crate) mod exemptions;
 pub(crate) mod plain_modules;
 pub(crate) mod quantize;
 
@@ -17,6 +17,7 @@ use crate::checkpoint::layouts::{Scheme, Weight, WeightPart};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::{BlockEncoding, Format, GlobalScale};
+use exemptions::Exempted;
 
 /// One tensor of the output.
 #[derive(Clone, Copy)]
@@ -103,7 +104,7 @@ impl FusedSet<'_> {
 
 /// The recipe that changes nothing.
 pub(crate) fn copies(model: &Model) -> Vec<Step<'_>> {
-    model.tensors.iter().map(|tensor| Step { tensor, action: Action::Copy }).collect()
+    model.own_tensors().iter().map(|tensor| Step { tensor, action: Action::Copy }).collect()
 }
 
 impl<'a> Step<'a> {
@@ -121,6 +122,14 @@ impl<'a> Step<'a> {
         match self.action {
             Action::Convert { to, .. } | Action::Dequantize { to, .. } => Some(to),
             _ => None,
+        }
+    }
+
+    pub(crate) fn changes_values(&self) -> bool {
+        match self.action {
+            Action::Copy | Action::Swap { .. } => false,
+            Action::Convert { from, to } => from.dtype() != to.dtype(),
+            Action::Dequantize { .. } | Action::Quantize { .. } => true,
         }
     }
 
@@ -145,6 +154,8 @@ impl<'a> Step<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Quantization<'a> {
     Keep,
+    /// It stays, but no longer covers some modules.
+    Exempt(&'a Exempted<'a>),
     Remove,
     Set {
         new: &'a Value,

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::linear_layers::{OtherFamilies, experts_of, fused_set_of, is_known_linear};
 use super::{Action, ChosenWeight, FusedSet, Step};
-use crate::Format;
+use crate::checkpoint::families::layers::{Layers, READ_DIRECTLY, experts_of};
+use crate::checkpoint::families::tensors::split;
 use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::globs::Globs;
-use crate::checkpoint::layouts::{Scheme, split};
+use crate::checkpoint::layouts::Scheme;
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::tensor::{Storage, Tensor};
+use crate::{Code, Format};
 
 /// Why a tensor of two axes or more is left. The serialised names are promised to scripts: never
 /// change one.
@@ -25,48 +26,11 @@ pub(crate) enum Reason {
     OtherExpert,
     OtherSibling,
     PlainInServers,
+    Rearranged,
     UnknownName,
     NotAMatrix,
     SecondCopy,
     InSubfolder,
-}
-
-impl Reason {
-    pub(crate) fn explain(self, scheme: &Scheme) -> String {
-        match self {
-            Self::Kept => "--keep names them".into(),
-            Self::Ragged => format!(
-                "{} do not divide their shapes, and transformers would misread them",
-                scheme.block
-            ),
-            Self::OtherExpert => {
-                "transformers loads a layer's experts as one, and another of them is left".into()
-            }
-            Self::OtherSibling => "vLLM and SGLang join each with a sibling that is left".into(),
-            Self::PlainInServers => {
-                "vLLM and SGLang load Llama 4's vision model unquantised".into()
-            }
-            Self::UnknownName => "no linear layer is known by their names".into(),
-            Self::NotAMatrix => "they are no 2-D float `weight`".into(),
-            Self::SecondCopy => "they are in a second copy of the model".into(),
-            Self::InSubfolder => "they lie in a subfolder".into(),
-        }
-    }
-
-    /// How to get such tensors quantised, if there is a way.
-    pub(crate) fn remedy(self) -> Option<&'static str> {
-        match self {
-            Self::Kept => Some("--keep fewer weights"),
-            Self::Ragged => Some("use --scheme fp8-row, which takes any shape"),
-            Self::UnknownName => Some("--include those that are linear layers"),
-            Self::InSubfolder => Some("give the subfolder as IN"),
-            Self::OtherExpert
-            | Self::OtherSibling
-            | Self::PlainInServers
-            | Self::NotAMatrix
-            | Self::SecondCopy => None,
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +55,6 @@ impl Choice {
 
 /// What decides which weights are taken.
 pub(crate) struct Selection<'a> {
-    pub(crate) scheme: &'a Scheme,
     /// The linear layers of the other families are taken too.
     pub(crate) all_linear: bool,
     /// A pattern may match a weight's name or its module's.
@@ -104,26 +67,23 @@ pub(crate) struct Choices<'a> {
     pub(crate) model: &'a Model,
     pub(crate) config: &'a Config,
     pub(crate) scheme: &'a Scheme,
-    pub(crate) all_linear: bool,
+    pub(crate) layers: Layers<'a>,
     pub(crate) plain: &'a [Step<'a>],
     /// One choice for each step of `plain`.
     pub(crate) choices: Vec<Choice>,
 }
 
 impl<'a> Choices<'a> {
-    pub(crate) fn new<'s: 'a>(
+    pub(crate) fn new(
         model: &'a Model,
         config: &'a Config,
         plain: &'a [Step<'a>],
-        selection: &mut Selection<'s>,
+        scheme: &'a Scheme,
+        selection: &mut Selection<'_>,
     ) -> Self {
-        let Selection { scheme, all_linear, ref mut include, ref mut keep } = *selection;
-        let is_loaded = loaded_files(model);
-        let others = all_linear.then(|| OtherFamilies::new(config, plain.iter().map(Step::result)));
-        let is_llama4_vision = |module: &str| {
-            module.contains("vision_model.model.layers.")
-                || config.model_type == "llama4" && module.contains("vision_model.")
-        };
+        let Selection { all_linear, ref mut include, ref mut keep } = *selection;
+        let (is_loaded, layers) =
+            (loaded_files(model), Layers::new(&config.model_types, plain.iter().map(Step::result)));
         let choose = |step: &Step<'_>| {
             let (tensor, file) = (step.result(), step.tensor.bytes.file);
             let (module, leaf) = split(tensor.name());
@@ -132,9 +92,8 @@ impl<'a> Choices<'a> {
             };
             let (is_included, is_kept) =
                 (matches(include), matches(keep) || model.files[file].is_kept);
-            let is_linear = || {
-                is_known_linear(tensor) || others.as_ref().is_some_and(|it| it.is_linear(module))
-            };
+            let is_linear =
+                || layers.is_usual_linear(module) || all_linear && layers.is_other_linear(module);
             Choice::Leave(match (tensor.extents(), step.storage()) {
                 ([] | [_], _) if !is_included => return Choice::Pass,
                 _ if model.files[file].network() != Path::new("") => Reason::InSubfolder,
@@ -144,8 +103,12 @@ impl<'a> Choices<'a> {
                         Reason::Kept
                     } else if !is_included && !is_linear() {
                         Reason::UnknownName
-                    } else if is_llama4_vision(module) {
+                    } else if layers.is_plain_in_servers(module)
+                        || scheme.code == Code::F4x2 && READ_DIRECTLY.contains(&split(module).1)
+                    {
                         Reason::PlainInServers
+                    } else if layers.rearranged(tensor).is_some() {
+                        Reason::Rearranged
                     } else if !scheme.block.divides([rows, columns]) {
                         Reason::Ragged
                     } else {
@@ -155,11 +118,15 @@ impl<'a> Choices<'a> {
                 _ => Reason::NotAMatrix,
             })
         };
-        let choices = plain.iter().map(choose).collect();
-        let mut all = Self { model, config, scheme, all_linear, plain, choices };
-        all.leave_together(experts_of, Reason::OtherExpert);
-        all.leave_together(fused_set_of, Reason::OtherSibling);
-        all
+        let mut choices = Vec::from_iter(plain.iter().map(choose));
+        leave_together(plain, &mut choices, experts_of, Reason::OtherExpert);
+        leave_together(
+            plain,
+            &mut choices,
+            |tensor| layers.fused_set_of(tensor),
+            Reason::OtherSibling,
+        );
+        Self { model, config, scheme, layers, plain, choices }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&'a Tensor, Choice)> + Clone {
@@ -176,21 +143,10 @@ impl<'a> Choices<'a> {
 
     /// The chosen weights that no known name shows to be linear layers.
     pub(crate) fn doubtful(&self) -> impl Iterator<Item = &'a Tensor> {
-        let others = OtherFamilies::new(self.config, self.plain.iter().map(Step::result));
-        self.tensors(Choice::is_quantize).filter(move |weight| {
-            !is_known_linear(weight) && !others.is_linear(split(weight.name()).0)
+        self.tensors(Choice::is_quantize).filter(|weight| {
+            let module = split(weight.name()).0;
+            !self.layers.is_usual_linear(module) && !self.layers.is_other_linear(module)
         })
-    }
-
-    /// Leaves every weight of a group in which any tensor is left.
-    fn leave_together<G: Ord>(&mut self, group_of: fn(&'a Tensor) -> Option<G>, reason: Reason) {
-        let left = BTreeSet::from_iter(self.tensors(Choice::is_left).filter_map(group_of));
-        for (step, choice) in self.plain.iter().zip(&mut self.choices) {
-            if choice.is_quantize() && group_of(step.result()).is_some_and(|it| left.contains(&it))
-            {
-                *choice = Choice::Leave(reason);
-            }
-        }
     }
 
     /// The chosen weights, in order. `to` is the type that the model is converted to.
@@ -204,7 +160,7 @@ impl<'a> Choices<'a> {
         });
         let mut weights = Vec::from_iter(chosen);
         if scheme.has_global_scale() {
-            share_global_scales(&mut weights);
+            share_global_scales(&mut weights, &self.layers);
         }
         weights
     }
@@ -228,12 +184,28 @@ impl<'a> Choices<'a> {
     }
 }
 
+/// Leaves every weight of a group in which any tensor is left.
+fn leave_together<'a, G: Ord>(
+    plain: &[Step<'a>],
+    choices: &mut [Choice],
+    group_of: impl Fn(&'a Tensor) -> Option<G>,
+    reason: Reason,
+) {
+    let left = plain.iter().zip(&*choices).filter(|(_, choice)| choice.is_left());
+    let left = BTreeSet::from_iter(left.filter_map(|(step, _)| group_of(step.result())));
+    for (step, choice) in plain.iter().zip(choices) {
+        if choice.is_quantize() && group_of(step.result()).is_some_and(|it| left.contains(&it)) {
+            *choice = Choice::Leave(reason);
+        }
+    }
+}
+
 /// A weight that has no siblings is a set by itself.
-fn share_global_scales(weights: &mut [ChosenWeight<'_>]) {
+fn share_global_scales(weights: &mut [ChosenWeight<'_>], layers: &Layers<'_>) {
     let mut sets = BTreeMap::<_, Vec<&mut ChosenWeight<'_>>>::new();
     for weight in weights {
         let tensor = weight.source.result();
-        sets.entry(fused_set_of(tensor).ok_or(tensor.name())).or_default().push(weight);
+        sets.entry(layers.fused_set_of(tensor).ok_or(tensor.name())).or_default().push(weight);
     }
     for weights in sets.into_values() {
         let members = weights.iter().map(|weight| (weight.source, weight.from)).collect();
