@@ -32,7 +32,7 @@ TYPES = {
     "llava_onevision mistral3 paligemma qwen2_5_vl qwen2_vl qwen3_5 qwen3_vl qwen3_vl_moe smolvlm",
     "ForSeq2SeqLM": "bart m2m_100 marian mbart mt5 pegasus t5 t5gemma umt5",
     "ForSpeechSeq2Seq": "moonshine whisper",
-    "": "clip dinov2 gte ibert jina_embeddings_v3 modernbert nomic_bert siglip swin vit",
+    "": "clip gte ibert jina_embeddings_v3 modernbert nomic_bert siglip vit",
 }
 TOKENS = {"input_ids": torch.arange(3, 19)[None], "use_cache": False}
 
@@ -117,8 +117,8 @@ def main(wheels: str, *only: str) -> None:
                 unbuilt.append(kind)
                 continue
             try:
-                sets = [(server, server.fused_sets(type(model).__name__)) for server in servers]
-                outcomes = sweep(folder, auto, sets)
+                sets = ((server, server.fused_sets(type(model).__name__)) for server in servers)
+                outcomes = sweep(folder, auto, [(it, own) for it, own in sets if own is not None])
             except Exception as error:  # noqa: BLE001
                 failed.append(kind)
                 print(f"FAILED {kind}: {error!r:.600}", flush=True)

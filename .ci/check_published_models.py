@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import transformers
-from harness import lanecast, load_as_told, run
+from harness import lanecast, load, run
 from huggingface_hub import hf_hub_download
 
 SENTENCES = [
@@ -31,7 +31,7 @@ def shrink(folder: Path, name: str, files: list[str], scheme: str, auto: Any) ->
     before, after = summary["tensor_bytes_before"], summary["tensor_bytes_after"]
     print(f"{before / 1e6:.1f} MB became {after / 1e6:.1f}")
     assert after < 0.45 * before
-    return load_as_told(folder, summary, auto), auto.from_pretrained(original)
+    return load(folder, auto), auto.from_pretrained(original)
 
 
 def embeddings(folder: Path, scheme: str, least: float) -> None:

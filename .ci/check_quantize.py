@@ -3,21 +3,21 @@
 Usage: check_quantize.py LANECAST
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
+import peft
 import torch
 import transformers
-from families import FAMILIES, make_family
+from families import ENCODER, FAMILIES, make_family
 from harness import (
     TYPES,
     Checks,
     compare_loaded,
     lanecast,
     load,
-    load_as_told,
     make_model,
+    refusal,
     run,
 )
 from packers import Tensors
@@ -28,6 +28,7 @@ SCHEMES = ("int8", "int4", "nvfp4", "fp8-block", "fp8-row", "mxfp4")
 TOLERANCES = {"int8": 0.04, "fp8-block": 0.15, "fp8-row": 0.15}
 # One shard, several, and some that part codes from their scales.
 SHARDS = ("5GB", "200KB", "10KB")
+TOKENS = {"input_ids": torch.arange(32)[None]}
 ONE_EXPERT = ("--keep", "*.0.mlp.experts.1.up_proj")
 
 
@@ -37,7 +38,6 @@ def quantize(folder: Path, original: Any, scheme: str, *options: str) -> Any:
 
 
 def assert_close(model: Any, original: Any, inputs: Tensors, scheme: str) -> None:
-    # It comes first, since a forward pass unpacks the weights that it could trip over.
     if model.can_generate():
         prompt = {key: value for key, value in inputs.items() if key != "decoder_input_ids"}
         assert model.eval().generate(**prompt, max_new_tokens=2, do_sample=False).numel() > 0
@@ -53,9 +53,9 @@ def language_model(folder: Path, name: str, scheme: str, dtype: str, *options: s
     # transformers rounds NVFP4 to bf16 first, whatever the model's type.
     if scheme != "nvfp4" or summary.get("to", dtype) == "bf16":
         compare_loaded(folder, kind(dequantize=True), summary.get("to", dtype))
-    model = load_as_told(folder, summary)
+    model = load(folder)
     assert model.dtype == TYPES[summary.get("to", dtype)]
-    assert_close(model, original, {"input_ids": torch.arange(32)[None]}, scheme)
+    assert_close(model, original, TOKENS, scheme)
 
 
 def family(folder: Path, kind: str, scheme: str, *options: str) -> None:
@@ -63,9 +63,8 @@ def family(folder: Path, kind: str, scheme: str, *options: str) -> None:
     auto, original, inputs = make_family(kind)
     summary = quantize(folder, original, scheme, *options)
     assert not summary["warnings"], summary["warnings"]
-    assert_close(load_as_told(folder, summary, auto), original, inputs, scheme)
+    assert_close(load(folder, auto), original, inputs, scheme)
     if options == ("--all-linear",):
-        assert "not been checked" not in json.dumps(summary["notes"])
         # Only heads are left, and what lies outside the layers.
         names = [left["name"] for left in summary["left"]]
         in_layers = [name for name in names if any(map(str.isdigit, name.split(".")))]
@@ -79,7 +78,7 @@ def bare_encoder(folder: Path) -> None:
     quantize(folder, original, "int8", "--all-linear")
     model, info = transformers.AutoModel.from_pretrained(folder, output_loading_info=True)
     assert not info["missing_keys"], info
-    assert_close(model, original.bert, {"input_ids": torch.arange(32)[None]}, "int8")
+    assert_close(model, original.bert, TOKENS, "int8")
 
 
 def new_head(folder: Path) -> None:
@@ -90,17 +89,52 @@ def new_head(folder: Path) -> None:
     assert model(torch.arange(32)[None]).logits.abs().max() < 10
 
 
+def tower_alone(folder: Path, scheme: str) -> None:
+    _, original, inputs = make_family("clip")
+    quantize(folder, original, scheme, "--all-linear")
+    for kind, tower, key in (
+        (transformers.CLIPTextModel, original.text_model, "input_ids"),
+        (transformers.CLIPVisionModel, original.vision_model, "pixel_values"),
+    ):
+        assert_close(kind.from_pretrained(folder), tower, {key: inputs[key]}, scheme)
+
+
+def converted_afterwards(folder: Path, scheme: str) -> None:
+    original = make_model("dense")
+    quantize(folder, original, scheme)
+    lanecast("convert", folder, folder.with_name("halves"), "--to", "f16")
+    assert_close(load(folder.with_name("halves")), original, TOKENS, scheme)
+
+
+def lora(folder: Path, scheme: str) -> None:
+    quantize(folder, make_model("dense"), scheme)
+    model = peft.get_peft_model(load(folder), peft.LoraConfig(target_modules=["q_proj"]))
+    model(**TOKENS, labels=TOKENS["input_ids"]).loss.backward()
+    assert any(it.grad.any() for it in model.parameters() if it.requires_grad)
+
+
+def included(folder: Path, kind: str, scheme: str, pattern: str) -> None:
+    """GPT-2's layers and embeddings are no `Linear`s. Its head is tied to its embedding."""
+    config = transformers.AutoConfig.for_model(kind, **ENCODER | {"intermediate_size": 512})
+    original = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    options = ("--scheme", scheme, "--include", pattern)
+    original.save_pretrained(folder.with_name("original"))
+    try:
+        print(refusal("quantize", folder.with_name("original"), folder, *options))
+    except AssertionError:
+        assert_close(load(folder), original, TOKENS, scheme)
+
+
 def misread_experts(folder: Path, scheme: str, *options: str) -> None:
-    """`quantize` warns of experts that transformers cannot load."""
-    assert "experts" in json.dumps(
-        quantize(folder, make_model("experts"), scheme, *options)["warnings"]
-    )
+    """What `quantize` refuses must still be something that transformers cannot load."""
+    quantize(folder, make_model("experts"), scheme, *options, "--for-server")
+    arguments = (folder.with_name("original"), folder.with_name("refused"), "--scheme", scheme)
+    assert "--for-server" in refusal("quantize", *arguments, *options)
     try:
         compare_loaded(folder, CompressedTensorsConfig(dequantize=True))
-        load(folder)
     except (AssertionError, RuntimeError):
         return
-    raise AssertionError("transformers loads it now, so the warning can go")
+    raise AssertionError("transformers loads it now, so the refusal can go")
 
 
 def main() -> None:
@@ -114,6 +148,9 @@ def main() -> None:
         checks += [(language_model, "dense", scheme, "f32", "--to", to) for to in ("bf16", "f16")]
         checks += [(family, kind, scheme) for kind in ("llava", "whisper")]
         checks += [(family, kind, scheme, "--all-linear") for kind in ("bert", "t5", "vit")]
+        checks += [(check, scheme) for check in (tower_alone, converted_afterwards, lora)]
+        checks += [(included, "gpt2", scheme, pattern) for pattern in ("*.c_*", "*.wte")]
+        checks += [(included, "llama", scheme, pattern) for pattern in ("*embed*", "lm_head")]
         name = "dense" if scheme == "nvfp4" else "experts"
         checks += [
             (language_model, name, scheme, "bf16", "--max-shard-size", size) for size in SHARDS

@@ -21,6 +21,7 @@ from harness import (
     compress,
     lanecast,
     make_model,
+    refusal,
     run,
     stored,
 )
@@ -154,16 +155,22 @@ def their_lone_weights(folder: Path) -> None:
         marker = torch.tensor(list(text.encode()), dtype=torch.uint8)
         ours[str(dtype)] = {"weight": codes, "weight_scale": scale, "comfy_quant": marker}
         theirs[str(dtype)] = comfy_kitchen.dequantize_per_tensor_fp8(codes, scale, torch.float32)
+    codes, scale = comfy_kitchen.quantize_int8_rowwise(weight)
+    marker = torch.tensor(list(b'{"format": "int8_tensorwise"}'), dtype=torch.uint8)
+    ours["int8"] = {"weight": codes, "weight_scale": scale, "comfy_quant": marker}
+    theirs["int8"] = comfy_kitchen.dequantize_int8_simple(codes, scale)
     for name, tensors in ours.items():
         save_file(tensors, folder)
-        lanecast("dequantize", folder, folder, "--to", "f32", "--force")
+        # ModelOpt's NVFP4 is known only by its config.
+        options = ["--assume-layout"] * (name == "modelopt")
+        lanecast("dequantize", folder, folder, "--to", "f32", "--force", *options)
         # By value: ModelOpt's table has no negative zero.
         result = load_file(folder)
         assert result.keys() == {"weight"} and torch.equal(result["weight"], theirs[name]), name
 
 
 def unfused_experts(folder: Path, kind: str) -> None:
-    """`dequantize` warns exactly if transformers then lacks the experts' weights."""
+    """`dequantize` refuses exactly if transformers then lacks the experts' weights."""
     experts = {"num_local_experts": 2, "num_experts": 2, "num_experts_per_tok": 1}
     experts |= {"moe_intermediate_size": 128, "intermediate_size_mlp": 128, "top_k_experts": 1}
     options = SIZES | experts | {"enable_moe_block": True, "vocab_size_per_layer_input": 256}
@@ -183,7 +190,10 @@ def unfused_experts(folder: Path, kind: str) -> None:
                 tensors[f"{module}.weight"] = torch.randn(shape).to(torch.float8_e4m3fn)
                 tensors[f"{module}.weight_scale_inv"] = torch.ones(())
     save_with_scales_apart(folder, tensors, {"quant_method": "fp8"})
-    warnings = lanecast("dequantize", folder, folder.with_name("plain"))["warnings"]
+    plain = folder.with_name("plain")
+    if kind != "qwen3_moe":
+        assert "--for-server" in refusal("dequantize", folder, plain)
+    warnings = lanecast("dequantize", folder, plain, "--for-server")["warnings"]
     _, info = transformers.AutoModel.from_pretrained(
         folder.with_name("plain"), output_loading_info=True
     )

@@ -68,12 +68,10 @@ def load(folder: Path, auto: Any = transformers.AutoModelForCausalLM, **options:
     return model
 
 
-def load_as_told(folder: Path, summary: Any, *auto: Any) -> Any:
-    """With no option unless a note gives one, so that the config alone says what is quantised."""
-    if any("CompressedTensorsConfig(dequantize=True)" in note for note in summary["notes"]):
-        config = transformers.CompressedTensorsConfig(dequantize=True)
-        return load(folder, *auto, quantization_config=config)
-    return load(folder, *auto)
+def refusal(*arguments: str | Path) -> str:
+    run = subprocess.run([LANECAST, *arguments], capture_output=True, text=True, check=False)
+    assert run.returncode == 1, run
+    return run.stderr
 
 
 def stored(folder: Path) -> Tensors:
@@ -85,7 +83,7 @@ def assert_same(ours: Tensors, theirs: Tensors) -> None:
     assert ours.keys() == theirs.keys(), ours.keys() ^ theirs.keys()
     for name, tensor in ours.items():
         assert (tensor.dtype, tensor.shape) == (theirs[name].dtype, theirs[name].shape), name
-        bits = [x.contiguous().view(torch.uint8) for x in (tensor, theirs[name])]
+        bits = [x.reshape(-1).view(torch.uint8) for x in (tensor, theirs[name])]
         assert torch.equal(*bits), name
 
 

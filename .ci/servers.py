@@ -43,11 +43,12 @@ class Server:
     def matcher(self, method: str) -> Matcher:
         return self.names[FUNCTIONS[method]]  # type: ignore[no-any-return]
 
-    def fused_sets(self, architecture: str) -> FusedSets:
-        """Those in each file of models that defines a class of this name."""
+    def fused_sets(self, architecture: str) -> FusedSets | None:
+        """Those in each file of models that defines a class of this name, or None if none does."""
         definition = re.compile(rf"^class {architecture}\(".encode(), re.MULTILINE)
-        texts = (text for text in self.models if definition.search(text))
-        return {name: members for text in texts for name, members in mappings_in(ast.parse(text))}
+        texts = [text for text in self.models if definition.search(text)]
+        sets = {name: members for text in texts for name, members in mappings_in(ast.parse(text))}
+        return sets if texts else None
 
 
 

@@ -18,7 +18,8 @@ macro_rules! conversions {
     ($type:ident, $bits:ty) => {
         /// Conversions.
         impl $type {
-            /// The nearest value, ties to even. For slices, [`convert`](crate::convert) is much faster.
+            /// The nearest value, ties to even. A type with no infinity saturates. For slices,
+            /// [`convert`](crate::convert) is much faster.
             #[doc = example!($type: "assert_eq!(T::from_f32(1.0001), T::ONE);")]
             #[inline]
             #[must_use]
@@ -35,7 +36,7 @@ macro_rules! conversions {
             }
 
             /// The nearest value, ties to even, rounded once.
-            #[doc = example!($type: "assert!(!T::from_f64(1e300).is_finite());")]
+            #[doc = example!($type: "assert_eq!(T::from_f64(1.0001), T::ONE);")]
             #[inline]
             #[must_use]
             pub const fn from_f64(value: f64) -> Self {

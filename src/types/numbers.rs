@@ -93,7 +93,7 @@ pub struct F8E4M3Fnuz(pub(crate) u8);
 /// [`F8E4M3Fnuz`], and it has no infinity.
 ///
 /// ```
-/// assert!(lanecast::F8E5M2Fnuz::from_f32(f32::INFINITY).is_nan());
+/// assert_eq!(lanecast::F8E5M2Fnuz::from_f32(f32::INFINITY).to_f32(), 57344.0);
 /// ```
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(feature = "zerocopy", derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned))]

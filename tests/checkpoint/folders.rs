@@ -61,7 +61,7 @@ fn the_parts_of_a_weight_may_each_lie_in_another_shard() {
             scratch.write(&format!("in/{number}.safetensors"), file(std::slice::from_ref(part)));
         }
         let (model, expected) =
-            (Checkpoint::open(scratch.path("in")).unwrap(), case.result(case.own_type()));
+            (Checkpoint::open(scratch.path("in")).unwrap(), case.result(crate::own_type(&case)));
         assert_eq!(model.tensor(&expected.name).unwrap().to_bytes().unwrap(), expected.bytes);
     }
 }

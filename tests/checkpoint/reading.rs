@@ -30,14 +30,14 @@ fn every_layout_is_listed_and_read_as_the_plain_model() {
         }));
         assert_eq!(
             listed,
-            [vec![case.result(case.own_type())], plain()].concat(),
+            [vec![case.result(crate::own_type(&case))], plain()].concat(),
             "{}",
             case.layout
         );
 
         let (singles, halves) = (case.result("F32"), case.result("F16"));
         let tensor = model.tensor(&singles.name).unwrap();
-        assert_eq!(tensor.float_type(), case.own_type().parse().ok());
+        assert_eq!(tensor.float_type(), crate::own_type(&case).parse().ok());
         assert_eq!(bits(&tensor.to_vec().unwrap()), bits(&singles.values()));
         let read = tensor.to_vec::<F16>().unwrap();
         assert_eq!(Vec::from_iter(read.iter().flat_map(|x| x.to_le_bytes())), halves.bytes);

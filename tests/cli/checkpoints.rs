@@ -164,11 +164,6 @@ impl Case {
         Self { layout, config: config.clone(), tensors: parse(list), block, values: None }
     }
 
-    /// What the weight becomes unless a type is named, under a config that names none.
-    pub(crate) fn own_type(&self) -> &'static str {
-        if self.tensors.get(1).is_some_and(|scale| scale.dtype == "F16") { "F16" } else { "BF16" }
-    }
-
     pub(crate) fn result(&self, dtype: &str) -> Stored {
         if let Some(values) = &self.values {
             return Stored::floats(&values.name, dtype, &values.shape, &values.values());

@@ -64,7 +64,8 @@ fn a_model_is_cast_with_a_warning_and_keeps_its_config() {
             let scratch = Scratch::with("in/model.safetensors", vectors(&[("w", &[1.0, -2.0])]));
             scratch.write("in/config.json", config);
             let run = scratch.succeeds(&format!("convert in out --to {name} --convert-all"));
-            run.assert_warned(&[name, "no scales", "quantize", "loses less"]);
+            run.assert_warned(&[name, "no scales"]);
+            assert!(!run.stderr.contains("quantize"), "it would be refused");
             assert_eq!(
                 tensor(&scratch.read("out/model.safetensors"), "w"),
                 (stored.into(), bits.into())

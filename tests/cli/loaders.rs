@@ -175,24 +175,28 @@ fn fused_experts_that_are_left_get_a_pattern() {
 
 #[test]
 fn include_says_what_is_known_of_its_weights() {
-    let (wrong, doubtful) = ("are not linear layers", "not known to be linear layers");
-    for (model_type, module, warning) in [
-        ("llama", "embed_tokens", Some(wrong)),
-        ("bert", "word_embeddings", Some(wrong)),
-        ("gpt2", "c_attn", Some(wrong)),
-        ("gpt_bigcode", "c_attn", Some(doubtful)),
-        ("siglip2", "patch_embedding", Some(doubtful)),
-        ("llama", "q_proj", None),
-    ] {
+    for (module, is_known) in [("embed_tokens", false), ("c_attn", false), ("q_proj", true)] {
         let scratch =
-            model_of(json!({"model_type": model_type}), &format!("h.{module}.weight:BF16:2x2"));
+            model_of(json!({"model_type": "gpt2"}), &format!("h.{module}.weight:BF16:2x2"));
         let run =
             scratch.succeeds(&format!("quantize in out --scheme fp8-row --include *{module}"));
-        match warning {
-            Some(warning) => run.assert_warned(&[warning, module]),
-            None => run.assert_no_warning(),
+        if is_known {
+            run.assert_no_warning();
+        } else {
+            run.assert_warned(&["not known to be linear layers", module]);
         }
     }
+}
+
+#[test]
+fn a_module_with_parts_of_its_own_is_left() {
+    let list = "a.w1.weight:BF16:2x2 b.w1.weight:BF16:2x2 b.w1.weight_integer:BF16:2";
+    let scratch = model_of(json!({}), list);
+    assert_eq!(
+        left(&scratch.succeeds("quantize in out --scheme int8 --json")),
+        ["b.w1=unknown_name"]
+    );
+    scratch.succeeds("dequantize out back");
 }
 
 #[test]
@@ -239,21 +243,60 @@ fn a_diffusers_model_is_refused() {
 }
 
 #[test]
-fn a_note_says_how_to_load_what_fails_by_default() {
-    for (config, module, dtype, noted) in [
-        (json!({"is_encoder_decoder": true}), "model", "BF16", [false, true, true]),
-        (json!({"vision_config": {}}), "vision_tower", "BF16", [false, true, true]),
-        (json!({"transformers.js_config": {}}), "model", "F32", [false, false, true]),
-        (json!({"is_encoder_decoder": false}), "encoder", "BF16", [false; 3]),
+fn every_config_and_tower_tells_transformers_to_dequantise() {
+    let towers = json!({"text_config": {}, "vision_config": {"a": 1}, "other_config": {}});
+    let scratch = model_of(towers, "text_model.0.w1.weight:BF16:128x128");
+    for scheme in ["int8", "int4", "nvfp4", "fp8-block", "fp8-row", "mxfp4"] {
+        scratch.succeeds(&format!("quantize in {scheme} --scheme {scheme}")).assert_no_warning();
+        let written = json_in(&scratch, &format!("{scheme}/config.json"));
+        let own = &written["quantization_config"];
+        assert_eq!(own["dequantize"], true);
+        assert_eq!(written["text_config"], json!({"quantization_config": own}));
+        assert_eq!(written["vision_config"], json!({"a": 1, "quantization_config": own}));
+        assert_eq!(written["other_config"], json!({}));
+        scratch.succeeds(&format!("dequantize {scheme} back-{scheme}"));
+        assert!(
+            !json_in(&scratch, &format!("back-{scheme}/config.json")).to_string().contains("quant")
+        );
+    }
+}
+
+#[test]
+fn what_transformers_would_misread_is_refused_with_a_scheme_that_works() {
+    let each = "l.experts.0.up_proj.weight:BF16:128x128 l.o_proj.weight:BF16:128x128";
+    let stacked = "l.experts.down_proj:BF16:2x2x2 l.o_proj.weight:BF16:128x128";
+    let joined = "l.q_conv1d.weight:BF16:2x1x2 l.o_proj.weight:BF16:128x128";
+    let cut = "l.mlp.gate_up_proj.weight:BF16:128x128 l.o_proj.weight:BF16:128x128";
+    for (model_type, list, scheme, cause, instead) in [
+        ("mixtral", each, "nvfp4", "ignores the global scales", "int4"),
+        ("llama4_text", stacked, "int8", "a tensor for each expert", "fp8-block"),
+        ("llama4_text", each, "fp8-block", "experts fused", "int8"),
+        ("olmo_hybrid", joined, "int4", "l.q_conv1d.weight", "fp8-row"),
+        ("hrm_text", cut, "fp8-block", "l.mlp.gate_up_proj.weight", "fp8-row"),
     ] {
-        let scratch = model_of(config, &format!("{module}.w1.weight:{dtype}:128x128"));
-        for (scheme, noted) in ["fp8-block", "fp8-row", "mxfp4"].into_iter().zip(noted) {
-            let run = scratch.succeeds(&format!("quantize in {scheme} --scheme {scheme} --json"));
-            run.assert_no_warning();
-            for text in [&run.stderr, &run.json()["notes"].to_string()] {
-                assert_eq!(text.contains("CompressedTensorsConfig(dequantize=True)"), noted);
-            }
-        }
+        let scratch = model_of(json!({"model_type": model_type}), list);
+        let run = scratch.run(&format!("quantize in out --scheme {scheme}"));
+        run.assert_failed(1, cause);
+        run.assert_failed(1, &format!("use --scheme {instead}, or --for-server"));
+        scratch.succeeds(&format!("quantize in out --scheme {instead}")).assert_no_warning();
+        scratch
+            .succeeds(&format!("quantize in served --scheme {scheme} --for-server"))
+            .assert_warned(&[cause]);
+    }
+}
+
+#[test]
+fn what_servers_need_of_a_type_is_followed() {
+    let list = "l.q_proj.weight:BF16:2x32 l.g_proj.weight:BF16:2x32 l.kv_b_proj.weight:BF16:2x32 l.o_proj.weight:BF16:2x32";
+    for (model_type, scheme, expected) in [
+        ("llama", "int8", &["l.g_proj=unknown_name"][..]),
+        ("olmo_hybrid", "int8", &[]),
+        ("olmo_hybrid", "mxfp4", &["l.kv_b_proj=plain_in_servers"]),
+        ("kimi_linear", "int8", &["l.q_proj=other_sibling", "l.g_proj=unknown_name"]),
+    ] {
+        let scratch = model_of(json!({"model_type": model_type}), list);
+        let run = scratch.succeeds(&format!("quantize in out --scheme {scheme} --json"));
+        assert_eq!(left(&run), expected, "{model_type} {scheme}");
     }
 }
 

@@ -172,7 +172,7 @@ fn only_linear_layers_are_chosen_and_the_config_lists_the_rest() {
     );
     let plain = ["l.c_attn", "l.experts", "l.k_proj", "l.my_q_proj", "l.v_proj", "lm_head"];
     let want = json!({"quant_method": "fp8", "fmt": "e4m3", "activation_scheme": "dynamic",
-        "weight_block_size": [128, 128], "modules_to_not_convert": plain});
+        "weight_block_size": [128, 128], "modules_to_not_convert": plain, "dequantize": true});
     assert_eq!(config(&scratch, "out"), want);
     assert_eq!(
         tensors(&scratch.read("out/vae/model.safetensors")),
@@ -209,9 +209,11 @@ fn the_experts_of_a_layer_are_left_together() {
     ]);
     assert_eq!(config(&scratch, "rows")["ignore"], want);
     scratch.succeeds("quantize in all --scheme mxfp4").assert_no_warning();
-    scratch
-        .succeeds("quantize in some --scheme mxfp4 --keep a.*")
-        .assert_warned(&["fails to load", "a.experts.0.w1"]);
+    scratch.fails(
+        "quantize in some --scheme mxfp4 --keep a.*",
+        1,
+        "a.experts.0.w1.weight; use --scheme fp8-row",
+    );
 }
 
 #[test]
@@ -247,7 +249,7 @@ fn the_index_and_the_config_keep_their_style() {
     assert_eq!(scratch.read("out/model.safetensors.index.json"), want.as_bytes());
     let config = String::from_utf8(scratch.read("out/config.json")).unwrap();
     let start = "{\n  \"z\": Infinity,\n  \"a\": 1e-05,\n  \"quantization_config\": {\n    \"quant_method\"";
-    assert!(config.starts_with(start) && config.ends_with("\n    ]\n  }\n}\n"), "{config}");
+    assert!(config.starts_with(start) && config.ends_with(": true\n  }\n}\n"), "{config}");
 
     scratch.write("in/config.json", "{ }");
     scratch.succeeds("quantize in empty --scheme mxfp4");

@@ -116,9 +116,10 @@ fn a_fused_set_shares_its_global_scale_across_shards_and_parts() {
     }
     scratch.succeeds("diff in out --tolerance 0.1");
     for part in 1..=3 {
-        scratch.succeeds(&format!("quantize in {part} --scheme nvfp4 --part {part}/3"));
+        scratch
+            .succeeds(&format!("quantize in {part} --scheme nvfp4 --for-server --part {part}/3"));
     }
-    scratch.succeeds("quantize in apart --scheme nvfp4 --max-shard-size 1");
+    scratch.succeeds("quantize in apart --scheme nvfp4 --for-server --max-shard-size 1");
     assert!(written(&scratch, &["1", "2", "3"]) == whole && written(&scratch, &["apart"]) == whole);
 }
 

@@ -33,34 +33,13 @@ fn all_linear_takes_the_layers_of_other_families_but_no_heads() {
         Vec::from_iter(tensors.keys().filter_map(|it| it.strip_suffix(".weight_packed"))),
         expected
     );
-    assert!(run.stderr.contains("has not been checked on the model type \"llama\""));
 
     let run = scratch.succeeds("quantize in some --scheme int8 --include *.fc1 --json");
     assert_eq!(run.json()["notes"][0], "--all-linear would take 6 more weights");
+    let scratch = with_modules("layers.0.attn.Wqkv");
     scratch.write("in/config.json", r#"{"model_type": "nomic_bert"}"#);
     scratch.fails("quantize in none --scheme int8 --all-linear", 1, "no weight is chosen");
     with_modules("h.0.c_attn").fails("quantize in out --scheme int8", 1, "would take none either");
-}
-
-#[test]
-fn the_config_lists_plain_modules_under_the_names_that_loaders_give_them() {
-    let scratch = with_modules("bert.pooler.dense bert.layer.0.output.dense");
-    scratch.write("in/model2.safetensors", file(&parse("cls.predictions.bias:F32:2")));
-    scratch.succeeds("quantize in out --scheme int8 --all-linear");
-    let list = config(&scratch, "out")["ignore"].take();
-    for entry in ["cls.predictions.decoder", r"re:(.*\.)?pooler\.dense$"] {
-        assert!(list.as_array().unwrap().contains(&entry.into()), "{list}");
-    }
-
-    let scratch = with_modules(
-        "patch_embeddings.projection layer.0.attention.attention.key layer.1.attention.attention.key",
-    );
-    scratch.succeeds("quantize in out --scheme int8 --all-linear --keep *.1.*");
-    let list = config(&scratch, "out")["ignore"].take();
-    assert!(
-        list.as_array().unwrap().contains(&r"re:(.*\.)?1\.attention\.k_proj$".into()),
-        "{list}"
-    );
 }
 
 #[test]

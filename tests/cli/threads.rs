@@ -28,9 +28,11 @@ fn convert_and_quantize_give_the_same_bytes_and_summary() {
     tensors.push(Stored::floats("wild", "F32", &[3], &[1e9, 1e-20, f32::NAN]));
     let scratch = folder(&Value::Null, &tensors);
     scratch.write("in/model-2.safetensors", file(&parse("2.o_proj.weight:F16:128x20480")));
-    for command in
-        ["convert --to f16 --saturate", "quantize --scheme fp8-block", "quantize --scheme mxfp4"]
-    {
+    for command in [
+        "convert --to f16 --saturate --convert-all",
+        "quantize --scheme fp8-block",
+        "quantize --scheme mxfp4",
+    ] {
         assert_same_for_any_threads(&scratch, command);
     }
 }

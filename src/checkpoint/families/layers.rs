@@ -150,6 +150,8 @@ fn is_in_a_layer(module: &str) -> bool {
 pub(crate) struct Layers<'a> {
     /// Each is a `MultiheadAttention` of PyTorch, which reads the weight of its `out_proj` directly.
     attentions: HashSet<&'a str>,
+    /// Modules with parts of their own beside the weight, such as I-BERT's `weight_integer`.
+    with_own_parts: HashSet<&'a str>,
     own_linear: Vec<&'static str>,
     fused_sets: Vec<&'static [&'static str]>,
     rearranged: Vec<&'static str>,
@@ -164,15 +166,23 @@ impl<'a> Layers<'a> {
                 .map(|&(_, row)| row)
                 .collect()
         }
-        let names = tensors.map(|tensor| split(tensor.name()));
-        let marks = names.filter(|(_, leaf)| matches!(*leaf, "in_proj_weight" | "q_proj_weight"));
+        let names = Vec::from_iter(tensors.map(|tensor| split(tensor.name())));
+        let modules_with = |is_mark: fn(&str) -> bool| {
+            names.iter().filter(|(_, leaf)| is_mark(leaf)).map(|&(module, _)| module).collect()
+        };
         Self {
-            attentions: marks.map(|(module, _)| module).collect(),
+            attentions: modules_with(|leaf| matches!(leaf, "in_proj_weight" | "q_proj_weight")),
+            with_own_parts: modules_with(|leaf| leaf.starts_with("weight_")),
             own_linear: own(types, OWN_LINEAR_LAYERS),
             fused_sets: [&own(types, OWN_FUSED_SETS), FUSED_SETS].concat(),
             rearranged: own(types, REARRANGED),
             is_llama4: types.find("llama4").is_some(),
         }
+    }
+
+    /// Its parts would pass for those of a layout.
+    pub(crate) fn has_own_parts(&self, module: &str) -> bool {
+        self.with_own_parts.contains(module)
     }
 
     /// Whether it has a name that today's language models use.

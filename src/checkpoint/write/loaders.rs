@@ -111,13 +111,16 @@ fn fault_in_transformers(choices: &Choices<'_>) -> Option<String> {
     let mut loaded = choices.iter().filter(|(_, choice)| choice.is_quantize() || choice.is_left());
     loaded.find_map(|(tensor, choice)| {
         let (name, is_own) = (tensor.label(), is_of_one_expert(tensor));
-        let is_lost = is_own && !splits_experts || layers.rearranged(tensor).is_some_and(|part| part.ends_with("weight"));
+        let is_rearranged = layers.rearranged(tensor).is_some_and(|part| part.ends_with("weight"));
+        let is_lost = is_own && !splits_experts || is_rearranged;
         if is_own && has(Quirk::FusedExperts) && !splits_experts {
             Some(not_fused(tensor))
         } else if splits_experts && experts_of(tensor).is_some() && !is_own {
             Some(format!("under {} transformers wants a tensor for each expert, and would start from random ones instead of {name}", scheme.name))
         } else if is_lost && choice.is_left() && scheme.is_packed() {
             Some(format!("under {} transformers loses the plain weights that it joins or cuts as it loads them, such as {name}", scheme.name))
+        } else if is_rearranged && tensor.extents().len() == 2 && !scheme.is_compressed_tensors() {
+            Some(format!("under {} transformers fails on the matrices that it cuts as it loads them, such as {name}", scheme.name))
         } else if is_own && !splits_experts && scheme.has_global_scale() {
             Some(format!("under {} transformers ignores the global scales of experts, such as {name}", scheme.name))
         } else {

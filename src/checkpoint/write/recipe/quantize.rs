@@ -101,7 +101,7 @@ impl<'a> Choices<'a> {
                 (&[rows @ (1..), columns @ (1..)], Storage::Float(from)) if leaf == "weight" => {
                     if is_kept {
                         Reason::Kept
-                    } else if !is_included && !is_linear() {
+                    } else if !is_included && !is_linear() || layers.has_own_parts(module) {
                         Reason::UnknownName
                     } else if layers.is_plain_in_servers(module)
                         || scheme.code == Code::F4x2 && READ_DIRECTLY.contains(&split(module).1)
