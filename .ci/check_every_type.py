@@ -66,7 +66,11 @@ def check_list(server: Server, sets: FusedSets, quantized: Path, summary: Any) -
     matches = server.matcher(config["quant_method"])
     for module, plain in is_plain.items():
         parent, _, leaf = module.rpartition(".")
-        whole = (name for name, members in sets.items() if leaf in members and all(f"{parent}.{it}" in is_plain for it in members))
+        whole = (
+            name
+            for name, members in sets.items()
+            if leaf in members and all(f"{parent}.{it}" in is_plain for it in members)
+        )
         for name in [f"{parent}.{name}" for name in whole] or [module] * (leaf not in sets):
             assert matches(name, listed, sets) == plain, (server.name, name)
 
@@ -83,13 +87,21 @@ def sweep(folder: Path, auto: Any, servers: list[tuple[Server, FusedSets]]) -> d
                 check_loading(auto, quantized, plain)
             for old in (quantized, plain):
                 shutil.rmtree(old, ignore_errors=True)
-            run = subprocess.run([*command, "--all-linear"], capture_output=True, text=True, check=False)
+            run = subprocess.run(
+                [*command, "--all-linear"], capture_output=True, text=True, check=False
+            )
         if run.returncode == 0:
             check_loading(auto, quantized, plain)
             shutil.rmtree(plain)
             for server, sets in servers:
                 check_list(server, sets, quantized, json.loads(run.stdout))
-        outcomes[scheme] = "loads" if run.returncode == 0 else "nothing to take" if "no weight is chosen" in run.stderr else "refused"
+        outcomes[scheme] = (
+            "loads"
+            if run.returncode == 0
+            else "nothing to take"
+            if "no weight is chosen" in run.stderr
+            else "refused"
+        )
         assert outcomes[scheme] != "refused" or "transformers" in run.stderr, run.stderr
         advised |= set(re.findall(r"; use --scheme ([\w-]+), or --for", run.stderr))
     assert all(outcomes[scheme] == "loads" for scheme in advised), outcomes
@@ -128,7 +140,9 @@ def main(wheels: str, *only: str) -> None:
             print(f"{kind} is refused in {', '.join(refused)}", flush=True)
     print("not built:", *unbuilt)
     for scheme in SCHEMES:
-        loads, refused, empty = (counts[scheme, it] for it in ("loads", "refused", "nothing to take"))
+        loads, refused, empty = (
+            counts[scheme, it] for it in ("loads", "refused", "nothing to take")
+        )
         print(f"{scheme}: {loads} load, {refused} are refused, {empty} have no weight to take")
     loads, refused = (sum(counts[scheme, it] for scheme in SCHEMES) for it in ("loads", "refused"))
     assert not failed, failed

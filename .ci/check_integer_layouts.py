@@ -7,7 +7,6 @@ published model.
 """
 
 import contextlib
-import subprocess
 import sys
 from itertools import product
 from pathlib import Path
@@ -17,7 +16,6 @@ import packers
 import torch
 import transformers
 from harness import (
-    LANECAST,
     SIZES,
     TYPES,
     Checks,
@@ -28,6 +26,7 @@ from harness import (
     lanecast,
     load,
     make_model,
+    refusal,
     run,
 )
 from torch import Tensor
@@ -154,17 +153,24 @@ def gptq_weight(folder: Path, shape: Shape, options: Options, writer: str = "gpt
         packed.config, packed.files = transformers.GPTQConfig(**options).to_dict(), {}
     elif writer == "quantize_config.json alone":
         packed.config = {}
-    warnings = compare_packed(folder, packed)
     # The first version stores a zero point of 0 as all ones, on which readers disagree.
-    assert bool(warnings) == (options["format"] == "gptq" and not options["sym"]), warnings
+    is_doubtful = (
+        options["format"] == "gptq" and not options["sym"] and "gptqmodel" not in str(packed)
+    )
+    assert (
+        bool(compare_packed(folder, packed, options=["--assume-layout"] * is_doubtful))
+        == is_doubtful
+    )
+
+
+def gptqmodel_fp8(folder: Path, options: Options) -> None:
+    assert not compare_packed(folder, packers.gptqmodel_fp8(make_weight((256, 384)), **options))
 
 
 def gptq_lookalike(folder: Path, options: Options, reason: str) -> None:
     """These have GPTQ's names, but would be misread."""
     packers.gptq(make_weight((96, 256)), **options).save(folder, "model.layers.0.mlp.down_proj")
-    command = [LANECAST, "dequantize", str(folder), str(folder.with_name("plain"))]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 1 and reason in result.stderr, result
+    assert reason in refusal("dequantize", folder, folder.with_name("plain"))
 
 
 def gptq_model(folder: Path) -> None:
@@ -219,7 +225,9 @@ def gptq_checks() -> Checks:
             checks += [(gptq_weight, (96, 256), options, writer) for writer in writers]
         if not sym:
             checks += [(gptq_weight, LARGE, options | {"desc_act": version == "gptq"})]
+    checks += [(gptqmodel_fp8, {"weight_scale_method": method}) for method in ("tensor", "row")]
     return checks + [
+        (gptqmodel_fp8, {"weight_scale_method": "block", "weight_block_size": (128, 128)}),
         (gptq_lookalike, {"bits": 3, "format": "gptq_p"}, "gptq_p"),
         (gptq_lookalike, {"rotation": "hadamard"}, "rotation"),
         (gptq_lookalike, {"pack_dtype": torch.int16, "format": "gptq_v2"}, "pack_dtype"),

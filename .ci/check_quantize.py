@@ -117,12 +117,8 @@ def included(folder: Path, kind: str, scheme: str, pattern: str) -> None:
     """GPT-2's layers and embeddings are no `Linear`s. Its head is tied to its embedding."""
     config = transformers.AutoConfig.for_model(kind, **ENCODER | {"intermediate_size": 512})
     original = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    options = ("--scheme", scheme, "--include", pattern)
-    original.save_pretrained(folder.with_name("original"))
-    try:
-        print(refusal("quantize", folder.with_name("original"), folder, *options))
-    except AssertionError:
-        assert_close(load(folder), original, TOKENS, scheme)
+    assert quantize(folder, original, scheme, "--include", pattern)["warnings"]
+    assert_close(load(folder), original, TOKENS, scheme)
 
 
 def misread_experts(folder: Path, scheme: str, *options: str) -> None:

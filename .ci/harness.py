@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -95,13 +96,15 @@ def compare_loaded(folder: Path, config: Any, to: str = "bf16") -> None:
     assert_same(load(folder.with_name("plain")).state_dict(), theirs)
 
 
-def compare_packed(folder: Path, packed: Packed, signed_zeros: bool = True) -> Any:
+def compare_packed(
+    folder: Path, packed: Packed, signed_zeros: bool = True, options: Sequence[str] = ()
+) -> Any:
     """A tool's result for one weight against ours in the same type. Returns our warnings."""
     module, plain = "model.layers.0.mlp.up_proj", folder.with_name("plain")
     packed.save(folder, module)
     theirs = packed.dequantize()
     to = next(name for name, dtype in TYPES.items() if dtype == theirs.dtype)
-    summary = lanecast("dequantize", folder, plain, "--to", to)
+    summary = lanecast("dequantize", folder, plain, "--to", to, *options)
     ours = stored(plain)
     if not signed_zeros:
         ours, theirs = {name: x + 0.0 for name, x in ours.items()}, theirs + 0.0

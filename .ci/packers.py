@@ -174,6 +174,20 @@ def gptq(weight: Tensor, **options: Any) -> Packed:
     )
 
 
+def gptqmodel_fp8(weight: Tensor, **options: Any) -> Packed:
+    """`options` are those of gptqmodel's FP8Config. The result is in f32."""
+    from gptqmodel.nn_modules.qlinear.fp8 import TorchFP8Linear
+    from gptqmodel.quantization.config import FP8Config
+
+    layer = TorchFP8Linear(8, -1, True, False, *weight.shape[::-1], **options)
+    layer.pack_original(linear(weight), None, None)
+    config = FP8Config(offload_to_disk=False, **options).to_dict()
+    files = {"quantize_config.json": config}
+    return Packed(
+        layer.state_dict(), config, lambda: layer.dequantize_weight(dtype=torch.float32).T, files
+    )
+
+
 def awq(weight: Tensor, group_size: int = 128) -> Packed:
     """By AutoAWQ. The result is in f16."""
     from awq.models._config import AwqConfig

@@ -32,7 +32,13 @@ SIZES: dict[int, str] = {
 SIZE_OF = {key: size for size, keys in SIZES.items() for key in keys.split()}
 LAYER_COUNTS = ("num_hidden_layers", "num_layers", "n_layer", "n_layers")
 # These are null in some default configs, which then cannot be built.
-NEEDED = ("head_dim", "num_key_value_heads", "num_experts_per_tok", "n_routed_experts", "n_shared_experts")
+NEEDED = (
+    "head_dim",
+    "num_key_value_heads",
+    "num_experts_per_tok",
+    "n_routed_experts",
+    "n_shared_experts",
+)
 # What some types need besides.
 CHANGES: dict[str, dict[str, Any]] = {
     "dbrx": {"attn_config": {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8}},
@@ -66,7 +72,11 @@ def shrunk(settings: dict[str, Any]) -> dict[str, Any]:
             value = [value[0], next((kind for kind in value if kind != value[0]), value[0])]
         small[key] = value
     if "qk_rope_head_dim" in small and small.get("head_dim"):
-        small["head_dim"] = small["qk_rope_head_dim"] if settings["head_dim"] == settings["qk_rope_head_dim"] else 128
+        small["head_dim"] = (
+            small["qk_rope_head_dim"]
+            if settings["head_dim"] == settings["qk_rope_head_dim"]
+            else 128
+        )
     return small
 
 

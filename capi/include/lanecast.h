@@ -104,8 +104,11 @@ typedef struct lanecast_options {
   lanecast_endian src_endian;
   // A `LANECAST_ENDIAN_` value, for the destination.
   lanecast_endian dst_endian;
+  // If not 0, they become NaNs in a type that has no infinity, where by default they saturate.
+  // `saturate` must then be 0.
+  uint32_t ieee_overflow;
   // The caller must set this space to zero.
-  uint32_t reserved[11];
+  uint32_t reserved[10];
 } lanecast_options;
 
 // How many values a conversion could not keep as they were.
@@ -470,8 +473,9 @@ lanecast_status lanecast_ggml_quantize(const void *src,
 // Writes `sample * scale + offset` for each of `count` samples.
 //
 // `from` is one of the types from `LANECAST_I8` to `LANECAST_U24`. `to` is `LANECAST_F32` or
-// `LANECAST_F64`, and `scale`, `offset` and each step are rounded to that type. `src` and `dst` do not
-// overlap. Of `options`, which may be null, only the byte orders are used.
+// `LANECAST_F64`, and `scale`, `offset` and each step are rounded to that type, but 32-bit samples are
+// computed as doubles and rounded once. `src` and `dst` do not overlap. Of `options`, which may be null,
+// only the byte orders are used.
 lanecast_status lanecast_decode_samples(const void *src,
                                         lanecast_dtype from,
                                         void *dst,

@@ -78,7 +78,14 @@ static void options() {
     }
     lanecast_options options{};
     CHECK(narrowed<uint16_t>(0x7F000000, LANECAST_F16, options) == 0x7C00);
+    CHECK(narrowed<uint8_t>(0x7F000000, LANECAST_F8E4M3, options) == 0x7E);
+    options.ieee_overflow = true;
+    CHECK(narrowed<uint8_t>(0x7F000000, LANECAST_F8E4M3, options) == 0x7F);
     options.saturate = true;
+    const float one = 1;
+    uint8_t code = 0;
+    CHECK(lanecast_convert(&one, LANECAST_F32, &code, LANECAST_F8E4M3, 1, &options, nullptr) == LANECAST_ERROR_OPTION);
+    options.ieee_overflow = false;
     CHECK(narrowed<uint16_t>(0x7F000000, LANECAST_F16, options) == 0x7BFF);
 }
 

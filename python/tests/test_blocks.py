@@ -46,6 +46,7 @@ def test_blocks_are_those_of_numpy_in_any_layout(source, code, scale_dtype, targ
     x = np.random.default_rng(seed).normal(size=shape).astype(TYPES[source])
     codes, scales, restored = by_numpy(x, code, block, scale_dtype)
     restored = restored.astype(TYPES[target])
+    named = {"code": code} if (code, scale_dtype) == ("f4x2", "f32") else {}
 
     got = lanecast.quantize(data.draw(placed(x)), code, block, scale_dtype=scale_dtype)
     tensors = lanecast.quantize(
@@ -54,11 +55,11 @@ def test_blocks_are_those_of_numpy_in_any_layout(source, code, scale_dtype, targ
     for array, tensor, want in zip(got, tensors, (codes, scales)):
         assert_same(array, want)
         assert_same(as_array(tensor), want)
-    assert_same(as_array(lanecast.dequantize(*tensors, block, target)), restored)
+    assert_same(as_array(lanecast.dequantize(*tensors, block, target, **named)), restored)
     out = data.draw(placed(np.zeros_like(restored)))
     assert (
         lanecast.dequantize(
-            data.draw(placed(codes)), data.draw(placed(scales)), block, target, out=out
+            data.draw(placed(codes)), data.draw(placed(scales)), block, target, out=out, **named
         )
         is out
     )
@@ -95,7 +96,7 @@ def test_large_matrices_are_right_across_their_stripes(block, code, scale_dtype)
 def test_empty_matrices(shape):
     codes, scales = lanecast.quantize(np.zeros(shape), "f4x2", (2, 2))
     assert scales.shape == (*shape[:-2], shape[-2] // 2, shape[-1] // 2)
-    assert lanecast.dequantize(codes, scales, (2, 2), "f16").shape == shape
+    assert lanecast.dequantize(codes, scales, (2, 2), "f16", code="f4x2").shape == shape
 
 
 def test_the_scale_rule():

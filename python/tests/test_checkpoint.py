@@ -107,7 +107,7 @@ def test_a_quantised_model_is_read_as_dequantize_writes_it(tmp_path, method, to)
     written = tmp_path / "plain"
     command("dequantize", folder, written, "--to", to or "bf16")
     if to:
-        command("convert", written, written := tmp_path / "all", "--to", to)
+        command("convert", written, written := tmp_path / "all", "--to", to, "--convert-all")
     want = load_file(written / "model.safetensors")
     got = lanecast.load(folder, "torch", dtype=to)
     assert got.keys() == want.keys()
@@ -115,7 +115,7 @@ def test_a_quantised_model_is_read_as_dequantize_writes_it(tmp_path, method, to)
         assert_same_tensors(got[name], want[name])
 
 
-def test_gptq_is_unpacked_and_a_disputed_zero_point_is_a_warning_once_it_is_read(tmp_path):
+def test_gptq_is_unpacked_and_a_disputed_zero_point_is_refused_once_it_is_read(tmp_path):
     def words(fields):
         return (fields.reshape(-1, 8, fields.shape[1]) << 4 * torch.arange(8)[:, None]).sum(1).int()
 
@@ -126,10 +126,13 @@ def test_gptq_is_unpacked_and_a_disputed_zero_point_is_a_warning_once_it_is_read
     parts |= {"scales": scales, "g_idx": groups}
     config = {"quant_method": "gptq", "bits": 4, "group_size": 8, "desc_act": True}
     model = safe_open(save(tmp_path, {f"m.{k}": v for k, v in parts.items()}, config), "pt")
-    want = ((codes - zeros[groups]) * scales[groups].float()).T.bfloat16()
+    want = ((codes - zeros[groups]) * scales[groups].float()).T.half()
     assert model.keys() == ["m.weight"]
+    with pytest.raises(ValueError, match="all ones.*assume_layout"):
+        model.get_tensor("m.weight")
     with pytest.warns(UserWarning, match="all ones"):
-        assert_same_tensors(model.get_tensor("m.weight"), want)
+        model = safe_open(tmp_path, "pt", assume_layout=True)
+    assert_same_tensors(model.get_tensor("m.weight"), want)
     assert_same_tensors(model.get_slice("m.weight")[3:6, 5:], want[3:6, 5:])
 
 
@@ -173,7 +176,7 @@ def bytes_read():
 
 @pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="it needs Linux's count of reads")
 def test_rows_read_only_their_bytes(tmp_path):
-    weight = {"m.weight": torch.zeros(512, 1024).to(torch.float8_e4m3fn)}
+    weight = {"m.weight": torch.ones(512, 1024).to(torch.float8_e4m3fn)}
     weight["m.weight_scale_inv"] = torch.ones(128, 128)
     file = safe_open(save(tmp_path, weight | {"plain": torch.zeros(512, 256)}, FP8))
     for name in ("m.weight", "plain"):
@@ -247,7 +250,7 @@ def test_errors_have_the_usual_classes(tmp_path):
         ("device", torch.device("meta")),
         ("dtype", "int8"),
         ("block", (0, 4)),
-        ("block", (-1, 4)),
+        ("block", (-2, 4)),
         ("threads", 0),
         ("backend", "avx2"),
     ],

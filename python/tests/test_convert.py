@@ -38,7 +38,8 @@ def test_values_are_those_of_numpy_ml_dtypes_and_pytorch(source, target):
     singles = x.astype(np.float32)
     for backend in lanecast.backends():
         assert_equal_but_for_nans(
-            lanecast.convert(x, target, backend=backend), singles.astype(TYPES[target])
+            lanecast.convert(x, target, saturate=False, backend=backend),
+            singles.astype(TYPES[target]),
         )
     got = lanecast.convert(as_tensor(x), torch_type(target), saturate=target == "f8e4m3")
     assert_equal_but_for_nans(

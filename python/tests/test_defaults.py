@@ -39,7 +39,7 @@ def test_a_round_trip_is_right_or_raises(code, scale_dtype):
         assert np.linalg.norm(back - x) < 0.2 * np.linalg.norm(x)
 
 
-@pytest.mark.parametrize("block", [(1, 16), (128, 128), (-1, -1), (-1, 1)])
+@pytest.mark.parametrize("block", [(1, 16), (128, 128), (-1, -1), (-1, 2)])
 @pytest.mark.parametrize(
     ("value", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity"), (-3000, "too large")]
 )

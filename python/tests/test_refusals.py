@@ -144,7 +144,7 @@ def halves(shape=(2, 4), strides=(8, 2), writeable=True):
         (
             ValueError,
             "no zero points",
-            lambda: dequantize(BYTES, SCALES, (1, 8), "f32", zeros=BYTES[:, :1]),
+            lambda: dequantize(BYTES, SCALES, (1, 8), "f32", code="f4x2", zeros=BYTES[:, :1]),
         ),
         (
             TypeError,

@@ -30,7 +30,7 @@ def helpers():
         "lanecast.convert(x[:, ::2], 'f16')",
         "lanecast.convert(x.T, 'f16', out=np.empty(x.T.shape, 'f2'))",
         "lanecast.swap_bytes(x)",
-        "lanecast.decode_samples(x, 'i16')",
+        "lanecast.decode_samples(x.view('i2'), 'i16')",
         "lanecast.encode_samples(x, 'i16')",
         "lanecast.quantize(x, 'i8', (-1, -1))",
         "lanecast.dequantize(x.view('i1'), 1.0, (-1, -1), 'f16')",
@@ -132,7 +132,7 @@ def test_samples_and_swaps_do_not_depend_on_threads():
     x = any_bits("f4", (3001, 2002))
     for call in (
         lambda threads: lanecast.swap_bytes(x[:, ::2], threads=threads),
-        lambda threads: lanecast.decode_samples(x[:3000], "u24", threads=threads),
+        lambda threads: lanecast.decode_samples(x[:3000].view("u1"), "u24", threads=threads),
         lambda threads: lanecast.encode_samples(x.T, "i16", threads=threads),
     ):
         assert_same(call(3), call(1))
