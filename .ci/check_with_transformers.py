@@ -170,34 +170,36 @@ def their_lone_weights(folder: Path) -> None:
 
 
 def unfused_experts(folder: Path, kind: str) -> None:
-    """`dequantize` refuses exactly if transformers then lacks the experts' weights."""
+    """Experts that are stored one by one come back as transformers had them."""
     experts = {"num_local_experts": 2, "num_experts": 2, "num_experts_per_tok": 1}
-    experts |= {"moe_intermediate_size": 128, "intermediate_size_mlp": 128, "top_k_experts": 1}
+    experts |= {"moe_intermediate_size": 96, "intermediate_size_mlp": 128, "top_k_experts": 1}
     options = SIZES | experts | {"enable_moe_block": True, "vocab_size_per_layer_input": 256}
-    config = transformers.AutoConfig.for_model(kind, **options)
-    transformers.AutoModel.from_config(config).save_pretrained(folder, save_original_format=False)
-    tensors = stored(folder)
-    for key in [key for key in tensors if key.endswith("experts.gate_up_proj")]:
-        parent, width = key.removesuffix("gate_up_proj"), config.hidden_size
-        inner = tensors.pop(key).numel() // (2 * 2 * width)
-        del tensors[f"{parent}down_proj"]
-        for name, shape in (
-            ("gate", (inner, width)),
-            ("up", (inner, width)),
-            ("down", (width, inner)),
-        ):
-            for module in (f"{parent}{expert}.{name}_proj" for expert in range(2)):
-                tensors[f"{module}.weight"] = torch.randn(shape).to(torch.float8_e4m3fn)
-                tensors[f"{module}.weight_scale_inv"] = torch.ones(())
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **options))
+    model.save_pretrained(folder, save_original_format=False)
+    tensors, wanted = stored(folder), model.state_dict()
+    for key in [key for key in tensors if key.endswith((".experts.gate_up_proj", ".experts.down_proj"))]:
+        parent, _, name = key.rpartition(".")
+        codes = (50 * tensors.pop(key)).to(torch.float8_e4m3fn)
+        wanted[key] = codes.float() / 64
+        layers = name.split("_")[:-1]
+        for expert, joined in enumerate(codes.mT if kind == "llama4_text" else codes):
+            for layer, weight in zip(layers, joined.chunk(len(layers)), strict=True):
+                tensors[f"{parent}.{expert}.{layer}_proj.weight"] = weight.contiguous().clone()
+                tensors[f"{parent}.{expert}.{layer}_proj.weight_scale_inv"] = torch.tensor(1 / 64)
     save_with_scales_apart(folder, tensors, {"quant_method": "fp8"})
     plain = folder.with_name("plain")
-    if kind != "qwen3_moe":
-        assert "--for-server" in refusal("dequantize", folder, plain)
-    warnings = lanecast("dequantize", folder, plain, "--for-server")["warnings"]
-    _, info = transformers.AutoModel.from_pretrained(
-        folder.with_name("plain"), output_loading_info=True
-    )
-    assert bool(warnings) == bool(info["missing_keys"]) == (kind != "qwen3_moe"), (warnings, info)
+    assert not lanecast("dequantize", folder, plain)["warnings"]
+    assert_same(load(plain, transformers.AutoModel).state_dict(), wanted)
+
+
+def saved_by_torch(folder: Path, name: str) -> None:
+    """A model that `torch.save` wrote gives the same logits once it is safetensors."""
+    model, tokens = make_model(name).eval(), torch.arange(16)[None]
+    model.config.save_pretrained(folder)
+    torch.save(model.state_dict(), folder / "pytorch_model.bin")
+    assert not lanecast("convert", folder, folder.with_name("safe"))["warnings"]
+    converted = load(folder.with_name("safe"), use_safetensors=True)
+    assert torch.equal(converted(tokens).logits, model(tokens).logits)
 
 
 def main() -> None:
@@ -213,6 +215,7 @@ def main() -> None:
         (their_gpt_oss,),
         (their_ragged_fp8,),
         (their_lone_weights,),
+        (saved_by_torch, "tied"),
     ]
     kinds = ("qwen3_moe", "llama4_text", "gemma4_text", "qwen3_vl_moe_text")
     checks += [(unfused_experts, kind) for kind in kinds]

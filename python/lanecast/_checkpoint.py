@@ -46,8 +46,9 @@ class DamagedFileError(OSError, ValueError):
 
 
 class safe_open:
-    """Opens a safetensors file or a model folder, and gives its tensors as plain floats.
+    """Opens a model folder or file, and gives its tensors as plain floats.
 
+    The file is safetensors, GGUF, .npz, or what `torch.save` writes, of which nothing is run.
     It stands in for `safetensors.safe_open`. A quantised weight has its plain name and shape, and
     comes with its scales applied: in the config's dtype, or else that of 16-bit scales, or else
     bf16. Every other tensor comes as it is stored. A lone shard is read with the config and the
@@ -61,6 +62,8 @@ class safe_open:
     block: the rows and the columns that share a scale, where no config says so. -1 is a whole axis.
     assume_layout: reads a doubtful layout as the usual one, with a warning, instead of refusing.
     allow_overflow: gives infinities and zeros for what the type cannot hold, instead of refusing.
+    key: the entry of a PyTorch file that holds the weights, or "" for all. By default it is the one
+        with a usual name, such as "state_dict".
     threads: the most that share the reading of a large tensor. The default is as for `convert`.
     backend: safetensors' own option, which has no effect here, since files are never mapped.
 
@@ -81,6 +84,7 @@ class safe_open:
         block: Sequence[int] | None = None,
         assume_layout: bool = False,
         allow_overflow: bool = False,
+        key: str | None = None,
         threads: int | None = None,
         backend: Literal["mmap", "pread"] = "pread",
     ) -> None:
@@ -97,6 +101,7 @@ class safe_open:
             "assume_layout": bool(assume_layout),
             "allow_overflow": bool(allow_overflow),
             "require_all_shards": self._requires_all_shards,
+            "key": key,
         }
         path = os.fsdecode(filename)
         self._opened = OpenModel(path, dtype, globs, block, rules, threads, for_torch)
@@ -211,9 +216,10 @@ def load(
     block: Sequence[int] | None = None,
     assume_layout: bool = False,
     allow_overflow: bool = False,
+    key: str | None = None,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Reads every tensor of a safetensors file or a model folder. See `safe_open`.
+    """Reads every tensor of a model folder or file. See `safe_open`.
 
     A folder that lacks a shard is refused.
     """
@@ -226,5 +232,6 @@ def load(
         block=block,
         assume_layout=assume_layout,
         allow_overflow=allow_overflow,
+        key=key,
         threads=threads,
     ).get_tensors()

@@ -58,7 +58,7 @@ class OpenModel:
         dtype: _Dtype | None,
         exclude: Sequence[str],
         block: Sequence[int] | None,
-        rules: dict[str, bool],
+        rules: dict[str, bool | str | None],
         threads: int | None,
         for_torch: bool,
     ) -> Self: ...

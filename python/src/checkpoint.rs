@@ -70,6 +70,7 @@ struct Rules {
     assume_layout: bool,
     allow_overflow: bool,
     require_all_shards: bool,
+    key: Option<String>,
 }
 
 #[pymethods]
@@ -97,6 +98,7 @@ impl OpenModel {
         let mut options = exclude
             .into_iter()
             .fold(options.require_all_shards(rules.require_all_shards), OpenOptions::exclude);
+        options = rules.key.into_iter().fold(options, OpenOptions::key);
         let extent =
             |extent: i64| if extent == -1 { usize::MAX } else { extent.try_into().unwrap_or(0) };
         if let Some([rows, columns]) = block.map(|block| block.map(extent)) {

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use super::findings::{Cure, Finding, Kind, explain};
+use super::findings::{Cure, Finding, Kind, Patterns, explain};
 use super::place::{InConfig, InFile, InTensor};
 use super::tensor::Tensor;
 use super::text::escape;
@@ -43,6 +43,7 @@ pub(super) fn word(Finding { kind, cause }: &Finding) -> String {
     let way_on = match *kind {
         Kind::ForbiddenBlock => return format!("the option `block` means {cause}"),
         Kind::IgnoredBlock => return format!("the option `block` is ignored: {cause}"),
+        Kind::Unmatched(Patterns::Key) => return format!("the option `key` {cause}"),
         Kind::Unmatched(_) => return format!("the option `exclude` {cause}"),
         Kind::Changed => {
             return format!("{cause} while it was open; open it again once nothing writes it");
@@ -51,6 +52,8 @@ pub(super) fn word(Finding { kind, cause }: &Finding) -> String {
             "open the folder with its config, or say which with the option `block`, such as 128 by 128"
         }
         Kind::AmbiguousBlock => "say which with the option `block`",
+        Kind::UnknownKey => "say which with the option `key`, which is empty for all",
+        Kind::OtherEntry => "if another entry holds the weights, name it in the option `key`",
         Kind::SecondCopy => {
             "if this file is a second copy of the model, name it in the option `exclude`"
         }
@@ -73,6 +76,7 @@ impl ReadError {
             Some(Kind::Changed) => ReadErrorKind::Changed,
             Some(Kind::OutOfMemory) => ReadErrorKind::TooLarge,
             Some(Kind::MissingShard) => ReadErrorKind::Damaged,
+            Some(Kind::UnknownKey | Kind::OtherEntry) => ReadErrorKind::Refused,
             _ if cause.is::<io::Error>() => ReadErrorKind::Io,
             _ => usual,
         };

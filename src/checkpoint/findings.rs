@@ -15,6 +15,7 @@ pub(crate) enum Patterns {
     Include,
     Keep,
     KeepFile,
+    Key,
 }
 
 /// What would spare values that their new type cannot hold.
@@ -43,6 +44,12 @@ pub(crate) enum Kind {
     ForbiddenBlock,
     UnknownBlock,
     AmbiguousBlock,
+    /// An array's type is only bytes.
+    UnknownType,
+    /// It is not clear which entry of a PyTorch file holds the weights.
+    UnknownKey,
+    /// An entry cannot be read, and another may hold the weights.
+    OtherEntry,
     SecondCopy,
     OtherModels,
     /// Two files would get one name.

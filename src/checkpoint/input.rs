@@ -1,11 +1,11 @@
 //! One file, or standard input, watched for changes.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, IsTerminal, Read};
+use std::io::{self, BufReader, Cursor, IsTerminal, Read, Seek, SeekFrom};
 use std::path::{self, Component, Path, PathBuf, Prefix};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::access::Access;
 use super::findings::Kind;
@@ -216,6 +216,14 @@ impl Handle<'_> {
         .context("cannot read")
     }
 
+    /// Reads from the start, for a parser that cannot know how far. A stream cannot do that.
+    pub(crate) fn scan(&self) -> Result<BufReader<Scan<'_>>> {
+        let len = self
+            .len()
+            .context("such a file cannot be read from a stream; save it to a file first")?;
+        Ok(BufReader::new(Scan { handle: self, position: 0, len }))
+    }
+
     /// Checks that the input ends where its header says. `check_whole` does that for a stream.
     pub(crate) fn expect_end(&self, expected: u64) -> Result<()> {
         match &self.input.origin {
@@ -237,6 +245,41 @@ impl Handle<'_> {
     pub(crate) fn ended_early(&self) -> anyhow::Error {
         let likelier = self.input.check_whole().err();
         likelier.unwrap_or_else(|| Kind::Changed.because("the file was truncated").into())
+    }
+}
+
+pub(crate) struct Scan<'a> {
+    handle: &'a Handle<'a>,
+    position: u64,
+    len: u64,
+}
+
+impl Read for Scan<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let got = self.handle.fill(self.position.min(self.len), bytes);
+        let got = got.map_err(|error| error.downcast().unwrap_or_else(io::Error::other))?;
+        self.position += got as u64;
+        Ok(got)
+    }
+}
+
+impl Seek for Scan<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(step) => self.len.checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        self.position = position.ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(self.position)
+    }
+}
+
+/// A file that ends too soon is damaged, and no fault of the system.
+pub(crate) fn scan_error(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => anyhow!("truncated: the file ends within its headers"),
+        _ => anyhow::Error::from(error).context("cannot read"),
     }
 }
 
@@ -265,7 +308,7 @@ fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
 
 #[cfg(not(unix))]
 fn read_at(mut file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
-    io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+    file.seek(SeekFrom::Start(offset))?;
     file.read(bytes)
 }
 

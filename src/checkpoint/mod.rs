@@ -1,6 +1,6 @@
 //! Reads any tensor of a model as plain floats, with no copy of the model on disk.
 //!
-//! A [`Checkpoint`] is a safetensors file or a model folder. It lists its tensors as
+//! A [`Checkpoint`] is a model folder, or a file: safetensors, GGUF, PyTorch's or .npz. It lists its tensors as
 //! `lanecast dequantize` would write them: a quantised weight has its plain name and shape, and
 //! its scales are applied when it is read. Every other tensor is listed as it is stored.
 //!
@@ -25,13 +25,14 @@
 pub(crate) mod access;
 pub(crate) mod block;
 mod catalog;
+pub(crate) mod container;
 pub(crate) mod conversion;
 mod error;
 pub(crate) mod families;
 pub(crate) mod findings;
-pub(crate) mod formats;
 pub(crate) mod globs;
 pub(crate) mod input;
+pub(crate) mod json;
 pub(crate) mod layouts;
 pub(crate) mod load;
 pub(crate) mod losses;
@@ -45,6 +46,8 @@ pub(crate) mod place;
 mod quantized;
 pub(crate) mod ranges;
 pub(crate) mod reader;
+mod signatures;
+pub(crate) mod source;
 mod stamp;
 pub(crate) mod tensor;
 mod tensor_view;

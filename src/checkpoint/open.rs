@@ -9,12 +9,13 @@ use globset::Glob;
 
 use super::block::Block;
 use super::catalog::{Catalog, check_stored_names};
+use super::container::safetensors::describes_quantization;
+use super::container::{Container, Stated};
 use super::error::ReadErrorKind::{BadArgument, Damaged, NoSuchTensor, Refused};
 use super::error::{ReadError, word};
 use super::families::files::HASH_KEYS;
 use super::families::tensors::split;
 use super::findings::{Allowed, Finding, Patterns};
-use super::formats::safetensors::describes_quantization;
 use super::globs::Globs;
 use super::input::is_windows_device;
 use super::layouts::Role;
@@ -24,7 +25,7 @@ use super::place::{InFile, InTensor};
 use super::tensor_view::{Contents, TensorView};
 use super::text::{escape, shown_path};
 
-/// An open safetensors file or model folder. Threads can share it.
+/// An open model folder or file. Threads can share it.
 ///
 /// It holds the headers, and no file stays open between reads. Reading a file that has changed
 /// since the model was opened is an error.
@@ -48,6 +49,7 @@ pub struct Checkpoint {
 pub struct OpenOptions {
     exclude: Vec<String>,
     block: Option<[u64; 2]>,
+    key: Option<String>,
     allowed: Allowed,
     needs_all_shards: bool,
 }
@@ -67,6 +69,13 @@ impl OpenOptions {
     pub fn block(self, rows: usize, columns: usize) -> Self {
         let extent = |extent| if extent == usize::MAX { Block::ALL } else { extent as u64 };
         Self { block: Some([rows, columns].map(extent)), ..self }
+    }
+
+    /// Names the entry of a PyTorch file that holds the weights, with dots between nested keys. An empty name
+    /// takes all. Without it, a usual entry such as `state_dict` is taken if there is just one.
+    #[must_use]
+    pub fn key(self, name: impl Into<String>) -> Self {
+        Self { key: Some(name.into()), ..self }
     }
 
     /// Reads a doubtful layout as the usual one, with a warning, instead of refusing it. A config with
@@ -101,7 +110,12 @@ impl OpenOptions {
         let globs = globs.map_err(|cause| bad_argument(cause.into()))?;
         let exclude = Globs::new(Patterns::Exclude, &globs).map_err(bad_argument)?;
         let name = InFile(shown_path(path.as_ref()));
-        let model = read_model(path.as_ref(), &name, exclude);
+        let model = read_model(
+            path.as_ref(),
+            &name,
+            Stated { key: self.key.clone(), ..Stated::default() },
+            exclude,
+        );
         let model = model.map_err(|cause| ReadError::new(Damaged, cause))?;
         let allowed = Allowed { missing_shards: !self.needs_all_shards, ..self.allowed };
         let checkpoint = Checkpoint::new(name, model, self.block.map(Block), allowed);
@@ -109,7 +123,12 @@ impl OpenOptions {
     }
 }
 
-fn read_model(path: &Path, name: &InFile, mut exclude: Globs<'_>) -> anyhow::Result<Model> {
+fn read_model(
+    path: &Path,
+    name: &InFile,
+    stated: Stated,
+    mut exclude: Globs<'_>,
+) -> anyhow::Result<Model> {
     let no_file = || anyhow!("is neither a file nor a folder").context(name.clone());
     ensure!(!is_windows_device(path), no_file());
     // The files are opened again for each read, and the working directory may change before that.
@@ -119,12 +138,13 @@ fn read_model(path: &Path, name: &InFile, mut exclude: Globs<'_>) -> anyhow::Res
         Model::read_folder(
             &path,
             Scope::TopNetwork,
+            stated,
             &mut exclude,
             &mut Globs::new(Patterns::KeepFile, &[])?,
         )?
     } else {
         ensure!(metadata.is_file(), no_file());
-        Model::read_safetensors(&path)?
+        Model::read_lone(&path, stated, Container::Safetensors)?
     };
     model.check_whole()?;
     model.findings.splice(..0, exclude.unmatched("file", &[]));
@@ -132,7 +152,8 @@ fn read_model(path: &Path, name: &InFile, mut exclude: Globs<'_>) -> anyhow::Res
 }
 
 impl Checkpoint {
-    /// Reads the headers and configs of a safetensors file or a model folder.
+    /// Reads the headers and configs of a model folder, or of a file: safetensors, GGUF, .npz, or what `torch.save`
+    /// writes. Nothing in a pickle is run.
     ///
     /// A subfolder counts only if an index at the top names a shard in it. A lone shard is read with
     /// the config and the shards beside it. What is wrong with the whole model is an error here, such as

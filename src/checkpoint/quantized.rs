@@ -3,7 +3,7 @@
 use std::iter;
 use std::path::Path;
 
-use super::formats::safetensors::storage;
+use super::container::safetensors::storage;
 use super::layouts::Survey;
 use super::tensor::Tensor;
 

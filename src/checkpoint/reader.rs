@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use bytemuck::cast_slice_mut;
 
 use super::input::{Handle, OUT_OF_ORDER};
-use super::memory::{bytes_of_mut, resize};
+use super::memory::resize;
 use super::model::Model;
 use super::ranges::len;
+use super::source::Lookahead;
 use super::tensor::{ByteRange, SINGLES, Storage, Tensor};
 use crate::Converter;
 
@@ -29,12 +31,19 @@ pub(crate) struct Reader<'m> {
     /// The open files with their indexes into the model's files. The one used most recently comes last.
     open: Vec<(usize, Handle<'m>)>,
     chunk: Vec<u8>,
+    ahead: Lookahead,
     progress: Progress<'m>,
 }
 
 impl<'m> Reader<'m> {
     pub(crate) fn new(model: &'m Model) -> Self {
-        Self { model, open: Vec::new(), chunk: Vec::new(), progress: &|_| {} }
+        Self {
+            model,
+            open: Vec::new(),
+            chunk: Vec::new(),
+            ahead: Lookahead::default(),
+            progress: &|_| {},
+        }
     }
 
     pub(crate) fn with_progress(self, progress: Progress<'m>) -> Self {
@@ -70,7 +79,7 @@ impl<'m> Reader<'m> {
         let mut stored = Vec::new();
         self.read_elements(tensor, first..first + singles.len() as u64, &mut stored)?;
         Ok(Converter::new()
-            .convert_bytes(&stored, format, bytes_of_mut(singles), SINGLES)
+            .convert_bytes(&stored, format, cast_slice_mut(singles), SINGLES)
             .map(drop)?)
     }
 
@@ -85,7 +94,9 @@ impl<'m> Reader<'m> {
             return Ok(None);
         }
         let latest = self.open(rest.file)?;
-        let got = take(&self.open[latest].1, rest, width, count, &mut self.chunk);
+        let (handle, sources) = (&self.open[latest].1, &self.model.files[rest.file].sources);
+        let fill = |offset, bytes: &mut [u8]| sources.fill(handle, &mut self.ahead, offset, bytes);
+        let got = take(handle, fill, rest, [width, count], &mut self.chunk);
         let got = got.with_context(|| self.model.files[rest.file].context())?;
         (self.progress)(got as u64);
         Ok(Some(&mut self.chunk[..got]).filter(|chunk| !chunk.is_empty()))
@@ -103,7 +114,16 @@ impl<'m> Reader<'m> {
         let handle = &self.open[latest].1;
         let mut read = || {
             ensure!(handle.len().is_some(), OUT_OF_ORDER);
-            let got = handle.fill(tensor.offset + offset, bytes)?;
+            ensure!(
+                offset.checked_add(bytes.len() as u64).is_some_and(|end| Some(end) <= tensor.len),
+                "a read lies beyond its tensor"
+            );
+            let got = self.model.files[tensor.file].sources.fill(
+                handle,
+                &mut self.ahead,
+                tensor.offset + offset,
+                bytes,
+            )?;
             if got == bytes.len() { Ok(()) } else { Err(handle.ended_early()) }
         };
         read().with_context(|| self.model.files[tensor.file].context())
@@ -111,6 +131,7 @@ impl<'m> Reader<'m> {
 
     /// Returns where the file's handle is.
     fn open(&mut self, file: usize) -> Result<usize> {
+        self.ahead.turn_to(file, |file| &self.model.files[file].sources);
         if let Some(at) = self.open.iter().position(|(open, _)| *open == file) {
             self.open[at..].rotate_left(1);
         } else {
@@ -123,6 +144,7 @@ impl<'m> Reader<'m> {
 
     /// Nothing that was read counts until this has succeeded.
     pub(crate) fn close(&mut self) -> Result<()> {
+        self.ahead.release(|file| &self.model.files[file].sources);
         self.close_all_but(0)
     }
 
@@ -136,9 +158,9 @@ impl<'m> Reader<'m> {
 /// Reads into the front of `chunk`, and returns the number of bytes.
 fn take(
     handle: &Handle<'_>,
+    fill: impl FnOnce(u64, &mut [u8]) -> Result<usize>,
     rest: &mut ByteRange,
-    width: usize,
-    count: usize,
+    [width, count]: [usize; 2],
     chunk: &mut Vec<u8>,
 ) -> Result<usize> {
     let check_whole = |bytes: u64| {
@@ -156,7 +178,7 @@ fn take(
         chunk.len()
     } else {
         resize(chunk, wanted.max(chunk.len()))?;
-        handle.fill(rest.offset, &mut chunk[..wanted])?
+        fill(rest.offset, &mut chunk[..wanted])?
     };
     rest.offset += got as u64;
     match &mut rest.len {

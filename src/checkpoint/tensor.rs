@@ -7,6 +7,8 @@ use crate::{Dtype, Endian, Format};
 
 pub(crate) const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
 
+pub(crate) const LITTLE_SINGLES: Format = Format::new(Dtype::F32, Endian::Little);
+
 pub(crate) struct Tensor {
     /// A tensor in .npy or raw data has no name.
     pub(crate) name: Option<Box<str>>,
@@ -17,6 +19,15 @@ pub(crate) struct Tensor {
 }
 
 impl Tensor {
+    pub(crate) fn new(
+        name: impl Into<Box<str>>,
+        shape: impl Into<Box<[u64]>>,
+        storage: Storage,
+        bytes: ByteRange,
+    ) -> Self {
+        Self { name: Some(name.into()), shape: Some(shape.into()), storage, bytes }
+    }
+
     /// All of an input, with nothing known of it but `storage`.
     pub(crate) fn whole(file: usize, len: Option<u64>, storage: Storage) -> Self {
         Self { name: None, shape: None, storage, bytes: ByteRange { file, offset: 0, len } }

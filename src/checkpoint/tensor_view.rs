@@ -6,25 +6,26 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::anyhow;
+use bytemuck::allocation::try_zeroed_vec;
+use bytemuck::{Pod, cast_slice_mut};
 
 use super::catalog::Entry;
+use super::container::safetensors::{float_name, stored_name};
 use super::conversion::Conversion;
 use super::error::ReadErrorKind::{BadArgument, Damaged, Refused, TooLarge, WrongType};
 use super::error::{ReadError, ReadErrorKind};
 use super::families::tensors::holds_matrices;
 use super::findings::{Allowed, Finding};
-use super::formats::safetensors::{float_name, stored_name};
 use super::layouts::{Role, Roles, is_e8m0, seemingly_scaled};
 use super::load::{self, fill_with_weight};
 use super::losses::{Loss, Losses, judge};
-use super::memory::{bytes_of_mut, zeroed};
 use super::model::Model;
 use super::opened::PlainTypes;
 use super::ranges::{cut, within};
 use super::reader::{Reader, chunk_elements};
 use super::tensor::{Storage, Tensor};
 use super::values::special::{can_round, may_have_lost_range, reaches_largest};
-use crate::{Converter, Dtype, Endian, Float, Format, Plain};
+use crate::{Converter, Dtype, Endian, Float, Format};
 
 /// What a whole tensor loses in a type, once one thread has measured it.
 type Measured = Arc<Mutex<Option<Losses>>>;
@@ -259,8 +260,8 @@ impl<'a> TensorView<'a> {
         Ok(start..end.ok_or_else(error)?)
     }
 
-    fn allocate<T: Plain>(&self, count: u64) -> Result<Vec<T>, ReadError> {
-        let values = usize::try_from(count).ok().and_then(zeroed);
+    fn allocate<T: Pod>(&self, count: u64) -> Result<Vec<T>, ReadError> {
+        let values = usize::try_from(count).ok().and_then(|count| try_zeroed_vec(count).ok());
         values.ok_or_else(|| self.error(TooLarge, "it does not fit in memory; read it in parts"))
     }
 
@@ -275,7 +276,7 @@ impl<'a> TensorView<'a> {
         }
         self.read_values(
             wanted.start,
-            bytes_of_mut(dst),
+            cast_slice_mut(dst),
             Format::new(Dtype::of::<T>(), Endian::NATIVE),
         )
     }

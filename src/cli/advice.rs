@@ -37,6 +37,7 @@ pub(super) fn word(finding @ Finding { kind, cause }: &Finding) -> String {
         Kind::Unmatched(Patterns::Include) => return format!("--include {cause}"),
         Kind::Unmatched(Patterns::Keep) => return format!("--keep {cause}"),
         Kind::Unmatched(Patterns::KeepFile) => return format!("--keep-file {cause}"),
+        Kind::Unmatched(Patterns::Key) => return format!("--key {cause}"),
         Kind::OtherFormat { format, as_raw } => {
             let other = format.map(|format| format!("; say --format {format}")).unwrap_or_default();
             let raw = if as_raw { ". If it is raw data after all, say --format raw" } else { "" };
@@ -48,6 +49,9 @@ pub(super) fn word(finding @ Finding { kind, cause }: &Finding) -> String {
         Kind::OutOfMemory => "fewer --threads need less",
         Kind::UnknownBlock => "say which, such as --block 128x128",
         Kind::AmbiguousBlock => "say which with --block",
+        Kind::UnknownType => "if they are bf16 or an 8-bit float, say which, such as --from bf16",
+        Kind::UnknownKey => "say which with --key, or --key '' for all",
+        Kind::OtherEntry => "if another entry holds the weights, name it with --key",
         Kind::SecondCopy => "if this file is a second copy of the model, --exclude it",
         Kind::OtherModels => "--exclude those of other models",
         Kind::NameClash => "--exclude one of the two",

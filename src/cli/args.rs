@@ -10,9 +10,9 @@ use clap_complete::Shell;
 use globset::Glob;
 
 use crate::checkpoint::block::Block;
+use crate::checkpoint::container::Container;
 use crate::checkpoint::findings::Allowed;
 use crate::checkpoint::layouts::{SCHEMES, Scheme};
-use crate::checkpoint::model::paths::FileFormat;
 use crate::checkpoint::write::part::Part;
 use crate::cli::names::{
     DTYPES, ENDIANS, HALF_DTYPES, MODEL_DTYPES, NAN_POLICIES, OneOf, ROUNDINGS, SCALE_RULES, named,
@@ -27,6 +27,7 @@ const EXAMPLES: &str = "Examples:
   lanecast diff model/ model-bf16/";
 const CONVERT_EXAMPLES: &str = "Examples:
   lanecast convert model.safetensors small.safetensors --to f16 --dry-run
+  lanecast convert last.ckpt model.safetensors
   lanecast convert model/ model-bf16/ --to bf16 --keep '*norm*' --exclude '*.md'
   cat trace.bin | lanecast convert - - --from f32 --input-endian big --to bf16 > trace.bf16";
 const DEQUANTIZE_EXAMPLES: &str = "Examples:
@@ -54,7 +55,7 @@ const COMPLETIONS_EXAMPLES: &str = "Examples:
 #[derive(Parser)]
 #[command(name = "lanecast", version, after_help = EXAMPLES)]
 pub(crate) enum Command {
-    /// Convert the floats in a .safetensors file, a model folder, a .npy file or raw data
+    /// Convert the floats of a model, an array or raw data, or turn a PyTorch file or .npz into safetensors
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert(ConvertArgs),
     /// Turn a quantised model into plain floats: FP8, FP4, integers, GPTQ, AWQ or bitsandbytes
@@ -106,36 +107,51 @@ impl Command {
     }
 }
 
-fn file_format() -> impl TypedValueParser<Value = FileFormat> {
+fn file_format() -> impl TypedValueParser<Value = Container> {
     named([
-        (PossibleValue::new("raw"), FileFormat::Raw),
-        (PossibleValue::new("npy"), FileFormat::Npy),
-        (PossibleValue::new("safetensors").alias("sft"), FileFormat::Safetensors),
+        (PossibleValue::new("raw"), Container::Raw),
+        (PossibleValue::new("npy"), Container::Npy),
+        (PossibleValue::new("safetensors").alias("sft"), Container::Safetensors),
+        (PossibleValue::new("torch"), Container::Archive),
+        (PossibleValue::new("npz"), Container::Archive),
     ])
 }
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct InputArgs {
-    /// What to read. The extension tells the format; any other name is raw, and - is standard input
+    /// What to read: a model folder, safetensors, GGUF, a PyTorch file, .npz, .npy or raw data; - is standard input
     #[arg(id = "input", value_name = "IN")]
     pub(crate) path: PathBuf,
     /// The format of IN, whatever its name and its first bytes suggest
     #[arg(long, value_parser = file_format())]
-    pub(crate) format: Option<FileFormat>,
+    pub(crate) format: Option<Container>,
     /// The type of raw data, or of a .npy file that holds bf16 or an 8-bit float
     #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES))]
     pub(crate) from: Option<Dtype>,
     /// The byte order of raw data [default: little]
     #[arg(long, value_name = "ORDER", value_parser = named(ENDIANS))]
     pub(crate) input_endian: Option<Endian>,
+    #[command(flatten)]
+    pub(crate) part: PartArgs,
+    /// It can only be a model, whatever its name is.
+    #[arg(skip)]
+    pub(crate) is_model: bool,
+}
+
+/// Which part of an input counts.
+#[derive(Args, Clone, Default)]
+pub(crate) struct PartArgs {
     /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) exclude: Vec<Glob>,
+    /// The entry of a PyTorch file that holds the weights, or '' for all [default: a usual one, such as state_dict]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) key: Option<String>,
 }
 
 #[derive(Args)]
 pub(crate) struct OutputArgs {
-    /// What to write, in the same format; for a single file, - is standard output
+    /// What to write, whose extension tells its format; for a single file, - is standard output
     #[arg(id = "output", value_name = "OUT")]
     pub(crate) path: PathBuf,
     /// Replace OUT if it is a file or an empty folder
@@ -202,9 +218,9 @@ impl RunArgs {
 
 #[derive(Args)]
 pub(crate) struct ConvertArgs {
-    /// The type to convert to
+    /// The type to convert to; without it, only the format or the shards change
     #[arg(long, value_name = "TYPE", value_parser = OneOf(DTYPES))]
-    pub(crate) to: Dtype,
+    pub(crate) to: Option<Dtype>,
     /// Leave tensors whose whole name matches as they are, such as '*norm*'; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) keep: Vec<Glob>,
@@ -248,15 +264,13 @@ pub(crate) struct ModelArgs {
     /// The model to read
     #[arg(id = "input", value_name = "IN")]
     path: PathBuf,
-    /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<Glob>,
+    #[command(flatten)]
+    part: PartArgs,
 }
 
 impl From<&ModelArgs> for InputArgs {
-    fn from(ModelArgs { path, exclude }: &ModelArgs) -> Self {
-        let format = Some(FileFormat::Safetensors);
-        Self { path: path.clone(), exclude: exclude.clone(), format, ..Self::default() }
+    fn from(ModelArgs { path, part }: &ModelArgs) -> Self {
+        Self { path: path.clone(), part: part.clone(), is_model: true, ..Self::default() }
     }
 }
 
@@ -282,7 +296,7 @@ pub(crate) struct DequantizeArgs {
     /// The type of the dequantised weights [default: the config's, or else that of 16-bit scales, or else bf16]
     #[arg(long, value_name = "TYPE", value_parser = OneOf(MODEL_DTYPES))]
     pub(crate) to: Option<Dtype>,
-    /// Write a model that only vLLM and SGLang load, instead of refusing
+    /// Leave each expert in tensors of its own, even where transformers reads them only stacked
     #[arg(long)]
     pub(crate) for_server: bool,
     #[command(flatten)]
@@ -373,7 +387,7 @@ pub(crate) struct SwapArgs {
     pub(crate) width: Option<NonZeroUsize>,
     /// The format of IN, whatever its name and its first bytes suggest
     #[arg(long, value_parser = file_format())]
-    format: Option<FileFormat>,
+    format: Option<Container>,
     #[command(flatten)]
     pub(crate) output: OutputArgs,
 }
@@ -418,16 +432,15 @@ pub(crate) struct DiffArgs {
     pub(crate) quiet: bool,
     /// The format, whatever the names suggest: one for both, or A's and B's with a comma between
     #[arg(long, value_delimiter = ',', value_parser = file_format())]
-    format: Vec<FileFormat>,
+    format: Vec<Container>,
     /// The type of data that does not name its own, for both or as A's,B's
     #[arg(long, value_name = "TYPE", value_delimiter = ',', value_parser = OneOf(DTYPES))]
     from: Vec<Dtype>,
     /// The byte order of raw data, for both or as A's,B's [default: little]
     #[arg(long, value_name = "ORDER", value_delimiter = ',', value_parser = named(ENDIANS))]
     input_endian: Vec<Endian>,
-    /// Leave out a folder's files and subfolders whose path or name matches; can be repeated
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<Glob>,
+    #[command(flatten)]
+    part: PartArgs,
     #[command(flatten)]
     pub(crate) layout: LayoutArgs,
 }
@@ -452,7 +465,8 @@ impl DiffArgs {
             format: format[side],
             from: from[side],
             input_endian: input_endian[side],
-            exclude: self.exclude.clone(),
+            part: self.part.clone(),
+            is_model: false,
         }))
     }
 }

@@ -7,12 +7,12 @@ use globset::Glob;
 
 use super::args::{InputArgs, Usage};
 use crate::Endian;
+use crate::checkpoint::container::{Container, Stated, npy};
 use crate::checkpoint::families::files::has_other_format;
 use crate::checkpoint::findings::Patterns;
-use crate::checkpoint::formats::{Stated, npy};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{is_folder, is_standard_stream};
-use crate::checkpoint::model::paths::{FileFormat, by_extension, lies_in_match, parent};
+use crate::checkpoint::model::paths::{lies_in_match, parent};
 use crate::checkpoint::model::{Content, File, Model, Scope};
 use crate::checkpoint::tensor::{Storage, Tensor};
 
@@ -29,19 +29,24 @@ pub(super) fn read_model(args: &InputArgs, keep_files: &[Glob]) -> Result<Model>
 
 /// Also takes a structured .npy file.
 pub(super) fn read_model_or_records(args: &InputArgs, keep_files: &[Glob]) -> Result<Model> {
-    let mut exclude = Globs::new(Patterns::Exclude, &args.exclude)?;
+    let mut exclude = Globs::new(Patterns::Exclude, &args.part.exclude)?;
     let mut keep = Globs::new(Patterns::KeepFile, keep_files)?;
-    let (path, stated) = (&args.path, Stated { dtype: args.from, endian: args.input_endian });
-    let mut model = if is_folder(path) {
-        let other_format = args.format.is_some_and(|format| format != FileFormat::Safetensors);
-        Usage::refuse([(other_format, "a folder's format can only be safetensors")])?;
-        Model::read_folder(path, Scope::Everything, &mut exclude, &mut keep)?
+    let stated = Stated {
+        container: args.format,
+        dtype: args.from,
+        endian: args.input_endian,
+        key: args.part.key.clone(),
+    };
+    let mut model = if is_folder(&args.path) {
+        let other_format = args.format.is_some_and(|format| format != Container::Safetensors);
+        Usage::refuse([(other_format, "a folder's files tell their formats themselves")])?;
+        Model::read_folder(&args.path, Scope::Everything, stated, &mut exclude, &mut keep)?
     } else {
-        match args.format.unwrap_or_else(|| by_extension(path)) {
-            FileFormat::Safetensors => Model::read_safetensors(path)?,
-            FileFormat::Npy => Model::read_npy(path, stated)?,
-            FileFormat::Raw => Model::read_raw(path, stated, args.format.is_some())?,
-        }
+        Model::read_lone(
+            &args.path,
+            stated,
+            if args.is_model { Container::Safetensors } else { Container::Raw },
+        )?
     };
     model
         .findings
@@ -56,6 +61,18 @@ pub(super) fn check_claims(model: &Model, args: &InputArgs) -> Result<()> {
         Content::Raw => Ok(()),
         Content::Npy(header) => {
             check_npy_claims(header, &model.tensors[0].storage, args).context(file.context())
+        }
+        // In an .npz file, as in a .npy file, some types are only bytes.
+        Content::Shard(header)
+            if file.container == Container::Archive && header.metadata.is_none() =>
+        {
+            Ok(())
+        }
+        _ if file.container != Container::Safetensors && model.folders.is_none() => {
+            Ok(Usage::refuse([(
+                args.from.is_some() || args.input_endian.is_some(),
+                "this is a model, which names its own types and byte order. If it is raw data after all, say --format raw",
+            )])?)
         }
         _ => Ok(Usage::refuse([
             (
@@ -105,36 +122,49 @@ pub(super) fn is_read_back(input: &InputArgs, output: &Path) -> Result<bool> {
     };
     let Ok(inside) = place.strip_prefix(root) else { return Ok(false) };
     let relative = inside.join(output.file_name().unwrap_or_default());
-    Ok(!lies_in_match(&relative, true, &mut Globs::new(Patterns::Exclude, &input.exclude)?))
+    Ok(!lies_in_match(&relative, true, &mut Globs::new(Patterns::Exclude, &input.part.exclude)?))
 }
 
-/// Refuses an OUT whose name promises another format than it would get.
-pub(super) fn check_output_name(input: &InputArgs, output: &Path) -> Result<(), Usage> {
-    let describe = |format| match format {
-        FileFormat::Safetensors => "a .safetensors file",
-        FileFormat::Npy => "a .npy file",
-        FileFormat::Raw => "raw data",
-    };
-    let (input_named, named) = (by_extension(&input.path), by_extension(output));
-    let (from, fits) = match input.format {
-        _ if is_folder(&input.path) => {
-            ("a folder", named == FileFormat::Raw && !is_standard_stream(output))
-        }
-        Some(format) => (describe(format), [format, input_named, FileFormat::Raw].contains(&named)),
-        None => (describe(input_named), named == input_named),
-    };
-    let to = describe(named);
-    // Raw data is called `.bin` as often as PyTorch's files are.
-    let is_lone_bin = output.extension().is_some_and(|end| end == "bin") && !is_folder(&input.path);
-    let is_foreign =
-        has_other_format(output) && !is_lone_bin && output.extension() != input.path.extension();
-    Usage::refuse([
-        (
-            is_foreign,
-            &format!(
-                "IN is {from}, and so OUT would be, but its name promises a format that is not written"
+/// The container that OUT's name asks for, or `None` for a folder.
+pub(super) fn output_container(
+    model: &Model,
+    input: &InputArgs,
+    output: &Path,
+) -> Result<Option<Container>, Usage> {
+    let (named, own) = (Container::by_extension(output), model.files[0].container);
+    if model.folders.is_some() {
+        let is_file =
+            named != Container::Raw || has_other_format(output) || is_standard_stream(output);
+        let is_unwritten = has_other_format(output) && output.extension() != input.path.extension();
+        Usage::refuse([
+            (
+                is_unwritten,
+                "IN is a folder, and so OUT would be, but its name promises a format that is not written",
             ),
-        ),
-        (!fits, &format!("IN is {from} but OUT names {to}; both must have the same format")),
-    ])
+            (
+                is_file && !has_other_format(output),
+                "IN is a folder but OUT names a file; both must be folders",
+            ),
+        ])?;
+        return Ok(None);
+    }
+    // Raw data is called `.bin` as often as PyTorch's files are.
+    let is_foreign = has_other_format(output) && output.extension().is_none_or(|end| end != "bin");
+    let is_as_input = output.extension() == input.path.extension();
+    let is_told = input.format.is_some() || input.is_model || is_standard_stream(output);
+    match (named, own) {
+        (_, Container::Archive) if is_standard_stream(output) => Ok(Some(Container::Safetensors)),
+        (Container::Raw | Container::Archive, Container::Archive) => Err(Usage(
+            "PyTorch's files and .npz are not written; OUT must be a .safetensors or .npy file"
+                .into(),
+        )),
+        // Both names may lie in the same way.
+        _ if is_as_input => Ok(Some(own)),
+        _ if is_foreign => Err(Usage("OUT's name promises a format that is not written".into())),
+        (Container::Raw, _) if own == Container::Raw || is_told => Ok(Some(own)),
+        (Container::Raw, _) => {
+            Err(Usage("OUT's name tells no format; end it in .safetensors or .npy".into()))
+        }
+        _ => Ok(Some(named)),
+    }
 }

@@ -3,6 +3,13 @@
 #![expect(unsafe_code, reason = "vouches for the types that are nothing but bytes")]
 
 #[cfg(feature = "alloc")]
+// A checkpoint reads into any float type through its bytes.
+#[cfg(not(feature = "checkpoint"))]
+use core::marker::Copy as Castable;
+
+#[cfg(feature = "checkpoint")]
+use bytemuck::Pod as Castable;
+
 use alloc::vec::Vec;
 
 use crate::types::dtype::Dtype;
@@ -40,7 +47,7 @@ pub trait Element: Plain + Described {}
 /// }
 /// assert_eq!(to_f64(lanecast::F16::MAX), 65504.0);
 /// ```
-pub trait Float: Element {}
+pub trait Float: Element + Castable {}
 
 /// The primitive integer types. Sealed.
 ///

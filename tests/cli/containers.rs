@@ -86,7 +86,8 @@ fn format_overrides_the_extension() {
     scratch.succeeds("convert w.bin x.bin --to f16 --format safetensors");
     scratch.succeeds("convert w.bin x.safetensors --to f16 --format safetensors");
     assert_eq!(tensor(&scratch.read("x.bin"), "a").1, halves(&[0x3C00]));
-    scratch.fails("convert w.bin x.npy --to f16 --format safetensors", 2, "same format");
+    scratch.succeeds("convert w.bin x.npy --to f16 --format safetensors");
+    assert!(scratch.read("x.npy").starts_with(b"\x93NUMPY"));
     scratch.fails("convert . out --to f16 --format raw", 2, "folder");
 
     scratch.write("misnamed.npy", singles(&[1.0]));

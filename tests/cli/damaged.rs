@@ -31,8 +31,6 @@ fn other_files_in_place_of_the_weights() {
             b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n",
             "Git LFS",
         );
-        refused(extension, b"PK\x03\x04\0\0\x08\x08\0\0\0\0archive/data.pkl", "pickle");
-        refused(extension, b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", "pickle");
     }
     for extension in ["safetensors", "npy"] {
         refused(extension, b"\x80\x04\x95\x05\0\0\0\0\0\0\0}\x94.", "pickle");

@@ -91,7 +91,7 @@ fn a_failure_leaves_no_folder() {
     let scratch = cached_model();
     assert_eq!(scratch.run("convert in out --to f16 --strict").status, Some(1));
     assert_eq!(scratch.names(), ["blobs", "in"]);
-    scratch.fails("convert in out.safetensors --to f16", 2, "same format");
+    scratch.fails("convert in out.safetensors --to f16", 2, "both must be folders");
     scratch.fails("swap in out --width 2", 1, "is a folder");
 
     scratch.write("in/two.safetensors", "version https://git-lfs.github.com/spec/v1\n");

@@ -121,7 +121,7 @@ fn no_dtype_or_metadata_says_that_the_model_is_quantised() {
 }
 
 #[test]
-fn experts_that_transformers_wants_fused_are_only_for_servers() {
+fn experts_that_cannot_be_stacked_are_only_for_servers() {
     let (each, fused) = (
         "l.experts.0.up_proj.weight:F8_E4M3:2x2 l.experts.0.up_proj.weight_scale:F32:",
         "l.experts.up_proj:F8_E4M3:2x2x2 l.experts.up_proj_scale_inv:F32:2x1x1",
@@ -136,6 +136,59 @@ fn experts_that_transformers_wants_fused_are_only_for_servers() {
     }
     assert_eq!(run("qwen3_moe", each).status, Some(0));
     model_of(json!({"model_type": "llama4"}), each).succeeds("dequantize in out --for-server");
+}
+
+#[test]
+fn experts_are_stacked_as_transformers_wants_them() {
+    // The second expert is plain, and lies in another shard. The experts are wider than a strip.
+    let (inner, hidden) = (70, 67);
+    let weights = |expert: usize, dtype: &str| {
+        let shapes = [("up", inner, hidden), ("down", hidden, inner), ("gate", inner, hidden)];
+        let list = shapes.map(|(layer, rows, columns)| {
+            let module = format!("l.experts.{expert}.{layer}_proj");
+            let scale = if expert == 0 {
+                format!("{module}.weight_scale:F32:{rows}x1")
+            } else {
+                String::new()
+            };
+            format!("{module}.weight:{dtype}:{rows}x{columns} {scale}")
+        });
+        parse(&list.join(" "))
+    };
+    for model_type in ["llama4_text", "gemma4", "qwen3_vl_moe"] {
+        let scratch =
+            Scratch::with("in/config.json", json!({"model_type": model_type}).to_string());
+        scratch.write("in/model-00001-of-00002.safetensors", file(&weights(1, "F32")));
+        scratch.write("in/model-00002-of-00002.safetensors", file(&weights(0, "F8_E4M3")));
+        let run = |out: &str, flags: &str| {
+            scratch.succeeds(&format!("dequantize in {out} --to f32 --max-shard-size 1GB{flags}"));
+            tensors(&scratch.read(&format!("{out}/model.safetensors")))
+        };
+        let (apart, stacked) = (run("apart", " --for-server"), run("out", ""));
+        assert_eq!(stacked.len(), 2);
+        for (name, layers, [rows, columns]) in [
+            ("gate_up_proj", &["gate", "up"][..], [2 * inner, hidden]),
+            ("down_proj", &["down"], [hidden, inner]),
+        ] {
+            let (mut shape, mut want) = ([2, rows, columns], Vec::<&[u8]>::new());
+            for expert in 0..2 {
+                let own = layers.iter().flat_map(|layer| {
+                    apart[&format!("l.experts.{expert}.{layer}_proj.weight")].bytes.chunks(4)
+                });
+                let own = Vec::from_iter(own);
+                let transposed = (0..own.len()).map(|at| own[at % rows * columns + at / rows]);
+                want.extend(if model_type == "llama4_text" {
+                    transposed.collect()
+                } else {
+                    own.clone()
+                });
+            }
+            shape[1..].rotate_left((model_type == "llama4_text").into());
+            let got = &stacked[&format!("l.experts.{name}")];
+            assert_eq!(got.shape, shape.map(|extent| extent as u64));
+            assert!(got.bytes == want.concat(), "{model_type} {name}");
+        }
+    }
 }
 
 #[test]
@@ -272,7 +325,6 @@ fn what_transformers_would_misread_is_refused_with_a_scheme_that_works() {
         ("llama4_text", stacked, "int8", "a tensor for each expert", "fp8-block"),
         ("llama4_text", each, "fp8-block", "experts fused", "int8"),
         ("olmo_hybrid", joined, "int4", "l.q_conv1d.weight", "fp8-row"),
-        ("hrm_text", cut, "fp8-block", "l.mlp.gate_up_proj.weight", "fp8-row"),
     ] {
         let scratch = model_of(json!({"model_type": model_type}), list);
         let run = scratch.run(&format!("quantize in out --scheme {scheme}"));
@@ -283,6 +335,11 @@ fn what_transformers_would_misread_is_refused_with_a_scheme_that_works() {
             .succeeds(&format!("quantize in served --scheme {scheme} --for-server"))
             .assert_warned(&[cause]);
     }
+    model_of(json!({"model_type": "hrm_text"}), cut).fails(
+        "quantize in out --scheme fp8-row",
+        1,
+        "gate_up_proj.weight; --for-server",
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `lanecast` command, run as a user runs it.
 
+mod archives;
 mod arguments;
 mod changing;
 mod checkpoints;
@@ -27,6 +28,7 @@ mod other_names;
 mod output;
 mod packed;
 mod parts;
+mod pickles;
 mod quantised;
 mod quantize;
 mod raw;

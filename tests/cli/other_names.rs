@@ -141,5 +141,5 @@ fn other_tools_are_refused_by_their_names() {
         folder(&config, tensors).fails("dequantize in out", 1, name);
     }
     let scratch = Scratch::with("in/model.gguf", b"GGUF\x03\0\0\0");
-    scratch.fails("dequantize in out", 1, "is GGUF");
+    scratch.fails("dequantize in out", 1, "if model.gguf holds the weights, give that file itself");
 }

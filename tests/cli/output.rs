@@ -75,8 +75,11 @@ fn a_file_that_appears_meanwhile_is_not_replaced() {
     let scratch = Scratch::new();
     let child = in_mid_run(&scratch, "--width 2");
     scratch.write("out", "theirs");
-    Run::from(child.wait_with_output().unwrap()).assert_failed(1, "cannot write out");
-    assert_eq!((scratch.read("out"), scratch.names().len()), (b"theirs".to_vec(), 1));
+    let run = Run::from(child.wait_with_output().unwrap());
+    let [draft, _] = &scratch.names()[..] else { panic!("{:?}", scratch.names()) };
+    run.assert_failed(1, "cannot write out, so the finished output is kept as");
+    run.assert_failed(1, draft);
+    assert_eq!(scratch.read("out"), b"theirs");
 }
 
 #[test]

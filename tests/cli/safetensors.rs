@@ -166,6 +166,6 @@ fn flags_that_do_not_apply_are_refused() {
     scratch.fails("swap in.safetensors out.safetensors", 1, "always little-endian");
     scratch.fails(&format!("{CONVERT} --to f16 --output-endian big"), 2, "always little-endian");
     scratch.fails(&format!("{CONVERT} --to f16 --from f32"), 2, "--from");
-    scratch.fails("convert in.safetensors out.npy --to f16", 2, "same format");
-    scratch.fails("convert in.safetensors - --to f16", 2, "same format");
+    scratch.fails("convert in.safetensors out.npy --to f16", 1, "holds one tensor");
+    scratch.fails("convert in.safetensors out.pt --to f16", 2, "not written");
 }

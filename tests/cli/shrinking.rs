@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::checkpoints::{Case, Stored, cases, file, folder, fp8, parse, plain};
 use crate::packed::Groups::Shuffled;
 use crate::packed::{Integers, integer_cases, renamed_cases};
-use crate::quantize::config;
 use crate::schemes::written;
 use crate::support::Scratch;
 

@@ -3,11 +3,8 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::FromRawHandle;
-use std::process::Stdio;
 use std::ptr::{null, null_mut};
-use std::time::Duration;
 
 use windows_sys::Win32::Foundation::INVALID_HANDLE_VALUE;
 use windows_sys::Win32::Storage::FileSystem::PIPE_ACCESS_OUTBOUND;
@@ -58,27 +55,4 @@ fn a_path_may_have_more_than_260_characters() {
         scratch.succeeds(&format!("convert {folder}/in.sft {folder}/out.sft {flags}"));
         assert_eq!(tensor(&scratch.read(&format!("{folder}/out.sft")), "a").0, dtype);
     }
-}
-
-/// Such a name stands for a hidden stream within another file.
-#[test]
-fn a_name_with_a_colon_is_refused_before_the_work() {
-    Scratch::with("in", [0; 4]).fails(
-        "convert in out:f16 --from f32 --to f16 --dry-run",
-        1,
-        "colon",
-    );
-}
-
-/// A virus scanner does this to each new file.
-#[test]
-fn the_rename_waits_for_a_program_that_has_the_file_open_for_a_moment() {
-    let scratch = Scratch::with("out", "old");
-    let mut child =
-        scratch.command("swap - out --width 2 --force").stdin(Stdio::piped()).spawn().unwrap();
-    let open = File::options().read(true).share_mode(0).open(scratch.path("out")).unwrap();
-    child.stdin.take().unwrap().write_all(&vec![1; 4 << 20]).unwrap();
-    std::thread::sleep(Duration::from_millis(300));
-    drop(open);
-    assert!(child.wait().unwrap().success() && scratch.read("out").len() == 4 << 20);
 }

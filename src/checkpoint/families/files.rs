@@ -9,6 +9,29 @@ use globset::{GlobBuilder, GlobSet};
 pub(crate) const USUAL_STEMS: [&str; 2] = ["model", "diffusion_pytorch_model"];
 /// Other loaders look for these, and under another name they would be taken for something else.
 pub(crate) const FIXED_STEMS: [&str; 2] = ["adapter_model", "consolidated"];
+/// The entries under which training scripts save a model's weights.
+pub(crate) const WEIGHT_ENTRIES: &[&str] = &[
+    "state_dict",
+    "model",
+    "module",
+    "params",
+    "params_ema",
+    "model_state_dict",
+    "model_state",
+    "model_ema",
+    "state_dict_ema",
+    "ema_state_dict",
+    "ema",
+    "net",
+    "network",
+    "weights",
+];
+/// How the names of a model's PyTorch files start, and those of the same files as safetensors.
+pub(crate) const TORCH_STEMS: [(&str, &str); 3] = [
+    ("pytorch_model", USUAL_STEMS[0]),
+    (USUAL_STEMS[1], USUAL_STEMS[1]),
+    (FIXED_STEMS[0], FIXED_STEMS[0]),
+];
 /// Metadata that holds a hash of the file's own tensors.
 pub(crate) const HASH_KEYS: [&str; 3] =
     ["sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"];

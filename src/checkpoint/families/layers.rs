@@ -227,3 +227,7 @@ pub(crate) fn experts_of(tensor: &Tensor) -> Option<&str> {
     const EXPERTS: &str = ".experts.";
     Some(&tensor.name()[..tensor.name().find(EXPERTS)? + EXPERTS.len() - 1])
 }
+
+/// The tensors that hold all the experts of a layer, each with the layers of one expert that it joins.
+pub(crate) const EXPERT_STACKS: [(&str, &[&str]); 2] =
+    [("gate_up_proj", &["gate_proj", "up_proj"]), ("down_proj", &["down_proj"])];

@@ -11,6 +11,8 @@ pub(crate) enum Quirk {
     FusedExperts,
     /// Under compressed-tensors, transformers builds a module for each expert instead.
     SplitsExperts,
+    /// In their tensor, each expert's matrices are transposed.
+    TransposedExperts,
 }
 
 const QUIRKS: &[(&str, Quirk)] = &[
@@ -24,6 +26,7 @@ const QUIRKS: &[(&str, Quirk)] = &[
     ("jais", Quirk::Conv1d),
     ("llama4*", Quirk::FusedExperts),
     ("llama4*", Quirk::SplitsExperts),
+    ("llama4*", Quirk::TransposedExperts),
     ("openai-gpt", Quirk::Conv1d),
     ("qwen3_vl_moe*", Quirk::FusedExperts),
 ];

@@ -13,7 +13,7 @@ use super::layout::Method;
 use super::table::MX;
 use crate::Code;
 use crate::checkpoint::block::Block;
-use crate::checkpoint::formats::config::{Config, ConfigFile, QuantizationText};
+use crate::checkpoint::json::config::{Config, ConfigFile, QuantizationText};
 use crate::checkpoint::text::shorten;
 
 const METHODS: [(&str, Method); 11] = [

@@ -120,7 +120,7 @@ impl<'a> Search<'a, '_> {
         let is_usual = matches!(tensor.extents(), [_, 1, 1])
             || tensor.count() <= Some(1)
             || !scales_no_weight(leaf);
-        if is_dropped && !is_usual && is_in_use() {
+        if is_dropped && !is_usual && StorageSet::Wide.holds(&tensor.storage) && is_in_use() {
             // It may as well be a parameter, and a loader ignores a tensor that it does not expect.
             return Some(Role::Plain);
         } else if is_marker(tensor)

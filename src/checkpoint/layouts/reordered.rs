@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use super::claims::Claims;
 use super::layout::{Layout, Method, Purpose, StorageSet};
 use super::parts::Parts;
+use crate::checkpoint::container::safetensors::CONFIG_METADATA;
 use crate::checkpoint::families::tensors::{may_be_embedding, split};
 use crate::checkpoint::families::types::Quirk;
-use crate::checkpoint::formats::safetensors::CONFIG_METADATA;
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Tensor;
 
@@ -19,7 +19,7 @@ pub(super) fn is_modelopt_nvfp4(layout: &Layout) -> bool {
 /// Refuses a weight if a config or its file's metadata says that it is reordered, or may be.
 pub(super) fn check(model: &Model, claims: &Claims, parts: &Parts<'_>) -> Result<()> {
     const UNREAD: &str = "which dequantize does not read; take an export of the model without that";
-    let has_config = |tensor: &Tensor| matches!(&model.file_of(tensor).content, Content::Safetensors(header) if header.has_config);
+    let has_config = |tensor: &Tensor| matches!(&model.file_of(tensor).content, Content::Shard(header) if header.has_config);
     let is_packed = !StorageSet::Fp8.holds(&parts.codes().storage);
     // A scale for the tensor, or one for each row, is never tiled.
     let has_blocks =

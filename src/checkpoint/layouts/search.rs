@@ -13,9 +13,9 @@ use super::methods::ClaimReader;
 use super::parts::Parts;
 use super::survey::Survey;
 use super::table::LAYOUTS;
+use crate::checkpoint::container::safetensors::QUANTIZATION_METADATA;
 use crate::checkpoint::families::tensors::split;
-use crate::checkpoint::formats::config::ConfigFile;
-use crate::checkpoint::formats::safetensors::QUANTIZATION_METADATA;
+use crate::checkpoint::json::config::ConfigFile;
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::place::{InConfig, InTensor};
 use crate::checkpoint::reader::Reader;
@@ -58,7 +58,7 @@ impl<'a, 'q> Search<'a, 'q> {
                         },
                     )?;
                 }
-                Content::Safetensors(header) => {
+                Content::Shard(header) => {
                     let [metadata] = header.metadata([QUANTIZATION_METADATA]);
                     listed[index] = Listed::read(
                         metadata,

@@ -29,7 +29,7 @@ pub(super) fn are_disputed(
     }
     let [has_no_bit, has_all_bits] = extremes(zeros, bits, integers.codes.shape[0], reader)?;
     ensure!(
-        !claims.is_symmetric || !has_no_bit && !(has_all_bits && are_lowered),
+        !(claims.is_symmetric && (has_no_bit || has_all_bits && are_lowered)),
         "the config says that it is symmetric, but {} has zero points of 0",
         zeros.quoted()
     );

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Context;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::checkpoint::layouts::{Formula, Weight};
-use crate::checkpoint::memory::{bytes_of, bytes_of_mut, resize};
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::ranges::{len, within};
 use crate::checkpoint::tensor::{SINGLES, Tensor};
 use crate::checkpoint::values::special::count_infinities;
@@ -122,10 +123,10 @@ impl Calculator {
         converter.dequantize_bytes(
             piece,
             Quantized::new(&ones, stored.scales),
-            bytes_of_mut(divisors),
+            cast_slice_mut::<_, u8>(divisors),
             SINGLES,
         )?;
-        converter.convert_bytes(stored.codes, from, bytes_of_mut(quotients), SINGLES)?;
+        converter.convert_bytes(stored.codes, from, cast_slice_mut(quotients), SINGLES)?;
         let mut is_broken = false;
         for (quotient, &divisor) in quotients.iter_mut().zip(&*divisors) {
             *quotient /= divisor;
@@ -134,7 +135,7 @@ impl Calculator {
             is_broken |= (divisor == 0.0) | divisor.is_infinite();
         }
         self.has_infinite_scale |= is_broken;
-        Ok(self.convert_singles(bytes_of(&self.singles[0]), values)?)
+        Ok(self.convert_singles(cast_slice(&self.singles[0]), values)?)
     }
 
     fn with_factor(
@@ -162,14 +163,14 @@ impl Calculator {
             let mut first = converter.dequantize_bytes_with_report(
                 &run,
                 stored.quantized(),
-                bytes_of_mut(products),
+                cast_slice_mut::<_, u8>(products),
                 SINGLES,
             )?;
-            converter.widen_scales(&as_scales, bytes_of(products), results)?;
+            converter.widen_scales(&as_scales, cast_slice(products), results)?;
             let values = &mut values[within(run.values(), &piece.values(), to.dtype().size())];
             // The conversion counts the NaNs again.
             first.nan = 0;
-            report += first + self.convert_singles(bytes_of(&self.singles[1]), values)?;
+            report += first + self.convert_singles(cast_slice(&self.singles[1]), values)?;
         }
         Ok(report)
     }

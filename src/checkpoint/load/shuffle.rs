@@ -4,12 +4,13 @@
 //! Where they would be too many, or one is not finite, each value gets a scale of its own instead.
 
 use anyhow::Result;
+use bytemuck::{cast_slice, cast_slice_mut};
 #[cfg(x86_simd)]
 use multiversion::multiversion;
 
 use super::arithmetic::{Calculator, PieceBytes};
 use crate::checkpoint::layouts::Weight;
-use crate::checkpoint::memory::{bytes_of, bytes_of_mut, resize};
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::tensor::SINGLES;
 use crate::{BlockEncoding, Code, Piece, ScaleType};
 
@@ -105,7 +106,7 @@ impl Shuffle {
         arithmetic.converter.dequantize_bytes(
             &piece,
             PieceBytes { codes, ..stored }.quantized(),
-            bytes_of_mut(products),
+            cast_slice_mut::<_, u8>(products),
             SINGLES,
         )?;
         if !are_finite(products) {
@@ -113,7 +114,7 @@ impl Shuffle {
         }
         resize(&mut self.picked, stored.codes.len() * in_a_byte)?;
         pick(self.products[..].try_into()?, &self.blocks, stored.codes, &mut self.picked);
-        arithmetic.narrow(bytes_of(&self.picked), values)?;
+        arithmetic.narrow(cast_slice(&self.picked), values)?;
         Ok(true)
     }
 
@@ -138,12 +139,7 @@ impl Shuffle {
         let zeros = zeros.or_else(|| is_paired.then(|| vec![8; codes.len()]));
         let encoding = BlockEncoding::new(code, self.scale_type, [1, 1]);
         let stored = PieceBytes { codes: &codes, scales: &scales, zeros: zeros.as_deref() };
-        Ok(arithmetic.run(
-            &encoding,
-            &Piece::new(encoding, &[codes.len() as u64])?,
-            stored,
-            values,
-        )?)
+        arithmetic.run(&encoding, &Piece::new(encoding, &[codes.len() as u64])?, stored, values)
     }
 }
 

@@ -17,6 +17,16 @@ impl<'a> Pairs<'a> {
     /// `model.safetensors` and `model.fp16.safetensors`, the files' names decide.
     pub(crate) fn find([a, b]: [&'a Model; 2], mut left: [Vec<Compared<'a>>; 2]) -> Self {
         let mut both = Vec::new();
+        // An array with no name is the one tensor of any other file.
+        if let ([in_a], [in_b], false) =
+            (&left[0][..], &left[1][..], a.has_names() && b.has_names())
+        {
+            return Self {
+                both: vec![[*in_a, *in_b]],
+                only_in_a: Vec::new(),
+                only_in_b: Vec::new(),
+            };
+        }
         let tiebreaks: [fn(&File) -> String; 4] = [
             |_| String::new(),
             |file| file.own_name().into(),

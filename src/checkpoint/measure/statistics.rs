@@ -1,12 +1,13 @@
 //! What the values of one tensor are like, as they are stored and with their scales applied.
 
 use anyhow::Result;
+use bytemuck::cast_slice;
 use serde::Serialize;
 
 use crate::checkpoint::layouts::Weight;
 use crate::checkpoint::load::{Dequantizer, Portion, visit_all};
 use crate::checkpoint::losses::is_zero;
-use crate::checkpoint::memory::{bytes_of, resize};
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::tensor::{SINGLES, Storage, Tensor};
 use crate::checkpoint::values::norms::Norm;
@@ -68,7 +69,7 @@ impl Inspector {
         let mut rest = tensor.bytes;
         while let Some(chunk) = reader.next_chunk(&mut rest, 1, chunk_elements(4))? {
             let singles = Vec::from_iter(chunk.iter().map(|&bits| E8M0::from_bits(bits).to_f32()));
-            self.add(bytes_of(&singles), SINGLES)?;
+            self.add(cast_slice(&singles), SINGLES)?;
         }
         Ok(std::mem::take(&mut self.found).0)
     }

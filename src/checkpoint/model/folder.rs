@@ -7,19 +7,18 @@ use anyhow::{Context, Result, bail};
 
 use super::listing::{Listing, Scope};
 use super::paths::{
-    FileKind, folder_of, kind_of, lies_in_match, without_case, without_shard_number,
+    FileKind, as_safetensors, folder_of, lies_in_match, without_case, without_shard_number,
 };
 use super::{Content, File, Model};
+use crate::checkpoint::container::{Container, Stated};
 use crate::checkpoint::findings::{Finding, Kind};
-use crate::checkpoint::formats::config::{Config, ConfigFile};
-use crate::checkpoint::formats::index::Index;
-use crate::checkpoint::formats::json::Document;
-use crate::checkpoint::formats::safetensors;
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::Input;
+use crate::checkpoint::json::Document;
+use crate::checkpoint::json::config::{Config, ConfigFile};
+use crate::checkpoint::json::index::Index;
 use crate::checkpoint::place::InFile;
 use crate::checkpoint::stamp::is_same_file;
-use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::checkpoint::text::{shorten, shown_path};
 
 impl Model {
@@ -28,18 +27,20 @@ impl Model {
     pub(crate) fn read_folder(
         root: &Path,
         scope: Scope,
+        stated: Stated,
         exclude: &mut Globs<'_>,
         keep: &mut Globs<'_>,
     ) -> Result<Self> {
         let listing = Listing::new(root, scope, exclude)?;
         let files = &listing.files;
-        check_has_shards(files, scope).with_context(|| InFile(shown_path(root)))?;
+        check_has_shards(&listing, scope).with_context(|| InFile(shown_path(root)))?;
         let kept = Vec::from_iter(files.iter().map(|file| lies_in_match(file, false, keep)));
         let changing = kept.contains(&true).then(|| listing.changing_folders(root, &kept));
-        let kinds = Vec::from_iter(files.iter().map(|file| match &changing {
-            Some(folders) if !folders.contains(folder_of(file)) => FileKind::Other,
-            _ => kind_of(file),
-        }));
+        let kinds =
+            Vec::from_iter(files.iter().zip(&listing.kinds).map(|(file, &kind)| match &changing {
+                Some(folders) if !folders.contains(folder_of(file)) => FileKind::Other,
+                _ => kind,
+            }));
         let shards = (0..files.len()).filter(|&index| kinds[index] == FileKind::Shard);
         let shards: HashMap<&Path, usize> = shards.map(|index| (&*files[index], index)).collect();
 
@@ -52,7 +53,7 @@ impl Model {
             shards.get(path).or_else(|| caseless.get(&without_case(path)).filter(is_same)).copied()
         };
 
-        let mut model = Self::default();
+        let mut model = Self { stated, ..Self::default() };
         for ((file, &kind), &is_kept) in files.iter().zip(&kinds).zip(&kept) {
             let path = root.join(file);
             let read = model.read_member(&path, file, kind, find_shard);
@@ -62,13 +63,13 @@ impl Model {
         join_networks(&mut model.files);
         model.read_configs(&kinds)?;
         model.check_completeness()?;
+        model.check_key();
         Ok(Self { folders: Some(listing.folders), ..model })
     }
 
     /// Reads those that lie beside weights. `kinds` has an entry for each file.
     pub(super) fn read_configs(&mut self, kinds: &[FileKind]) -> Result<()> {
-        let shards =
-            self.files.iter().filter(|file| matches!(file.content, Content::Safetensors(_)));
+        let shards = self.files.iter().filter(|file| matches!(file.content, Content::Shard(_)));
         let networks: HashSet<PathBuf> = shards.map(|shard| shard.network.clone()).collect();
         let codes = self.tensors.iter().filter(|tensor| tensor.name().ends_with("qweight"));
         let with_codes: HashSet<PathBuf> =
@@ -91,14 +92,17 @@ impl Model {
         kind: FileKind,
         find_shard: impl Fn(&Path) -> Option<usize>,
     ) -> Result<File> {
-        let input = Input::new(path)?;
-        let (index, name) = (self.files.len(), shown_path(path));
+        let (input, name) = (Input::new(path)?, shown_path(path));
+        if kind == FileKind::Shard {
+            let container = if as_safetensors(path).is_some() {
+                Container::Archive
+            } else {
+                Container::Safetensors
+            };
+            return self.read_weights(input, container, name, relative);
+        }
         let (folder, handle) = (folder_of(relative), input.open()?);
-        let whole = Tensor::whole(index, input.len(), Storage::Untyped);
         let content = match kind {
-            FileKind::Shard => {
-                Content::Safetensors(safetensors::read(&handle, index, &mut self.tensors)?)
-            }
             FileKind::Index => {
                 let mut index = Index::parse(Document::read(&handle)?)?;
                 let missing = index.resolve(folder, find_shard);
@@ -124,28 +128,28 @@ impl Model {
                     Content::Index(index)
                 }
             }
-            FileKind::Config(_) | FileKind::Pickle | FileKind::Other => Content::Other,
+            _ => Content::Other,
         };
         handle.check_unchanged()?;
-        let (relative, network) = (relative.to_owned(), folder.to_owned());
-        Ok(File { name, relative, network, input, content, whole, is_kept: false })
+        Ok(self.next_file(input, content, name, relative))
     }
 }
 
-fn check_has_shards(files: &[PathBuf], scope: Scope) -> Result<()> {
-    let find = |kind| files.iter().find(|file| kind_of(file) == kind);
+fn check_has_shards(Listing { files, kinds, .. }: &Listing, scope: Scope) -> Result<()> {
+    let find = |wanted| kinds.iter().position(|&kind| kind == wanted).map(|at| &files[at]);
     if find(FileKind::Shard).is_none() {
-        let hint = find(FileKind::Pickle)
-            .map(|file| format!("; {} is probably a pickle, which is not read", shown_path(file)));
-        let gguf = files.iter().find(|file| file.extension().is_some_and(|end| end == "gguf"));
-        let hint =
-            gguf.map(|file| format!("; {} is GGUF, which is not read", shown_path(file))).or(hint);
+        let hint = find(FileKind::OtherWeights).map(|file| {
+            format!("; if {} holds the weights, give that file itself", shown_path(file))
+        });
         let place = if scope == Scope::TopNetwork {
             " at its top, and a subfolder must be opened by itself"
         } else {
             ""
         };
-        bail!("the folder has no .safetensors file{place}{}", hint.unwrap_or_default());
+        bail!(
+            "the folder has no .safetensors file and no pytorch_model.bin{place}{}",
+            hint.unwrap_or_default()
+        );
     }
     Ok(())
 }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use walkdir::WalkDir;
 
-use super::paths::{FileKind, folder_of, is_matched, is_never_read, kind_of};
-use crate::checkpoint::formats::index::Index;
-use crate::checkpoint::formats::json::Document;
+use super::paths::{FileKind, folder_of, is_matched, is_never_read, kind_among_pickles, kind_of};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::Input;
+use crate::checkpoint::json::Document;
+use crate::checkpoint::json::index::Index;
 use crate::checkpoint::text::shown_path;
 
 /// How many paths may lead to one folder. Links that fan out would multiply the files without end.
@@ -31,6 +31,8 @@ pub(crate) enum Scope {
 pub(super) struct Listing {
     pub(super) folders: Vec<PathBuf>,
     pub(super) files: Vec<PathBuf>,
+    /// What each file is.
+    pub(super) kinds: Vec<FileKind>,
 }
 
 impl Listing {
@@ -97,14 +99,16 @@ impl Listing {
                 bail!("{} is neither a file nor a folder", shown_path(entry.path()));
             }
         }
+        listing.kinds = kinds_of(&listing.files);
         Ok(listing)
     }
 
     /// For each index, its folder and those of its shards. One that cannot be read names none, and
     /// gets its error when the model is read.
     fn indexed_folders(&self, root: &Path) -> impl Iterator<Item = HashSet<PathBuf>> {
-        let indexes = self.files.iter().filter(|file| kind_of(file) == FileKind::Index);
-        indexes.filter_map(|file| {
+        let indexes =
+            self.files.iter().zip(&self.kinds).filter(|(_, kind)| **kind == FileKind::Index);
+        indexes.filter_map(|(file, _)| {
             let input = Input::new(&root.join(file)).ok()?;
             let index = Index::parse(Document::read(&input.open().ok()?).ok()?).ok()?;
             let paths = index.paths_from(folder_of(file)).chain([file.clone()]);
@@ -114,13 +118,35 @@ impl Listing {
 
     /// The folders of the networks that have a shard which is not `kept`.
     pub(super) fn changing_folders(&self, root: &Path, kept: &[bool]) -> HashSet<PathBuf> {
-        let files = self.files.iter().zip(kept);
-        let changing = files.filter(|&(file, kept)| !kept && kind_of(file) == FileKind::Shard);
-        let mut folders = HashSet::from_iter(changing.map(|(file, _)| folder_of(file).to_owned()));
+        let changing = (0..kept.len()).filter(|&at| !kept[at] && self.kinds[at] == FileKind::Shard);
+        let mut folders =
+            HashSet::from_iter(changing.map(|at| folder_of(&self.files[at]).to_owned()));
         let mut groups = Vec::from_iter(self.indexed_folders(root));
         while let Some(at) = groups.iter().position(|group| !group.is_disjoint(&folders)) {
             folders.extend(groups.swap_remove(at));
         }
         folders
     }
+}
+
+/// PyTorch's files count in the folders that have no safetensors, unless safetensors hold the main model.
+fn kinds_of(files: &[PathBuf]) -> Vec<FileKind> {
+    let with_shards = |kind_of: fn(&Path) -> FileKind| {
+        HashSet::<_>::from_iter(
+            files
+                .iter()
+                .filter(|file| kind_of(file) == FileKind::Shard)
+                .map(|file| folder_of(file)),
+        )
+    };
+    let (safe, pickled, top) =
+        (with_shards(kind_of), with_shards(kind_among_pickles), Path::new(""));
+    let is_pickled = safe.is_empty() || pickled.contains(top) && !safe.contains(top);
+    let kinds = files.iter().map(|file| match folder_of(file) {
+        folder if is_pickled && pickled.contains(folder) && !safe.contains(folder) => {
+            kind_among_pickles(file)
+        }
+        _ => kind_of(file),
+    });
+    kinds.collect()
 }

@@ -12,13 +12,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::findings::Finding;
-use super::formats::config::{Config, ConfigFile};
-#[cfg(feature = "cli")]
-use super::formats::{Stated, npy, raw};
-use super::formats::{index, safetensors};
-use super::input::{self, Handle, Input};
+use super::container::{Container, Inventory, Parsed, Stated, npy, safetensors};
+use super::findings::{Finding, Kind, Patterns};
+use super::input::{self, Input};
+use super::json::config::{Config, ConfigFile};
+use super::json::index;
 use super::place::{InFile, InTensor};
+use super::source::{Sources, Store};
 use super::tensor::{Storage, Tensor};
 pub(crate) use listing::Scope;
 
@@ -27,6 +27,8 @@ pub(crate) use listing::Scope;
 pub(crate) struct Model {
     /// A lone file comes first. After it stand the files around it that it needs to be understood.
     pub(crate) files: Vec<File>,
+    /// What the user says of them.
+    stated: Stated,
     /// The subfolders, parents first, or `None` for a lone file.
     pub(crate) folders: Option<Vec<PathBuf>>,
     /// The tensors are sorted by file, and then in the order of that file's header.
@@ -50,6 +52,9 @@ pub(crate) struct File {
     network: PathBuf,
     pub(crate) input: Input,
     pub(crate) content: Content,
+    /// This is `Raw` for a file that holds no tensors.
+    pub(crate) container: Container,
+    pub(crate) sources: Sources,
     /// All its bytes, for a step that copies them.
     pub(crate) whole: Tensor,
     /// The user wants it copied unchanged.
@@ -58,10 +63,9 @@ pub(crate) struct File {
 
 /// What a file is, and all that is needed beside its tensors to write it again.
 pub(crate) enum Content {
-    Safetensors(safetensors::ShardHeader),
-    #[cfg(feature = "cli")]
+    /// Its tensors have names, and are written as safetensors.
+    Shard(safetensors::ShardHeader),
     Npy(npy::NpyHeader),
-    #[cfg(feature = "cli")]
     Raw,
     Index(index::Index),
     Config(Config),
@@ -98,41 +102,117 @@ impl File {
 }
 
 impl Model {
-    /// A lone file that `parse` knows.
-    fn read_lone(
-        path: &Path,
-        parse: impl FnOnce(&Handle<'_>, &mut Vec<Tensor>) -> Result<Content>,
-    ) -> Result<Self> {
-        let (name, mut tensors) = (input::name(path), Vec::new());
-        let context = || InFile(name.clone());
-        let input = Input::new(path).with_context(context)?;
-        let content = input.open().and_then(|handle| parse(&handle, &mut tensors));
-        let content = content.with_context(context)?;
-        let (relative, network) = Default::default();
-        let whole = Tensor::whole(0, input.len(), Storage::Untyped);
-        let file = File { name, relative, network, input, content, whole, is_kept: false };
-        Ok(Self { files: vec![file], tensors, ..Self::default() })
+    /// Unless the user names its container, the file's name or content tells. `usual` is the last resort.
+    pub(crate) fn read_lone(path: &Path, stated: Stated, usual: Container) -> Result<Self> {
+        let (name, mut model) = (input::name(path), Self { stated, ..Self::default() });
+        let read = Input::new(path).and_then(|input| {
+            let container = match model.stated.container {
+                Some(container) => container,
+                None => Container::by_content(&input.open()?.peek()?).unwrap_or(
+                    match Container::by_extension(path) {
+                        named @ Container::Safetensors => named,
+                        named @ Container::Npy if usual == Container::Raw => named,
+                        Container::Raw | Container::Npy => usual,
+                        named => {
+                            if model.stated.dtype.is_none() {
+                                named
+                            } else {
+                                usual
+                            }
+                        }
+                    },
+                ),
+            };
+            model.read_weights(input, container, name.clone(), Path::new(""))
+        });
+        model.files.push(read.context(InFile(name))?);
+        if matches!(model.files[0].content, Content::Shard(_)) {
+            model.add_surroundings(path)?;
+        }
+        model.check_key();
+        Ok(model)
     }
 
-    pub(crate) fn read_safetensors(path: &Path) -> Result<Self> {
-        let mut model = Self::read_lone(path, |input, tensors| {
-            safetensors::read(input, 0, tensors).map(Content::Safetensors)
-        })?;
-        model.add_surroundings(path).map(|()| model)
+    /// Lists the tensors of the next of the model's files.
+    fn read_weights(
+        &mut self,
+        input: Input,
+        container: Container,
+        name: String,
+        relative: &Path,
+    ) -> Result<File> {
+        let (sources, findings) = Default::default();
+        let mut found =
+            Inventory { file: self.files.len(), tensors: &mut self.tensors, sources, findings };
+        let handle = input.open()?;
+        let content = match container.read(&handle, &self.stated, &mut found)? {
+            Parsed::Shard(header) => Content::Shard(header),
+            Parsed::Npy(header) => Content::Npy(header),
+            Parsed::Raw => Content::Raw,
+        };
+        handle.check_unchanged()?;
+        let Inventory { sources, findings, .. } = found;
+        self.findings.extend(
+            findings
+                .into_iter()
+                .map(|Finding { kind, cause }| kind.because(format!("{name}: {cause}"))),
+        );
+        Ok(File { container, sources, ..self.next_file(input, content, name, relative) })
     }
 
-    #[cfg(feature = "cli")]
-    pub(crate) fn read_npy(path: &Path, stated: Stated) -> Result<Self> {
-        Self::read_lone(path, |input, tensors| npy::read(input, stated, tensors).map(Content::Npy))
+    fn next_file(&self, input: Input, content: Content, name: String, relative: &Path) -> File {
+        let whole = Tensor::whole(self.files.len(), input.len(), Storage::Untyped);
+        let (relative, network) = (relative.to_owned(), paths::folder_of(relative).to_owned());
+        File {
+            name,
+            relative,
+            network,
+            input,
+            content,
+            container: Container::Raw,
+            sources: Sources::default(),
+            whole,
+            is_kept: false,
+        }
     }
 
-    /// Unless the user `insists`, a file that starts like a known format is refused.
-    #[cfg(feature = "cli")]
-    pub(crate) fn read_raw(path: &Path, stated: Stated, insists: bool) -> Result<Self> {
-        Self::read_lone(path, |input, tensors| {
-            tensors.push(raw::read(input, stated, insists)?);
-            Ok(Content::Raw)
-        })
+    fn check_key(&mut self) {
+        let is_chosen = |file: &File| matches!(&file.content, Content::Shard(header) if header.choice.is_some());
+        if self.stated.key.as_ref().is_some_and(|key| !key.is_empty())
+            && !self.files.iter().any(is_chosen)
+        {
+            self.findings.push(
+                Kind::Unmatched(Patterns::Key)
+                    .because("is ignored, since it is only for PyTorch's files"),
+            );
+        }
+    }
+
+    /// Gives the one array of a .npy file or of raw data the shape and the bytes that it has in other containers.
+    pub(crate) fn straighten(&mut self) -> Result<()> {
+        let (Some(file), Some(tensor)) = (self.files.first_mut(), self.tensors.first_mut()) else {
+            return Ok(());
+        };
+        let context = file.context();
+        match &file.content {
+            Content::Npy(header) => {
+                let (storage, _, source) = header
+                    .as_in_safetensors(tensor, Store::Plain { offset: 0 })
+                    .context(context)?;
+                (tensor.bytes, tensor.storage) =
+                    (file.sources.add(0, tensor.bytes.len.unwrap_or(0), source)?, storage);
+            }
+            Content::Raw => {
+                let len = tensor
+                    .bytes
+                    .len
+                    .context("a header needs the length of the data; save it to a file first")
+                    .context(context)?;
+                tensor.shape = Some([len / tensor.storage.width() as u64].into());
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// No result counts until this has succeeded, even one that needed only a lone file's header.
@@ -189,7 +269,7 @@ impl Model {
         }
         let mut sets = BTreeMap::<_, Vec<usize>>::new();
         for (at, file) in self.files.iter().enumerate() {
-            if matches!(file.content, Content::Safetensors(_)) && !indexed.contains(&at) {
+            if matches!(file.content, Content::Shard(_)) && !indexed.contains(&at) {
                 sets.entry((file.relative.parent(), file.without_shard_number()))
                     .or_default()
                     .push(at);
@@ -205,7 +285,7 @@ impl Model {
     ) -> Option<MergedMetadata> {
         let (mut merged, mut places) = (None, HashMap::new());
         for file in files {
-            let Content::Safetensors(header) = &self.files[file].content else { continue };
+            let Content::Shard(header) = &self.files[file].content else { continue };
             let Some(own) = header.metadata_as_text() else { continue };
             let MergedMetadata { members, disputed } = merged.get_or_insert_default();
             for (key, value) in own {

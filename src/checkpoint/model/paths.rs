@@ -1,11 +1,13 @@
 //! What a path promises: its format, and its place.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Dtype;
-use crate::checkpoint::formats::config::ConfigFile;
+use crate::checkpoint::container::Container;
+use crate::checkpoint::families::files::{TORCH_STEMS, has_other_format};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{is_standard_stream, is_windows_device};
+use crate::checkpoint::json::config::ConfigFile;
 use crate::checkpoint::text::shown_path;
 
 /// How the name of an unfinished output starts and ends.
@@ -26,18 +28,23 @@ pub(crate) fn is_lone(path: &Path) -> bool {
     is_standard_stream(path) || is_windows_device(path) || path.exists() && !path.is_dir()
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum FileFormat {
-    Raw,
-    Npy,
-    Safetensors,
+/// The path that one of a model's PyTorch files, or their index, has once they are safetensors.
+pub(crate) fn as_safetensors(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?;
+    let (stem, rest) =
+        TORCH_STEMS.iter().find_map(|(old, new)| Some((new, name.strip_prefix(old)?)))?;
+    let (middle, end) = rest.split_once(".bin")?;
+    let is_usual = (middle.is_empty() || middle.starts_with(['-', '.']))
+        && (end.is_empty() || end.starts_with(".index.") && end.ends_with(".json"));
+    is_usual.then(|| path.with_file_name(format!("{stem}{middle}.safetensors{end}")))
 }
 
-pub(crate) fn by_extension(path: &Path) -> FileFormat {
-    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("safetensors" | "sft") => FileFormat::Safetensors,
-        Some("npy") => FileFormat::Npy,
-        _ => FileFormat::Raw,
+/// As `kind_of`, where PyTorch's files hold the model.
+pub(super) fn kind_among_pickles(path: &Path) -> FileKind {
+    match (as_safetensors(path), kind_of(path)) {
+        (Some(path), _) => kind_of(&path),
+        (_, FileKind::Shard | FileKind::Index) => FileKind::Other,
+        (_, kind) => kind,
     }
 }
 
@@ -46,7 +53,8 @@ pub(crate) enum FileKind {
     Shard,
     Index,
     Config(ConfigFile),
-    Pickle,
+    /// Weights in another container than safetensors, or their index.
+    OtherWeights,
     Other,
 }
 
@@ -55,7 +63,7 @@ pub(crate) fn kind_of(path: &Path) -> FileKind {
     match name.as_str() {
         // macOS puts such a file of attributes beside each real one.
         _ if name.starts_with("._") => FileKind::Other,
-        _ if by_extension(path) == FileFormat::Safetensors => FileKind::Shard,
+        _ if Container::by_extension(path) == Container::Safetensors => FileKind::Shard,
         _ if name.contains(".safetensors.index.") && name.ends_with(".json") => FileKind::Index,
         "config.json" => FileKind::Config(ConfigFile::Main),
         "hf_quant_config.json" => FileKind::Config(ConfigFile::Sidecar("modelopt")),
@@ -64,9 +72,7 @@ pub(crate) fn kind_of(path: &Path) -> FileKind {
         }
         "quant_config.json" => FileKind::Config(ConfigFile::Sidecar("awq")),
         "params.json" => FileKind::Config(ConfigFile::Params),
-        _ if [".bin", ".pt", ".pth", ".ckpt"].iter().any(|end| name.ends_with(end)) => {
-            FileKind::Pickle
-        }
+        _ if has_other_format(path) || as_safetensors(path).is_some() => FileKind::OtherWeights,
         _ => FileKind::Other,
     }
 }

@@ -6,16 +6,19 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::paths::{FileKind, kind_of, parent, without_shard_number};
+use super::paths::{
+    FileKind, as_safetensors, kind_among_pickles, kind_of, parent, without_shard_number,
+};
 use super::{Content, File, Model};
+use crate::checkpoint::container::Container;
 use crate::checkpoint::families::files::{FIXED_STEMS, USUAL_STEMS};
 use crate::checkpoint::families::tensors::{
     home_of, is_scale_name, is_weight_scale, owner_in_bitsandbytes, split,
 };
 use crate::checkpoint::findings::is_accident;
-use crate::checkpoint::formats::index::Index;
-use crate::checkpoint::formats::json::Document;
 use crate::checkpoint::input::Input;
+use crate::checkpoint::json::Document;
+use crate::checkpoint::json::index::Index;
 use crate::checkpoint::place::InFile;
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::{shorten, shown_path};
@@ -27,8 +30,12 @@ fn has_standard_name(set: &str) -> bool {
 }
 
 /// The first index that names the shard.
-fn index_of(folder: &Path, names: &[PathBuf], shard: &Path) -> Result<Option<(PathBuf, Index)>> {
-    for name in names.iter().filter(|name| kind_of(name) == FileKind::Index) {
+fn index_of<'n>(
+    folder: &Path,
+    indexes: impl Iterator<Item = &'n PathBuf>,
+    shard: &Path,
+) -> Result<Option<(PathBuf, Index)>> {
+    for name in indexes {
         let path = folder.join(name);
         match Input::new(&path).and_then(|input| Index::parse(Document::read(&input.open()?)?)) {
             Ok(index) if index.paths_from(Path::new("")).any(|path| path == shard) => {
@@ -51,6 +58,8 @@ impl Model {
             return Ok(());
         };
         let folder = path.parent().unwrap_or(Path::new(""));
+        let is_archive = self.files[0].container == Container::Archive;
+        let kind_of = if is_archive { kind_among_pickles } else { kind_of };
         // A folder that cannot be listed shows nothing.
         let entries = fs::read_dir(parent(path)).into_iter().flatten().flatten();
         let names = entries.map(|entry| PathBuf::from(entry.file_name()));
@@ -58,15 +67,21 @@ impl Model {
             kind_of(name) != FileKind::Other && name != own && folder.join(name).is_file()
         }));
         names.sort();
-        let (set, index) = (without_shard_number(own), index_of(folder, &names, own)?);
+        let indexes = names.iter().filter(|name| kind_of(name) == FileKind::Index);
+        let (set, index) = (without_shard_number(own), index_of(folder, indexes, own)?);
         let mut kinds = vec![FileKind::Shard];
-        if index.is_some() || has_standard_name(&set.0) {
+        if index.is_some()
+            || has_standard_name(
+                &as_safetensors(own).map_or(set.0.clone(), |own| without_shard_number(&own).0),
+            )
+        {
             for name in names.iter().filter(|name| matches!(kind_of(name), FileKind::Config(_))) {
                 self.add_neighbor(folder, name, kind_of(name))?;
                 kinds.push(kind_of(name));
             }
         }
 
+        let own_findings = self.findings.len();
         self.read_configs(&kinds)?;
         // A plain shard needs no sibling, and a model that is opened shard by shard has many.
         let is_quantized = self.files.iter().any(|file| matches!(&file.content, Content::Config(config) if config.mentions_quantization()));
@@ -87,7 +102,7 @@ impl Model {
             (None, _) => return Ok(()),
         }
         // GPTQ's own config counts only beside its codes, which may have come just now.
-        self.findings.clear();
+        self.findings.truncate(own_findings);
         self.read_configs(&kinds)
     }
 

@@ -1,8 +1,8 @@
 //! Numbers of any type as f64.
 
 use anyhow::{Result, bail};
+use bytemuck::cast_slice_mut;
 
-use crate::checkpoint::memory::bytes_of_mut;
 use crate::checkpoint::tensor::{IntegerType, Storage};
 use crate::{Converter, Dtype, Endian, Format};
 
@@ -24,7 +24,7 @@ pub(crate) fn widen<'t>(
     match *storage {
         Storage::Float(format) => {
             let to = Format::new(Dtype::F64, Endian::NATIVE);
-            Converter::new().convert_bytes(bytes, format, bytes_of_mut(doubles), to)?;
+            Converter::new().convert_bytes(bytes, format, cast_slice_mut(doubles), to)?;
         }
         Storage::Integer(integer @ IntegerType { size: 1, .. }) => {
             fill::<1>(doubles, bytes, integer)

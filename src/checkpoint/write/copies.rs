@@ -12,7 +12,7 @@ use crate::checkpoint::families::files::{
     is_part_of_a_model,
 };
 use crate::checkpoint::findings::Kind;
-use crate::checkpoint::model::paths::{folder_of, without_shard_number};
+use crate::checkpoint::model::paths::{as_safetensors, folder_of, without_shard_number};
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::text::shown_path;
 
@@ -35,7 +35,10 @@ pub(crate) fn leave_out<'m>(model: &'m Model, plan: &mut Vec<FilePlan<'_>>) -> V
     let mut stems = HashMap::<&Path, HashSet<String>>::new();
     for file in plan.iter().filter(|file| file.steps.iter().any(Step::changes_values)) {
         let source = &model.files[file.source].relative;
-        stems.entry(folder_of(source)).or_default().insert(stem_of(source).0);
+        stems
+            .entry(folder_of(source))
+            .or_default()
+            .insert(stem_of(as_safetensors(source).as_ref().unwrap_or(source)).0);
     }
     let changes =
         |folder: &Path, stem: &str| stems.get(folder).is_some_and(|stems| stems.contains(stem));
@@ -72,7 +75,7 @@ pub(crate) fn check_links(model: &Model, root: &Path, plan: &[FilePlan<'_>]) -> 
     let sources = plan.iter().map(|file| &model.files[file.source]);
     // Shards and indexes have shown what they are by being parsed.
     for file in
-        sources.filter(|file| !matches!(file.content, Content::Safetensors(_) | Content::Index(_)))
+        sources.filter(|file| !matches!(file.content, Content::Shard(_) | Content::Index(_)))
     {
         let target = file.input.path().canonicalize().with_context(|| file.context())?;
         let way = target.ancestors().take_while(|folder| !root.starts_with(folder));

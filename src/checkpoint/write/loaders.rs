@@ -119,8 +119,8 @@ fn fault_in_transformers(choices: &Choices<'_>) -> Option<String> {
             Some(format!("under {} transformers wants a tensor for each expert, and would start from random ones instead of {name}", scheme.name))
         } else if is_lost && choice.is_left() && scheme.is_packed() {
             Some(format!("under {} transformers loses the plain weights that it joins or cuts as it loads them, such as {name}", scheme.name))
-        } else if is_rearranged && tensor.extents().len() == 2 && !scheme.is_compressed_tensors() {
-            Some(format!("under {} transformers fails on the matrices that it cuts as it loads them, such as {name}", scheme.name))
+        } else if is_rearranged && tensor.extents().len() == 2 {
+            Some(format!("in a quantised model transformers fails on the matrices that it cuts as it loads them, such as {name}"))
         } else if is_own && !splits_experts && scheme.has_global_scale() {
             Some(format!("under {} transformers ignores the global scales of experts, such as {name}", scheme.name))
         } else {

@@ -14,4 +14,5 @@ pub(crate) mod renaming;
 pub(crate) mod reshard;
 mod shard_sets;
 mod source;
+mod stacker;
 pub(crate) mod summary;

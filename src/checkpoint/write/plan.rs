@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::headers::{Header, config, index, npy, safetensors};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
 use crate::Dtype;
 use crate::checkpoint::access::Access;
+use crate::checkpoint::container::Container;
 use crate::checkpoint::families::files::RECORDS;
 use crate::checkpoint::findings::Kind;
 use crate::checkpoint::model::{Content, File, Model};
@@ -47,7 +48,63 @@ impl<'a> FilePlan<'a> {
 }
 
 impl Model {
-    /// The output's files, in the order of the model's. `quantization` takes a folder. `planned`
+    /// The one file that a lone file's recipe makes in the `container`.
+    pub(crate) fn plan_lone<'a>(
+        &'a self,
+        container: Container,
+        recipe: &[Step<'a>],
+        quantization: Quantization<'_>,
+    ) -> Result<FilePlan<'a>> {
+        let file = &self.files[0];
+        let planned = match (container, recipe, &file.content) {
+            (Container::Raw, ..) => Ok((Header::default(), recipe.to_vec())),
+            (Container::Npy, &[step], content) => {
+                let old = if let Content::Npy(header) = content { Some(header) } else { None };
+                npy::after(old, step).map(|header| (header.into(), vec![step]))
+            }
+            (Container::Npy, ..) => Err(anyhow!(
+                "a .npy file holds one tensor, but there are {}; write safetensors",
+                recipe.len()
+            )),
+            _ => self.as_safetensors(0, recipe, quantization),
+        };
+        let (header, steps) = planned.with_context(|| file.context())?;
+        let access = self
+            .own_files()
+            .iter()
+            .map(|file| file.input.access())
+            .reduce(Access::and)
+            .unwrap_or(Access::OPEN);
+        Ok(FilePlan {
+            relative: PathBuf::new(),
+            input_len: self.len(),
+            source: 0,
+            access,
+            is_index: false,
+            header,
+            steps,
+        })
+    }
+
+    /// The `steps` take the place of the file with this index.
+    fn as_safetensors<'a>(
+        &self,
+        index: usize,
+        steps: &[Step<'a>],
+        quantization: Quantization<'_>,
+    ) -> Result<(Header, Vec<Step<'a>>)> {
+        let is_changed =
+            steps.len() != self.tensors_in(index).len() || steps.iter().any(Step::changes_values);
+        let metadata = match &self.files[index].content {
+            Content::Shard(header) => header.metadata.as_ref(),
+            _ => None,
+        };
+        let metadata = metadata
+            .map(|(text, at)| (safetensors::metadata_after(text, quantization, is_changed), *at));
+        safetensors::plan(self, metadata, steps)
+    }
+
+    /// The files that a folder's recipe makes, in the order of the model's. `quantization` takes a folder. `planned`
     /// has what takes the place of some files, by their indexes.
     pub(crate) fn plan<'a, 'q>(
         &'a self,
@@ -87,16 +144,9 @@ impl Model {
                     );
                     copy()
                 }
-                Content::Safetensors(header) => {
-                    let is_changed = steps.len() != self.tensors_in(index).len()
-                        || steps.iter().any(Step::changes_values);
-                    let metadata = header.metadata.as_ref().map(|(text, at)| {
-                        (safetensors::metadata_after(text, quantization, is_changed), *at)
-                    });
-                    safetensors::plan(self, metadata, steps)?
+                Content::Shard(_) | Content::Npy(_) | Content::Raw => {
+                    self.as_safetensors(index, steps, quantization)?
                 }
-                Content::Npy(header) => (npy::after(header, steps[0])?.into(), steps.to_vec()),
-                Content::Raw => (Header::default(), steps.to_vec()),
                 Content::Index(index) => {
                     let tensors = index.shards.iter().flat_map(|&shard| self.tensors_in(shard));
                     let steps = index.shards.iter().flat_map(|&shard| steps_of(shard));
@@ -120,7 +170,7 @@ impl Model {
             }))
         };
         let mut plans = Vec::new();
-        for (index, file) in self.own_files().iter().enumerate() {
+        for (index, file) in self.files.iter().enumerate() {
             match planned.remove(&index) {
                 Some(others) => plans.extend(others),
                 None => plans.extend(plan(index, file).with_context(|| file.context())?),

@@ -1,13 +1,14 @@
 //! From a weight's values to its codes and scales.
 
 use anyhow::{Result, ensure};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::output::Writer;
 use super::recipe::ChosenWeight;
 use super::source::StepSource;
 use crate::checkpoint::findings::Kind;
 use crate::checkpoint::losses::Losses;
-use crate::checkpoint::memory::{bytes_of, bytes_of_mut, resize};
+use crate::checkpoint::memory::resize;
 use crate::checkpoint::ranges::{PIECE, len, within};
 use crate::checkpoint::reader::Reader;
 use crate::checkpoint::tensor::SINGLES;
@@ -114,7 +115,7 @@ pub(super) fn widen_finite(
     singles: &mut Vec<f32>,
 ) -> Result<f32> {
     resize(singles, values.len() / from.dtype().size())?;
-    converter.convert_bytes(values, from, bytes_of_mut(singles), SINGLES)?;
+    converter.convert_bytes(values, from, cast_slice_mut(singles), SINGLES)?;
     let largest = largest_magnitude(singles);
     ensure!(!largest.is_nan(), Kind::NotFinite.because("it holds a NaN"));
     ensure!(
@@ -143,13 +144,13 @@ impl Errors {
         let (Self { singles, restored }, to) = (self, weight.loaded());
         let largest = widen_finite(converter, values, weight.from, singles)?;
         resize(restored, singles.len())?;
-        converter.dequantize_bytes(piece, stored, bytes_of_mut(restored), SINGLES)?;
+        converter.dequantize_bytes(piece, stored, cast_slice_mut::<_, u8>(restored), SINGLES)?;
         // The engine chooses scales that are safe for the type of the source.
         if to != weight.from {
             let (extremes, mut room) =
                 ([largest, largest_magnitude(restored)], vec![0u8; 2 * to.dtype().size()]);
             ensure!(
-                converter.transcode(bytes_of(&extremes), SINGLES, &mut room, to)?.overflowed == 0,
+                converter.transcode(cast_slice(&extremes), SINGLES, &mut room, to)?.overflowed == 0,
                 Kind::OverflowsWhenLoaded
                     .because(format!("it would overflow {} when it is loaded", to.dtype()))
             );

@@ -1,17 +1,17 @@
-//! Keeps the type in a name such as `model.fp16.safetensors` true.
+//! Keeps the container and the type in a name such as `pytorch_model.fp16.bin` true.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::plan::FilePlan;
 use super::recipe::Step;
 use crate::Dtype;
 use crate::checkpoint::findings::{Finding, Kind};
-use crate::checkpoint::formats::index::Index;
-use crate::checkpoint::formats::json::{Document, edited, for_each_member, span_in};
-use crate::checkpoint::model::paths::{folder_of, types_in};
+use crate::checkpoint::json::index::Index;
+use crate::checkpoint::json::{Document, edited, for_each_member, span_in};
+use crate::checkpoint::model::paths::{as_safetensors, folder_of, types_in};
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::text::{list, shown_path};
 
@@ -44,7 +44,7 @@ pub(crate) fn rename(
     // A set is renamed as a whole, even if some of its shards hold only integers.
     let set_of = |file: &FilePlan<'_>| {
         let source = &model.files[file.source];
-        let is_member = matches!(source.content, Content::Safetensors(_) | Content::Index(_));
+        let is_member = matches!(source.content, Content::Shard(_) | Content::Index(_));
         Some((source.network(), types_in(own_name(&file.relative)).next().filter(|_| is_member)?.1))
     };
     let types =
@@ -60,15 +60,30 @@ pub(crate) fn rename(
     );
     let (mut new_names, mut misnamed) = (HashMap::new(), Vec::new());
     for file in plan.iter_mut() {
-        let (path, set) =
-            (if model.folders.is_some() { &file.relative } else { output }, set_of(file));
+        let (source, old, set) = (&model.files[file.source], file.relative.clone(), set_of(file));
+        if let (Content::Shard(_) | Content::Index(_), Some(new)) =
+            (&source.content, as_safetensors(&old))
+        {
+            ensure!(
+                !source.is_kept,
+                Kind::MustChange.because(format!(
+                    "{} belongs to a model that becomes safetensors",
+                    source.name
+                ))
+            );
+            file.relative = new;
+        }
+        let path = if model.folders.is_some() { &file.relative } else { output };
         let to = set.map_or_else(|| new_type(file), |set| types.get(&set).copied());
-        let Some(name) = to.and_then(|to| renamed(own_name(path), to)) else { continue };
-        if set.is_none_or(|set| kept.contains(&set) || named.contains(set.0)) {
-            misnamed.extend(new_type(file).map(|_| shown_path(path)));
-        } else {
-            new_names.insert(file.relative.clone(), name.clone());
-            file.relative.set_file_name(name);
+        match to.and_then(|to| renamed(own_name(path), to)) {
+            Some(_) if set.is_none_or(|set| kept.contains(&set) || named.contains(set.0)) => {
+                misnamed.extend(new_type(file).map(|_| shown_path(path)));
+            }
+            Some(name) => file.relative.set_file_name(name),
+            None => {}
+        }
+        if file.relative != old {
+            new_names.insert(old, own_name(&file.relative).to_owned());
         }
     }
     for index in plan.iter_mut().filter(|file| file.is_index && !new_names.is_empty()) {

@@ -119,7 +119,7 @@ fn plan_set<'a>(
             .iter()
             .filter(|step| !matches!(step.action, Action::Quantize { part, .. } if part != WeightPart::Codes));
         let input_len: u64 = sources.filter_map(|step| step.tensor.bytes.len).sum();
-        unclaimed -= input_len;
+        unclaimed = unclaimed.saturating_sub(input_len);
         plans.push(FilePlan {
             relative: name.folder.join(file),
             input_len: Some(input_len),

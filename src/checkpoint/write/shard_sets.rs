@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use crate::checkpoint::families::files::{FIXED_STEMS, USUAL_STEMS};
 use crate::checkpoint::findings::Kind;
-use crate::checkpoint::formats::config::Config;
-use crate::checkpoint::model::paths::folder_of;
+use crate::checkpoint::json::config::Config;
+use crate::checkpoint::model::paths::{as_safetensors, folder_of, without_shard_number};
 use crate::checkpoint::model::{Content, File, Model};
 
 /// What the names of a set's files have in common.
@@ -22,7 +22,10 @@ pub(super) struct SetName {
 
 impl SetName {
     fn of(file: &File) -> Self {
-        let name = file.without_shard_number().0;
+        let name = without_shard_number(
+            &as_safetensors(&file.relative).unwrap_or_else(|| file.relative.clone()),
+        )
+        .0;
         let name = match name.split_once(".safetensors.index") {
             Some((stem, rest)) => [stem, rest.trim_end_matches(".json")].concat(),
             None => name.rsplit_once('.').map_or(&*name, |(name, _)| name).to_owned(),

@@ -34,7 +34,7 @@ pub(super) enum StepSource<'a> {
 impl<'a> StepSource<'a> {
     pub(super) fn new<'m: 'a>(
         step: Step<'a>,
-        converter: Converter,
+        (converter, allowed): (Converter, Allowed),
         reader: &mut Reader<'m>,
     ) -> Result<Self> {
         Ok(match step.action {
@@ -42,10 +42,9 @@ impl<'a> StepSource<'a> {
                 Dequantizer::new(weight, to, converter, reader)?.with_report().into(),
                 to,
             ),
-            // Only FP8 is converted before it is quantised, and that cannot overflow.
             Action::Convert { from, to } => Self::Converted(
                 step.tensor,
-                Conversion::new(converter, Allowed::default(), step.tensor, [from, to]),
+                Conversion::new(converter, allowed, step.tensor, [from, to]),
                 Vec::new(),
             ),
             _ => Self::Stored(step.tensor),

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::job::{Converted, Job};
+use crate::checkpoint::container::Container;
 use crate::checkpoint::families::layers::Layers;
 use crate::checkpoint::families::tensors::split;
 use crate::checkpoint::findings::{Allowed, Finding, Kind, Patterns};
@@ -16,18 +17,20 @@ use crate::checkpoint::text::{counted, shorten};
 use crate::checkpoint::write::recipe::convert::Cast;
 use crate::checkpoint::write::recipe::{self, Quantization, Step};
 use crate::cli::args::{ConvertArgs, Usage};
-use crate::cli::input::{check_claims, check_typed, read_model};
-use crate::{Endian, Format};
+use crate::cli::input::{check_claims, check_typed, output_container, read_model};
+use crate::{Dtype, Endian, Format};
 
 pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     let allowed = Allowed { is_strict: args.strict, ..args.run.allowed() };
     let job = Job::new(&args.input, &args.output, &args.run, allowed)?;
-    let model = read_model(&args.input, &args.run.keep_file)?;
+    let mut model = read_model(&args.input, &args.run.keep_file)?;
     check_claims(&model, &args.input)?;
     check_typed(&model)?;
+    let container = output_container(&model, &args.input, &args.output.path)?;
     Usage::refuse([
         (
-            model.has_names() && args.output_endian == Endian::Big,
+            !matches!(container, Some(Container::Raw | Container::Npy))
+                && args.output_endian == Endian::Big,
             "safetensors is always little-endian",
         ),
         (
@@ -35,41 +38,54 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
             "--keep-type needs a model: one array has only one type",
         ),
     ])?;
+    if container.is_some_and(|container| container != model.files[0].container) {
+        model.straighten()?;
+    }
 
     let Opened { model, survey, mut findings, .. } =
         Opened::new(model, Need::Bytes, None, allowed)?;
     let (mut keep, mut recipe) = (Globs::new(Patterns::Keep, &args.keep)?, recipe::copies(&model));
-    let to = Format::new(args.to, args.output_endian);
-    let cast = Cast { to, keep_types: &args.keep_type, takes_all: args.convert_all };
+    // A lone array of floats gets its new byte order even if it keeps its type.
+    let is_array = !model.has_names() || container == Some(Container::Npy);
+    let to = args.to.or_else(|| model.tensors.first().filter(|_| is_array)?.storage.dtype());
     let is_kept =
         |index: usize| model.tensors[index].name.as_deref().is_some_and(|name| keep.matches(name));
-    let kept_wide = cast.apply(&model, &mut recipe, &survey.tensors, is_kept)?;
+    let cast = to.map(|to| Cast {
+        to: Format::new(to, args.output_endian),
+        keep_types: &args.keep_type,
+        takes_all: args.convert_all || is_array,
+    });
+    let kept_wide =
+        cast.map(|cast| cast.apply(&model, &mut recipe, &survey.tensors, is_kept)).transpose()?;
     findings.splice(..0, keep.unmatched("tensor", &model.tensors));
-    findings.extend(quantized_tensors(&model, &survey));
-    let is_coarse =
-        model.has_names() && args.to.size() == 1 && recipe.iter().any(Step::changes_values);
-    let coarse = is_coarse.then(|| {
-        let own = model
-            .configs()
-            .find(|(file, _)| model.folders.is_some() && file.network() == Path::new(""));
-        let can_quantize = own.is_some_and(|(_, config)| {
-            let layers = Layers::new(&config.model_types, model.tensors.iter());
-            !config.is_for_diffusers
-                && model.tensors.iter().any(|tensor| layers.is_usual_linear(split(tensor.name()).0))
-        });
-        Kind::Remark.because(format!(
-            "this is a cast to {} with no scales, which is coarse for small weights{}",
-            args.to,
-            if can_quantize {
-                ", and the config keeps its dtype; `lanecast quantize` has scales, and loses less"
-            } else {
-                ""
-            }
-        ))
+    findings.extend(quantized_tensors(&model, &survey).filter(|_| args.to.is_some()));
+    let coarse = to.filter(|to| {
+        model.has_names() && to.size() == 1 && recipe.iter().any(Step::changes_values)
     });
 
+    let converted = to.map(|to| Converted::new(&model, to, None, &kept_wide.unwrap_or_default()));
     job.run((&model, &survey), &recipe, |_| Quantization::Keep, args.converter(), findings)?
-        .finish_conversion(&Converted::new(&model, args.to, None, &kept_wide), coarse)
+        .finish_conversion(converted.as_ref(), coarse.map(|to| coarse_cast(&model, to)))
+}
+
+/// It suggests `quantize` only where that would work.
+fn coarse_cast(model: &Model, to: Dtype) -> Finding {
+    let own = model
+        .configs()
+        .find(|(file, _)| model.folders.is_some() && file.network() == Path::new(""));
+    let can_quantize = own.is_some_and(|(_, config)| {
+        let layers = Layers::new(&config.model_types, model.tensors.iter());
+        !config.is_for_diffusers
+            && model.tensors.iter().any(|tensor| layers.is_usual_linear(split(tensor.name()).0))
+    });
+    let advice = if can_quantize {
+        ", and the config keeps its dtype; `lanecast quantize` has scales, and loses less"
+    } else {
+        ""
+    };
+    Kind::Remark.because(format!(
+        "this is a cast to {to} with no scales, which is coarse for small weights{advice}"
+    ))
 }
 
 fn quantized_tensors(model: &Model, survey: &Survey) -> Option<Finding> {

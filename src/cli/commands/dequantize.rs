@@ -10,9 +10,9 @@ use crate::checkpoint::findings::{Allowed, Patterns};
 use crate::checkpoint::globs::Globs;
 use crate::checkpoint::input::{self, is_standard_stream};
 use crate::checkpoint::load::comes_in_order;
-use crate::checkpoint::opened::{Need, Opened};
+use crate::checkpoint::opened::{Need, Opened, PlainTypes};
 use crate::checkpoint::write::loaders;
-use crate::checkpoint::write::recipe::{self, Action, Quantization, Step};
+use crate::checkpoint::write::recipe::{self, Action, Quantization, Step, stacks};
 use crate::cli::args::{DequantizeArgs, InputArgs};
 use crate::cli::input::read_model;
 
@@ -48,7 +48,16 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         "{name}: nothing to dequantise: --keep matches every quantised tensor"
     );
 
-    let recipe = recipe::dequantize::recipe(&model, &found, args.to);
+    let (mut recipe, types) =
+        (recipe::dequantize::recipe(&model, &found, args.to), PlainTypes::new(&model, &found));
+    let dtype = |tensor: &_| args.to.unwrap_or_else(|| types.of(&model, tensor));
+    let stacks = match args.for_server {
+        true => Vec::new(),
+        false => {
+            stacks::find(&model, &recipe, dtype, |network| !still_quantized.contains_key(network))
+        }
+    };
+    stacks::apply(&stacks, &mut recipe);
     let is_scattered = |step: &&Step<'_>| matches!(step.action, Action::Dequantize { weight, .. } if !comes_in_order(weight));
     if is_standard_stream(&args.output.path)
         && let Some(step) = recipe.iter().find(is_scattered)
@@ -72,5 +81,5 @@ pub(crate) fn run(args: &DequantizeArgs) -> Result<()> {
         job.run((&model, &survey), &recipe, quantization, args.run.converter(), findings)?;
     // A weight that stays quantised overflows when its loader dequantises it.
     written.can_keep = false;
-    written.finish_conversion(&Converted::new(&model, to, Some(&found), &[]), None)
+    written.finish_conversion(Some(&Converted::new(&model, to, Some(&found), &[])), None)
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
+use crate::checkpoint::container::safetensors::ShardHeader;
 use crate::checkpoint::families::files::has_other_format;
 use crate::checkpoint::findings::{Allowed, Finding, Kind};
 use crate::checkpoint::input::is_standard_stream;
@@ -26,7 +27,7 @@ use crate::checkpoint::write::summary::{Conversions, Summary, Traffic};
 use crate::checkpoint::write::{copies, loaders};
 use crate::cli::advice::with_cure;
 use crate::cli::args::{InputArgs, OutputArgs, RunArgs, Usage};
-use crate::cli::input::{check_output_name, is_read_back};
+use crate::cli::input::{is_read_back, output_container};
 use crate::cli::signals::SIGNALS;
 use crate::cli::summary::{print_conversions, print_traffic};
 use crate::cli::terminal::{note, print_json, progress, warn};
@@ -49,6 +50,8 @@ struct RunJson<'a, T> {
     details: T,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     left_out: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    entries_left_out: Vec<&'a str>,
     warnings: &'a [String],
 }
 
@@ -203,11 +206,16 @@ impl<'a> Job<'a> {
         mut findings: Vec<Finding>,
     ) -> Result<Written<'a>> {
         self.allowed.check(&findings)?;
-        let (mut plan, about_shards) = match self.args.max_shard_size {
-            Some(limit) => reshard(model, recipe, quantization, limit)?,
-            None => (model.plan(recipe, quantization, HashMap::new())?, Vec::new()),
+        let (mut plan, about_shards) = match (
+            output_container(model, self.input, &self.output.path)?,
+            self.args.max_shard_size,
+        ) {
+            (Some(container), _) => {
+                (vec![model.plan_lone(container, recipe, quantization(Path::new("")))?], Vec::new())
+            }
+            (None, Some(limit)) => reshard(model, recipe, quantization, limit)?,
+            (None, None) => (model.plan(recipe, quantization, HashMap::new())?, Vec::new()),
         };
-        check_output_name(self.input, &self.output.path)?;
         let left_out = copies::leave_out(model, &mut plan);
         findings.extend(about_shards.into_iter().chain(rename(
             model,
@@ -218,11 +226,9 @@ impl<'a> Job<'a> {
             None => Shape::File(plan[0].access),
             Some(all) => {
                 copies::check_links(model, &self.input.path, &plan)?;
-                let files = plan.iter().map(|file| file.relative.clone()).collect();
                 Shape::Folder {
                     source: &self.input.path,
                     folders: copies::folders(all, &plan, &left_out),
-                    files,
                 }
             }
         };
@@ -260,6 +266,18 @@ fn may_hold_weights(file: &File) -> bool {
         && (has_sign || file.input.len() >= Some(LARGE_FILE))
 }
 
+/// Says which entry of a PyTorch file was taken.
+fn print_choice(file: &File) {
+    if let Content::Shard(ShardHeader { choice: Some((taken, others)), .. }) = &file.content {
+        let others = if others.is_empty() {
+            String::new()
+        } else {
+            format!(", and left out {}", list(others))
+        };
+        note(format_args!("{}: took the entry {}{others}", file.name, shorten(taken)));
+    }
+}
+
 fn print_files(what: &str, files: &[&File]) {
     let names = Vec::from_iter(files.iter().map(|file| shown_path(&file.relative)));
     let size = DecimalBytes(files.iter().filter_map(|file| file.input.len()).sum());
@@ -295,6 +313,7 @@ impl Written<'_> {
         self.summary.traffic.stop_clock();
         if !output.quiet && refusals.is_empty() {
             print_traffic(&self.summary.traffic, args.dry_run);
+            self.model.own_files().iter().for_each(print_choice);
             print_files("left out other copies of the weights", &self.left_out);
             print_files("copied without conversion", &self.unconverted);
         }
@@ -310,6 +329,10 @@ impl Written<'_> {
     /// Prints nothing unless `--json` was given.
     pub(super) fn print_json(&self, details: impl Serialize) -> Result<()> {
         let Job { input, output, args, .. } = self.job;
+        let choices = self.model.own_files().iter().filter_map(|file| match &file.content {
+            Content::Shard(header) => header.choice.as_ref(),
+            _ => None,
+        });
         let json = RunJson {
             input: shown_path(&input.path),
             output: shown_path(&output.path),
@@ -318,6 +341,7 @@ impl Written<'_> {
             traffic: &self.summary.traffic,
             details,
             left_out: self.left_out.iter().map(|file| &*file.name).collect(),
+            entries_left_out: choices.flat_map(|(_, others)| others).map(|name| &**name).collect(),
             warnings: &self.warnings,
         };
         if args.json { print_json(&json) } else { Ok(()) }
@@ -325,11 +349,11 @@ impl Written<'_> {
 
     pub(super) fn finish_conversion(
         mut self,
-        converted: &Converted<'_>,
+        converted: Option<&Converted<'_>>,
         remark: Option<Finding>,
     ) -> Result<()> {
-        let refusal = self.commit(Some(converted), remark.into_iter().collect())?;
-        self.print_json(self.json_of(converted))?;
+        let refusal = self.commit(converted, remark.into_iter().collect())?;
+        self.print_json(converted.map(|converted| self.json_of(converted)))?;
         refusal
             .map_or(Ok(()), |refusal| bail!("nothing was written, because of --strict: {refusal}"))
     }

@@ -6,11 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::job::{Converted, Job};
 use super::quantize_summary::{ModelBytes, QuantizeSummary};
+use crate::checkpoint::container::Container;
 use crate::checkpoint::findings::{Allowed, Patterns};
-use crate::checkpoint::formats::config::{Config, ConfigFile};
 use crate::checkpoint::globs::Globs;
+use crate::checkpoint::json::config::{Config, ConfigFile};
 use crate::checkpoint::layouts::{Survey, has_known_layout, way_to_plain};
-use crate::checkpoint::model::paths::{FileFormat, by_extension, is_lone};
+use crate::checkpoint::model::paths::{as_safetensors, is_lone};
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::opened::{Need, Opened};
 use crate::checkpoint::text::{shorten, shown_path};
@@ -150,7 +151,11 @@ fn own_config<'a>(model: &'a Model, path: &Path) -> Result<&'a Config> {
         .files
         .iter()
         .filter(is_at_top)
-        .filter(|file| by_extension(&file.relative) == FileFormat::Safetensors)
+        .filter(|file| {
+            Container::by_extension(
+                as_safetensors(&file.relative).as_ref().unwrap_or(&file.relative),
+            ) == Container::Safetensors
+        })
         .peekable();
     ensure!(
         shards.peek().is_none() || shards.any(|file| !file.is_kept),

@@ -1,22 +1,22 @@
 //! `lanecast swap`.
 
-use std::collections::HashMap;
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::job::{pump, start_output};
 use crate::Converter;
+use crate::checkpoint::container::Container;
+use crate::checkpoint::container::npy::NpyHeader;
+use crate::checkpoint::container::npy_type::swap_width;
 use crate::checkpoint::findings::Allowed;
-use crate::checkpoint::formats::npy::NpyHeader;
-use crate::checkpoint::formats::npy_type::swap_width;
 use crate::checkpoint::input::is_folder;
-use crate::checkpoint::model::Content;
+use crate::checkpoint::model::{Content, File};
 use crate::checkpoint::text::shown_path;
 use crate::checkpoint::write::output::Shape;
 use crate::checkpoint::write::recipe::{Action, Quantization, Step};
 use crate::cli::args::{SwapArgs, Usage};
-use crate::cli::input::{check_output_name, read_model_or_records};
+use crate::cli::input::{output_container, read_model_or_records};
 use crate::cli::summary::print_traffic;
 
 pub(crate) fn run(args: &SwapArgs) -> Result<()> {
@@ -28,13 +28,13 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     );
     let model = read_model_or_records(&input, &[])?;
     let file = &model.files[0];
-    let widths =
-        &widths(&file.content, args.width.map(NonZeroUsize::get)).context(file.context())?;
+    let widths = &widths(file, args.width.map(NonZeroUsize::get)).context(file.context())?;
     let recipe = Vec::from_iter(
         model.tensors.iter().map(|tensor| Step { tensor, action: Action::Swap { widths } }),
     );
-    let plan = model.plan(&recipe, |_| Quantization::Keep, HashMap::new())?;
-    check_output_name(&input, &args.output.path)?;
+    let plan = [model.plan_lone(file.container, &recipe, Quantization::Keep)?];
+    let is_other = output_container(&model, &input, &args.output.path)? != Some(file.container);
+    Usage::refuse([(is_other, "swap needs IN and OUT in the same format")])?;
 
     let output = start_output(&args.output, Shape::File(plan[0].access), false)?;
     let mut summary =
@@ -47,8 +47,8 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     Ok(())
 }
 
-fn widths(content: &Content, claimed: Option<usize>) -> Result<Vec<usize>> {
-    match (content, claimed) {
+fn widths(file: &File, claimed: Option<usize>) -> Result<Vec<usize>> {
+    match (&file.content, claimed) {
         (Content::Npy(NpyHeader { fields: Some(fields), .. }), _) => {
             ensure!(
                 claimed.is_none(),
@@ -70,6 +70,9 @@ fn widths(content: &Content, claimed: Option<usize>) -> Result<Vec<usize>> {
         (Content::Raw, None) => {
             bail!(Usage("raw data needs --width, the bytes in each element".into()))
         }
+        _ if file.container == Container::Archive => bail!(
+            "PyTorch's files and .npz are not written; convert makes little-endian safetensors of them"
+        ),
         _ => bail!("safetensors is always little-endian, so no reader could use a swapped file"),
     }
 }

@@ -1,8 +1,8 @@
 //! `lanecast verify`.
 
 use anyhow::{Result, bail, ensure};
+use bytemuck::cast_slice;
 
-use crate::checkpoint::memory::bytes_of;
 use crate::cli::names::{DTYPES, NAN_POLICIES, ROUNDINGS};
 use crate::cli::terminal::{print, progress};
 use crate::{
@@ -105,7 +105,7 @@ fn verify_source(from: Dtype) -> Result<()> {
 /// Every bf16, in blocks of neighbours, to codes and back.
 fn verify_blocks(what: &str, encoding: BlockEncoding, scale: ScaleType) -> Result<()> {
     let (values, bf16) = (Vec::from_iter(0..=u16::MAX), Format::new(Dtype::Bf16, Endian::NATIVE));
-    let (values, piece) = (bytes_of(&values), Piece::new(encoding, &[256, 256])?);
+    let (values, piece) = (cast_slice(&values), Piece::new(encoding, &[256, 256])?);
     compare_backends(what, values.len(), |backend, dst| {
         let converter = Converter::new().with_backend(backend);
         let mut codes = vec![0; piece.codes().end as usize];
@@ -150,7 +150,7 @@ fn verify_every_f32() -> Result<()> {
         let values: Vec<f32> = (0..1 << 16).map(|low| f32::from_bits(high << 16 | low)).collect();
         for to in widest_first().filter(|to| to.size() < 4) {
             let what = format!("f32 to {to} from {high:04X}0000 on");
-            verify_default(&what, bytes_of(&values), Dtype::F32, to)?;
+            verify_default(&what, cast_slice(&values), Dtype::F32, to)?;
         }
         bar.inc(4 << 16);
     }

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::Dtype;
 use crate::checkpoint::families::layers::SUB_CONFIGS;
-use crate::checkpoint::formats::config::{Config, ConfigFile, KEYS};
-use crate::checkpoint::formats::json::{Document, edited, indent};
+use crate::checkpoint::json::config::{Config, ConfigFile, KEYS};
+use crate::checkpoint::json::{Document, edited, indent};
 use crate::checkpoint::write::recipe::Quantization;
 
 /// PyTorch's name for a type of 16 bits or more.

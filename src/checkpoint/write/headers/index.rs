@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use crate::checkpoint::formats::index::Index;
-use crate::checkpoint::formats::json::{edited, for_each_member, indent};
+use crate::checkpoint::json::index::Index;
+use crate::checkpoint::json::{edited, for_each_member, indent};
 use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::write::recipe::{Step, check_names};
 

@@ -1,45 +1,55 @@
 //! The header of a .npy file after a step.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use py_literal::Value;
 
-use crate::checkpoint::formats::npy::{MAGIC, NpyHeader};
-use crate::checkpoint::formats::npy_type;
+use crate::checkpoint::container::npy::{MAGIC, NpyHeader};
+use crate::checkpoint::container::npy_type;
+use crate::checkpoint::tensor::{IntegerType, Storage};
 use crate::checkpoint::write::recipe::{Action, Step};
 use crate::{Dtype, Endian};
 
-/// The type of the result, as a header spells it.
-fn descr_after(header: &NpyHeader, action: Action<'_>) -> String {
-    let flip = |endian| if endian == Endian::Big { Endian::Little } else { Endian::Big };
-    let (endian, code) = match action {
-        Action::Copy | Action::Dequantize { .. } | Action::Quantize { .. } => {
-            (header.endian(), &*header.code)
-        }
-        Action::Swap { .. } => (header.endian().map(flip), &*header.code),
-        Action::Convert { to, .. } => match to.dtype() {
-            Dtype::F64 => (Some(to.endian()), "f8"),
-            Dtype::F32 => (Some(to.endian()), "f4"),
-            Dtype::F16 => (Some(to.endian()), "f2"),
-            Dtype::Bf16 => (Some(to.endian()), "V2"),
+/// A type as a header spells it.
+fn descr_of(storage: &Storage) -> Result<String> {
+    let (endian, code) = match *storage {
+        Storage::Float(format) => match format.dtype() {
+            Dtype::F64 | Dtype::F32 | Dtype::F16 => {
+                (Some(format.endian()), format!("f{}", format.dtype().size()))
+            }
+            Dtype::Bf16 => (Some(format.endian()), "V2".into()),
             // For every 8-bit float, E5M2 too: NumPy cannot load the type that ml_dtypes writes for it.
-            _ => (Some(Endian::Little), "V1"),
+            _ => (Some(Endian::Little), "V1".into()),
         },
+        Storage::Integer(IntegerType { signed, size, endian }) => {
+            (Some(endian).filter(|_| size > 1), format!("{}{size}", if signed { 'i' } else { 'u' }))
+        }
+        Storage::Opaque(ref name) if **name == *"BOOL" => (None, "b1".into()),
+        Storage::Opaque(ref name) if **name == *"C64" => (Some(Endian::Little), "c8".into()),
+        _ => bail!("NumPy has no type for {}", storage.name()),
     };
-    format!("{}{code}", npy_type::order_mark(endian))
+    Ok(format!("{}{code}", npy_type::order_mark(endian)))
 }
 
-/// The new header of a plain array has version 1, which every reader knows.
-pub(crate) fn after(header: &NpyHeader, step: Step<'_>) -> Result<Vec<u8>> {
-    if let (Some(fields), Action::Swap { .. }) = (&header.fields, step.action) {
-        return Ok(fields.swapped_header.clone());
-    }
-    let descr = descr_after(header, step.action);
+/// `old` is there if the tensor comes from a .npy file. The new header of a plain array has version 1, which
+/// every reader knows.
+pub(crate) fn after(old: Option<&NpyHeader>, step: Step<'_>) -> Result<Vec<u8>> {
+    let flip = |endian| if endian == Endian::Big { Endian::Little } else { Endian::Big };
+    let descr = match (old, step.action) {
+        (Some(NpyHeader { fields: Some(fields), .. }), Action::Swap { .. }) => {
+            return Ok(fields.swapped_header.clone());
+        }
+        (Some(old), Action::Swap { .. }) => {
+            format!("{}{}", npy_type::order_mark(old.endian().map(flip)), old.code)
+        }
+        (Some(old), Action::Copy) => old.written_type(),
+        _ => descr_of(&step.storage())?,
+    };
     ensure!(
         descr != ">V2",
         "NumPy ignores the byte order of bf16, and would misread a big-endian file; keep it little-endian, or write raw data"
     );
-    let fortran_order = if header.fortran_order { "True" } else { "False" };
-    let extents = step.tensor.shape.iter().flatten();
+    let fortran_order = if old.is_some_and(|old| old.fortran_order) { "True" } else { "False" };
+    let extents = step.result().shape.iter().flatten();
     let shape = Value::Tuple(extents.map(|&extent| Value::Integer(extent.into())).collect());
     let dict =
         format!("{{'descr': '{descr}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}");

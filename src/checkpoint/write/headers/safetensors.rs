@@ -7,12 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::Header;
-use crate::checkpoint::families::files::HASH_KEYS;
-use crate::checkpoint::formats::json::{edited, for_each_member, members_to_cut, span_in};
-use crate::checkpoint::formats::safetensors::{
+use crate::checkpoint::container::LONE_NAME;
+use crate::checkpoint::container::safetensors::{
     FIELDS, HEADER_LIMIT, METADATA, QUANTIZATION_METADATA, describes_quantization, element_bits,
     stored_name,
 };
+use crate::checkpoint::families::files::HASH_KEYS;
+use crate::checkpoint::json::{edited, for_each_member, members_to_cut, span_in};
 use crate::checkpoint::model::{Content, Model};
 use crate::checkpoint::tensor::Storage;
 use crate::checkpoint::write::recipe::{Quantization, Step, check_names};
@@ -89,14 +90,14 @@ pub(crate) fn plan<'a>(
 }
 
 fn write_entry(model: &Model, header: &mut Vec<u8>, step: &Step<'_>, start: u64) -> Result<()> {
-    let name = step.result().name();
+    let name = step.result().name.as_deref().unwrap_or(LONE_NAME);
     serde_json::to_writer(&mut *header, name)?;
     header.extend(b":{\"dtype\":");
     serde_json::to_writer(&mut *header, &stored_name(&step.storage()))?;
     header.extend(b",\"shape\":");
     serde_json::to_writer(&mut *header, &step.result().shape)?;
     write!(header, ",\"data_offsets\":[{start},{}]", start + step.output_len())?;
-    if let Content::Safetensors(old) = &model.file_of(step.tensor).content
+    if let Content::Shard(old) = &model.file_of(step.tensor).content
         && let Some(entry) = old.unusual_entries.get(name)
     {
         for_each_member("it", entry.as_bytes(), |key, value| {

@@ -1,21 +1,17 @@
 //! The temporary file or folder that becomes OUT, and that a failure or a signal removes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
-use std::thread;
-use std::time::Duration;
 
-use anyhow::Context;
-use tempfile::{Builder, TempDir, TempPath};
+use tempfile::Builder;
 
 use super::file::DiskFile;
 use crate::checkpoint::access::Access;
 use crate::checkpoint::findings::Kind;
-use crate::checkpoint::model::paths::{DRAFT, without_case};
-use crate::checkpoint::text::shown_path;
+use crate::checkpoint::model::paths::DRAFT;
 
 const SAME_NAME: &str = "this file system takes the name for that of another file of the model, probably because it ignores case";
 
@@ -27,18 +23,12 @@ pub(crate) struct Signals {
     pub(crate) arrived: fn() -> bool,
 }
 
-enum Root {
-    File(TempPath),
-    Folder(TempDir),
-}
-
 /// Dropping this closes the draft's files and removes the draft.
 struct Temporary {
     files: Vec<Arc<DiskFile>>,
-    /// A folder and all that was made in it, parents first. Removing them by name takes no file
+    /// A file, or a folder and all that was made in it, parents first. Removing them by name takes no file
     /// descriptor, so it works when the run has failed for lack of those.
     entries: Vec<PathBuf>,
-    root: Option<Root>,
 }
 
 impl Temporary {
@@ -53,7 +43,6 @@ impl Drop for Temporary {
     fn drop(&mut self) {
         // Closing waits for the disk, and a second signal may not, so the names go first.
         self.remove_entries();
-        self.root = None;
         // Windows and NFS keep a folder until the files that were in it are closed.
         self.files.iter().for_each(|file| file.close());
         self.remove_entries();
@@ -89,19 +78,19 @@ impl Draft {
         signals: Signals,
     ) -> io::Result<(Self, Arc<DiskFile>)> {
         let mut drafts = watched_drafts(signals)?;
-        let (file, root) = builder().make_in(parent, |path| access.create_file(path))?.into_parts();
-        let (file, path) = (Arc::new(DiskFile::new(file)), root.to_path_buf());
-        let (files, root) = (vec![Arc::clone(&file)], Some(Root::File(root)));
-        drafts.insert(path.clone(), Temporary { files, entries: Vec::new(), root });
+        let (file, path) = builder().make_in(parent, |path| access.create_file(path))?.into_parts();
+        let (file, path) = (Arc::new(DiskFile::new(file)), path.to_path_buf());
+        drafts.insert(
+            path.clone(),
+            Temporary { files: vec![Arc::clone(&file)], entries: vec![path.clone()] },
+        );
         Ok((Self(path), file))
     }
 
     pub(super) fn folder(parent: &Path, signals: Signals) -> io::Result<Self> {
         let mut drafts = watched_drafts(signals)?;
-        let root = builder().tempdir_in(parent)?;
-        let path = root.path().to_owned();
-        let (entries, root) = (vec![path.clone()], Some(Root::Folder(root)));
-        drafts.insert(path.clone(), Temporary { files: Vec::new(), entries, root });
+        let path = builder().tempdir_in(parent)?.keep();
+        drafts.insert(path.clone(), Temporary { files: Vec::new(), entries: vec![path.clone()] });
         Ok(Self(path))
     }
 
@@ -125,22 +114,6 @@ impl Draft {
         })
     }
 
-    /// Fails now, instead of in the middle of the work, if two names are one to the file system.
-    pub(super) fn check_distinct<'p>(
-        &self,
-        files: impl Iterator<Item = &'p Path>,
-    ) -> anyhow::Result<()> {
-        let mut seen = HashMap::new();
-        for file in files {
-            let Some(twin) = seen.insert(without_case(file), file) else { continue };
-            for name in [twin, file] {
-                self.create_file(name, Access::OPEN).with_context(|| shown_path(name))?.close();
-            }
-            [twin, file].iter().try_for_each(|name| fs::remove_file(self.0.join(name)))?;
-        }
-        Ok(())
-    }
-
     fn create<T>(
         &self,
         relative: &Path,
@@ -157,48 +130,21 @@ impl Draft {
         Ok(created)
     }
 
+    /// The draft is finished, so it is kept even if this fails.
     pub(super) fn rename(&self, to: &Path, replace: bool, signals: Signals) -> io::Result<()> {
         let mut drafts = drafts();
         // Ctrl-C also ends whatever feeds a pipe, which looks like the end of the input.
         if (signals.arrived)() {
             remove_all_and_exit(drafts);
         }
-        let mut temporary = drafts.remove(&self.0).ok_or(ErrorKind::NotFound)?;
-        match temporary.root.take().ok_or(ErrorKind::NotFound)? {
-            Root::File(file) if replace => rename_file(file, to),
-            Root::File(file) => file.persist_noclobber(to).or_else(|failure| {
-                // Some file systems have no way to rename only if the name is free.
-                match to.symlink_metadata() {
-                    Ok(_) => Err(ErrorKind::AlreadyExists.into()),
-                    Err(_) => rename_file(failure.path, to),
-                }
-            }),
-            Root::Folder(folder) => {
-                // A rename replaces an empty folder on Unix, but on few of Windows's file systems.
-                let was_removed = cfg!(windows) && replace && fs::remove_dir(to).is_ok();
-                rename(folder.path(), to)
-                    .inspect_err(|_| _ = was_removed.then(|| fs::create_dir(to)))?;
-                temporary.entries.clear();
-                _ = folder.keep();
-                Ok(())
-            }
+        drafts.get_mut(&self.0).ok_or(ErrorKind::NotFound)?.entries.clear();
+        match to.symlink_metadata() {
+            Ok(_) if !replace => return Err(ErrorKind::AlreadyExists.into()),
+            // Windows renames over no folder, even an empty one.
+            Ok(old) if old.is_dir() && cfg!(windows) => fs::remove_dir(to)?,
+            _ => {}
         }
-    }
-}
-
-/// On Windows, `TempPath::persist` would fail on a path of more than 260 characters.
-fn rename_file(mut file: TempPath, to: &Path) -> io::Result<()> {
-    rename(&file, to).map(|()| file.disable_cleanup(true))
-}
-
-/// On Windows a virus scanner opens each new file, which forbids the rename for a moment.
-fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    let mut pauses = (0..12).map(|step| Duration::from_millis(1 << step)).filter(|_| cfg!(windows));
-    loop {
-        match (fs::rename(from, to), pauses.next()) {
-            (Err(_), Some(pause)) => thread::sleep(pause),
-            (result, _) => return result,
-        }
+        fs::rename(&self.0, to)
     }
 }
 
@@ -211,6 +157,6 @@ fn watched_drafts(signals: Signals) -> io::Result<MutexGuard<'static, Drafts>> {
 
 fn builder() -> Builder<'static, 'static> {
     let mut builder = Builder::new();
-    builder.prefix(DRAFT[0]).suffix(DRAFT[1]);
+    builder.prefix(DRAFT[0]).suffix(DRAFT[1]).disable_cleanup(true);
     builder
 }

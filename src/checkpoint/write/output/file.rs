@@ -110,13 +110,7 @@ impl DiskFile {
 
 /// A file system that cannot sync is no failure, but one that could not store the data is.
 fn sync(file: &File) -> io::Result<()> {
-    let synced = file.sync_all();
-    // On macOS `sync_all` is `F_FULLFSYNC`. A network share may lack that, and still have `fsync`.
-    #[cfg(unix)]
-    let synced = synced.or_else(|error| {
-        if is_unsupported(&error) { Ok(rustix::fs::fsync(file)?) } else { Err(error) }
-    });
-    synced.or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
+    file.sync_all().or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
 }
 
 fn is_unsupported(error: &io::Error) -> bool {

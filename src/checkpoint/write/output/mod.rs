@@ -36,7 +36,6 @@ pub(crate) enum Shape<'a> {
     Folder {
         source: &'a Path,
         folders: Vec<PathBuf>,
-        files: Vec<PathBuf>,
     },
 }
 
@@ -78,7 +77,7 @@ impl<'a> Output<'a> {
                     Draft::file(parent(path), access, signals).context(cannot_write(path))?;
                 Stage::File(draft, file)
             }
-            Shape::Folder { source, folders, files } => {
+            Shape::Folder { source, folders } => {
                 let access = |folder: &Path| {
                     let source = source.join(folder);
                     anyhow::Ok(Access::of(&source.metadata().with_context(|| shown_path(&source))?))
@@ -90,9 +89,6 @@ impl<'a> Output<'a> {
                         .create_folder(folder, access(folder)?)
                         .context(cannot_write(&path.join(folder)))?;
                 }
-                draft
-                    .check_distinct(files.iter().map(|file| &**file))
-                    .context(cannot_write(path))?;
                 Stage::Folder(draft, folders)
             }
         };
@@ -141,23 +137,26 @@ impl<'a> Output<'a> {
                 draft
             }
         };
+        let kept = || {
+            format!(
+                "{}, so the finished output is kept as {}",
+                cannot_write(path),
+                shown_path(draft.path())
+            )
+        };
         draft
             .rename(path, self.destination.replace, self.destination.signals)
-            .context(cannot_write(path))?;
+            .with_context(kept)?;
         sync_folder(parent(path));
         Ok(())
     }
 }
 
-/// Refuses now whatever would make the final rename fail, or destroy something.
+/// Refuses now what the final rename would destroy, and the usual causes of its failure.
 fn check_place(destination: Destination<'_>, is_folder: bool) -> Result<()> {
     let (path, shown) = (destination.path, shown_path(destination.path));
     let no_file = format!("{shown} is not a regular file; use - for standard output");
     ensure!(!is_windows_device(path), no_file);
-    // Windows says of such a name only that no file has it, and would refuse it at the rename.
-    let name = path.file_name().filter(|_| cfg!(windows)).unwrap_or_default().to_string_lossy();
-    ensure!(name.encode_utf16().count() <= 255, "{}: the name is too long", cannot_write(path));
-    ensure!(!name.contains(':'), "{}: a name cannot have a colon", cannot_write(path));
     // `components` drops a trailing slash, which would make the system follow a link.
     let present = match path.components().as_path().symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound && parent(path).is_dir() => None,
@@ -188,30 +187,11 @@ fn check_place(destination: Destination<'_>, is_folder: bool) -> Result<()> {
         ensure!(ends_in_name(&written), "'{shown}' does not end in a name; OUT must name a file");
         ensure!(!special, no_file);
     }
-    #[cfg(unix)]
-    ensure!(
-        !is_mount_point(path),
-        "{shown} is a mount point, which cannot be replaced; name a path within it"
-    );
     ensure!(
         destination.replace || present.is_none(),
         "{shown} already exists; use --force to replace it"
     );
     Ok(())
-}
-
-#[cfg(target_os = "linux")]
-fn is_mount_point(path: &Path) -> bool {
-    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
-    statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
-        .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
-}
-
-#[cfg(all(unix, not(target_os = "linux")))]
-fn is_mount_point(path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let both = path.symlink_metadata().ok().zip(parent(path).metadata().ok());
-    both.is_some_and(|(own, parent)| own.is_dir() && own.dev() != parent.dev())
 }
 
 /// Makes a folder's entries durable, on the systems that can.

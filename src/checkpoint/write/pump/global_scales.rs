@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::threads;
+use crate::checkpoint::findings::Allowed;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::ranges::{PIECE, cut};
 use crate::checkpoint::reader::{Progress, Reader};
@@ -36,7 +37,7 @@ pub(super) fn members<'p, 'a>(
 pub(super) fn measure<'a>(
     model: &'a Model,
     plan: &[FilePlan<'a>],
-    converter: Converter,
+    (converter, allowed): (Converter, Allowed),
     threads: usize,
     progress: Progress<'_>,
 ) -> Result<()> {
@@ -53,7 +54,7 @@ pub(super) fn measure<'a>(
         let mut reader = Reader::new(model).with_progress(progress);
         let (mut values, mut singles) = (Vec::new(), Vec::new());
         move |((set, step, from), range): ((&FusedSet<'_>, Step<'a>, Format), Range<u64>)| {
-            let mut source = StepSource::new(step, converter, &mut reader)?;
+            let mut source = StepSource::new(step, (converter, allowed), &mut reader)?;
             source.stop_at(range.end);
             for piece in cut(range, PIECE) {
                 source.read(&mut reader, piece, &mut values)?;

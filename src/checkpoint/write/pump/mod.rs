@@ -85,7 +85,13 @@ impl Pump<'_> {
         let loads = plan.iter().flat_map(|file| loads(file, output));
         let is_streamed = output.is_stream() || model.len().is_none();
         let threads = if is_streamed { 1 } else { self.threads_for(plan) };
-        global_scales::measure(model, plan, self.converter, threads, self.progress)?;
+        global_scales::measure(
+            model,
+            plan,
+            (self.converter, self.allowed),
+            threads,
+            self.progress,
+        )?;
         threads::in_order(threads, loads, new_worker, |outcomes: Vec<Outcome<'a>>| {
             outcomes.into_iter().for_each(|outcome| collector.add(outcome));
         })?;
@@ -159,7 +165,9 @@ impl<'a> Collector<'a> {
                         relative_rms_error,
                     });
                 }
-                let (from, to) = match step.action {
+                let made =
+                    if let Action::Stack(stack) = step.action { stack.members[0] } else { step };
+                let (from, to) = match made.action {
                     Action::Convert { to, .. } => (step.tensor.storage.name(), to),
                     Action::Dequantize { weight, to } => (weight.code_name().into(), to),
                     _ => return,

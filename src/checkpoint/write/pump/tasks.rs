@@ -11,8 +11,10 @@ use crate::checkpoint::ranges::cut;
 use crate::checkpoint::reader::chunk_elements;
 use crate::checkpoint::tensor::ByteRange;
 use crate::checkpoint::write::plan::FilePlan;
+use crate::checkpoint::write::recipe::stacks::Stack;
 use crate::checkpoint::write::recipe::{Action, ChosenWeight, Step};
 use crate::checkpoint::write::source::span;
+use crate::checkpoint::write::stacker::{Band, bands};
 use crate::{Format, Piece};
 
 /// The most chunks in one task.
@@ -28,6 +30,8 @@ pub(super) enum Work<'a> {
     Dequantize { weight: &'a Weight, to: Format, portion: Portion, start: u64 },
     /// `starts` are where the first code and the first scale go, if they go into this file.
     Quantize { weight: &'a ChosenWeight<'a>, blocks: Box<Piece>, starts: [Option<u64>; 2] },
+    /// `start` is where the stack's first value goes.
+    Stack { stack: &'a Stack<'a>, band: Band, start: u64 },
     /// A result of a few bytes, which are known already.
     Bytes { bytes: Vec<u8>, at: u64 },
     /// The step has no more tasks.
@@ -47,6 +51,9 @@ impl Task<'_> {
                 Work::Elements { bytes, .. } => bytes.len.unwrap_or(0),
                 Work::Dequantize { portion, .. } => 2 * portion.count(),
                 Work::Quantize { blocks, .. } => 2 * (blocks.values().end - blocks.values().start),
+                Work::Stack { stack, band, .. } => {
+                    2 * (band.rows.end - band.rows.start) * stack.shape[1]
+                }
                 Work::Bytes { .. } | Work::End => 0,
             }
     }
@@ -80,6 +87,11 @@ pub(super) fn of_file<'p, 'a>(
                 Ok(elements(step, [from, to].map(|format| format.dtype().size()), place.start))
             }
             Action::Dequantize { weight, to } => Ok(portions(weight, to, order, place.start)),
+            Action::Stack(stack) => Ok(Box::new(bands(stack).map(move |band| Work::Stack {
+                stack,
+                band,
+                start: place.start,
+            })) as Works<'a>),
             Action::Quantize { weight, part: WeightPart::Shape, .. } => {
                 Ok(known(weight.shape.map(u64::to_le_bytes).concat(), place.start))
             }

@@ -15,6 +15,7 @@ use crate::checkpoint::write::output::{OutputFile, Writer};
 use crate::checkpoint::write::quantizer::{Quantizer, WeightSink};
 use crate::checkpoint::write::recipe::{Action, Step};
 use crate::checkpoint::write::source::StepSource;
+use crate::checkpoint::write::stacker::Stacker;
 
 /// What a task adds to the summary.
 pub(super) enum Outcome<'a> {
@@ -60,6 +61,7 @@ pub(super) struct Worker<'m> {
     allowed: Allowed,
     guard: Guard,
     quantizer: Quantizer,
+    stacker: Stacker,
     buffers: PortionBuffers,
     converted: Vec<u8>,
     /// One buffer for the writer of results, and one for the writer of scales.
@@ -81,6 +83,7 @@ impl<'m> Worker<'m> {
             allowed,
             guard,
             quantizer: Quantizer::new(converter),
+            stacker: Stacker::default(),
             buffers,
             converted,
             chunks,
@@ -94,8 +97,17 @@ impl<'m> Worker<'m> {
         header: Option<&Header>,
         tasks: Vec<Task<'a>>,
     ) -> Result<Vec<Outcome<'a>>> {
-        let Self { reader, converter, allowed, guard, quantizer, buffers, converted, chunks } =
-            self;
+        let Self {
+            reader,
+            converter,
+            allowed,
+            guard,
+            quantizer,
+            stacker,
+            buffers,
+            converted,
+            chunks,
+        } = self;
         let [mut writer, mut scale_writer] =
             chunks.each_mut().map(|chunk| Writer::new(file, chunk));
         let (mut outcomes, mut dequantizer, mut source) = (Vec::new(), None, None);
@@ -150,7 +162,11 @@ impl<'m> Worker<'m> {
                 Work::Quantize { weight, blocks, starts } => {
                     let source = match &mut source {
                         Some(source) => source,
-                        None => source.insert(StepSource::new(weight.source, *converter, reader)?),
+                        None => source.insert(StepSource::new(
+                            weight.source,
+                            (*converter, *allowed),
+                            reader,
+                        )?),
                     };
                     let sink =
                         WeightSink { weight, starts, writers: [&mut writer, &mut scale_writer] };
@@ -159,6 +175,19 @@ impl<'m> Worker<'m> {
                         made.map_err(|error| reader.model().blame(step.tensor, error))?;
                     outcomes.push(Outcome::Losses(losses));
                     outcomes.extend(sums.into_iter().map(Outcome::Squares));
+                }
+                Work::Stack { stack, band, start } => {
+                    let source = StepSource::new(
+                        stack.members[band.member],
+                        (*converter, *allowed),
+                        reader,
+                    )?;
+                    outcomes.push(Outcome::Losses(stacker.run(
+                        (stack, band),
+                        source,
+                        reader,
+                        (&mut writer, start),
+                    )?));
                 }
                 Work::Bytes { bytes, at } => writer.seek(at).and_then(|()| writer.write(&bytes))?,
                 Work::End => {

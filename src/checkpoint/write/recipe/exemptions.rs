@@ -8,8 +8,8 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::checkpoint::families::files::{EXEMPTIONS, Exemption, OTHER_LISTS, USUAL_EXEMPTION};
-use crate::checkpoint::formats::config::{Config, ConfigFile};
-use crate::checkpoint::formats::json::{for_each_member, indent, span_in};
+use crate::checkpoint::json::config::{Config, ConfigFile};
+use crate::checkpoint::json::{for_each_member, indent, span_in};
 use crate::checkpoint::layouts::listed_names;
 
 #[derive(Default, PartialEq)]

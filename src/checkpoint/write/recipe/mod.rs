@@ -5,6 +5,7 @@ pub(crate) mod dequantize;
 pub(crate) mod exemptions;
 pub(crate) mod plain_modules;
 pub(crate) mod quantize;
+pub(crate) mod stacks;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::{BlockEncoding, Format, GlobalScale};
 use exemptions::Exempted;
+use stacks::Stack;
 
 /// One tensor of the output.
 #[derive(Clone, Copy)]
@@ -48,6 +50,7 @@ pub(crate) enum Action<'a> {
         part: WeightPart,
         result: &'a Tensor,
     },
+    Stack(&'a Stack<'a>),
 }
 
 /// A matrix that is quantised.
@@ -114,6 +117,7 @@ impl<'a> Step<'a> {
             Action::Copy | Action::Convert { .. } | Action::Swap { .. } => self.tensor,
             Action::Dequantize { weight, .. } => &weight.result,
             Action::Quantize { result, .. } => result,
+            Action::Stack(stack) => &stack.result,
         }
     }
 
@@ -121,6 +125,7 @@ impl<'a> Step<'a> {
     pub(crate) fn target(&self) -> Option<Format> {
         match self.action {
             Action::Convert { to, .. } | Action::Dequantize { to, .. } => Some(to),
+            Action::Stack(stack) => Some(stack.to),
             _ => None,
         }
     }
@@ -129,7 +134,7 @@ impl<'a> Step<'a> {
         match self.action {
             Action::Copy | Action::Swap { .. } => false,
             Action::Convert { from, to } => from.dtype() != to.dtype(),
-            Action::Dequantize { .. } | Action::Quantize { .. } => true,
+            _ => true,
         }
     }
 
@@ -144,7 +149,7 @@ impl<'a> Step<'a> {
         let count = match self.action {
             Action::Convert { from, .. } => len / from.dtype().size() as u64,
             Action::Dequantize { weight, .. } => weight.count(),
-            _ => len,
+            _ => return len,
         };
         count.saturating_mul(self.target().map_or(1, |to| to.dtype().size() as u64))
     }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::{Action, ChosenWeight, FusedSet, Step};
 use crate::checkpoint::families::layers::{Layers, READ_DIRECTLY, experts_of};
 use crate::checkpoint::families::tensors::split;
-use crate::checkpoint::formats::config::Config;
 use crate::checkpoint::globs::Globs;
+use crate::checkpoint::json::config::Config;
 use crate::checkpoint::layouts::Scheme;
 use crate::checkpoint::model::{Content, File, Model};
 use crate::checkpoint::tensor::{Storage, Tensor};
@@ -218,9 +218,8 @@ fn share_global_scales(weights: &mut [ChosenWeight<'_>], layers: &Layers<'_>) {
 /// `consolidated` files, unless some file has one of the names that transformers looks for.
 fn loaded_files(model: &Model) -> Vec<bool> {
     let starts_with = |file: &File, start| file.relative.to_string_lossy().starts_with(start);
-    let is_shard = |file: &File| {
-        matches!(file.content, Content::Safetensors(_)) && file.network() == Path::new("")
-    };
+    let is_shard =
+        |file: &File| matches!(file.content, Content::Shard(_)) && file.network() == Path::new("");
     let is_own =
         |file: &File| starts_with(file, "model") && file.relative.parent() == Some(Path::new(""));
     let mut named = Vec::from_iter(model.files.iter().map(|file| is_shard(file) && is_own(file)));

@@ -1,5 +1,8 @@
 //! JSON taken apart without building a tree, which costs fifty times the text.
 
+pub(crate) mod config;
+pub(crate) mod index;
+
 use std::fmt;
 use std::ops::Range;
 
@@ -9,8 +12,8 @@ use serde::Deserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::signatures::refuse_other_format;
 use crate::checkpoint::input::Handle;
+use crate::checkpoint::signatures::refuse_other_format;
 
 /// Calls `visit` with the key and the value's text of each member of an object, in order and
 /// duplicates included. `what` names the object in errors.

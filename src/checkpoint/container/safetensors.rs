@@ -11,10 +11,10 @@ use safetensors::Dtype as Stored;
 use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
-use super::json::for_each_member;
-use super::signatures::refuse_other_format;
 use crate::checkpoint::input::Handle;
+use crate::checkpoint::json::for_each_member;
 use crate::checkpoint::place::InTensor;
+use crate::checkpoint::signatures::refuse_other_format;
 use crate::checkpoint::tensor::{ByteRange, IntegerType, Storage, Tensor, count_elements};
 use crate::{Dtype, Endian, Format};
 
@@ -36,6 +36,8 @@ pub(crate) struct ShardHeader {
     pub(crate) has_config: bool,
     /// The whole entry of each tensor that has more than the usual fields.
     pub(crate) unusual_entries: HashMap<Box<str>, Box<str>>,
+    /// For a PyTorch file: the entry that holds the weights, and the other entries that hold tensors.
+    pub(crate) choice: Option<(String, Vec<String>)>,
 }
 
 /// Appends the file's tensors to `tensors`.
@@ -71,12 +73,16 @@ pub(crate) fn read(
     drop(text);
     header.has_config = header.metadata([CONFIG_METADATA])[0].is_some();
 
-    let mut names = HashSet::new();
-    if let Some(tensor) = tensors[first..].iter().find(|tensor| !names.insert(tensor.name())) {
-        bail!("the header names \"{}\" twice", tensor.label());
-    }
+    check_names(&tensors[first..])?;
     input.expect_end(check_back_to_back(&tensors[first..], offset)?)?;
     Ok(header)
+}
+
+/// Refuses what no header could list.
+pub(super) fn check_names(tensors: &[Tensor]) -> Result<()> {
+    let mut names = HashSet::from([METADATA]);
+    let twice = tensors.iter().find(|tensor| !names.insert(tensor.name()));
+    twice.map_or(Ok(()), |tensor| bail!("the header names \"{}\" twice", tensor.label()))
 }
 
 /// Returns where the last tensor ends.

@@ -8,14 +8,16 @@ use py_literal::Value;
 use regex::Regex;
 
 use super::npy_fields::{self, RecordType};
-use super::signatures::refuse_other_format;
 use super::{Stated, npy_type};
+use crate::checkpoint::findings::Kind;
 use crate::checkpoint::input::Handle;
+use crate::checkpoint::signatures::refuse_other_format;
+use crate::checkpoint::source::{Form, Source, Store, Strides};
 use crate::checkpoint::tensor::{ByteRange, IntegerType, Storage, Tensor, count_elements};
 use crate::{Dtype, Endian, Format};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
-const HEADER_LIMIT: u64 = 1_000_000;
+pub(super) const HEADER_LIMIT: u64 = 1_000_000;
 /// The most bytes in a header without its padding. NumPy's 64 dimensions need less than half.
 const DICT_LIMIT: usize = 4096;
 
@@ -28,12 +30,24 @@ pub(crate) struct NpyHeader {
     pub(crate) fields: Option<RecordType>,
 }
 
-pub(crate) fn read(
+pub(super) fn read(
     input: &Handle<'_>,
-    stated: Stated,
+    stated: &Stated,
     tensors: &mut Vec<Tensor>,
 ) -> Result<NpyHeader> {
-    let start = input.peek()?;
+    let (header, tensor) =
+        parse(&input.peek()?, |offset, len| input.read_header(offset, len, HEADER_LIMIT), stated)?;
+    input.expect_end(tensor.bytes.offset + tensor.bytes.len.unwrap_or(0))?;
+    tensors.push(tensor);
+    Ok(header)
+}
+
+/// `start` is the first bytes, and `text_at` gives a number of bytes from an offset.
+pub(super) fn parse(
+    start: &[u8],
+    text_at: impl FnOnce(u64, u64) -> Result<Vec<u8>>,
+    stated: &Stated,
+) -> Result<(NpyHeader, Tensor)> {
     let (offset, len) = match start.strip_prefix(MAGIC) {
         Some(&[1, 0, a, b, ..]) => (10, u16::from_le_bytes([a, b]).into()),
         Some(&[2 | 3, 0, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d]).into()),
@@ -42,12 +56,11 @@ pub(crate) fn read(
             bail!("npy version {major}.{minor} is unknown; 1 to 3 are read")
         }
         None => {
-            refuse_other_format(&start).context("not a .npy file")?;
+            refuse_other_format(start).context("not a .npy file")?;
             bail!("this is not a .npy file: it does not start with \\x93NUMPY");
         }
     };
-    let mut text =
-        [&start[..offset as usize], &input.read_header(offset, len, HEADER_LIMIT)?].concat();
+    let mut text = [&start[..offset as usize], &text_at(offset, len)?].concat();
     let fields = npy_fields::read(&text)?.map(|(fields, list)| {
         text.splice(list, format!("'|V{}'", fields.widths.iter().sum::<usize>()).bytes());
         fields
@@ -60,10 +73,9 @@ pub(crate) fn read(
     let end =
         count_elements(&shape).and_then(|count| count.checked_mul(item_size)?.checked_add(offset));
     let end = end.context("the shape overflows")?;
-    input.expect_end(end)?;
     let bytes = ByteRange { file: 0, offset, len: Some(end - offset) };
-    tensors.push(Tensor { name: None, shape: Some(shape), storage: header.storage(stated), bytes });
-    Ok(header)
+    let storage = header.storage(stated);
+    Ok((header, Tensor { name: None, shape: Some(shape), storage, bytes }))
 }
 
 impl NpyHeader {
@@ -102,7 +114,7 @@ impl NpyHeader {
         }
     }
 
-    fn storage(&self, stated: Stated) -> Storage {
+    fn storage(&self, stated: &Stated) -> Storage {
         let endian = self.endian().or(stated.endian).unwrap_or(Endian::Little);
         let float = |dtype| Storage::Float(Format::new(dtype, endian));
         match (self.descr.type_char(), self.descr.size_field() as usize) {
@@ -120,6 +132,39 @@ impl NpyHeader {
             (TypeChar::Bool, _) => Storage::Opaque("BOOL".into()),
             _ => Storage::Opaque(self.written_type().into()),
         }
+    }
+
+    /// The type that safetensors has for the array, and the way to its bytes. `tensor` lies in the `store`.
+    pub(crate) fn as_in_safetensors(
+        &self,
+        tensor: &Tensor,
+        store: Store,
+    ) -> Result<(Storage, usize, Source)> {
+        let (descr, width) = (self.written_type(), self.descr.size_field() as usize);
+        let (storage, endian) = match tensor.storage {
+            Storage::Float(format) => {
+                (Storage::Float(Format::new(format.dtype(), Endian::Little)), Some(format.endian()))
+            }
+            Storage::Integer(integer) => {
+                (Storage::Integer(IntegerType { endian: Endian::Little, ..integer }), self.endian())
+            }
+            Storage::Untyped if self.fields.is_none() => {
+                bail!(Kind::UnknownType.because(format!("its type '{descr}' is any bytes")))
+            }
+            _ if self.code == "b1" => (tensor.storage.clone(), None),
+            _ if self.code == "c8" => (Storage::Opaque("C64".into()), self.endian()),
+            _ => bail!("safetensors has no type for '{descr}'"),
+        };
+        let shape = tensor.extents();
+        let steps = shape
+            .iter()
+            .scan(1u64, |step, &extent| Some(std::mem::replace(step, step.saturating_mul(extent))));
+        let strides =
+            Strides::new(shape, &Vec::from_iter(steps), width).filter(|_| self.fortran_order);
+        let field = if self.code == "c8" { width / 2 } else { width };
+        let swap = (endian == Some(Endian::Big) && width > 1).then(|| [field].into());
+        let form = strides.map_or(Form::Contiguous, Form::Strided);
+        Ok((storage, width, Source { store, first: tensor.bytes.offset, form, swap }))
     }
 
     pub(crate) fn written_type(&self) -> String {

@@ -1,5 +1,7 @@
 //! The type of a .npy file, in any of the spellings that NumPy reads.
 
+use std::fmt;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use npyz::{Endianness, TypeChar, TypeStr};
 use regex::Regex;
@@ -27,6 +29,15 @@ const CODES: &[(&[&str], &str)] = &[
     (&["Q", "L", "uint64", "ulonglong", "ulong", "uint"], "u8"),
 ];
 
+#[derive(Debug)]
+pub(super) struct ObjectArray;
+
+impl fmt::Display for ObjectArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("this is an object array, which is stored as a pickle; only plain numbers are supported")
+    }
+}
+
 pub(crate) fn order_mark(endian: Option<Endian>) -> char {
     match endian {
         Some(Endian::Little) => '<',
@@ -38,10 +49,7 @@ pub(crate) fn order_mark(endian: Option<Endian>) -> char {
 /// The type, and its code without a byte order.
 pub(crate) fn parse(descr: &str) -> Result<(TypeStr, &str)> {
     let written = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
-    ensure!(
-        !written.starts_with('O') && written != "object",
-        "this is an object array, which is stored as a pickle; only plain numbers are supported"
-    );
+    ensure!(!written.starts_with('O') && written != "object", ObjectArray);
     let code =
         CODES.iter().find(|(names, _)| names.contains(&written)).map_or(written, |row| row.1);
     // npyz lacks some units of time, such as 10ms, and the unit does not matter here.

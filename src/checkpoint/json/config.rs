@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use regex::Regex;
 use serde_json::value::RawValue;
 
-use super::json::{Document, for_each_member, indent, members_to_cut};
+use super::{Document, for_each_member, indent, members_to_cut};
 use crate::Dtype;
 use crate::checkpoint::families::types::ModelTypes;
 use crate::checkpoint::text::shorten;

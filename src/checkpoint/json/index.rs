@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::json::{Document, for_each_member};
+use super::{Document, for_each_member};
 
 pub(crate) struct Index {
     pub(crate) text: Vec<u8>,

@@ -7,6 +7,11 @@ use crate::checkpoint::findings::Kind;
 
 const NPY: &str = "a .npy file";
 const SAFETENSORS: &str = "a safetensors file";
+const TORCH: &str = "a PyTorch file";
+const NPZ: &str = "an .npz file";
+/// The formats that are read, each with its name as an argument.
+const READ: [(&str, &str); 4] =
+    [(NPY, "npy"), (SAFETENSORS, "safetensors"), (TORCH, "torch"), (NPZ, "npz")];
 
 /// A pattern for the start of a file, and what the file then is. The first match counts. Each fixes
 /// 32 bits or more, so that raw values do not match by chance.
@@ -20,15 +25,13 @@ const SIGNATURES: &[(&str, &str)] = &[
         r#"(?:[^\x00\x01]..|.[^\x00].|..[^\x00])[\x00-\x05]\x00{4}\s*\{\s*(?:"[^\x00-\x1F]{6}|\}\s*$)"#,
         SAFETENSORS,
     ),
-    (
-        r"PK\x03\x04.{0,256}data\.pkl|\x80\x02\x8A\x0A\x6C\xFC\x9C\x46",
-        "a PyTorch pickle; save the weights as safetensors first",
-    ),
+    (r"PK\x03\x04.{0,256}data\.pkl|\x80(?:[\x02\x03]|.\x95.{8})\x8A\x0A\x6C\xFC\x9C\x46", TORCH),
+    (r"PK\x03\x04.{0,256}\.npy", NPZ),
     (
         r"\x80[\x04\x05]\x95.{4}\x00{4}[\x21-\x97]|\x80[\x02-\x05].*(?:numpy|torch|joblib|collections)",
-        "a Python pickle; save the data as safetensors or .npy first",
+        "a Python pickle that torch.save did not write; save the data as safetensors or .npy first",
     ),
-    (r"PK\x03\x04", "a zip archive, such as an .npz file; unpack it first"),
+    (r"PK\x03\x04", "a zip archive; unpack it first"),
     (r"GGUF", "a GGUF file, which is not read"),
     (r"lmgg|fmgg|tjgg", "a GGML file, which is not read"),
     (r"\x08[\x01-\x1F]\x12[\x04-\x3F][\w.-]{4}", "an ONNX model, which is not read"),
@@ -56,20 +59,18 @@ const SIGNATURES: &[(&str, &str)] = &[
 ];
 
 /// An error that says what a file with this start is, and what to do about it.
-pub(super) fn recognise(start: &[u8], as_raw: bool) -> Result<Option<anyhow::Error>> {
+pub(crate) fn recognise(start: &[u8], as_raw: bool) -> Result<Option<anyhow::Error>> {
     let patterns = SIGNATURES.iter().map(|(pattern, _)| format!("^(?:{pattern})"));
     let set = RegexSetBuilder::new(patterns).unicode(false).dot_matches_new_line(true).build()?;
     Ok(set.matches(start).iter().next().map(|index| {
         let what = SIGNATURES[index].1;
-        let format =
-            [(NPY, "npy"), (SAFETENSORS, "safetensors")].iter().find(|(it, _)| *it == what);
-        let format = format.map(|&(_, name)| name);
+        let format = READ.iter().find(|(it, _)| *it == what).map(|&(_, name)| name);
         Kind::OtherFormat { format, as_raw }.because(format!("this is {what}")).into()
     }))
 }
 
 /// Names what a file is instead, if it can. For a start that is already known to be wrong.
-pub(super) fn refuse_other_format(start: &[u8]) -> Result<()> {
+pub(crate) fn refuse_other_format(start: &[u8]) -> Result<()> {
     ensure!(!start.is_empty(), "the file is empty");
     match (recognise(start, false)?, start) {
         (Some(error), _) => Err(error),
