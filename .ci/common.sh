@@ -72,6 +72,12 @@ need_conda() (
     touch "$cache/$1/ready"
 )
 
+# Puts llama.cpp's programs last on the PATH.
+need_llama_cpp() {
+    need_conda llama.cpp "llama.cpp=9222=cpu*"
+    PATH=$PATH:$cache/llama.cpp/bin
+}
+
 # need_python NAME REQUIREMENTS: puts a virtual environment with those packages first on the PATH.
 need_python() {
     local venv=$cache/venv-$1

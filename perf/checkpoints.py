@@ -5,12 +5,8 @@ Usage: checkpoints.py LANECAST
 
 import itertools
 import json
-import os
 import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +16,7 @@ from compressed_tensors.entrypoints import convert
 from compressed_tensors.quantization import preset_name_to_scheme
 from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
 from safetensors.torch import load_file, save_file
-from timing import Sample, clear, copy_and_sync, measure, print_medians
+from timing import Call, Command, copy_and_sync, print_medians, scratch_folder
 
 LANECAST = sys.argv[1]
 SCHEMES = ("int8", "int4", "nvfp4", "fp8-block", "fp8-row", "mxfp4")
@@ -57,28 +53,22 @@ def fused_experts(*shape: int) -> Tensors:
     }
 
 
-def convert_checkpoint(source: Path, output: Path) -> Sample:
+def convert_checkpoint(source: Path, output: Path) -> None:
     """With its own choice of threads, and without the time that Python takes to import it."""
-    clear(output)
-    start = time.perf_counter()
     if source.name == "fp8-block":
         converter = convert.FP8BlockDequantizer.from_pretrained(source)
     else:
         converter = convert.CompressedTensorsDequantizer(source)
     convert.convert_checkpoint(source, output, converter)
-    os.sync()
-    return time.perf_counter() - start, None
 
 
-def plain_rounding(source: Path, output: Path, name: str, threads: int) -> Sample:
+def plain_rounding(source: Path, output: Path, name: str, threads: int) -> None:
     """compressed-tensors' scales and packing, on a model of one shard."""
     preset, layout, group = PRESETS[name]
     scheme = preset_name_to_scheme(preset, ["Linear"])
     results: Tensors = {}
     scheme.weights.group_size, usual = group, torch.get_num_threads()
-    clear(output)
     torch.set_num_threads(threads)
-    start = time.perf_counter()
     for key, weight in load_file(source / "0.safetensors").items():
         state, groups = {"weight": weight}, weight.unflatten(1, (-1, group))
         least, most, overall = groups.amin(-1), groups.amax(-1), None
@@ -88,19 +78,15 @@ def plain_rounding(source: Path, output: Path, name: str, threads: int) -> Sampl
         packed = BaseCompressor.get_value_from_registry(layout).compress(state, scheme)
         results |= {key + part: tensor for part, tensor in packed.items()}
     save_file(results, output)
-    os.sync()
     torch.set_num_threads(usual)
-    return time.perf_counter() - start, None
 
 
 def main() -> None:
-    # Not the system's temporary folder, which may be in memory.
-    with tempfile.TemporaryDirectory(dir="target") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         output = scratch / "out"
 
-        def ours(command: str, source: Path, *options: str) -> Callable[[], Sample]:
-            return partial(measure, [LANECAST, command, source, output, *options], output)
+        def ours(command: str, source: Path, *options: str) -> Command:
+            return [LANECAST, command, source, output, *options]
 
         def quantised(source: Path, scheme: str, name: str) -> Path:
             options = ["--scheme", scheme, "-q"]
@@ -110,8 +96,8 @@ def main() -> None:
         layer = {f"{name}_proj.weight": weights(4096, 4096) for name in "qkvo"}
         layer |= {"up_proj.weight": weights(8192, 4096), "down_proj.weight": weights(4096, 8192)}
         model = write_folder(scratch / "bf16", 5, layer)
-        jobs: dict[str, Callable[[], Sample]] = {
-            "1,342 MB of bf16: cp and sync": partial(measure, copy_and_sync(model, output), output)
+        jobs: dict[str, Command | Call] = {
+            "1,342 MB of bf16: cp and sync": copy_and_sync(model, output)
         }
         for scheme in SCHEMES:
             source = quantised(model, scheme, scheme)
@@ -148,7 +134,7 @@ def main() -> None:
         ):
             jobs[f"{name}, to {scheme}"] = ours("quantize", source, "--scheme", scheme)
             jobs[f"{name}, from {scheme}"] = ours("dequantize", quantised(source, scheme, name))
-        print_medians(jobs)
+        print_medians(jobs, output, rounds=3)
 
 
 main()

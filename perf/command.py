@@ -6,11 +6,9 @@ Usage: command.py LANECAST GPT2_SAFETENSORS
 import json
 import subprocess
 import sys
-import tempfile
-from functools import partial
 from pathlib import Path
 
-from timing import copy_and_sync, measure, print_medians
+from timing import copy_and_sync, print_medians, scratch_folder
 
 LANECAST, GPT2 = sys.argv[1], Path(sys.argv[2])
 
@@ -33,9 +31,7 @@ def write_model(path: Path, tensors: int, content: bytes) -> Path:
 
 
 def main() -> None:
-    # Not the system's temporary folder, which may be in memory.
-    with tempfile.TemporaryDirectory(dir="target") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         output = scratch / "out.safetensors"
         with GPT2.open("rb") as file:
             file.seek(8 + int.from_bytes(file.read(8), "little") + (100 << 20))
@@ -56,7 +52,7 @@ def main() -> None:
         jobs["GPT-2, `--dry-run`"] = [*jobs["GPT-2 (548 MB) to bf16"], "--dry-run"]
         jobs["GPT-2, `inspect`"] = [LANECAST, "inspect", GPT2]
         jobs["GPT-2, `diff` with its bf16"] = [LANECAST, "diff", GPT2, halved]
-        print_medians({name: partial(measure, job, output) for name, job in jobs.items()})
+        print_medians(jobs, output)
 
 
 main()

@@ -5,7 +5,6 @@ Takes the path of libggml-base. The speeds are billions of values a second, on o
 
 import ctypes
 import sys
-import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import gguf
 import numpy as np
 from numpy.typing import NDArray
+from timing import best_seconds, print_row
 
 import lanecast
 from lanecast.ggml import dequantize, quantize
@@ -37,8 +37,7 @@ def ggml_writing(qtype: int, x: NDArray[Any], data: NDArray[Any]) -> Callable[[]
 
 
 def speed(call: Callable[[], object]) -> float:
-    repeats = 1 + int(0.002 / timeit.timeit(call, number=1))
-    return ROWS * COLUMNS * repeats / min(timeit.repeat(call, number=repeats, repeat=15)) / 1e9
+    return ROWS * COLUMNS / best_seconds(call) / 1e9
 
 
 def row(name: str, x: NDArray[Any]) -> list[str]:
@@ -71,10 +70,20 @@ def row(name: str, x: NDArray[Any]) -> list[str]:
 
 def main() -> None:
     x = np.random.default_rng(1).normal(0, 0.02, (ROWS, COLUMNS)).astype(np.float32)
-    reading = "read to f32\tto f16\t÷ ggml\t`avx2` ÷ ggml\t÷ gguf"
-    print(f"type\t{reading}\twrite\t÷ ggml\t`avx2` ÷ ggml\tRMS error ÷ ggml's")
+    print_row(
+        "type",
+        "read to f32",
+        "to f16",
+        "÷ ggml",
+        "`avx2` ÷ ggml",
+        "÷ gguf",
+        "write",
+        "÷ ggml",
+        "`avx2` ÷ ggml",
+        "RMS error ÷ ggml's",
+    )
     for name in NAMES.split():
-        print(name, *row(name, x), sep="\t", flush=True)
+        print_row(name, *row(name, x))
 
 
 main()

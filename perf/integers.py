@@ -4,18 +4,22 @@ a read into memory beside the layout's own tool.
 Usage: integers.py LANECAST
 """
 
-import os
-import statistics
 import sys
-import tempfile
-import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import packers
 import torch
-from timing import clear, copy_and_sync, measure
+from timing import (
+    Command,
+    copy_and_sync,
+    measure,
+    medians,
+    print_row,
+    scratch_folder,
+    seconds_to_load,
+)
 from torch import Tensor
 
 import lanecast
@@ -51,7 +55,7 @@ LAYOUTS: list[tuple[str, tuple[int, int], Packer]] = [
 
 
 def milliseconds(read: Callable[[], object]) -> float:
-    return 1000 * statistics.median(timeit.repeat(read, number=1, repeat=5))
+    return 1000 * seconds_to_load(read)
 
 
 def in_memory(packed: packers.Packed, source: Path) -> list[str]:
@@ -65,39 +69,27 @@ def in_memory(packed: packers.Packed, source: Path) -> list[str]:
 
 
 def on_disk(source: Path) -> list[str]:
-    output, copy = source.with_name("plain"), source.with_name("copy")
-    ours, copies = [], []
-    for _ in range(5):
-        clear(copy)
-        ours.append(measure([LANECAST, "dequantize", source, output], output))
-        copies.append(measure(copy_and_sync(output, copy), copy))
-    our_time, copy_time = (statistics.median(time for time, _ in runs) for runs in (ours, copies))
-    return [f"{our_time:.2f}", f"{copy_time:.2f}", f"{max(peak or 0 for _, peak in ours):.0f}"]
+    plain, output = source.with_name("plain"), source.with_name("output")
+    measure([LANECAST, "dequantize", source, plain], plain)
+    jobs: dict[str, Command] = {"ours": [LANECAST, "dequantize", source, output]}
+    (ours, peak), (copy, _) = medians(
+        jobs | {"copy": copy_and_sync(plain, output)}, output, 3
+    ).values()
+    return [ours, copy, peak]
 
 
 def main() -> None:
-    # The tools write their logs to standard output, so the table gets a copy of it.
-    table = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    titles = [
-        "layout",
-        "dequantize, s",
-        "cp and sync, s",
-        "peak MiB",
-        "read, ms",
-        "its tool, ms",
-        "ratio",
-    ]
-    print(*titles, sep="\t", file=table)
+    print_row(
+        "layout", "dequantize, s", "cp and sync, s", "peak MiB", "read, ms", "its tool, ms", "ratio"
+    )
     for name, shape, pack in LAYOUTS:
         torch.manual_seed(1)
         packed = pack(torch.empty(shape, dtype=torch.bfloat16).normal_(std=0.02))
-        # Not the system's temporary folder, which may be in memory.
-        with tempfile.TemporaryDirectory(dir="target") as scratch:
-            source, weights = Path(scratch, "packed"), -(-OUTPUT_BYTES // (2 * shape[0] * shape[1]))
+        with scratch_folder() as scratch:
+            source, weights = scratch / "packed", -(-OUTPUT_BYTES // (2 * shape[0] * shape[1]))
             packed.save(source, *map(str, range(weights)))
             cells = *on_disk(source), *in_memory(packed, source)
-        print(name, *cells, sep="\t", file=table, flush=True)
+        print_row(name, *cells)
 
 
 main()

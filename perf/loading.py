@@ -1,19 +1,21 @@
-"""Times `lanecast.load` beside safetensors and PyTorch, from the page cache."""
+"""Times `lanecast.load` beside safetensors, PyTorch and the package gguf, from the page cache."""
 
 import json
-import statistics
-import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import block_peers
+import gguf
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
+from timing import Call, print_row, scratch_folder, seconds_to_load
 from torch import Tensor
 
 import lanecast
+import lanecast.ggml
 
 SIDE, WEIGHTS = block_peers.SIDE, 16
 MXFP4 = {
@@ -48,42 +50,67 @@ def load_with(peer: Peer, folder: Path) -> Tensors:
     return {f"{module}.weight": peer(stored, str(module)) for module in range(WEIGHTS)}
 
 
-def seconds(load: Callable[[], Tensors]) -> float:
-    """Without the time that it takes to free the result."""
-    start = time.perf_counter()
-    result = load()
-    elapsed = time.perf_counter() - start
-    del result
-    return elapsed
+def compare(name: str, peer: str, ours: Call, theirs: Call) -> None:
+    our_time, their_time = seconds_to_load(ours), seconds_to_load(theirs)
+    print_row(name, peer, f"{our_time:.3f}", f"{their_time:.3f}", f"{their_time / our_time:.1f}")
 
 
-def compare(name: str, parts: Tensors, quantization: object, peer: Peer) -> None:
-    with tempfile.TemporaryDirectory(dir="target") as scratch:
-        folder = Path(scratch)
+def from_safetensors(name: str, parts: Tensors, quantization: object, peer: Peer) -> None:
+    with scratch_folder() as folder:
         stored = {f"{n}.{leaf}": x.clone() for n in range(WEIGHTS) for leaf, x in parts.items()}
         save_file(stored, folder / "model.safetensors")
         (folder / "config.json").write_text(json.dumps({"quantization_config": quantization}))
         ours = partial(lanecast.load, folder, "torch", dtype="bf16")
         theirs = partial(load_with, peer, folder)
         assert block_peers.same_bits(ours()["0.weight"], theirs()["0.weight"]), f"{name} differs"
-        # They do not take turns: a virtual machine's host takes back pages that lie free for seconds.
-        our_time, their_time = (
-            statistics.median(seconds(load) for _ in range(5)) for load in (ours, theirs)
-        )
-    print(f"{name} to bf16\t{our_time:.3f}\t{their_time:.3f}\t{their_time / our_time:.1f}")
+        compare(f"{name} to bf16", "safetensors and PyTorch", ours, theirs)
+
+
+def from_pickle(weight: Tensor, path: Path) -> None:
+    def theirs() -> Tensors:
+        return {name: x.to(torch.bfloat16) for name, x in torch.load(path).items()}
+
+    torch.save({str(n): weight.clone() for n in range(WEIGHTS)}, path)
+    ours = partial(lanecast.load, path, "torch", dtype="bf16")
+    assert block_peers.same_bits(ours()["0"], theirs()["0"])
+    compare("PyTorch's f32 to bf16", "`torch.load` and `.to()`", ours, theirs)
+
+
+def from_gguf(weight: Tensor, name: str, path: Path) -> None:
+    def theirs() -> dict[str, Any]:
+        return {
+            x.name: gguf.dequantize(x.data, x.tensor_type) for x in gguf.GGUFReader(path).tensors
+        }
+
+    writer, blocks = gguf.GGUFWriter(path, "none"), lanecast.ggml.quantize(weight.numpy(), name)
+    for n in range(WEIGHTS):
+        writer.add_tensor(str(n), blocks, raw_dtype=gguf.GGMLQuantizationType[name])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    assert np.array_equal(lanecast.load(path, dtype="f32")["0"], theirs()["0"])
+    compare(f"{name} to f16, the default", "gguf, to f32", partial(lanecast.load, path), theirs)
+    compare(f"{name} to f32", "gguf", partial(lanecast.load, path, dtype="f32"), theirs)
 
 
 def main() -> None:
     torch.manual_seed(1)
     weight = torch.randn(SIDE, SIDE) * 0.02
-    print("537 MB loaded\tlanecast, seconds\tsafetensors and PyTorch, seconds\tratio")
+    print_row("268 million values", "peer", "lanecast, seconds", "peer, seconds", "ratio")
     codes, scales = lanecast.quantize(weight, "f8e4m3", (128, 128))
     config = {"quant_method": "fp8", "weight_block_size": [128, 128]}
-    compare("128 × 128 FP8", {"weight": codes, "weight_scale_inv": scales}, config, from_fp8)
+    from_safetensors(
+        "128 × 128 FP8", {"weight": codes, "weight_scale_inv": scales}, config, from_fp8
+    )
     packed = lanecast.quantize(weight, "f4x2", (1, 32), scale_dtype="e8m0")
     codes, scales = (part.view(torch.uint8) for part in packed)
-    compare("MXFP4", {"weight_packed": codes, "weight_scale": scales}, MXFP4, from_mxfp4)
-    compare("f32", {"weight": weight}, None, cast)
+    from_safetensors("MXFP4", {"weight_packed": codes, "weight_scale": scales}, MXFP4, from_mxfp4)
+    from_safetensors("f32", {"weight": weight}, None, cast)
+    with scratch_folder() as folder:
+        from_pickle(weight, folder / "model.pt")
+        for name in ("Q4_K", "Q6_K", "Q8_0"):
+            from_gguf(weight, name, folder / "model.gguf")
 
 
 main()

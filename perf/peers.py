@@ -3,10 +3,6 @@
 Prints tab-separated GB/s.
 """
 
-import statistics
-import time
-import timeit
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,6 +13,7 @@ import numkong
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from timing import Call, median_seconds, print_row
 
 import lanecast
 
@@ -30,8 +27,6 @@ PAIRS = [("f32", "bf16"), ("f32", "f16"), ("bf16", "f32"), ("f16", "f32")]
 PAIRS += [(wide, "e4m3") for wide in ("f32", "bf16", "f16")]
 PAIRS += [("e4m3", wide) for wide in ("f32", "bf16", "f16")]
 L2, HUGE = 1 << 16, 1 << 27
-
-Call = Callable[[], object]
 
 
 def aligned(count: int, name: str, offset: int) -> NDArray[Any]:
@@ -68,41 +63,27 @@ def contenders(source: str, target: str, count: int) -> tuple[dict[str, Call], l
     return calls, [src, dst]
 
 
-def median_seconds(calls: dict[str, Call], rounds: int, repeats: int) -> dict[str, float]:
-    """The contenders take turns, so that a noisy machine disturbs them alike."""
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(rounds):
-        for name, call in calls.items():
-            # The last contender's threads may still be spinning, and this one's must wake.
-            time.sleep(0.02)
-            samples[name].append(min(timeit.repeat(call, number=repeats, repeat=2)) / repeats)
-    return {name: statistics.median(times) for name, times in samples.items()}
+def compare(operation: str, count: int, moved: int, calls: dict[str, Call], *effort: int) -> None:
+    for name, seconds in median_seconds(calls, *effort).items():
+        print_row(operation, count, "weights", name, f"{moved / seconds / 1e9:.4f}")
 
 
 def main() -> None:
-    print("operation\tvalues\tdata\tcontender\tGB/s")
+    print_row("operation", "values", "data", "contender", "GB/s")
     for source, target in PAIRS:
         # The peers take up to a hundred times as long over 8 bits.
         sizes = [(L2, 9, 20)] if "e4m3" in (source, target) else [(L2, 15, 500), (HUGE, 3, 1)]
         if (source, target) == PAIRS[0]:
             sizes.insert(0, (32, 15, 3000))
-        for count, rounds, repeats in sizes:
+        for count, *effort in sizes:
             calls, arrays = contenders(source, target, count)
             moved = sum(array.nbytes for array in arrays)
-            for name, seconds in median_seconds(calls, rounds, repeats).items():
-                speed = moved / seconds / 1e9
-                print(f"{source} to {target}\t{count}\tweights\t{name}\t{speed:.4f}", flush=True)
+            compare(f"{source} to {target}", count, moved, calls, *effort)
     for operation, moved, calls in block_peers.cases():
-        for name, seconds in median_seconds(calls, 3, 1).items():
-            count, speed = block_peers.SIDE**2, moved / seconds / 1e9
-            print(f"blocks, {operation}\t{count}\tweights\t{name}\t{speed:.3f}", flush=True)
+        compare(f"blocks, {operation}", block_peers.SIDE**2, moved, calls, 3, 1)
     for label, count, moved, ours, theirs in call_peers.cases():
-        rounds, repeats = (7, 1) if count > 1 << 22 else (15, min(2000, 1 + 200_000_000 // moved))
-        for name, seconds in median_seconds(
-            {"lanecast": ours, "peer": theirs}, rounds, repeats
-        ).items():
-            speed = moved / seconds / 1e9
-            print(f"against {label}\t{count}\tweights\t{name}\t{speed:.4f}", flush=True)
+        effort = [7, 1] if count > 1 << 22 else [15, min(2000, 1 + 200_000_000 // moved)]
+        compare(f"against {label}", count, moved, {"lanecast": ours, "peer": theirs}, *effort)
 
 
 main()

@@ -1,6 +1,6 @@
 """Quantises SmolLM2 by each scheme and by other tools, and prints what that costs in a table.
 
-Usage: PYTHONPATH=.ci quality.py LANECAST
+Usage: PYTHONPATH=tests/outside quality.py LANECAST
 It fails if a scheme misses its limit, or if the search does no better than compressed-tensors.
 """
 

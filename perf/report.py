@@ -1,4 +1,4 @@
-"""Rewrites the page and the chart in each folder of perf/results, from the measurements in it.
+"""Rewrites the page in each folder of perf/results, from the measurements in it.
 
 With --keep FILE, first files that measurement under this CPU, with its commit and software.
 """
@@ -11,7 +11,6 @@ import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
-import chart
 import tables
 from results import Results, read_rows
 
@@ -30,6 +29,7 @@ TITLES = {
     "peers": "Python, beside other packages",
     "command": "The command on plain files",
     "checkpoints": "Quantising and dequantising 1,342 MB of bf16",
+    "containers": "The command on PyTorch's files, .npz and GGUF",
     "loading": "Loading a model",
     "integers": "Dequantising integers to 1.3 GB, and reading one weight",
     "ggml": "ggml's blocks, in billions of values a second on one thread",
@@ -67,13 +67,13 @@ def keep(measurement: Path) -> None:
     machine = {"name": name, "cpu": cpu, "software": software, "commits": commits}
     record.write_text(json.dumps(machine, indent=2) + "\n")
     if measurement.stem == "library":
+        shutil.copy(measurement.with_name("chart.svg"), folder)
         print(tables.worst_cells(Results(measurement)))
 
 
-def section(path: Path, cpu: str) -> list[str]:
+def section(path: Path) -> list[str]:
     if path.stem == "library":
         results = Results(path)
-        chart.draw(results, cpu, path.with_name("chart.svg"))
         return [
             "![Throughput against size](chart.svg)",
             tables.main_ratios(results),
@@ -100,7 +100,7 @@ def write_page(folder: Path) -> None:
     ]
     for part in filter(machine["commits"].get, TITLES):
         parts += [f"## {TITLES[part]}", f"Measured at commit {machine['commits'][part]}."]
-        parts += section(folder / f"{part}.tsv", machine["name"])
+        parts += section(folder / f"{part}.tsv")
     (folder / "README.md").write_text("\n\n".join(filter(None, parts)) + "\n")
 
 

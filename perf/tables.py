@@ -145,9 +145,8 @@ def throughput(results: Results) -> str:
     names = backends(results.largest(MAIN_OPERATIONS[0]))
     rows = []
     for operation in results.operations():
-        if "scalar" in results.largest(operation) and not operation.startswith(
-            ("8 bits", "transposed", "fields")
-        ):
+        timed = results.largest(operation).keys()
+        if "scalar" in timed and timed & {"half", "byteorder", "as"}:
             for size, speeds in results.by_cache(operation).items():
                 figures = [
                     speeds["memcpy"],
@@ -162,13 +161,13 @@ def low_precision(results: Results) -> str:
     names = backends(results.largest(MAIN_OPERATIONS[0]))[1:]
     rows = []
     for operation in results.operations():
-        if operation.startswith(("8 bits", "blocks")):
+        if operation.startswith(("blocks", "ggml")) or "f8" in operation and "," not in operation:
             sizes = results.sizes(operation)
             cached, huge = results.at(operation, sizes[-2:][0]), results.largest(operation)
             tiny, plain = (results.at(operation, L1, data) for data in ("subnormals", "weights"))
             rows.append(
                 [
-                    operation.split(", ")[1],
+                    operation.split(", ")[-1],
                     *(f"{cached[name]:.1f}" for name in names),
                     f"{huge['lanecast'] / huge['memcpy']:.2f}" if sizes[1:] else "",
                     f"{tiny['lanecast'] / plain['lanecast']:.2f}" if tiny else "",

@@ -1,7 +1,8 @@
 //! The memory that the benchmarks run on.
 
 use bytemuck::Pod;
-use lanecast::{Converter, Float};
+use lanecast::cli::{Buffer, weights};
+use lanecast::{Converter, Dtype, Endian, Format};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Data {
@@ -27,53 +28,36 @@ impl Data {
         }
     }
 
-    /// Too many values for a branch predictor to learn. Longer slices repeat them.
-    pub(crate) fn pattern<S: Float + Pod>(self, min_normal: f64) -> Vec<u8> {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut uniform = || f64::from(random.u32(..)) / f64::from(u32::MAX);
-        let value = |_| match self {
-            Self::Weights | Self::Misaligned | Self::Malloc => {
-                ((0..12).map(|_| uniform()).sum::<f64>() - 6.0) * 0.02
+    /// Values of the first type of a pair. Longer slices repeat them.
+    pub(crate) fn pattern(self, pair @ [from, _]: [Dtype; 2]) -> Vec<u8> {
+        let exponents = pair.map(|dtype| match dtype {
+            Dtype::F16 => -14,
+            Dtype::F8E4M3 => -6,
+            _ => -126,
+        });
+        let (mut random, min_normal) =
+            (fastrand::Rng::with_seed(1), 2f64.powi(exponents[0].max(exponents[1])));
+        let values = match self {
+            Self::Nans => vec![f64::NAN; 2048],
+            Self::Subnormals => {
+                (0..2048).map(|_| min_normal * (0.05 + 0.9 * random.f64())).collect()
             }
-            Self::Nans => f64::NAN,
-            Self::Subnormals => min_normal * (0.05 + 0.9 * uniform()),
+            _ => return weights(from).unwrap(),
         };
-        let values: Vec<S> =
-            (0..1 << 18).map(value).map(|x| Converter::new().convert_one(x)).collect();
-        bytemuck::cast_slice(&values).to_vec()
-    }
-}
-
-const PAGE: usize = 4096;
-
-/// Bytes that start at a chosen offset into a page, all of them touched.
-pub(crate) struct Buffer {
-    storage: Vec<u8>,
-    start: usize,
-    len: usize,
-}
-
-impl Buffer {
-    pub(crate) fn new(pattern: &[u8], len: usize, offset: usize) -> Self {
-        let storage = vec![0; len + 2 * PAGE];
-        let start = storage.as_ptr().align_offset(PAGE) + offset;
-        let mut buffer = Self { storage, start, len };
-        for part in buffer.bytes().chunks_mut(pattern.len()) {
-            part.copy_from_slice(&pattern[..part.len()]);
-        }
-        buffer
-    }
-
-    pub(crate) fn bytes(&mut self) -> &mut [u8] {
-        &mut self.storage[self.start..][..self.len]
-    }
-
-    pub(crate) fn first<T: Pod>(&mut self, count: usize) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.bytes()[..count * size_of::<T>()])
+        let [doubles, to] = [Dtype::F64, from].map(|dtype| Format::new(dtype, Endian::NATIVE));
+        let mut bytes = vec![0; values.len() * from.size()];
+        Converter::new()
+            .convert_bytes(bytemuck::cast_slice(&values), doubles, &mut bytes, to)
+            .unwrap();
+        bytes
     }
 }
 
 pub(crate) struct Buffers {
     pub(crate) src: Buffer,
     pub(crate) dst: Buffer,
+}
+
+pub(crate) fn first<T: Pod>(buffer: &mut Buffer, count: usize) -> &mut [T] {
+    bytemuck::cast_slice_mut(&mut buffer.bytes()[..count * size_of::<T>()])
 }

@@ -4,7 +4,7 @@
 use bytemuck::Pod;
 use lanecast::{Bf16, F16, Float};
 
-use super::{Case, Data};
+use super::{Case, Data, weights_of};
 
 /// Takes the source, the destination and a count of values that 32 divides.
 type BareLoop = unsafe fn(*const u8, *mut u8, usize);
@@ -78,8 +78,7 @@ fn case<S: Float + Pod, D: Float + Pod>(
     values: usize,
     bare: Option<BareLoop>,
 ) -> Case {
-    let mut case =
-        Case::new::<S, D>(operation, values, Data::Malloc, || Data::Malloc.pattern::<S>(0.0));
+    let mut case = Case::new::<S, D>(operation, values, Data::Malloc, weights_of::<S>);
     case.add("lanecast", |src: &mut [S], dst: &mut [D]| lanecast::convert(src, dst).unwrap());
     if let Some(bare) = bare {
         // SAFETY: the CPU has the loop's features, and both slices have that many values.

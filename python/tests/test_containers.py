@@ -1,22 +1,26 @@
-"""What torch.save and numpy.savez write, against what their own loaders read."""
+"""What torch.save, numpy.savez and the package gguf write, against what their own loaders read."""
 
 import argparse
 import collections
 import sys
 
-import lanecast
+import gguf
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import lanecast
+
 DTYPES = """float64 float32 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64
 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu"""
 
 
 def raw(tensor):
-    return tensor.detach().clone(memory_format=torch.contiguous_format).reshape(-1).view(torch.uint8)
+    return (
+        tensor.detach().clone(memory_format=torch.contiguous_format).reshape(-1).view(torch.uint8)
+    )
 
 
 def assert_same(ours, theirs):
@@ -61,7 +65,11 @@ def test_every_type(tmp_path, name):
 
 
 def test_a_file_from_a_big_endian_machine(tmp_path, monkeypatch):
-    saved = {"a": torch.randn(3, 5).T, "b": torch.arange(4), "c": torch.randn(2, dtype=torch.cfloat)}
+    saved = {
+        "a": torch.randn(3, 5).T,
+        "b": torch.arange(4),
+        "c": torch.randn(2, dtype=torch.cfloat),
+    }
     swapped = {name: torch.from_numpy(x.numpy().byteswap()) for name, x in saved.items()}
     with monkeypatch.context() as patch:
         patch.setattr(sys, "byteorder", "big")
@@ -127,3 +135,27 @@ def test_npz(tmp_path, save):
     for name, array in saved.items():
         assert ours[name].dtype == array.dtype.newbyteorder("=")
         assert np.array_equal(ours[name], array), name
+
+
+@pytest.mark.parametrize("endian", list(gguf.GGUFEndian))
+def test_gguf(tmp_path, endian):
+    x, qtype = (
+        np.random.default_rng(0).normal(size=(3, 5, 64)).astype("f4"),
+        gguf.GGMLQuantizationType.Q8_0,
+    )
+    blocks = gguf.quantize(x, qtype)
+    wanted = gguf.dequantize(blocks, qtype)
+    if endian == gguf.GGUFEndian.BIG:
+        blocks.reshape(-1, 34)[:, :2] = blocks.reshape(-1, 34)[:, 1::-1]
+    writer = gguf.GGUFWriter(tmp_path / "x.gguf", "flux", endianess=endian)
+    writer.add_tensor("plain", x.copy())
+    writer.add_tensor("blocks", blocks, raw_dtype=qtype)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    ours = lanecast.load(tmp_path / "x.gguf")
+    assert np.array_equal(ours["plain"], x) and np.array_equal(ours["blocks"], wanted.astype("f2"))
+    with lanecast.safe_open(tmp_path / "x.gguf", dtype="f32") as file:
+        assert np.array_equal(file.get_slice("blocks")[1, 2:, 7:40], wanted[1, 2:, 7:40])
+        assert file.metadata() == {"general.architecture": "flux"}

@@ -25,7 +25,7 @@ impl Catalog {
     pub(super) fn new(model: &Model, found: &Roles) -> Result<Self> {
         let listed = (0..model.own_tensors().len()).filter_map(|index| entry(model, found, index));
         let mut entries = listed.collect::<Result<Vec<_>>>()?;
-        entries.sort_by_key(|entry| model.tensors[entry.stored].bytes.position());
+        entries.sort_by_key(|entry| model.tensors[entry.stored].as_stored().bytes.position());
         let named = |index: usize| (&*entries[index].name, &model.tensors[entries[index].stored]);
         let by_name = sort_by_unique_name(model, entries.len(), named)?;
         Ok(Self { entries, by_name })

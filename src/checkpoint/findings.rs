@@ -16,6 +16,8 @@ pub(crate) enum Patterns {
     Keep,
     KeepFile,
     Key,
+    Only,
+    TensorType,
 }
 
 /// What would spare values that their new type cannot hold.

@@ -89,6 +89,7 @@ impl PlainTypes {
     }
 
     pub(crate) fn of(&self, model: &Model, tensor: &Tensor) -> Dtype {
-        self.0.get(model.network_of(tensor)).copied().unwrap_or(Dtype::Bf16)
+        let usual = if tensor.has_blocks() { Dtype::F16 } else { Dtype::Bf16 };
+        self.0.get(model.network_of(tensor)).copied().unwrap_or(usual)
     }
 }

@@ -8,10 +8,11 @@ use crate::checkpoint::findings::Kind;
 const NPY: &str = "a .npy file";
 const SAFETENSORS: &str = "a safetensors file";
 const TORCH: &str = "a PyTorch file";
+const GGUF: &str = "a GGUF file";
 const NPZ: &str = "an .npz file";
 /// The formats that are read, each with its name as an argument.
-const READ: [(&str, &str); 4] =
-    [(NPY, "npy"), (SAFETENSORS, "safetensors"), (TORCH, "torch"), (NPZ, "npz")];
+const READ: [(&str, &str); 5] =
+    [(NPY, "npy"), (SAFETENSORS, "safetensors"), (TORCH, "torch"), (NPZ, "npz"), (GGUF, "gguf")];
 
 /// A pattern for the start of a file, and what the file then is. The first match counts. Each fixes
 /// 32 bits or more, so that raw values do not match by chance.
@@ -32,7 +33,7 @@ const SIGNATURES: &[(&str, &str)] = &[
         "a Python pickle that torch.save did not write; save the data as safetensors or .npy first",
     ),
     (r"PK\x03\x04", "a zip archive; unpack it first"),
-    (r"GGUF", "a GGUF file, which is not read"),
+    (r"GGUF", GGUF),
     (r"lmgg|fmgg|tjgg", "a GGML file, which is not read"),
     (r"\x08[\x01-\x1F]\x12[\x04-\x3F][\w.-]{4}", "an ONNX model, which is not read"),
     (r".{4}TFL3", "a TensorFlow Lite model, which is not read"),

@@ -16,6 +16,8 @@ pub(crate) struct Tensor {
     pub(crate) shape: Option<Box<[u64]>>,
     pub(crate) storage: Storage,
     pub(crate) bytes: ByteRange,
+    /// A GGUF's tensor is the plain one that it stands for. This has the type and the bytes in the file.
+    pub(crate) in_gguf: Option<Box<Self>>,
 }
 
 impl Tensor {
@@ -25,12 +27,27 @@ impl Tensor {
         storage: Storage,
         bytes: ByteRange,
     ) -> Self {
-        Self { name: Some(name.into()), shape: Some(shape.into()), storage, bytes }
+        Self { name: Some(name.into()), shape: Some(shape.into()), storage, bytes, in_gguf: None }
     }
 
     /// All of an input, with nothing known of it but `storage`.
     pub(crate) fn whole(file: usize, len: Option<u64>, storage: Storage) -> Self {
-        Self { name: None, shape: None, storage, bytes: ByteRange { file, offset: 0, len } }
+        Self {
+            name: None,
+            shape: None,
+            storage,
+            bytes: ByteRange { file, offset: 0, len },
+            in_gguf: None,
+        }
+    }
+
+    pub(crate) fn as_stored(&self) -> &Self {
+        self.in_gguf.as_deref().unwrap_or(self)
+    }
+
+    /// Whether a GGUF holds it in ggml's blocks.
+    pub(crate) fn has_blocks(&self) -> bool {
+        self.in_gguf.as_ref().is_some_and(|stored| matches!(stored.storage, Storage::Opaque(_)))
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -84,7 +84,7 @@ impl<'a> TensorView<'a> {
     }
 
     /// Its type as safetensors names it, such as `"F32"` or `"I64"`. A quantised tensor has the type
-    /// that the config names, or else that of its 16-bit scales, or else `"BF16"`.
+    /// that the config names, or else that of its 16-bit scales, or else `"BF16"`. In a GGUF it has `"F16"`.
     pub fn dtype(&self) -> &'a str {
         if self.is_quantized() {
             float_name(self.dequantized().dtype())
@@ -328,7 +328,7 @@ impl<'a> TensorView<'a> {
     ) -> anyhow::Result<bool> {
         let (tensor, width, is_bare) =
             (self.stored(), from.dtype().size(), self.role() == Role::Bare);
-        if from == to && !is_bare {
+        if from == to && (!is_bare || width > 1) {
             return reader.read_at(tensor.bytes, wanted.start * width as u64, dst).map(|()| false);
         }
         let (mut chunk, mut converted, mut is_suspect) = (Vec::new(), Vec::new(), false);

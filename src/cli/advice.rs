@@ -38,6 +38,8 @@ pub(super) fn word(finding @ Finding { kind, cause }: &Finding) -> String {
         Kind::Unmatched(Patterns::Keep) => return format!("--keep {cause}"),
         Kind::Unmatched(Patterns::KeepFile) => return format!("--keep-file {cause}"),
         Kind::Unmatched(Patterns::Key) => return format!("--key {cause}"),
+        Kind::Unmatched(Patterns::Only) => return format!("--only {cause}"),
+        Kind::Unmatched(Patterns::TensorType) => return format!("--tensor-type {cause}"),
         Kind::OtherFormat { format, as_raw } => {
             let other = format.map(|format| format!("; say --format {format}")).unwrap_or_default();
             let raw = if as_raw { ". If it is raw data after all, say --format raw" } else { "" };

@@ -11,13 +11,15 @@ use globset::Glob;
 
 use crate::checkpoint::block::Block;
 use crate::checkpoint::container::Container;
+use crate::checkpoint::container::gguf::GgmlType;
+use crate::checkpoint::families::mixes::{MIXES, Mix};
 use crate::checkpoint::findings::Allowed;
 use crate::checkpoint::layouts::{SCHEMES, Scheme};
 use crate::checkpoint::write::part::Part;
 use crate::cli::names::{
     DTYPES, ENDIANS, HALF_DTYPES, MODEL_DTYPES, NAN_POLICIES, OneOf, ROUNDINGS, SCALE_RULES, named,
 };
-use crate::{Backend, Code, Converter, Dtype, Endian, Error, NanPolicy, Rounding, ScaleRule};
+use crate::{Backend, Code, Converter, Dtype, Endian, Error, NanPolicy, Rounding, ScaleRule, ggml};
 
 const EXAMPLES: &str = "Examples:
   lanecast inspect model/
@@ -33,9 +35,11 @@ const CONVERT_EXAMPLES: &str = "Examples:
 const DEQUANTIZE_EXAMPLES: &str = "Examples:
   lanecast dequantize model-fp8/ model-bf16/
   lanecast dequantize model-gptq/ model-f32/ --to f32
+  lanecast dequantize model-q4_k_m.gguf model-f16.gguf
   lanecast dequantize fp8.safetensors f16.safetensors --to f16 --block 128x128";
 const QUANTIZE_EXAMPLES: &str = "Examples:
   lanecast quantize model/ model-int8/ --scheme int8
+  lanecast quantize model-f16.gguf model-q4_k_m.gguf --scheme q4_k_m
   lanecast quantize whisper/ small/ --scheme int8 --all-linear --to f16
   lanecast quantize model-fp8/ model-int4/ --scheme int4 --group 128 --keep '*.layers.0.*'";
 const SWAP_EXAMPLES: &str = "Examples:
@@ -47,6 +51,9 @@ const INSPECT_EXAMPLES: &str = "Examples:
 const DIFF_EXAMPLES: &str = "Examples:
   lanecast diff model/ model-bf16/ --tolerance 0.01
   lanecast diff trace.bin trace.bf16 --from f32,bf16";
+const BENCH_EXAMPLES: &str = "Examples:
+  lanecast bench --chart speed.svg
+  lanecast bench --only 'ggml*' --values 65536";
 const COMPLETIONS_EXAMPLES: &str = "Examples:
   source <(lanecast completions bash)
   lanecast completions fish > ~/.config/fish/completions/lanecast.fish";
@@ -58,13 +65,13 @@ pub(crate) enum Command {
     /// Convert the floats of a model, an array or raw data, or turn a PyTorch file or .npz into safetensors
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert(ConvertArgs),
-    /// Turn a quantised model into plain floats: FP8, FP4, integers, GPTQ, AWQ or bitsandbytes
+    /// Turn a quantised model into plain floats: FP8, FP4, integers, GPTQ, AWQ, bitsandbytes or GGUF
     #[command(after_help = DEQUANTIZE_EXAMPLES)]
     Dequantize(DequantizeArgs),
-    /// Turn the linear layers of a model folder into 8 or 4 bits, as transformers loads them
+    /// Shrink a model folder for transformers and vLLM, or a GGUF for llama.cpp
     #[command(after_help = QUANTIZE_EXAMPLES)]
     Quantize(QuantizeArgs),
-    /// Reverse the byte order of a .npy file or of raw data
+    /// Reverse the byte order of a .npy file, a GGUF or of raw data
     #[command(after_help = SWAP_EXAMPLES)]
     Swap(SwapArgs),
     /// Show the types and the quantisation of a model, and what f16 would lose
@@ -82,11 +89,8 @@ pub(crate) enum Command {
         exhaustive: bool,
     },
     /// Time every backend beside memcpy, in about fifteen seconds
-    Bench {
-        /// Print JSON instead of a table
-        #[arg(long)]
-        json: bool,
-    },
+    #[command(after_help = BENCH_EXAMPLES)]
+    Bench(BenchArgs),
     /// Print a script that makes a shell complete this command
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions {
@@ -112,6 +116,7 @@ fn file_format() -> impl TypedValueParser<Value = Container> {
         (PossibleValue::new("raw"), Container::Raw),
         (PossibleValue::new("npy"), Container::Npy),
         (PossibleValue::new("safetensors").alias("sft"), Container::Safetensors),
+        (PossibleValue::new("gguf"), Container::Gguf),
         (PossibleValue::new("torch"), Container::Archive),
         (PossibleValue::new("npz"), Container::Archive),
     ])
@@ -170,7 +175,7 @@ pub(crate) struct RunArgs {
     /// Copy a folder's files and subfolders whose path or name matches unchanged; can be repeated
     #[arg(long, value_name = "GLOB")]
     pub(crate) keep_file: Vec<Glob>,
-    /// Cut or join a folder's weights into shards of at most this size, such as 5GB or 500MiB
+    /// Cut or join the weights of a folder or a GGUF into shards of at most this size, such as 5GB or 500MiB
     #[arg(long, value_name = "SIZE", value_parser = shard_size)]
     pub(crate) max_shard_size: Option<NonZeroU64>,
     /// Turn overflows and infinities into the largest finite value, instead of refusing
@@ -293,7 +298,7 @@ impl LayoutArgs {
 
 #[derive(Args)]
 pub(crate) struct DequantizeArgs {
-    /// The type of the dequantised weights [default: the config's, or else that of 16-bit scales, or else bf16]
+    /// The type of the dequantised weights [default: the config's, or else that of 16-bit scales, or else bf16; f16 for a GGUF]
     #[arg(long, value_name = "TYPE", value_parser = OneOf(MODEL_DTYPES))]
     pub(crate) to: Option<Dtype>,
     /// Leave each expert in tensors of its own, even where transformers reads them only stacked
@@ -317,9 +322,15 @@ pub(crate) struct DequantizeArgs {
 
 #[derive(Args)]
 pub(crate) struct QuantizeArgs {
-    /// int8 stays closest to the original, and nvfp4 is the best with 4 bits
-    #[arg(long, value_parser = named(SCHEMES.map(|scheme| (scheme.name, scheme))))]
-    scheme: &'static Scheme,
+    /// For a folder, int8 stays closest to the original and nvfp4 is the best with 4 bits; for a GGUF, q4_k_m is the usual choice
+    #[arg(long, value_parser = any_scheme())]
+    pub(crate) scheme: AnyScheme,
+    /// For a GGUF, what llama-imatrix has measured [default: an estimate from the weights]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) imatrix: Option<PathBuf>,
+    /// For a GGUF, give the weights whose whole name, or module's, matches this type, such as '*.attn_v=q6_k'; can be repeated
+    #[arg(long, value_name = "GLOB=TYPE", value_parser = tensor_type)]
+    pub(crate) tensor_type: Vec<(Glob, GgmlType)>,
     /// How many values of a row share a scale in int4 [default: 32]
     #[arg(long, value_name = "N", value_parser = named([("32", 32u64), ("64", 64), ("128", 128)]))]
     group: Option<u64>,
@@ -357,11 +368,61 @@ pub(crate) struct QuantizeArgs {
     pub(crate) run: RunArgs,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum AnyScheme {
+    ForFolder(&'static Scheme),
+    ForGguf(&'static Mix),
+}
+
+fn any_scheme() -> impl TypedValueParser<Value = AnyScheme> {
+    let mixes = MIXES.iter().map(|mix| (mix.name, AnyScheme::ForGguf(mix)));
+    named(
+        SCHEMES.map(|scheme| (scheme.name, AnyScheme::ForFolder(scheme))).into_iter().chain(mixes),
+    )
+}
+
+fn tensor_type(text: &str) -> Result<(Glob, GgmlType), String> {
+    let (glob, name) =
+        text.rsplit_once('=').ok_or("it must be GLOB=TYPE, such as '*.attn_v=q6_k'")?;
+    let is_written = |kind: &GgmlType| match *kind {
+        GgmlType::Blocks(block_type) => {
+            ggml::quantize::<f32>(&[], block_type, None, &mut [0u8; 0]).is_ok()
+        }
+        _ => {
+            kind.storage(Endian::Little).dtype().is_some_and(|dtype| MODEL_DTYPES.contains(&dtype))
+        }
+    };
+    let kind = GgmlType::from_name(name).filter(is_written);
+    let kind = kind.ok_or("the type must be q4_0, q4_1, q5_0, q5_1, q8_0, q2_k to q6_k, iq4_nl, iq4_xs, f16, bf16 or f32")?;
+    Ok((Glob::new(glob).map_err(|error| error.to_string())?, kind))
+}
+
 impl QuantizeArgs {
-    /// The scheme, with the group and the scale rule that the flags ask for.
-    pub(crate) fn scheme(&self) -> Result<Scheme, Usage> {
-        let mut scheme = self.scheme.clone();
+    /// Refuses the flags that only a folder's schemes take.
+    pub(crate) fn check_for_gguf(&self) -> Result<(), Usage> {
+        let flags = [
+            ("--group", self.group.is_some()),
+            ("--scale-rule", self.scale_rule.is_some()),
+            ("--all-linear", self.all_linear),
+            ("--to", self.to.is_some()),
+            ("--for-server", self.for_server),
+            ("--include", !self.include.is_empty()),
+            ("--block", self.layout.block.is_some()),
+        ];
+        let given = flags.into_iter().find(|&(_, is_given)| is_given);
+        given.map_or(Ok(()), |(flag, _)| {
+            Err(Usage(format!("{flag} does not go with a scheme for GGUF")))
+        })
+    }
+
+    /// A folder's scheme, with the group and the scale rule that the flags ask for.
+    pub(crate) fn adjusted(&self, scheme: &Scheme) -> Result<Scheme, Usage> {
+        let mut scheme = scheme.clone();
         Usage::refuse([
+            (
+                self.imatrix.is_some() || !self.tensor_type.is_empty(),
+                "--imatrix and --tensor-type need a scheme for GGUF, such as q4_k_m",
+            ),
             (
                 self.group.is_some() && scheme.code != Code::U4x2,
                 "--group needs --scheme int4: the others have fixed blocks",
@@ -379,7 +440,7 @@ impl QuantizeArgs {
 
 #[derive(Args)]
 pub(crate) struct SwapArgs {
-    /// What to read: a .npy file, raw data under any other name, or - for standard input
+    /// What to read: a .npy file, a GGUF, raw data under any other name, or - for standard input
     #[arg(value_name = "IN")]
     path: PathBuf,
     /// Bytes in each element of raw data
@@ -413,6 +474,25 @@ pub(crate) struct InspectArgs {
     pub(crate) input: InputArgs,
     #[command(flatten)]
     pub(crate) layout: LayoutArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct BenchArgs {
+    /// Time the operations whose whole name matches, or '*' for all; can be repeated [default: some of each family]
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) only: Vec<Glob>,
+    /// How many values each call takes, up to 134217728 [default: 2048,16777216, and more sizes for a chart]
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=1 << 27))]
+    pub(crate) values: Vec<u32>,
+    /// Also draw throughput against size into this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) chart: Option<PathBuf>,
+    /// Replace the chart's file if it exists
+    #[arg(long, requires = "chart")]
+    pub(crate) force: bool,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    pub(crate) json: bool,
 }
 
 #[derive(Args)]

@@ -15,6 +15,7 @@ use crate::checkpoint::input::{is_folder, is_standard_stream};
 use crate::checkpoint::model::paths::{lies_in_match, parent};
 use crate::checkpoint::model::{Content, File, Model, Scope};
 use crate::checkpoint::tensor::{Storage, Tensor};
+use crate::checkpoint::text::shown_path;
 
 /// Reads and checks every header. `--from` and `--input-endian` fill in what a file leaves open.
 pub(super) fn read_model(args: &InputArgs, keep_files: &[Glob]) -> Result<Model> {
@@ -125,6 +126,14 @@ pub(super) fn is_read_back(input: &InputArgs, output: &Path) -> Result<bool> {
     Ok(!lies_in_match(&relative, true, &mut Globs::new(Patterns::Exclude, &input.part.exclude)?))
 }
 
+/// A GGUF needs each architecture's own names and tokenizer, which only llama.cpp knows.
+pub(super) fn needs_converter(input: &Path) -> Usage {
+    let folder = shown_path(if is_folder(input) { input } else { parent(input) });
+    Usage(format!(
+        "IN is no GGUF; make a plain one first, with llama.cpp's `python convert_hf_to_gguf.py {folder} --outtype bf16 --outfile model-bf16.gguf`"
+    ))
+}
+
 /// The container that OUT's name asks for, or `None` for a folder.
 pub(super) fn output_container(
     model: &Model,
@@ -132,10 +141,13 @@ pub(super) fn output_container(
     output: &Path,
 ) -> Result<Option<Container>, Usage> {
     let (named, own) = (Container::by_extension(output), model.files[0].container);
-    if model.folders.is_some() {
+    let is_as_input = output.extension() == input.path.extension();
+    if named == Container::Gguf && own != named && !is_as_input {
+        return Err(needs_converter(&input.path));
+    } else if model.folders.is_some() {
         let is_file =
             named != Container::Raw || has_other_format(output) || is_standard_stream(output);
-        let is_unwritten = has_other_format(output) && output.extension() != input.path.extension();
+        let is_unwritten = has_other_format(output) && !is_as_input;
         Usage::refuse([
             (
                 is_unwritten,
@@ -150,7 +162,6 @@ pub(super) fn output_container(
     }
     // Raw data is called `.bin` as often as PyTorch's files are.
     let is_foreign = has_other_format(output) && output.extension().is_none_or(|end| end != "bin");
-    let is_as_input = output.extension() == input.path.extension();
     let is_told = input.format.is_some() || input.is_model || is_standard_stream(output);
     match (named, own) {
         (_, Container::Archive) if is_standard_stream(output) => Ok(Some(Container::Safetensors)),
@@ -159,7 +170,9 @@ pub(super) fn output_container(
                 .into(),
         )),
         // Both names may lie in the same way.
+        (Container::Safetensors, Container::Gguf) => Ok(Some(named)),
         _ if is_as_input => Ok(Some(own)),
+        (Container::Gguf, _) => Ok(Some(named)),
         _ if is_foreign => Err(Usage("OUT's name promises a format that is not written".into())),
         (Container::Raw, _) if own == Container::Raw || is_told => Ok(Some(own)),
         (Container::Raw, _) => {

@@ -15,6 +15,7 @@ use anyhow::Result;
 use clap::FromArgMatches;
 
 use args::{Command, Usage};
+pub use commands::bench::{Buffer, Family, Trial, Workload, weights, workloads};
 use terminal::{note, print_verbatim};
 
 use crate::checkpoint::text::escape;
@@ -42,7 +43,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Diff(args) => commands::diff::run(&args),
         Command::Info => commands::info::run(),
         Command::Verify { exhaustive } => commands::verify::run(exhaustive),
-        Command::Bench { json } => commands::bench::run(json),
+        Command::Bench(args) => commands::bench::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::grammar(), "lanecast", &mut script);

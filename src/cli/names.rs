@@ -41,11 +41,11 @@ pub(super) const NAN_POLICIES: &[NanPolicy] = &[
 pub(super) const ENDIANS: [(&str, Endian); 2] = [("big", Endian::Big), ("little", Endian::Little)];
 
 /// One of the `choices`, by a name or an alias that stands beside it.
-pub(super) fn named<T: Copy + Send + Sync + 'static, const N: usize>(
-    choices: [(impl Into<PossibleValue>, T); N],
+pub(super) fn named<T: Copy + Send + Sync + 'static>(
+    choices: impl IntoIterator<Item = (impl Into<PossibleValue>, T)>,
 ) -> impl TypedValueParser<Value = T> {
-    let choices = choices.map(|(name, value)| (name.into(), value));
-    PossibleValuesParser::new(choices.clone().map(|(name, _)| name)).try_map(move |given| {
+    let choices = Vec::from_iter(choices.into_iter().map(|(name, value)| (name.into(), value)));
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| name.clone())).try_map(move |given| {
         let found = choices.iter().find(|(name, _)| name.matches(&given, true));
         found.map(|&(_, value)| value).ok_or("unknown name")
     })

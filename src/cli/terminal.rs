@@ -114,3 +114,9 @@ pub(crate) fn progress(bytes: Option<u64>, quiet: bool) -> Result<ProgressBar> {
         .with_style(ProgressStyle::with_template(template)?)
         .with_finish(ProgressFinish::AndClear))
 }
+
+/// A bar for work that is counted in steps.
+pub(crate) fn steps(count: usize) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}")?;
+    Ok(ProgressBar::new(count as u64).with_style(style).with_finish(ProgressFinish::AndClear))
+}

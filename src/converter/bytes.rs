@@ -10,6 +10,7 @@ use crate::types::report::Report;
 use crate::types::request::Request;
 use crate::types::view::{self, Sink};
 
+/// # Converting from and to bytes
 impl Converter {
     /// Reads values of type `S` from `bytes` and converts them into `dst`, as
     /// [`decode`](crate::decode) does with the default options.

@@ -9,6 +9,7 @@ use crate::types::view::{self, Sink};
 /// A microcontroller has little stack, and its scalar loop gains nothing from a long run.
 const STAGE_BYTES: usize = if cfg!(vector) { 2048 } else { 64 };
 
+/// # Converting in place
 impl Converter {
     /// Converts `data` into the front of its own memory, and returns that part. What `data` holds
     /// behind it is unspecified.

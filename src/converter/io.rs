@@ -30,6 +30,7 @@ fn with_buffer(count: usize, width: usize, work: Transfer<'_>) -> io::Result<()>
     }
 }
 
+/// # Readers and writers
 impl Converter {
     /// Reads values of type `S` and converts them into `dst`, as [`decode_from`](crate::decode_from)
     /// does with the default options.

@@ -1,18 +1,5 @@
 //! The typed API: options in, lengths checked, one call down.
 
-pub(crate) mod blocks;
-mod bytes;
-mod in_place;
-#[cfg(feature = "std")]
-mod io;
-#[cfg(feature = "rayon")]
-pub(crate) mod parallel;
-pub(crate) mod sample_coding;
-mod samples;
-mod swap;
-mod transpose;
-mod uninit;
-
 use crate::dispatch::Route;
 use crate::dispatch::backend::Backend;
 use crate::dispatch::routes::{self, Routes};
@@ -67,6 +54,7 @@ pub(crate) enum Infinity {
     Nan,
 }
 
+/// # Options, and converting slices
 impl Converter {
     /// The best backend on one thread, rounding to nearest even, overflowing to infinity where the
     /// type has one, and keeping the sign and payload of NaNs.
@@ -305,3 +293,20 @@ impl Converter {
         (self.backend.unwrap_or(best), tuning)
     }
 }
+
+// rustdoc lists the methods in this order.
+#[cfg(feature = "rayon")]
+pub(crate) mod parallel;
+
+mod bytes;
+mod in_place;
+#[cfg(feature = "std")]
+mod io;
+pub(crate) mod sample_coding;
+mod samples;
+mod swap;
+mod transpose;
+
+pub(crate) mod blocks;
+
+mod uninit;

@@ -6,6 +6,7 @@ use crate::threads::{Team, Threads};
 use crate::tuning::Tuning;
 use crate::types::view::Sink;
 
+/// # Threads
 impl Converter {
     /// Shares large slices between the threads of the current rayon pool, from the size at which that
     /// pays. The results are the same for any number of threads.

@@ -9,6 +9,7 @@ use crate::types::error::Error;
 use crate::types::sample::{Arithmetic, Sample};
 use crate::types::view::{self, Sink};
 
+/// # Scaled integer samples
 impl Converter {
     /// Reads integer samples and scales them, as [`decode_samples`](crate::decode_samples) does. Of the
     /// converter's settings only the backend and the threads apply.

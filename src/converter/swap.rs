@@ -10,6 +10,7 @@ use crate::types::record::Record;
 use crate::types::request::Request;
 use crate::types::view::{self, OutputByte, Sink};
 
+/// # Byte order
 impl Converter {
     /// [`swap_bytes`](crate::swap_bytes) on this converter's backend.
     ///

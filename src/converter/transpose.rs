@@ -29,6 +29,7 @@ const ROWS_AHEAD: usize = 8;
 #[cfg(feature = "rayon")]
 const SLOWNESS: usize = 2;
 
+/// # Transposing
 impl Converter {
     /// Converts and transposes a matrix, as [`convert_transposed`](crate::convert_transposed) does with
     /// the default options.

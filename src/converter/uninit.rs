@@ -17,6 +17,7 @@ use crate::types::view::{self, Sink};
 #[cfg(feature = "alloc")]
 use crate::types::{element::CastTo, element::Element, encoding::Foreign};
 
+/// # New and uninitialised results
 impl Converter {
     /// Converts into uninitialised memory, and returns that memory as values.
     ///

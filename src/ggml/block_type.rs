@@ -184,6 +184,33 @@ impl BlockType {
         Self::ALL.iter().copied().find(|block_type| block_type.number() == number)
     }
 
+    /// The widths of the numbers that a block is made of. ggml holds each in the machine's byte order.
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn fields(self) -> impl Iterator<Item = usize> {
+        let Anatomy { bytes, values, group, codes, head, offset, multipliers, .. } =
+            *self.anatomy();
+        // High bits that follow each other through their bytes are one integer.
+        let integer = |packed: Packed, count: usize| {
+            packed.high.filter(|high| high.run == 1).map(|high| (high.at, count * high.bits / 8))
+        };
+        let wide = [
+            if let Head::Half(at) = head { Some((at, 2)) } else { None },
+            offset.map(|at| (at, 2)),
+            integer(codes, values),
+            if let Some(Multipliers::Packed(packed)) = multipliers {
+                integer(packed, values / group)
+            } else {
+                None
+            },
+        ];
+        (0..bytes).filter_map(move |byte| {
+            match wide.into_iter().flatten().find(|&(at, width)| (at..at + width).contains(&byte)) {
+                Some((at, width)) => (at == byte).then_some(width),
+                None => Some(1),
+            }
+        })
+    }
+
     pub(super) const fn anatomy(self) -> &'static Anatomy {
         &ROWS[self as usize].2
     }

@@ -17,7 +17,6 @@ fn a_container_is_refused_by_name_in_a_file_and_in_a_pipe() {
         ),
         (npy("'<f4'", "False", "(1,)", &[0; 4]), ".npy"),
         (at(0, b"PK\x03\x04\x2D\0\0\0arr_0.npy"), ".npz"),
-        (at(0, b"GGUF\x03\0\0\0"), "GGUF"),
         (at(0, b"tjgg\x01\0\0\0"), "GGML"),
         (at(0, b"\x08\x07\x12\x07pytorch"), "ONNX"),
         (at(4, b"TFL3"), "TensorFlow Lite"),

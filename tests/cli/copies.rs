@@ -125,7 +125,7 @@ fn a_file_is_excluded_however_its_pattern_is_spelled() {
 #[test]
 fn out_cannot_have_the_name_of_another_format() {
     let scratch = Scratch::with("in/model.safetensors", matrices("a:F32 m.weight:F8_E4M3"));
-    scratch.fails("convert in out.gguf --to f16", 2, "a format that is not written");
+    scratch.fails("convert in out.onnx --to f16", 2, "a format that is not written");
     scratch.fails("dequantize in/model.safetensors out.pt", 2, "a format that is not written");
     scratch.succeeds("convert in out-v1.5 --to f16");
 }

@@ -103,7 +103,11 @@ fn a_failure_leaves_no_folder() {
         scratch.fails("convert in out --to f16", 1, "one.safetensors");
     }
 
-    Scratch::with("in/pytorch_model.bin", "").fails("convert in out --to f16", 1, "pickle");
+    Scratch::with("in/pytorch_model.bin", "").fails(
+        "convert in out --to f16",
+        1,
+        "pytorch_model.bin: the file is empty",
+    );
 }
 
 /// What becomes of a file beside one shard, and the run's warnings.

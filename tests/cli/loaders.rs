@@ -185,7 +185,7 @@ fn experts_are_stacked_as_transformers_wants_them() {
             }
             shape[1..].rotate_left((model_type == "llama4_text").into());
             let got = &stacked[&format!("l.experts.{name}")];
-            assert_eq!(got.shape, shape.map(|extent| extent as u64));
+            assert_eq!(got.shape, shape);
             assert!(got.bytes == want.concat(), "{model_type} {name}");
         }
     }

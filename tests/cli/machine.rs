@@ -54,18 +54,34 @@ fn verify_covers_every_pair_and_backend() {
 }
 
 #[test]
-fn bench_gives_a_figure_for_memcpy_and_each_backend() {
-    let json = Scratch::new().succeeds("bench --json").json();
+fn bench_gives_a_figure_for_memcpy_and_each_backend_in_every_operation() {
+    let json = Scratch::new().succeeds("bench --only * --values 1001 --json").json();
     assert_eq!(json["best"], Backend::best().name());
     let rows = json["results"].as_array().unwrap();
-    assert_eq!(
-        (rows.len(), &rows[0]["operation"], &rows[0]["values"]),
-        (22, &"f32 to bf16".into(), &2048.into())
-    );
+    assert_eq!((&rows[0]["operation"], &rows[0]["values"]), (&"f32 to bf16".into(), &1001.into()));
+    for family in ["swap", "fields", "samples", "transposed", "blocks", "ggml"] {
+        assert!(rows.iter().any(|row| row["operation"].as_str().unwrap().contains(family)));
+    }
     for speeds in rows.iter().map(|row| row["gb_per_second"].as_object().unwrap()) {
         assert!(speeds.keys().eq(["memcpy"].iter().chain(&backends())));
         assert!(speeds.values().all(|speed| speed.as_f64().unwrap() > 0.0));
     }
+}
+
+#[test]
+fn bench_draws_the_operations_that_it_is_told() {
+    let (scratch, command) =
+        (Scratch::new(), "bench --only 16-bit* --values 4096,1 --chart out.svg");
+    assert_eq!(scratch.succeeds(command).text().matches("16-bit swap").count(), 2);
+    let chart = String::from_utf8(scratch.read("out.svg")).unwrap();
+    assert!(
+        ["<svg", "16-bit swap", "memcpy"]
+            .iter()
+            .chain(&backends())
+            .all(|text| chart.contains(text))
+    );
+    scratch.fails(command, 1, "already exists");
+    scratch.fails("bench --only swap", 2, "'swap' matches no operation; they are: f32 to bf16;");
 }
 
 /// A CPU that is set to round upward gives other bits than the reference, as a faulty one would.

@@ -272,9 +272,9 @@ proptest! {
             prop_assert_eq!(results.remove(&tensor.name), Some(tensor));
         }
         for result in results.values() {
-            let is_vector = matches!(&*result.name, "m.q_scale" | "m.input_scale") && result.values().len() != 1;
+            let is_vector = matches!(&*result.name, "m.q_scale" | "m.input_scale" | "m.input_global_scale") && result.values().len() != 1;
             prop_assert!(!result.name.starts_with("m.") || !result.name.contains("scale") || is_vector, "{} is left", result.name);
-            prop_assert!(matches!(&*result.dtype, "F32" | "F16"), "{} is not plain", result.name);
+            prop_assert!(matches!(&*result.dtype, "F32" | "F16") || is_vector && result.dtype == "BF16", "{} is not plain", result.name);
         }
         // Whatever block was taken, other scales must give other values.
         let is_scale = |name: &str| ["weight_", "scale_weight", "up_scale", "m.scale"].iter().any(|part| name.contains(part));

@@ -1,12 +1,18 @@
 //! Opens a folder that is made from the input, and reads every tensor. `.ci/fuzz` runs it.
 //!
 //! The input is the content of each of `FILES` in turn, with a `§` between them. A shard is written
-//! in one of the ways that `shard` describes, since random bytes are almost never a valid one.
+//! in one of the ways that `shard` describes, since random bytes are almost never a valid one. An input
+//! that `lone_file` knows is one file of another container instead.
 #![no_main]
 
-use std::fs;
+#[allow(dead_code)]
+#[path = "../cli/pickles.rs"]
+mod pickles;
 
-use lanecast::checkpoint::{Checkpoint, ReadError, ReadErrorKind, TensorView};
+use std::fs;
+use std::path::Path;
+
+use lanecast::checkpoint::{Checkpoint, OpenOptions, ReadError, ReadErrorKind, TensorView};
 use lanecast::{Dtype, Endian, Format};
 use serde_json::{Value, json};
 
@@ -23,6 +29,13 @@ const MOST_BYTES: u64 = 1 << 12;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
+    if let Some(content) = lone_file(input) {
+        let path = folder.path().join("model");
+        fs::write(&path, content).unwrap();
+        return [Checkpoint::options(), Checkpoint::options().key("a.b")]
+            .iter()
+            .for_each(|options| read(options, &path));
+    }
     fs::create_dir(folder.path().join("sub")).unwrap();
     // The two bytes of `§` in UTF-8.
     let contents =
@@ -32,16 +45,33 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         fs::write(folder.path().join(name), content).unwrap();
     }
     for options in [Checkpoint::options(), Checkpoint::options().block(4, 8)] {
-        match options.open(folder.path()) {
-            Ok(model) => {
-                model.tensors().for_each(|tensor| check(model.tensor(tensor.name()).unwrap()));
-                _ = model.tensor("m.weight").inspect_err(check_message);
-                assert!(model.warnings().iter().all(|text| !text.contains(char::is_control)));
-            }
-            Err(error) => check_message(&error),
-        }
+        read(&options, folder.path());
     }
 });
+
+fn read(options: &OpenOptions, path: &Path) {
+    match options.clone().allow_overflow(true).open(path) {
+        Ok(model) => {
+            model.tensors().for_each(|tensor| check(model.tensor(tensor.name()).unwrap()));
+            _ = model.tensor("m.weight").inspect_err(check_message);
+            assert!(model.warnings().iter().all(|text| !text.contains(char::is_control)));
+        }
+        Err(error) => check_message(&error),
+    }
+}
+
+/// A pickle or a .npy file is put into an archive, which is deflated if the input's length is odd.
+fn lone_file(input: &[u8]) -> Option<Vec<u8>> {
+    let (storage, deflates) = (Vec::from_iter(0..=255), input.len() % 2 == 1);
+    match input {
+        [b'G', b'G', ..] | [b'P', b'K', ..] | [0x80, _, 0x8A, ..] => Some(input.to_vec()),
+        [0x80, ..] => {
+            Some(pickles::zip(&[("a/data.pkl", input), ("a/data/0", &storage)], deflates))
+        }
+        [0x93, ..] => Some(pickles::zip(&[("a.npy", input)], deflates)),
+        _ => None,
+    }
+}
 
 /// After a `!` stands the whole file, and after a `=` its header. Anything else is a list with a
 /// line for each tensor, `name dtype 2x3 content`, and perhaps a line of metadata.
@@ -80,8 +110,13 @@ fn check_message(error: &ReadError) {
 
 /// Once a model is open, a tensor is either refused, or the same however it is read.
 fn check(tensor: TensorView<'_>) {
+    // A view may repeat one value a million times.
+    if tensor.shape().iter().fold(1, |count, &extent| extent.saturating_mul(count)) > 1 << 16 {
+        return;
+    }
     let bytes = match tensor.to_bytes() {
         Ok(bytes) => bytes,
+        Err(error) if error.to_string().contains("compressed data is damaged") => return,
         Err(error) => return assert_eq!(error.kind(), ReadErrorKind::Refused, "{error}"),
     };
     let Some(dtype) = tensor.float_type() else { return };

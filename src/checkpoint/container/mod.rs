@@ -1,6 +1,7 @@
 //! The formats of files that hold tensors. Each parser lists them, and says where their bytes lie.
 
 mod archive;
+pub(crate) mod gguf;
 pub(crate) mod npy;
 pub(crate) mod npy_fields;
 pub(crate) mod npy_type;
@@ -33,6 +34,7 @@ pub(crate) enum Container {
     Safetensors,
     /// What `torch.save` or `numpy.savez` writes.
     Archive,
+    Gguf,
 }
 
 /// What the user says of a file that leaves it open.
@@ -49,6 +51,7 @@ pub(crate) struct Stated {
 pub(crate) enum Parsed {
     /// Its tensors have names, and are written as safetensors.
     Shard(safetensors::ShardHeader),
+    Gguf(gguf::GgufHeader),
     Npy(npy::NpyHeader),
     Raw,
 }
@@ -72,7 +75,7 @@ impl Inventory<'_> {
     ) -> Result<()> {
         let len = count_elements(&shape).and_then(|count| count.checked_mul(width as u64));
         let bytes = self.sources.add(self.file, len.context("its shape overflows")?, source)?;
-        self.tensors.push(Tensor { name: Some(name), shape: Some(shape), storage, bytes });
+        self.tensors.push(Tensor::new(name, shape, storage, bytes));
         Ok(())
     }
 }
@@ -84,15 +87,19 @@ impl Container {
             Some("safetensors" | "sft") => Self::Safetensors,
             Some("npy") => Self::Npy,
             Some("npz" | "pt" | "pth" | "ckpt") => Self::Archive,
+            Some("gguf") => Self::Gguf,
             _ => Self::Raw,
         }
     }
 
     /// The formats that go by many names, and so are told by their first bytes.
     pub(crate) fn by_content(start: &[u8]) -> Option<Self> {
-        // The length of a safetensors header could spell a zip's first bytes.
-        (archive::is_zip(start) && !start[4..].starts_with(b"\0\0\0\0{") || torch::is_legacy(start))
-            .then_some(Self::Archive)
+        match start {
+            // The length of a safetensors header can spell any four letters.
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => None,
+            _ if start.starts_with(gguf::MAGIC) => Some(Self::Gguf),
+            _ => (archive::is_zip(start) || torch::is_legacy(start)).then_some(Self::Archive),
+        }
     }
 
     pub(crate) fn read(
@@ -105,6 +112,7 @@ impl Container {
         let parsed = match self {
             Self::Raw => return raw::read(input, stated, found.tensors).map(|()| Parsed::Raw),
             Self::Npy => return npy::read(input, stated, found.tensors).map(Parsed::Npy),
+            Self::Gguf => return gguf::read(input, found).map(Parsed::Gguf),
             Self::Safetensors => {
                 return safetensors::read(input, found.file, found.tensors).map(Parsed::Shard);
             }

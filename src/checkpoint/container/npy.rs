@@ -75,7 +75,7 @@ pub(super) fn parse(
     let end = end.context("the shape overflows")?;
     let bytes = ByteRange { file: 0, offset, len: Some(end - offset) };
     let storage = header.storage(stated);
-    Ok((header, Tensor { name: None, shape: Some(shape), storage, bytes }))
+    Ok((header, Tensor { name: None, shape: Some(shape), storage, bytes, in_gguf: None }))
 }
 
 impl NpyHeader {

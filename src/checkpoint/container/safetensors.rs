@@ -79,7 +79,7 @@ pub(crate) fn read(
 }
 
 /// Refuses what no header could list.
-pub(super) fn check_names(tensors: &[Tensor]) -> Result<()> {
+pub(crate) fn check_names(tensors: &[Tensor]) -> Result<()> {
     let mut names = HashSet::from([METADATA]);
     let twice = tensors.iter().find(|tensor| !names.insert(tensor.name()));
     twice.map_or(Ok(()), |tensor| bail!("the header names \"{}\" twice", tensor.label()))
@@ -136,7 +136,7 @@ impl ShardHeader {
             );
         }
         let bytes = ByteRange { offset: data.offset + start, len: Some(len), ..data };
-        Ok(Tensor { name: Some(name.into()), shape: Some(shape), storage: storage(dtype), bytes })
+        Ok(Tensor::new(name, shape, storage(dtype), bytes))
     }
 
     /// The values of some keys in `__metadata__`, as JSON.

@@ -2,6 +2,10 @@
 
 pub(crate) mod files;
 #[cfg(feature = "cli")]
+pub(crate) mod gguf;
+#[cfg(feature = "cli")]
 pub(crate) mod layers;
+#[cfg(feature = "cli")]
+pub(crate) mod mixes;
 pub(crate) mod tensors;
 pub(crate) mod types;

@@ -49,12 +49,12 @@ pub(super) fn check_parts(
         shape.swap(1, 2);
         [codes.extents()[1], codes.extents()[2]]
     });
-    let result = Tensor {
-        name: Some([parts.stem, layout.result].concat().into()),
-        shape: Some(shape.into()),
-        storage: Storage::Float(SINGLES),
-        bytes: codes.bytes,
-    };
+    let result = Tensor::new(
+        [parts.stem, layout.result].concat(),
+        shape,
+        Storage::Float(SINGLES),
+        codes.bytes,
+    );
     Ok(Weight {
         layout,
         block,

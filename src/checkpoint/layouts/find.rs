@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::check::check_parts;
 use super::layout::{Purpose, StorageSet};
@@ -43,6 +43,8 @@ pub(crate) fn find_roles(model: &Model, survey: &Survey, reading: Reading) -> Re
     let mut found = Roles::all_plain(model);
     if !model.has_names() {
         return Ok(found);
+    } else if model.gguf().is_some() {
+        return add_blocks(model, reading.when, &mut found).map(|()| found);
     }
     let search = Search::new(model, survey)?;
     found.doubts.extend((!search.unknown_keys.is_empty()).then(|| {
@@ -70,6 +72,27 @@ pub(crate) fn find_roles(model: &Model, survey: &Survey, reading: Reading) -> Re
     let doubts = assumed.iter().map(|(doubt, names)| format!("{}: {doubt}", list(names)));
     found.doubts.extend(doubts.map(|doubt| Kind::DoubtfulLayout.because(doubt)));
     Ok(found)
+}
+
+/// A GGUF names the type of each tensor, whose blocks hold their own scales.
+fn add_blocks(model: &Model, when: Refuse, found: &mut Roles) -> Result<()> {
+    for (index, tensor) in
+        model.tensors.iter().enumerate().filter(|(_, tensor)| tensor.has_blocks())
+    {
+        found.roles[index] = match &tensor.storage {
+            Storage::Opaque(name) => found.refuse(
+                model,
+                when,
+                Refusal::new(
+                    index,
+                    None,
+                    anyhow!("the values of ggml's type {name} are not read"),
+                )?,
+            )?,
+            _ => Role::Bare,
+        };
+    }
+    Ok(())
 }
 
 /// Fails with the doubt, unless the user has allowed it.
@@ -140,7 +163,7 @@ pub(crate) fn has_known_layout(model: &Model, survey: &Survey) -> bool {
 
 /// What to tell someone who wants a quantised model as plain floats.
 pub(crate) fn way_to_plain(model: &Model, survey: &Survey) -> &'static str {
-    match has_known_layout(model, survey) {
+    match model.gguf().is_some() || has_known_layout(model, survey) {
         true => "run `lanecast dequantize`",
         false => "use the tool that made it, since lanecast does not read this layout",
     }

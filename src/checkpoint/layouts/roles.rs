@@ -20,7 +20,7 @@ pub(crate) enum Role {
     Codes(usize),
     /// Any other part of the weight that has this index.
     Companion(usize),
-    /// FP8 that has no scale, and needs none.
+    /// FP8 that has no scale and needs none, or ggml's blocks, which are read with theirs.
     Bare,
     /// It means something only while the model is quantised.
     Leftover,
@@ -133,12 +133,15 @@ impl Roles {
     /// The name of each layout, with its blocks, and how many weights have it.
     pub(crate) fn layouts(&self, model: &Model) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
-        for role in &self.roles[..model.own_tensors().len()] {
+        for (tensor, role) in model.own_tensors().iter().zip(&self.roles) {
             let name = match *role {
                 Role::Codes(index) => {
                     let Weight { layout, block, integers, .. } = &self.weights[index];
                     let bits = integers.as_ref().map(|it| format!(", {} bits", it.codes.bits));
                     format!("{}{}, {block}", layout.name, bits.unwrap_or_default())
+                }
+                Role::Bare if tensor.has_blocks() => {
+                    format!("ggml's {}", tensor.as_stored().storage.name())
                 }
                 Role::Bare => BARE.into(),
                 Role::Plain | Role::Companion(_) | Role::Leftover | Role::Refused(_) => continue,

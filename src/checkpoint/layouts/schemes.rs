@@ -221,7 +221,7 @@ impl Scheme {
             let name = Some([stem, ending?].concat().into());
             let len = count_elements(shape).map(|count| count * storage.width() as u64);
             let bytes = ByteRange { len, ..weight.bytes };
-            Some((part, Tensor { name, shape: Some(shape.into()), storage, bytes }))
+            Some((part, Tensor { name, shape: Some(shape.into()), storage, bytes, in_gguf: None }))
         });
         results.collect()
     }

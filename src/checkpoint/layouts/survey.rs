@@ -49,6 +49,14 @@ type Modules<'a> = HashMap<(&'a Path, &'a str), Module>;
 
 impl Survey {
     pub(crate) fn find(model: &Model) -> Self {
+        if model.gguf().is_some() {
+            let tensors = Vec::from_iter(model.tensors.iter().map(Tensor::has_blocks));
+            return Self {
+                method: tensors.contains(&true).then(|| "ggml".into()),
+                in_modules: tensors.clone(),
+                tensors,
+            };
+        }
         let configured = model.files.iter().filter_map(|file| match &file.content {
             Content::Config(config) => Some((file.network(), config.quant_method.as_deref()?)),
             _ => None,

@@ -4,6 +4,7 @@ mod completeness;
 mod folder;
 mod listing;
 pub(crate) mod paths;
+mod split;
 mod surroundings;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::container::gguf::GgufHeader;
 use super::container::{Container, Inventory, Parsed, Stated, npy, safetensors};
 use super::findings::{Finding, Kind, Patterns};
 use super::input::{self, Input};
@@ -65,6 +67,7 @@ pub(crate) struct File {
 pub(crate) enum Content {
     /// Its tensors have names, and are written as safetensors.
     Shard(safetensors::ShardHeader),
+    Gguf(GgufHeader),
     Npy(npy::NpyHeader),
     Raw,
     Index(index::Index),
@@ -129,6 +132,7 @@ impl Model {
         if matches!(model.files[0].content, Content::Shard(_)) {
             model.add_surroundings(path)?;
         }
+        model.add_splits(path)?;
         model.check_key();
         Ok(model)
     }
@@ -147,6 +151,7 @@ impl Model {
         let handle = input.open()?;
         let content = match container.read(&handle, &self.stated, &mut found)? {
             Parsed::Shard(header) => Content::Shard(header),
+            Parsed::Gguf(header) => Content::Gguf(header),
             Parsed::Npy(header) => Content::Npy(header),
             Parsed::Raw => Content::Raw,
         };
@@ -221,14 +226,23 @@ impl Model {
         lone.map_or(Ok(()), |file| file.input.check_whole().with_context(|| file.context()))
     }
 
+    /// The header of its first file, if it is a GGUF.
+    pub(crate) fn gguf(&self) -> Option<&GgufHeader> {
+        if let Content::Gguf(header) = &self.files.first()?.content { Some(header) } else { None }
+    }
+
+    fn owns_all(&self) -> bool {
+        self.folders.is_some() || self.gguf().is_some()
+    }
+
     /// The files that the user has named.
     pub(crate) fn own_files(&self) -> &[File] {
-        if self.folders.is_some() { &self.files } else { &self.files[..1] }
+        if self.owns_all() { &self.files } else { &self.files[..1] }
     }
 
     /// Their tensors, which come first.
     pub(crate) fn own_tensors(&self) -> &[Tensor] {
-        if self.folders.is_some() { &self.tensors } else { self.tensors_in(0) }
+        if self.owns_all() { &self.tensors } else { self.tensors_in(0) }
     }
 
     pub(crate) fn has_names(&self) -> bool {
@@ -285,8 +299,12 @@ impl Model {
     ) -> Option<MergedMetadata> {
         let (mut merged, mut places) = (None, HashMap::new());
         for file in files {
-            let Content::Shard(header) = &self.files[file].content else { continue };
-            let Some(own) = header.metadata_as_text() else { continue };
+            let own = match &self.files[file].content {
+                Content::Shard(header) => header.metadata_as_text(),
+                Content::Gguf(header) => Some(header.metadata.as_text()),
+                _ => None,
+            };
+            let Some(own) = own else { continue };
             let MergedMetadata { members, disputed } = merged.get_or_insert_default();
             for (key, value) in own {
                 let place = *places.entry(key.clone()).or_insert(members.len());

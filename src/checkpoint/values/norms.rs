@@ -95,3 +95,20 @@ pub(crate) fn squares_and_errors(values: &[f32], others: &[f32], largest: f32) -
     let total = |sums: [f32; LANES]| f64::from(sums.iter().sum::<f32>()) / factor / factor;
     [total(squares), total(errors)]
 }
+
+/// The sum of the squares of `values`, each times its weight. Every CPU adds them in the same order.
+#[cfg_attr(x86_simd, multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
+pub(crate) fn weighted_squares(values: &[f32], weights: &[f32]) -> f32 {
+    const LANES: usize = 32;
+    let (mut sums, (groups, rest), (weight_groups, last_weights)) =
+        ([0.0; LANES], values.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
+    for (lane, (value, weight)) in rest.iter().zip(last_weights).enumerate() {
+        sums[lane] = value * value * weight;
+    }
+    for (group, weights) in groups.iter().zip(weight_groups) {
+        for lane in 0..LANES {
+            sums[lane] += group[lane] * group[lane] * weights[lane];
+        }
+    }
+    sums.iter().sum()
+}

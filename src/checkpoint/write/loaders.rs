@@ -11,6 +11,7 @@ use super::recipe::quantize::{Choice, Choices, Reason};
 use super::recipe::{Action, Step};
 use crate::checkpoint::block::Block;
 use crate::checkpoint::conversion::Conversion;
+use crate::checkpoint::families::gguf::WeightName;
 use crate::checkpoint::families::layers::experts_of;
 use crate::checkpoint::families::types::Quirk;
 use crate::checkpoint::findings::{Allowed, Cure, Finding, Kind};
@@ -101,6 +102,15 @@ pub(crate) fn of_dequantized(model: &Model, recipe: &[Step<'_>]) -> Option<Findi
     let expert = results
         .find(|tensor| is_of_one_expert(tensor) && networks.contains(model.network_of(tensor)))?;
     Some(Kind::OnlyForServers { instead: None }.because(not_fused(expert)))
+}
+
+/// What transformers would make of a GGUF's tensors in safetensors. Diffusion models keep their usual names.
+pub(crate) fn of_gguf_names(model: &Model) -> Option<Finding> {
+    let has_own_names = model.gguf().is_some()
+        && model.tensors.iter().any(|tensor| WeightName::of(tensor).is_some());
+    has_own_names.then(|| {
+        Kind::Remark.because("the tensors keep GGUF's names and its order of rows, so the result is no model for transformers")
+    })
 }
 
 /// Why transformers would misread the output of `quantize`, or fail on it, if it would.

@@ -2,8 +2,10 @@
 //! bytes.
 
 pub(crate) mod copies;
+pub(crate) mod gguf;
 pub(crate) mod headers;
 pub(crate) mod loaders;
+mod mixer;
 pub(crate) mod output;
 pub(crate) mod part;
 pub(crate) mod plan;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::headers::{Header, config, index, npy, safetensors};
 use super::recipe::{Action, Quantization, Step, steps_in_file};
@@ -30,6 +30,8 @@ pub(crate) struct FilePlan<'a> {
     /// It is an index, all of whose text is in the header.
     pub(super) is_index: bool,
     pub(super) header: Header,
+    /// Zeros fill each step's result up to a multiple of this.
+    pub(super) alignment: u64,
     pub(crate) steps: Vec<Step<'a>>,
 }
 
@@ -37,7 +39,10 @@ impl<'a> FilePlan<'a> {
     /// Each step, and the bytes of the file that it fills.
     pub(crate) fn placed(&self) -> impl Iterator<Item = (&Step<'a>, Range<u64>)> {
         self.steps.iter().scan(self.header.len(), |end, step| {
-            let start = std::mem::replace(end, end.saturating_add(step.output_len()));
+            let start = std::mem::replace(
+                end,
+                end.saturating_add(step.output_len().next_multiple_of(self.alignment)),
+            );
             Some((step, start..*end))
         })
     }
@@ -56,6 +61,12 @@ impl Model {
         quantization: Quantization<'_>,
     ) -> Result<FilePlan<'a>> {
         let file = &self.files[0];
+        if let Some(step) =
+            recipe.iter().find(|step| step.tensor.has_blocks() && !step.changes_values())
+        {
+            let kind = step.tensor.as_stored().storage.name();
+            bail!(self.blame(step.tensor, anyhow!("only a GGUF can hold its type {kind}; `lanecast dequantize` makes plain floats of all")));
+        }
         let planned = match (container, recipe, &file.content) {
             (Container::Raw, ..) => Ok((Header::default(), recipe.to_vec())),
             (Container::Npy, &[step], content) => {
@@ -68,22 +79,27 @@ impl Model {
             )),
             _ => self.as_safetensors(0, recipe, quantization),
         };
-        let (header, steps) = planned.with_context(|| file.context())?;
+        planned.map(|(header, steps)| self.lone_file(header, steps)).with_context(|| file.context())
+    }
+
+    /// A file that stands for all of a model which is no folder.
+    pub(super) fn lone_file<'a>(&self, header: Header, steps: Vec<Step<'a>>) -> FilePlan<'a> {
         let access = self
             .own_files()
             .iter()
             .map(|file| file.input.access())
             .reduce(Access::and)
             .unwrap_or(Access::OPEN);
-        Ok(FilePlan {
+        FilePlan {
             relative: PathBuf::new(),
             input_len: self.len(),
             source: 0,
             access,
             is_index: false,
             header,
+            alignment: 1,
             steps,
-        })
+        }
     }
 
     /// The `steps` take the place of the file with this index.
@@ -144,7 +160,7 @@ impl Model {
                     );
                     copy()
                 }
-                Content::Shard(_) | Content::Npy(_) | Content::Raw => {
+                Content::Shard(_) | Content::Gguf(_) | Content::Npy(_) | Content::Raw => {
                     self.as_safetensors(index, steps, quantization)?
                 }
                 Content::Index(index) => {
@@ -166,6 +182,7 @@ impl Model {
                 access: file.input.access(),
                 is_index: matches!(file.content, Content::Index(_)) && !file.is_kept,
                 header,
+                alignment: 1,
                 steps,
             }))
         };

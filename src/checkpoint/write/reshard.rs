@@ -38,7 +38,8 @@ pub(crate) fn reshard<'a, 'q>(
         }
         let first = &model.files[set.shards[0]];
         let steps = set.shards.iter().flat_map(|&shard| steps_in_file(recipe, shard));
-        let steps = Vec::from_iter(steps.copied());
+        let mut steps = Vec::from_iter(steps.copied());
+        steps.sort_by_key(|step| step.tensor.bytes.position());
         let fits = set.shards.len() == 1 && size(&steps) <= limit.get();
         let name = match &set.naming {
             Naming::Always(name) => name,
@@ -59,7 +60,7 @@ pub(crate) fn reshard<'a, 'q>(
         let metadata = merged_metadata(model, &set, &mut warnings);
         let metadata = metadata
             .map(|text| safetensors::metadata_after(&text, quantization(first.network()), true));
-        let new = plan_set(model, &set, name, cut(steps, limit.get()), metadata);
+        let new = plan_set(model, &set, name, cut(&steps, limit.get()), metadata);
         replacements.extend(set.files().map(|file| (file, Vec::new())));
         replacements.insert(set.shards[0], new.with_context(|| first.context())?);
     }
@@ -77,9 +78,8 @@ fn size(steps: &[Step<'_>]) -> u64 {
     steps.iter().map(Step::output_len).fold(0, u64::saturating_add)
 }
 
-/// Fills each shard in turn, in the order of the data. There is always at least one.
-fn cut(mut steps: Vec<Step<'_>>, limit: u64) -> Vec<Vec<Step<'_>>> {
-    steps.sort_by_key(|step| step.tensor.bytes.position());
+/// Fills each shard in turn. There is always at least one.
+pub(super) fn cut<'a>(steps: &[Step<'a>], limit: u64) -> Vec<Vec<Step<'a>>> {
     // A weight's codes and scales are made in one pass if they share a file.
     let results = steps.chunk_by(|a, b| std::ptr::eq(a.tensor, b.tensor));
     let groups = results.flat_map(|all| all.chunks(if size(all) > limit { 1 } else { all.len() }));
@@ -126,6 +126,7 @@ fn plan_set<'a>(
             source,
             access,
             is_index: false,
+            alignment: 1,
             header,
             steps,
         });
@@ -144,6 +145,7 @@ fn plan_set<'a>(
             source,
             access,
             is_index: true,
+            alignment: 1,
             header: header.into(),
             steps: Vec::new(),
         });

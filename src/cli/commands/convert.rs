@@ -18,6 +18,7 @@ use crate::checkpoint::write::recipe::convert::Cast;
 use crate::checkpoint::write::recipe::{self, Quantization, Step};
 use crate::cli::args::{ConvertArgs, Usage};
 use crate::cli::input::{check_claims, check_typed, output_container, read_model};
+use crate::cli::names::MODEL_DTYPES;
 use crate::{Dtype, Endian, Format};
 
 pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
@@ -27,7 +28,16 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
     check_claims(&model, &args.input)?;
     check_typed(&model)?;
     let container = output_container(&model, &args.input, &args.output.path)?;
+    let is_for_gguf = container == Some(Container::Gguf);
     Usage::refuse([
+        (
+            is_for_gguf && args.output_endian == Endian::Big,
+            "a GGUF keeps its byte order; `lanecast swap` changes it",
+        ),
+        (
+            is_for_gguf && args.to.is_some_and(|to| !MODEL_DTYPES.contains(&to)),
+            "the weights of a GGUF can be f16, bf16 or f32",
+        ),
         (
             !matches!(container, Some(Container::Raw | Container::Npy))
                 && args.output_endian == Endian::Big,
@@ -54,6 +64,7 @@ pub(crate) fn run(args: &ConvertArgs) -> Result<()> {
         to: Format::new(to, args.output_endian),
         keep_types: &args.keep_type,
         takes_all: args.convert_all || is_array,
+        is_for_gguf,
     });
     let kept_wide =
         cast.map(|cast| cast.apply(&model, &mut recipe, &survey.tensors, is_kept)).transpose()?;

@@ -7,20 +7,22 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
-use crate::ScaleType;
+use crate::checkpoint::container::gguf::GgufHeader;
 use crate::checkpoint::input::{self};
 use crate::checkpoint::layouts::{Role, Roles, Survey, Weight, is_e8m0, seemingly_scaled};
 use crate::checkpoint::measure::statistics::{InF16, Inspector, Statistics};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::opened::{Need, Opened};
 use crate::checkpoint::reader::Reader;
-use crate::checkpoint::tensor::Storage;
+use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::checkpoint::text::{counted, shorten, shown_path};
 use crate::cli::advice::explain;
 use crate::cli::args::InspectArgs;
 use crate::cli::input::{check_claims, check_typed, read_model};
 use crate::cli::terminal::{number, print, print_json, print_table, progress, warn};
+use crate::{Endian, ScaleType};
 
 // The serialised names are promised to scripts: never change one.
 
@@ -34,8 +36,48 @@ struct InspectJson<'a> {
     layouts: &'a BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     refusal: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gguf: Option<AboutGguf>,
     tensors: &'a [InspectRow<'a>],
     warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct AboutGguf {
+    version: u32,
+    big_endian: bool,
+    architecture: Option<String>,
+    bits_per_weight: f64,
+    metadata: Map<String, Value>,
+}
+
+impl AboutGguf {
+    fn of(model: &Model) -> Option<Self> {
+        let GgufHeader { version, endian, metadata } = model.gguf()?;
+        let sum = |measure: fn(&Tensor) -> Option<u64>| {
+            model.tensors.iter().filter_map(measure).sum::<u64>() as f64
+        };
+        Some(Self {
+            version: *version,
+            big_endian: *endian == Endian::Big,
+            architecture: metadata.architecture(),
+            bits_per_weight: 8.0 * sum(|tensor| tensor.as_stored().bytes.len)
+                / sum(Tensor::count).max(1.0),
+            metadata: metadata.json("").map(|(key, value)| (key.into(), value)).collect(),
+        })
+    }
+
+    fn print(&self) -> Result<()> {
+        let (name, order) = (
+            self.architecture.as_deref().unwrap_or("unknown"),
+            if self.big_endian { "big" } else { "little" },
+        );
+        print(format_args!(
+            "architecture: {}, at {:.2} bits for each weight, in {order}-endian GGUF",
+            shorten(name),
+            self.bits_per_weight
+        ))
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -89,6 +131,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
         share.bytes += row.bytes;
     }
     let (input_bytes, quantization) = (model.bytes_seen(), survey.method.as_deref());
+    let gguf = AboutGguf::of(&model);
     if args.json {
         let input = &shown_path(&args.input.path);
         let (types, layouts, refusal, tensors) = (&types, &layouts, refusal.as_deref(), &rows);
@@ -99,6 +142,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
             quantization,
             layouts,
             refusal,
+            gguf,
             tensors,
             warnings: &warnings,
         });
@@ -106,6 +150,7 @@ pub(crate) fn run(args: &InspectArgs) -> Result<()> {
 
     let (name, tensors) = (input::name(&args.input.path), counted(rows.len(), "tensor"));
     print(format_args!("{name}: {tensors}, {}", DecimalBytes(input_bytes)))?;
+    gguf.iter().try_for_each(AboutGguf::print)?;
     let mut types = Vec::from_iter(types);
     types.sort_by_key(|(_, share)| Reverse(share.bytes));
     let cells = types.iter().map(|(dtype, Share { tensors, bytes })| {
@@ -147,7 +192,7 @@ fn measure_all<'a>(
     let advance = |bytes| bar.inc(bytes);
     let reader = &mut Reader::new(model).with_progress(&advance);
     let mut tensors = Vec::from_iter(model.own_tensors().iter().enumerate());
-    tensors.sort_by_key(|(_, tensor)| tensor.bytes.position());
+    tensors.sort_by_key(|(_, tensor)| tensor.as_stored().bytes.position());
     let mut inspector = Inspector::new();
     let rows = tensors.into_iter().map(|(index, tensor)| {
         let (role, mut bytes) = (found.roles[index], tensor.bytes.len.unwrap_or(0));
@@ -172,11 +217,14 @@ fn measure_all<'a>(
         if let Role::Codes(weight) = role {
             (dequantized, in_f16) = Some(inspector.weight(&found.weights[weight], reader)?).unzip();
         }
+        if tensor.has_blocks() {
+            (bytes, dequantized) = (tensor.as_stored().bytes.len.unwrap_or(0), stored.take());
+        }
         let flat = || vec![bytes / tensor.storage.width() as u64].into();
         Ok(InspectRow {
             file: &model.file_of(tensor).name,
             name: tensor.name.as_deref(),
-            dtype: tensor.storage.name(),
+            dtype: tensor.as_stored().storage.name(),
             shape: tensor.shape.as_deref().map_or_else(flat, Cow::from),
             bytes,
             quantized: survey.tensors[index],

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
+use crate::checkpoint::container::Container;
 use crate::checkpoint::container::safetensors::ShardHeader;
 use crate::checkpoint::families::files::has_other_format;
 use crate::checkpoint::findings::{Allowed, Finding, Kind};
@@ -24,7 +25,7 @@ use crate::checkpoint::write::recipe::{Quantization, Step};
 use crate::checkpoint::write::renaming::rename;
 use crate::checkpoint::write::reshard::reshard;
 use crate::checkpoint::write::summary::{Conversions, Summary, Traffic};
-use crate::checkpoint::write::{copies, loaders};
+use crate::checkpoint::write::{copies, gguf, loaders};
 use crate::cli::advice::with_cure;
 use crate::cli::args::{InputArgs, OutputArgs, RunArgs, Usage};
 use crate::cli::input::{is_read_back, output_container};
@@ -184,8 +185,8 @@ impl<'a> Job<'a> {
                 "--part shares the files of a folder, but IN is not one",
             ),
             (
-                is_lone(&input.path) && args.max_shard_size.is_some(),
-                "--max-shard-size writes the shards of a folder, but IN is not one; put the file in a folder",
+                to_stdout && args.max_shard_size.is_some(),
+                "--max-shard-size does not go with - as OUT, which is one file",
             ),
             (
                 args.part.is_some() && is_read_back(input, &output.path)?,
@@ -210,7 +211,15 @@ impl<'a> Job<'a> {
             output_container(model, self.input, &self.output.path)?,
             self.args.max_shard_size,
         ) {
-            (Some(container), _) => {
+            (Some(Container::Gguf), limit) => (
+                gguf::plan(model, recipe, quantization(Path::new("")), (&self.output.path, limit))?,
+                Vec::new(),
+            ),
+            (Some(_), Some(_)) => {
+                bail!(Usage("--max-shard-size writes the shards of a folder or a GGUF, but IN is not one; put the file in a folder".into()))
+            }
+            (Some(container), None) => {
+                findings.extend(loaders::of_gguf_names(model));
                 (vec![model.plan_lone(container, recipe, quantization(Path::new("")))?], Vec::new())
             }
             (None, Some(limit)) => reshard(model, recipe, quantization, limit)?,
@@ -223,6 +232,9 @@ impl<'a> Job<'a> {
             &self.output.path,
         )?));
         let shape = match &model.folders {
+            None if plan.len() > 1 => {
+                Shape::Files(plan.iter().map(|file| file.relative.clone()).collect())
+            }
             None => Shape::File(plan[0].access),
             Some(all) => {
                 copies::check_links(model, &self.input.path, &plan)?;

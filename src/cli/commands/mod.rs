@@ -8,6 +8,7 @@ pub(super) mod info;
 pub(super) mod inspect;
 mod job;
 pub(super) mod quantize;
+mod quantize_gguf;
 mod quantize_summary;
 pub(super) mod swap;
 pub(super) mod verify;

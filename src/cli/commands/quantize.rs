@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::job::{Converted, Job};
+use super::quantize_gguf;
 use super::quantize_summary::{ModelBytes, QuantizeSummary};
 use crate::checkpoint::container::Container;
 use crate::checkpoint::findings::{Allowed, Patterns};
@@ -20,17 +21,20 @@ use crate::checkpoint::write::recipe::convert::Cast;
 use crate::checkpoint::write::recipe::quantize::{Choice, Choices, Selection};
 use crate::checkpoint::write::recipe::{self, Quantization, Step, plain_modules};
 use crate::cli::advice::word;
-use crate::cli::args::{InputArgs, QuantizeArgs, Usage};
+use crate::cli::args::{AnyScheme, InputArgs, QuantizeArgs, Usage};
 use crate::cli::input::read_model;
 use crate::{Endian, Format};
 
 const ALREADY: &str = "the model is quantised already";
 
 pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
-    let (input, scheme) = (InputArgs::from(&args.input), args.scheme()?);
+    let (input, scheme) = match args.scheme {
+        AnyScheme::ForFolder(scheme) => (InputArgs::from(&args.input), args.adjusted(scheme)?),
+        AnyScheme::ForGguf(mix) => return quantize_gguf::run(args, mix),
+    };
     Usage::refuse([(
         is_lone(&input.path),
-        "IN must be a model folder: a loader needs the scheme in its config.json",
+        "IN must be a model folder: a loader needs the scheme in its config.json. A GGUF takes a scheme such as q4_k_m",
     )])?;
     let allowed = Allowed {
         assumed_layout: args.layout.assume_layout,
@@ -81,7 +85,12 @@ pub(crate) fn run(args: &QuantizeArgs) -> Result<()> {
     }
 
     let (mut others, to) = (plain.clone(), args.to.map(|to| Format::new(to, Endian::Little)));
-    let cast = to.map(|to| Cast { to, keep_types: &args.keep_type, takes_all: args.convert_all });
+    let cast = to.map(|to| Cast {
+        to,
+        keep_types: &args.keep_type,
+        takes_all: args.convert_all,
+        is_for_gguf: false,
+    });
     let is_chosen = |index: usize| choices.choices[index].is_quantize();
     let kept_wide =
         cast.map(|cast| cast.apply(&model, &mut others, stays_quantized, is_chosen)).transpose()?;

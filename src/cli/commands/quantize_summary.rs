@@ -103,6 +103,10 @@ impl Reason {
 }
 
 impl ModelBytes {
+    pub(super) fn of(tensor_bytes_before: u64, tensor_bytes_after: u64) -> Self {
+        Self { tensor_bytes_before, tensor_bytes_after, in_f16: 0 }
+    }
+
     /// `stays_quantized` has an entry for each of the `plain` steps.
     pub(super) fn new(
         model: &Model,
@@ -206,17 +210,7 @@ impl<'a> QuantizeSummary<'a> {
         let names = &self.names;
         note(format_args!("{} to {}: {names}", counted(self.quantized.len(), "weight"), self.name));
         self.explain(NAMES_IN_A_LIST).chain(self.remedies()).for_each(note);
-        note("the worst relative RMS errors:");
-        for QuantizedTensor { name, relative_rms_error, .. } in self.quantized.iter().take(SHOWN) {
-            note(format_args!("  {}  {}", number(*relative_rms_error), shorten(name)));
-        }
-        let ModelBytes { tensor_bytes_before: before, tensor_bytes_after: after, .. } = self.sizes;
-        let percent = 100.0 * after as f64 / before as f64;
-        note(format_args!(
-            "the model's tensors go from {} to {} ({percent:.0}%)",
-            DecimalBytes(before),
-            DecimalBytes(after)
-        ));
+        print_results(&self.quantized, &self.sizes);
         self.notes.iter().for_each(|text| note(format_args!("note: {text}")));
     }
 
@@ -243,4 +237,19 @@ impl<'a> QuantizeSummary<'a> {
         let remedies = Vec::from_iter(reasons.into_iter().filter_map(Reason::remedy));
         (!remedies.is_empty()).then(|| format!("to take more, {}", remedies.join(", or ")))
     }
+}
+
+/// The worst of the weights come first.
+pub(super) fn print_results(quantized: &[QuantizedTensor<'_>], sizes: &ModelBytes) {
+    note("the worst relative RMS errors:");
+    for QuantizedTensor { name, relative_rms_error, .. } in quantized.iter().take(SHOWN) {
+        note(format_args!("  {}  {}", number(*relative_rms_error), shorten(name)));
+    }
+    let ModelBytes { tensor_bytes_before: before, tensor_bytes_after: after, .. } = *sizes;
+    let percent = 100.0 * after as f64 / before as f64;
+    note(format_args!(
+        "the model's tensors go from {} to {} ({percent:.0}%)",
+        DecimalBytes(before),
+        DecimalBytes(after)
+    ));
 }

@@ -7,12 +7,15 @@ use anyhow::{Context, Result, bail, ensure};
 use super::job::{pump, start_output};
 use crate::Converter;
 use crate::checkpoint::container::Container;
+use crate::checkpoint::container::gguf::GgmlType;
 use crate::checkpoint::container::npy::NpyHeader;
 use crate::checkpoint::container::npy_type::swap_width;
 use crate::checkpoint::findings::Allowed;
 use crate::checkpoint::input::is_folder;
 use crate::checkpoint::model::{Content, File};
+use crate::checkpoint::tensor::Tensor;
 use crate::checkpoint::text::shown_path;
+use crate::checkpoint::write::gguf;
 use crate::checkpoint::write::output::Shape;
 use crate::checkpoint::write::recipe::{Action, Quantization, Step};
 use crate::cli::args::{SwapArgs, Usage};
@@ -28,11 +31,29 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     );
     let model = read_model_or_records(&input, &[])?;
     let file = &model.files[0];
-    let widths = &widths(file, args.width.map(NonZeroUsize::get)).context(file.context())?;
+    let claimed = args.width.map(NonZeroUsize::get);
+    let widths = model.tensors.iter().map(|tensor| widths(file, tensor, claimed));
+    let widths = widths.collect::<Result<Vec<_>>>().context(file.context())?;
+    let steps = model.tensors.iter().zip(&widths);
     let recipe = Vec::from_iter(
-        model.tensors.iter().map(|tensor| Step { tensor, action: Action::Swap { widths } }),
+        steps.map(|(tensor, widths)| Step { tensor, action: Action::Swap { widths } }),
     );
-    let plan = [model.plan_lone(file.container, &recipe, Quantization::Keep)?];
+    let plan = match file.container {
+        Container::Gguf => {
+            gguf::plan(&model, &recipe, Quantization::Swap, (&args.output.path, None))?
+        }
+        Container::Raw | Container::Npy => {
+            vec![model.plan_lone(file.container, &recipe, Quantization::Keep)?]
+        }
+        Container::Archive => bail!(
+            "{}: PyTorch's files and .npz are not written; convert makes little-endian safetensors of them",
+            file.name
+        ),
+        Container::Safetensors => bail!(
+            "{}: safetensors is always little-endian, so no reader could use a swapped file",
+            file.name
+        ),
+    };
     let is_other = output_container(&model, &input, &args.output.path)? != Some(file.container);
     Usage::refuse([(is_other, "swap needs IN and OUT in the same format")])?;
 
@@ -47,7 +68,7 @@ pub(crate) fn run(args: &SwapArgs) -> Result<()> {
     Ok(())
 }
 
-fn widths(file: &File, claimed: Option<usize>) -> Result<Vec<usize>> {
+fn widths(file: &File, tensor: &Tensor, claimed: Option<usize>) -> Result<Vec<usize>> {
     match (&file.content, claimed) {
         (Content::Npy(NpyHeader { fields: Some(fields), .. }), _) => {
             ensure!(
@@ -70,9 +91,20 @@ fn widths(file: &File, claimed: Option<usize>) -> Result<Vec<usize>> {
         (Content::Raw, None) => {
             bail!(Usage("raw data needs --width, the bytes in each element".into()))
         }
-        _ if file.container == Container::Archive => bail!(
-            "PyTorch's files and .npz are not written; convert makes little-endian safetensors of them"
-        ),
-        _ => bail!("safetensors is always little-endian, so no reader could use a swapped file"),
+        (Content::Gguf(_), Some(_)) => {
+            bail!("--width does not go with a GGUF: its header names the types")
+        }
+        (Content::Gguf(_), None) => {
+            let storage = &tensor.as_stored().storage;
+            let fields = GgmlType::of(storage).and_then(GgmlType::fields).map(Vec::from);
+            fields.with_context(|| {
+                format!(
+                    "{}: the fields of ggml's type {} are not known",
+                    tensor.quoted(),
+                    storage.name()
+                )
+            })
+        }
+        _ => Ok(Vec::new()),
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Runs `work`, which fills a buffer, on every backend, and compares each with the scalar one.
-pub(super) fn compare_backends(
+fn compare_backends(
     what: &str,
     len: usize,
     work: impl Fn(Backend, &mut [u8]) -> Result<Report, crate::Error>,

@@ -17,6 +17,7 @@ use crate::types::report::Report;
 use crate::types::tile::{BLOCKS, SEARCHED_BLOCK};
 use crate::types::view::{self, OutputByte, Sink};
 
+/// # Quantised blocks whose types are known at run time
 impl Converter {
     /// As [`dequantize`](Self::dequantize), for a piece of a tensor in any encoding. The bytes may have
     /// any alignment. Calling this links the kernels of all pairs.

@@ -1,6 +1,9 @@
 //! Scaled blocks. The typed calls wrap those on bytes, which check every length and then go through a
 //! piece tile by tile.
 
+// rustdoc lists the typed calls first.
+mod typed;
+
 mod bytes;
 mod choose;
 #[cfg(feature = "alloc")]
@@ -9,7 +12,6 @@ mod read;
 mod scales;
 #[cfg(feature = "rayon")]
 mod threads;
-mod typed;
 mod write;
 
 use core::ops::Range;

@@ -13,6 +13,7 @@ const fn native<T: Float>() -> Format {
     Format::new(Dtype::of::<T>(), Endian::NATIVE)
 }
 
+/// # Quantised blocks
 impl Converter {
     /// Chooses a scale for each block of `src` from its largest magnitude `a`, and then writes the
     /// codes as [`quantize_with_scales`](Self::quantize_with_scales) does.

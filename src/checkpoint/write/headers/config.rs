@@ -33,7 +33,7 @@ pub(crate) fn after(
         _ if matches!(config.file, ConfigFile::Sidecar(_)) && quantization.removes_old() => {
             return Ok(None);
         }
-        Quantization::Keep => {}
+        Quantization::Keep | Quantization::Mix(_) | Quantization::Swap => {}
         Quantization::Exempt(modules) => edits = modules.edits(config)?,
         _ if config.file != ConfigFile::Main && !quantization.removes_old() => {}
         Quantization::Remove | Quantization::Set { .. } => {

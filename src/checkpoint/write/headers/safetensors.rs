@@ -55,7 +55,7 @@ pub(crate) fn plan<'a>(
 ) -> Result<(Header, Vec<Step<'a>>)> {
     check_names(steps.iter())?;
     let mut order: Vec<usize> = (0..steps.len()).collect();
-    order.sort_by_key(|&index| steps[index].tensor.bytes.position());
+    order.sort_by_key(|&index| steps[index].tensor.as_stored().bytes.position());
     let mut starts = vec![0; steps.len()];
     if !place(steps, &order, &mut starts) {
         // The format allows no padding. With the widest types first, none is needed.

@@ -130,21 +130,30 @@ impl Draft {
         Ok(created)
     }
 
-    /// The draft is finished, so it is kept even if this fails.
-    pub(super) fn rename(&self, to: &Path, replace: bool, signals: Signals) -> io::Result<()> {
+    /// Moves the draft, or each of its files, from the first path to the second. It is finished, so it is kept even if this fails.
+    pub(super) fn rename(
+        &self,
+        moves: &[[PathBuf; 2]],
+        replace: bool,
+        signals: Signals,
+    ) -> io::Result<()> {
         let mut drafts = drafts();
         // Ctrl-C also ends whatever feeds a pipe, which looks like the end of the input.
         if (signals.arrived)() {
             remove_all_and_exit(drafts);
         }
         drafts.get_mut(&self.0).ok_or(ErrorKind::NotFound)?.entries.clear();
-        match to.symlink_metadata() {
-            Ok(_) if !replace => return Err(ErrorKind::AlreadyExists.into()),
-            // Windows renames over no folder, even an empty one.
-            Ok(old) if old.is_dir() && cfg!(windows) => fs::remove_dir(to)?,
-            _ => {}
+        for [from, to] in moves {
+            match to.symlink_metadata() {
+                Ok(_) if !replace => return Err(ErrorKind::AlreadyExists.into()),
+                // Windows renames over no folder, even an empty one.
+                Ok(old) if old.is_dir() && cfg!(windows) => fs::remove_dir(to)?,
+                _ => {}
+            }
+            fs::rename(from, to)?;
         }
-        fs::rename(&self.0, to)
+        _ = fs::remove_dir(&self.0);
+        Ok(())
     }
 }
 

@@ -32,6 +32,8 @@ pub(crate) struct Destination<'a> {
 /// What OUT is.
 pub(crate) enum Shape<'a> {
     File(Access),
+    /// A set of files with these names, which lie where OUT would.
+    Files(Vec<PathBuf>),
     /// The paths lie within it, and parents come first. Each folder has a namesake in the `source`.
     Folder {
         source: &'a Path,
@@ -49,6 +51,8 @@ enum Stage {
     Nowhere,
     StandardOutput,
     File(Draft, Arc<DiskFile>),
+    /// The draft is a folder that holds files of these names.
+    Files(Draft, Vec<PathBuf>),
     /// Holds the paths of all the folders in the draft.
     Folder(Draft, Vec<PathBuf>),
 }
@@ -67,7 +71,11 @@ impl<'a> Output<'a> {
         dry_run: bool,
     ) -> Result<Self> {
         let Destination { path, signals, .. } = destination;
-        if !is_standard_stream(path) {
+        if let Shape::Files(names) = &shape {
+            names.iter().try_for_each(|name| {
+                check_place(Destination { path: &path.with_file_name(name), ..destination }, false)
+            })?;
+        } else if !is_standard_stream(path) {
             check_place(destination, matches!(shape, Shape::Folder { .. }))?;
         }
         let stage = match shape {
@@ -77,6 +85,10 @@ impl<'a> Output<'a> {
                     Draft::file(parent(path), access, signals).context(cannot_write(path))?;
                 Stage::File(draft, file)
             }
+            Shape::Files(names) => Stage::Files(
+                Draft::folder(parent(path), signals).context(cannot_write(path))?,
+                names,
+            ),
             Shape::Folder { source, folders } => {
                 let access = |folder: &Path| {
                     let source = source.join(folder);
@@ -105,7 +117,7 @@ impl<'a> Output<'a> {
         matches!(self.stage, Stage::StandardOutput)
     }
 
-    /// The arguments matter only in a folder.
+    /// The arguments matter only if there are several files.
     pub(crate) fn create(&self, relative: &Path, access: Access) -> Result<OutputFile> {
         match &self.stage {
             Stage::Nowhere => Ok(OutputFile { medium: Medium::Nowhere, failure: String::new() }),
@@ -117,24 +129,45 @@ impl<'a> Output<'a> {
                 medium: Medium::Disk(Arc::clone(file)),
                 failure: cannot_write(self.destination.path),
             }),
-            Stage::Folder(draft, _) => {
-                let failure = cannot_write(&self.destination.path.join(relative));
+            Stage::Files(draft, _) | Stage::Folder(draft, _) => {
+                let path = self.destination.path;
+                let failure = cannot_write(&if let Stage::Files(..) = self.stage {
+                    path.with_file_name(relative)
+                } else {
+                    path.join(relative)
+                });
                 let file = draft.create_file(relative, access).context(failure.clone())?;
                 Ok(OutputFile { medium: Medium::Disk(file), failure })
             }
         }
     }
 
+    /// For a lone file with this content.
+    pub(crate) fn commit_with(self, content: &[u8]) -> Result<()> {
+        let file = self.create(Path::new(""), Access::OPEN)?;
+        file.write_at(0, content).and_then(|()| file.finish()).and_then(|()| self.commit())
+    }
+
     /// Every `OutputFile` must have finished.
     pub(crate) fn commit(self) -> Result<()> {
         let path = self.destination.path;
-        let draft = match self.stage {
+        let whole = |draft: &Draft| vec![[draft.path(), path].map(Path::to_owned)];
+        let (moves, draft) = match self.stage {
             Stage::Nowhere | Stage::StandardOutput => return Ok(()),
-            Stage::File(draft, _) => draft,
+            Stage::File(draft, _) => (whole(&draft), draft),
+            // The first file stands for the set, so it comes last.
+            Stage::Files(draft, names) => (
+                names
+                    .iter()
+                    .rev()
+                    .map(|name| [draft.path().join(name), path.with_file_name(name)])
+                    .collect(),
+                draft,
+            ),
             Stage::Folder(draft, folders) => {
                 folders.iter().for_each(|folder| sync_folder(&draft.path().join(folder)));
                 sync_folder(draft.path());
-                draft
+                (whole(&draft), draft)
             }
         };
         let kept = || {
@@ -145,7 +178,7 @@ impl<'a> Output<'a> {
             )
         };
         draft
-            .rename(path, self.destination.replace, self.destination.signals)
+            .rename(&moves, self.destination.replace, self.destination.signals)
             .with_context(kept)?;
         sync_folder(parent(path));
         Ok(())

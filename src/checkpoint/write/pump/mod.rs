@@ -15,6 +15,7 @@ use super::headers::Header;
 use super::output::{Output, OutputFile};
 use super::plan::FilePlan;
 use super::recipe::Action;
+use super::recipe::importance::Importance;
 use super::summary::{QuantizedTensor, Summary};
 use crate::Converter;
 use crate::checkpoint::findings::Allowed;
@@ -53,10 +54,14 @@ fn input_bytes(plan: &[FilePlan<'_>]) -> Option<u64> {
     plan.iter().map(|file| file.input_len).sum()
 }
 
-/// Those, and the bytes that are read once more for global scales.
+/// Those, the bytes that are read once more for global scales, and what ggml's blocks grow by as they are read.
 pub(crate) fn bytes_to_read(plan: &[FilePlan<'_>]) -> Option<u64> {
     let again = global_scales::members(plan).map(|(_, source, _)| source.tensor.bytes.len);
-    again.chain([input_bytes(plan)]).sum()
+    let tensors = plan.iter().flat_map(|file| &file.steps).map(|step| step.tensor);
+    let growth = tensors
+        .filter(|tensor| tensor.has_blocks())
+        .map(|tensor| Some(tensor.bytes.len? - tensor.as_stored().bytes.len?));
+    again.chain(growth).chain([input_bytes(plan)]).sum()
 }
 
 impl Pump<'_> {
@@ -92,6 +97,7 @@ impl Pump<'_> {
             threads,
             self.progress,
         )?;
+        estimate_importances(model, plan, threads)?;
         threads::in_order(threads, loads, new_worker, |outcomes: Vec<Outcome<'a>>| {
             outcomes.into_iter().for_each(|outcome| collector.add(outcome));
         })?;
@@ -107,6 +113,21 @@ impl Pump<'_> {
         let loads = input_bytes(plan).unwrap_or(0) / (LOAD_BYTES / 8) + plan.len() as u64;
         threads.min(loads.min(MOST_THREADS as u64) as usize)
     }
+}
+
+/// Makes beforehand those that take a pass over other weights. Otherwise each thread would make each of them.
+fn estimate_importances(model: &Model, plan: &[FilePlan<'_>], threads: usize) -> Result<()> {
+    let costly = plan.iter().flat_map(|file| &file.steps).filter_map(|step| match step.action {
+        Action::Mix(weight) if weight.importance.is_costly() => Some(Ok(&weight.importance)),
+        _ => None,
+    });
+    let new_worker = || {
+        let mut reader = Reader::new(model);
+        move |importance: &Importance<'_>| {
+            importance.read(0, &mut reader).and_then(|_| reader.close())
+        }
+    };
+    threads::in_order(threads.min(costly.clone().count()), costly, new_worker, |()| {})
 }
 
 /// The file is created when the first is taken.
@@ -155,8 +176,12 @@ impl<'a> Collector<'a> {
                 let (losses, [squares, errors]) =
                     (mem::take(&mut self.losses), mem::take(&mut self.sums));
                 let (file, mut step) = (&*self.model.file_of(step.tensor).name, step);
-                if let Action::Quantize { weight, part: WeightPart::Codes, .. } = step.action {
-                    step = weight.source;
+                if let Action::Quantize { part: WeightPart::Codes, .. } | Action::Mix(_) =
+                    step.action
+                {
+                    if let Action::Quantize { weight, .. } = step.action {
+                        step = weight.source;
+                    }
                     let relative_rms_error =
                         if errors == 0.0 { 0.0 } else { (errors / squares).sqrt() };
                     quantized.push(QuantizedTensor {
@@ -168,7 +193,7 @@ impl<'a> Collector<'a> {
                 let made =
                     if let Action::Stack(stack) = step.action { stack.members[0] } else { step };
                 let (from, to) = match made.action {
-                    Action::Convert { to, .. } => (step.tensor.storage.name(), to),
+                    Action::Convert { to, .. } => (made.tensor.as_stored().storage.name(), to),
                     Action::Dequantize { weight, to } => (weight.code_name().into(), to),
                     _ => return,
                 };

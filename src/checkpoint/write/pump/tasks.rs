@@ -2,15 +2,19 @@
 
 use std::collections::HashMap;
 use std::iter::{empty, once};
+use std::ops::Range;
 
 use anyhow::Result;
 
+use crate::checkpoint::container::gguf::GgmlType;
 use crate::checkpoint::layouts::{Weight, WeightPart};
 use crate::checkpoint::load::{Order, Portion};
 use crate::checkpoint::ranges::cut;
 use crate::checkpoint::reader::chunk_elements;
 use crate::checkpoint::tensor::ByteRange;
+use crate::checkpoint::write::mixer::pieces;
 use crate::checkpoint::write::plan::FilePlan;
+use crate::checkpoint::write::recipe::mix::MixedWeight;
 use crate::checkpoint::write::recipe::stacks::Stack;
 use crate::checkpoint::write::recipe::{Action, ChosenWeight, Step};
 use crate::checkpoint::write::source::span;
@@ -32,6 +36,8 @@ pub(super) enum Work<'a> {
     Quantize { weight: &'a ChosenWeight<'a>, blocks: Box<Piece>, starts: [Option<u64>; 2] },
     /// `start` is where the stack's first value goes.
     Stack { stack: &'a Stack<'a>, band: Band, start: u64 },
+    /// `at` is where their blocks go.
+    Mix { weight: &'a MixedWeight<'a>, values: Range<u64>, at: u64 },
     /// A result of a few bytes, which are known already.
     Bytes { bytes: Vec<u8>, at: u64 },
     /// The step has no more tasks.
@@ -54,6 +60,7 @@ impl Task<'_> {
                 Work::Stack { stack, band, .. } => {
                     2 * (band.rows.end - band.rows.start) * stack.shape[1]
                 }
+                Work::Mix { values, .. } => 2 * (values.end - values.start),
                 Work::Bytes { .. } | Work::End => 0,
             }
     }
@@ -87,6 +94,7 @@ pub(super) fn of_file<'p, 'a>(
                 Ok(elements(step, [from, to].map(|format| format.dtype().size()), place.start))
             }
             Action::Dequantize { weight, to } => Ok(portions(weight, to, order, place.start)),
+            Action::Mix(weight) => Ok(mixed(weight, place.start)),
             Action::Stack(stack) => Ok(Box::new(bands(stack).map(move |band| Work::Stack {
                 stack,
                 band,
@@ -105,8 +113,11 @@ pub(super) fn of_file<'p, 'a>(
                 starts => runs_of_blocks(weight, starts),
             },
         };
+        let at = place.start.saturating_add(step.output_len());
+        let padding =
+            (at < place.end).then(|| Work::Bytes { bytes: vec![0; (place.end - at) as usize], at });
         let (works, error) = match works {
-            Ok(works) => (Some(works.chain(once(Work::End))), None),
+            Ok(works) => (Some(works.chain(padding).chain(once(Work::End))), None),
             Err(error) => (None, Some(Err(error))),
         };
         works.into_iter().flatten().map(move |work| Ok(Task { step, work })).chain(error)
@@ -131,6 +142,15 @@ fn elements(step: Step<'_>, [width, new_width]: [usize; 2], start: u64) -> Works
 fn portions(weight: &Weight, to: Format, order: Order, start: u64) -> Works<'_> {
     let portions = Portion::covering(weight, 0..weight.count(), order);
     Box::new(portions.map(move |portion| Work::Dequantize { weight, to, portion, start }))
+}
+
+fn mixed<'a>(weight: &'a MixedWeight<'a>, start: u64) -> Works<'a> {
+    let [values, bytes] = GgmlType::Blocks(weight.block_type).block();
+    Box::new(pieces(weight).map(move |piece| Work::Mix {
+        weight,
+        at: start + piece.start / values * bytes,
+        values: piece,
+    }))
 }
 
 fn known<'a>(bytes: Vec<u8>, at: u64) -> Works<'a> {

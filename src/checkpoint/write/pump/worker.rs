@@ -11,6 +11,7 @@ use crate::checkpoint::losses::{Loss, Losses, judge};
 use crate::checkpoint::reader::{Reader, chunk_elements};
 use crate::checkpoint::values::special::count_zeros;
 use crate::checkpoint::write::headers::Header;
+use crate::checkpoint::write::mixer::Mixer;
 use crate::checkpoint::write::output::{OutputFile, Writer};
 use crate::checkpoint::write::quantizer::{Quantizer, WeightSink};
 use crate::checkpoint::write::recipe::{Action, Step};
@@ -55,20 +56,21 @@ impl Guard {
     }
 }
 
-pub(super) struct Worker<'m> {
+pub(super) struct Worker<'m, 'a> {
     reader: Reader<'m>,
     converter: Converter,
     allowed: Allowed,
     guard: Guard,
     quantizer: Quantizer,
     stacker: Stacker,
+    mixer: Mixer<'a>,
     buffers: PortionBuffers,
     converted: Vec<u8>,
     /// One buffer for the writer of results, and one for the writer of scales.
     chunks: [Vec<u8>; 2],
 }
 
-impl<'m> Worker<'m> {
+impl<'m, 'a> Worker<'m, 'a> {
     pub(super) fn new(
         reader: Reader<'m>,
         converter: Converter,
@@ -84,6 +86,7 @@ impl<'m> Worker<'m> {
             guard,
             quantizer: Quantizer::new(converter),
             stacker: Stacker::default(),
+            mixer: Mixer::default(),
             buffers,
             converted,
             chunks,
@@ -91,7 +94,7 @@ impl<'m> Worker<'m> {
     }
 
     /// `header` goes to the start of the file.
-    pub(super) fn run<'a>(
+    pub(super) fn run(
         &mut self,
         file: &OutputFile,
         header: Option<&Header>,
@@ -104,6 +107,7 @@ impl<'m> Worker<'m> {
             guard,
             quantizer,
             stacker,
+            mixer,
             buffers,
             converted,
             chunks,
@@ -188,6 +192,15 @@ impl<'m> Worker<'m> {
                         reader,
                         (&mut writer, start),
                     )?));
+                }
+                Work::Mix { weight, values, at } => {
+                    outcomes.push(Outcome::Squares(mixer.run(
+                        (step.tensor, weight),
+                        values,
+                        *converter,
+                        reader,
+                    )?));
+                    writer.seek(at).and_then(|()| writer.write(&mixer.blocks))?;
                 }
                 Work::Bytes { bytes, at } => writer.seek(at).and_then(|()| writer.write(&bytes))?,
                 Work::End => {

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::{Action, Step};
+use crate::checkpoint::families::gguf::WeightName;
 use crate::checkpoint::families::tensors::{holds_matrices, is_wide_on_purpose};
 use crate::checkpoint::model::paths::types_in;
 use crate::checkpoint::model::{Content, Model};
@@ -19,6 +20,8 @@ pub(crate) struct Cast<'a> {
     pub(crate) keep_types: &'a [Dtype],
     /// Nothing stays wide unless it is kept.
     pub(crate) takes_all: bool,
+    /// The result is a GGUF, in which only some kinds of weight may change their type.
+    pub(crate) is_for_gguf: bool,
 }
 
 /// Whoever saved most of a model in 16 bits had a reason for each tensor that has more.
@@ -84,7 +87,13 @@ impl Cast<'_> {
                         && (is_wide_on_purpose(tensor.name())
                             || majorities.is_among_narrow_ones(tensor));
                     let is_too_fine = size == 1 && !holds_matrices(tensor.name(), tensor.extents());
-                    match (is_wide || is_too_fine) && model.has_names() && !self.takes_all {
+                    let is_spared = if self.is_for_gguf {
+                        WeightName::of(tensor).is_none()
+                    } else {
+                        is_wide || is_too_fine
+                    };
+                    match is_spared && model.has_names() && !self.takes_all {
+                        true if self.is_for_gguf && from.dtype() == self.to.dtype() => {}
                         true => spared.push(*tensor),
                         false => *action = Action::Convert { from, to: self.to },
                     }

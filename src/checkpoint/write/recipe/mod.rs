@@ -3,6 +3,8 @@
 pub(crate) mod convert;
 pub(crate) mod dequantize;
 pub(crate) mod exemptions;
+pub(crate) mod importance;
+pub(crate) mod mix;
 pub(crate) mod plain_modules;
 pub(crate) mod quantize;
 pub(crate) mod stacks;
@@ -14,11 +16,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use crate::checkpoint::container::gguf::Metadata;
 use crate::checkpoint::layouts::{Scheme, Weight, WeightPart};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::{BlockEncoding, Format, GlobalScale};
 use exemptions::Exempted;
+use mix::MixedWeight;
 use stacks::Stack;
 
 /// One tensor of the output.
@@ -51,6 +55,8 @@ pub(crate) enum Action<'a> {
         result: &'a Tensor,
     },
     Stack(&'a Stack<'a>),
+    /// Into ggml's blocks.
+    Mix(&'a MixedWeight<'a>),
 }
 
 /// A matrix that is quantised.
@@ -118,6 +124,7 @@ impl<'a> Step<'a> {
             Action::Dequantize { weight, .. } => &weight.result,
             Action::Quantize { result, .. } => result,
             Action::Stack(stack) => &stack.result,
+            Action::Mix(weight) => &weight.result,
         }
     }
 
@@ -133,7 +140,7 @@ impl<'a> Step<'a> {
     pub(crate) fn changes_values(&self) -> bool {
         match self.action {
             Action::Copy | Action::Swap { .. } => false,
-            Action::Convert { from, to } => from.dtype() != to.dtype(),
+            Action::Convert { from, to } => from.dtype() != to.dtype() || self.tensor.has_blocks(),
             _ => true,
         }
     }
@@ -169,6 +176,10 @@ pub(crate) enum Quantization<'a> {
         /// A config that names no type gets one.
         adds_dtype: bool,
     },
+    /// A GGUF gets this metadata.
+    Mix(&'a Metadata),
+    /// A GGUF's gets the other byte order.
+    Swap,
 }
 
 impl Quantization<'_> {

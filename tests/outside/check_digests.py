@@ -16,7 +16,7 @@ from safetensors import safe_open
 
 
 def main(path: str, program: str | None = None) -> None:
-    manual = (Path(__file__).parents[1] / "docs/numerics.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/numerics.md").read_text()
     [digests] = re.findall(r"all-MiniLM-L6-v2 \| \S+ \| (\w+) \| (\w+) \|", manual)
     model: Any = safe_open(path, "numpy")
     tensors = [model.get_tensor(name) for name in model.offset_keys()]

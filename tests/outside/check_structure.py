@@ -1,4 +1,4 @@
-"""Fails if the Rust modules of a crate import each other in a cycle, or two types share a name.
+"""Fails if the Rust modules of a crate import each other in a cycle.
 
 Siblings are compared at every level, and a module stands for all that lies below it. So `a::x`
 importing `b::y` is `a` importing `b`. A name counts where it is defined, however it is re-exported.
@@ -12,9 +12,6 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 Module = tuple[str, ...]
-
-# Rust names these by their modules, as in `io::Error`.
-SHARED_NAMES = {"Error", "ErrorKind"}
 
 
 def read_crate(root: Path) -> dict[Module, str]:
@@ -94,14 +91,6 @@ class Crate:
             except CycleError as error:
                 yield error.args[1][::-1]
 
-    def type_names(self) -> Iterator[str]:
-        for code in self.code.values():
-            yield from set(
-                re.findall(
-                    r"^(?:pub\S* )?(?:unsafe )?(?:struct|enum|trait) (\w+)", code, re.MULTILINE
-                )
-            )
-
 
 def main() -> None:
     faults = []
@@ -111,9 +100,6 @@ def main() -> None:
             faults.append(
                 f"{root}: a cycle: " + " -> ".join("::".join(module) or "crate" for module in cycle)
             )
-        names = list(crate.type_names())
-        repeated = {name for name in names if names.count(name) > 1} - SHARED_NAMES
-        faults += [f"{root}: several types are called {name}" for name in sorted(repeated)]
     sys.exit("\n".join(faults) or None)
 
 

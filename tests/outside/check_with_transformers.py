@@ -21,7 +21,6 @@ from harness import (
     compress,
     lanecast,
     make_model,
-    refusal,
     run,
     stored,
 )
@@ -177,7 +176,9 @@ def unfused_experts(folder: Path, kind: str) -> None:
     model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **options))
     model.save_pretrained(folder, save_original_format=False)
     tensors, wanted = stored(folder), model.state_dict()
-    for key in [key for key in tensors if key.endswith((".experts.gate_up_proj", ".experts.down_proj"))]:
+    for key in [
+        key for key in tensors if key.endswith((".experts.gate_up_proj", ".experts.down_proj"))
+    ]:
         parent, _, name = key.rpartition(".")
         codes = (50 * tensors.pop(key)).to(torch.float8_e4m3fn)
         wanted[key] = codes.float() / 64
