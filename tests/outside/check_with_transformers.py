@@ -20,6 +20,7 @@ from harness import (
     compare_packed,
     compress,
     lanecast,
+    load,
     make_model,
     run,
     stored,

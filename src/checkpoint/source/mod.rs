@@ -23,9 +23,15 @@ pub(crate) use strided::Strides;
 /// Where the made bytes start.
 const MADE: u64 = 1 << 62;
 /// What is gathered at a time for one who reads a strided tensor in order. A wider band needs fewer reads.
-const BAND_BYTES: u64 = 4 << 20;
+pub(crate) const BAND_BYTES: u64 = 12 << 20;
+/// One who reads this much of it is taken to go on.
+const LONG_READ: usize = 128 << 10;
 /// The blocks that are decoded at a time, and then still lie in the cache.
 const BLOCKS: u64 = 1024;
+
+pub(crate) fn is_made(bytes: ByteRange) -> bool {
+    bytes.offset >= MADE
+}
 
 /// A run of bytes that a file holds.
 #[derive(Clone, Copy)]
@@ -142,7 +148,7 @@ impl Sources {
             .filter(|(whole, _)| wanted.end <= whole.end)
             .context("a read lies beyond its tensor")?;
         let Lookahead { band, banded, next, stored, inflater, .. } = ahead;
-        let is_in_order = std::mem::replace(next, wanted.end) == offset;
+        let is_in_order = std::mem::replace(next, wanted.end) == offset || bytes.len() >= LONG_READ;
         let (unit, is_strided) = (source.unit() as u64, matches!(source.form, Form::Strided(_)));
         let mut make = |range: &Range<u64>, made: &mut [u8]| {
             let units = (range.start - whole.start) / unit..(range.end - whole.start) / unit;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::checkpoint::memory::resize;
 
-/// The most bytes in one read. They are picked from while they lie in the L2 cache.
+/// The most bytes that are read before they are picked from, while they lie in the L2 cache.
 const WINDOW_BYTES: u64 = 512 << 10;
 /// Reading this many unwanted bytes costs about as much as a read of its own.
 const GAP_BYTES: u64 = 2 << 10;
@@ -83,7 +83,7 @@ impl Strides {
         Ok(())
     }
 
-    /// The `axes` have the widest stride first. The box is halved until one read of it wastes little.
+    /// The `axes` have the widest stride first. The box is halved until it fits the window with little waste.
     fn gather_box(
         &self,
         axes: &mut [Axis],
@@ -92,24 +92,37 @@ impl Strides {
         window: &mut Vec<u8>,
         made: &mut [u8],
     ) -> Result<()> {
-        let width = self.width as u64;
+        let (width, widest) =
+            (self.width as u64, axes.iter().position(|axis| axis.extent > 1).unwrap_or(0));
         let is_dense = |at: usize| {
             axes[at].extent == 1
                 || axes[at].stored.saturating_sub(span(&axes[at + 1..])) * width <= GAP_BYTES
         };
-        let is_one_read = span(axes) * width <= WINDOW_BYTES && (0..axes.len()).all(is_dense);
-        let Some(widest) = axes.iter().position(|axis| axis.extent > 1).filter(|_| !is_one_read)
-        else {
-            resize(window, (span(axes) * width) as usize)?;
-            read(first * width, window)?;
+        // The window leaves out the gaps along the widest axis, if each index takes a read of its own.
+        let (reads, run) = if is_dense(widest) {
+            (1, span(axes))
+        } else {
+            (axes[widest].extent, span(&axes[widest + 1..]))
+        };
+        if reads.saturating_mul(run * width) <= WINDOW_BYTES
+            && (widest + 1..axes.len()).all(is_dense)
+        {
+            resize(window, (reads * run * width) as usize)?;
+            for (part, at) in window.chunks_mut((run * width) as usize).zip(0..) {
+                read((first + at * axes[widest].stored) * width, part)?;
+            }
+            let mut held = axes.to_vec();
+            if reads > 1 {
+                held[widest].stored = run;
+            }
             match self.width {
-                1 => pick::<1>(axes, window, made),
-                2 => pick::<2>(axes, window, made),
-                4 => pick::<4>(axes, window, made),
-                _ => pick::<8>(axes, window, made),
+                1 => pick::<1>(&held, window, made),
+                2 => pick::<2>(&held, window, made),
+                4 => pick::<4>(&held, window, made),
+                _ => pick::<8>(&held, window, made),
             }
             return Ok(());
-        };
+        }
         let whole = axes[widest];
         for part in [0..whole.extent / 2, whole.extent / 2..whole.extent] {
             axes[widest].extent = part.end - part.start;

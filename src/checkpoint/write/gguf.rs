@@ -10,15 +10,12 @@ use super::recipe::{Action, Quantization, Step};
 use super::reshard::cut;
 use crate::checkpoint::container::gguf::codec::{Encoder, I32, U16, U32};
 use crate::checkpoint::container::gguf::{
-    GgmlType, GgufHeader, MAGIC, Metadata, SPLIT, split_name,
+    FILE_TYPE, GgmlType, GgufHeader, IMATRIX_KEYS, MAGIC, Metadata, SPLIT, split_name,
 };
 use crate::checkpoint::families::mixes::PLAIN_NUMBERS;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::model::paths::without_shard_number;
 use crate::{Endian, Format};
-
-pub(super) const FILE_TYPE: &str = "general.file_type";
-pub(super) const IMATRIX_KEYS: &str = "quantize.imatrix.";
 
 /// One file, unless `limit` cuts it into a set that is named after `output`. The byte order stays, unless all is swapped.
 pub(crate) fn plan<'a>(

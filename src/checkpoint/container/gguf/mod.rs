@@ -26,6 +26,9 @@ pub(crate) use types::GgmlType;
 pub(crate) const MAGIC: &[u8] = b"GGUF";
 /// The keys that place a file in its set: its index, the number of files, and that of their tensors.
 pub(crate) const SPLIT: [&str; 3] = ["split.no", "split.count", "split.tensors.count"];
+pub(crate) const FILE_TYPE: &str = "general.file_type";
+/// What the keys about an imatrix start with.
+pub(crate) const IMATRIX_KEYS: &str = "quantize.imatrix.";
 /// ComfyUI's loader gives a tensor the shape under this key and the tensor's name.
 const TRUE_SHAPE: &str = "comfy.gguf.orig_shape.";
 /// ggml has four, and models of video need five.

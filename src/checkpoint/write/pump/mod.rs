@@ -24,11 +24,9 @@ use crate::checkpoint::load::Order;
 use crate::checkpoint::losses::Losses;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::reader::{Progress, Reader};
-use tasks::Task;
+use tasks::{LOAD_BYTES, Task};
 use worker::{Outcome, Worker};
 
-/// About how many bytes a thread moves before it takes more work.
-const LOAD_BYTES: u64 = 4 << 20;
 /// More gain nothing, and each has some files open.
 const MOST_THREADS: usize = 64;
 

@@ -11,6 +11,7 @@ use crate::checkpoint::layouts::{Weight, WeightPart};
 use crate::checkpoint::load::{Order, Portion};
 use crate::checkpoint::ranges::cut;
 use crate::checkpoint::reader::chunk_elements;
+use crate::checkpoint::source::{BAND_BYTES, is_made};
 use crate::checkpoint::tensor::ByteRange;
 use crate::checkpoint::write::mixer::pieces;
 use crate::checkpoint::write::plan::FilePlan;
@@ -21,6 +22,8 @@ use crate::checkpoint::write::source::span;
 use crate::checkpoint::write::stacker::{Band, bands};
 use crate::{Format, Piece};
 
+/// About how many bytes a thread moves before it takes more work.
+pub(super) const LOAD_BYTES: u64 = 4 << 20;
 /// The most chunks in one task.
 const CHUNKS: usize = 4;
 /// What a task costs beside its bytes.
@@ -54,6 +57,10 @@ impl Task<'_> {
     pub(super) fn cost(&self) -> u64 {
         OVERHEAD
             + match &self.work {
+                // A thread takes a whole band of such bytes, since it may have to gather them.
+                Work::Elements { bytes, .. } if is_made(*bytes) => {
+                    bytes.len.unwrap_or(0) / (BAND_BYTES / LOAD_BYTES)
+                }
                 Work::Elements { bytes, .. } => bytes.len.unwrap_or(0),
                 Work::Dequantize { portion, .. } => 2 * portion.count(),
                 Work::Quantize { blocks, .. } => 2 * (blocks.values().end - blocks.values().start),

@@ -5,12 +5,11 @@ use std::collections::HashMap;
 use super::importance::{Importance, Importances};
 use super::{Action, Step};
 use crate::checkpoint::container::gguf::codec::U32;
-use crate::checkpoint::container::gguf::{GgmlType, GgufHeader, Metadata};
+use crate::checkpoint::container::gguf::{FILE_TYPE, GgmlType, GgufHeader, IMATRIX_KEYS, Metadata};
 use crate::checkpoint::families::gguf::{Duty, WeightName};
 use crate::checkpoint::families::mixes::{FALLBACKS, Mix, When};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{ByteRange, Storage, Tensor};
-use crate::checkpoint::write::gguf::{FILE_TYPE, IMATRIX_KEYS};
 use crate::ggml::BlockType;
 use crate::{Dtype, Endian, Format};
 

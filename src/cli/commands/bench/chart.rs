@@ -52,26 +52,22 @@ pub(super) fn draw(rows: &[Row]) -> Result<String> {
         legend.draw(&Text::new(&**name, (left + 32, 45), (FONT, 18)))?;
     }
     for (rows, panel) in operations.into_iter().zip(panels.split_evenly(grid)) {
-        let span = |all: Vec<f64>| {
-            all.iter().copied().fold(f64::MAX, f64::min) / 1.3
-                ..all.into_iter().fold(0.0, f64::max) * 1.3
-        };
-        let (sizes, speeds) =
-            (rows.iter().map(|row| row.values as f64), rows.iter().flat_map(Row::speeds));
+        let sizes = rows[0].values as f64 / 1.3..rows[rows.len() - 1].values as f64 * 1.3;
+        // Whole decades, so that the labels do not crowd.
+        let decades = rows.iter().flat_map(Row::speeds).map(f64::log10);
+        let speeds = 10f64.powf(decades.clone().fold(1.0, f64::min).floor())
+            ..10f64.powf(decades.fold(2.0, f64::max).ceil());
         let mut chart = ChartBuilder::on(&panel)
             .caption(&rows[0].operation, (FONT, 18))
             .margin(10)
             .x_label_area_size(24)
             .y_label_area_size(40)
-            .build_cartesian_2d(
-                span(sizes.collect()).log_scale(),
-                span(speeds.collect()).log_scale(),
-            )?;
+            .build_cartesian_2d(sizes.log_scale(), speeds.log_scale())?;
         let mut mesh = chart.configure_mesh();
         mesh.x_label_formatter(&abbreviated)
             .y_label_formatter(&abbreviated)
             .label_style((FONT, 15));
-        mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.1)).draw()?;
+        mesh.y_labels(7).max_light_lines(0).bold_line_style(BLACK.mix(0.1)).draw()?;
         for contender in 0..rows[0].gb_per_second.len() {
             let points = rows
                 .iter()

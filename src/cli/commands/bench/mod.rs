@@ -45,7 +45,7 @@ struct Row {
 }
 
 impl Row {
-    fn speeds(&self) -> impl Iterator<Item = f64> {
+    fn speeds(&self) -> impl Iterator<Item = f64> + Clone {
         self.gb_per_second.values().filter_map(Value::as_f64)
     }
 }
