@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,32 +25,14 @@ class _View(NamedTuple):
     width: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-
-    @property
-    def start(self) -> int:
-        return self.origin + self._reach(min)
-
-    @property
-    def end(self) -> int:
-        return self.origin + self._reach(max) + self.width
-
-    def _reach(self, furthest: Callable[[int, int], int]) -> int:
-        axes = zip(self.shape, self.strides)
-        return self.width * sum(furthest(0, (extent - 1) * stride) for extent, stride in axes)
-
-    @property
-    def rank(self) -> tuple[str, int, int, bool]:
-        """Puts it after any view that holds it."""
-        return self.dtype, self.start, -self.end, not self.holds(self)
+    start: int
+    end: int
+    # It runs forward with no gaps.
+    is_dense: bool
 
     def holds(self, other: _View) -> bool:
-        """Whether it runs forward with no gaps, and has all elements of the other one."""
-        count = 1
-        for stride, extent in sorted(zip(self.strides, self.shape)):
-            if extent > 1 and stride != count:
-                return False
-            count *= extent
-        is_inside = self.start <= other.start and other.end <= self.end
+        """Whether it is dense, and has all elements of the other one."""
+        is_inside = self.is_dense and self.start <= other.start and other.end <= self.end
         return (
             is_inside and self.dtype == other.dtype and (other.start - self.start) % self.width == 0
         )
@@ -66,14 +49,15 @@ def convert_each(mapping: Mapping[Any, Any], convert: Callable[[Any], Any]) -> d
     """A copy in which each plain float array is converted. A view of another of them still is one."""
     result = _empty_like(mapping)
     entries = list(_arrays(mapping, result, ""))
-    described = [(it.name, _stored_type(it.value), tuple(it.value.shape)) for it in entries]
+    described = [(it.name, _stored_type(it.value.dtype), tuple(it.value.shape)) for it in entries]
     stays = which_are_quantized(described)
     floats = [
         it for it, about, stay in zip(entries, described, stays) if about[1] in _FLOATS and not stay
     ]
 
     views = [(_view_of(it.value), it) for it in floats]
-    views.sort(key=lambda it: it[0].rank if it[0] else ())
+    # Each comes after any view that holds it.
+    views.sort(key=lambda it: (v.dtype, v.start, -v.end, not v.is_dense) if (v := it[0]) else ())
     done: dict[_View | int, Any] = {}
     holder = None
     for view, (owner, key, name, value) in views:
@@ -87,7 +71,7 @@ def convert_each(mapping: Mapping[Any, Any], convert: Callable[[Any], Any]) -> d
                 done[place] = convert(value)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"{name!r}: {error}") from None
-            holder = view if view and view.holds(view) else holder
+            holder = view if view and view.is_dense else holder
         owner[key] = done[place]
     return result
 
@@ -112,19 +96,20 @@ def _arrays(mapping: Mapping[Any, Any], copy: dict[Any, Any], prefix: str) -> It
             yield _Entry(copy, key, f"{prefix}{key}", value)
 
 
-def _stored_type(array: Any) -> str:
-    name = getattr(array.dtype, "name", None) or str(array.dtype).removeprefix("torch.")
+@lru_cache
+def _stored_type(dtype: Any) -> str:
+    name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
     return _STORED.get(name, name)
 
 
 def _view_of(array: Any) -> _View | None:
     """`None` for an array that is tied only to itself."""
     if isinstance(array, np.ndarray):
-        start, width = array.ctypes.data, array.itemsize
+        origin, width = array.ctypes.data, array.itemsize
         if hasattr(array, "mask") or any(stride % width for stride in array.strides):
             return None
         dtype, strides = (
-            array.dtype.str + array.dtype.name,
+            array.dtype.str + _stored_type(array.dtype),
             tuple(it // width for it in array.strides),
         )
     elif (
@@ -132,15 +117,20 @@ def _view_of(array: Any) -> _View | None:
         and array.is_cpu
         and not array.is_neg()
     ):
-        dtype, start, width, strides = (
-            str(array.dtype),
+        dtype, origin, width, strides = (
+            _stored_type(array.dtype),
             array.data_ptr(),
             array.element_size(),
             array.stride(),
         )
     else:
         return None
-    return _View(dtype, start, width, tuple(array.shape), strides) if all(array.shape) else None
+    shape, start, end, is_dense = tuple(array.shape), origin, origin + width, True
+    for stride, extent in sorted(zip(strides, shape)):
+        reach = (extent - 1) * stride * width
+        is_dense = is_dense and (extent == 1 or stride * width == end - origin)
+        start, end = (start + reach, end) if reach < 0 else (start, end + reach)
+    return _View(dtype, origin, width, shape, strides, start, end, is_dense) if all(shape) else None
 
 
 def _part_of(whole: Any, view: _View, first: int) -> Any:

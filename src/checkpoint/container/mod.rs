@@ -1,5 +1,14 @@
 //! The formats of files that hold tensors. Each parser lists them, and says where their bytes lie.
 
+/// A `Regex` that is compiled only once, since an .npz file has a header for each array.
+macro_rules! regex {
+    ($pattern:literal) => {{
+        static COMPILED: std::sync::LazyLock<Result<Regex, regex::Error>> =
+            std::sync::LazyLock::new(|| Regex::new($pattern));
+        COMPILED.as_ref().map_err(Clone::clone)
+    }};
+}
+
 mod archive;
 pub(crate) mod gguf;
 pub(crate) mod npy;

@@ -84,7 +84,7 @@ impl NpyHeader {
         let simple = text.len() <= DICT_LIMIT && text.matches(['{', '(', '[']).count() <= 3;
         ensure!(simple, "the header is too long or too deeply nested for a plain array");
         // Python 2 wrote a long integer as 3L.
-        let text = Regex::new(r"(\d)L\b")?.replace_all(text, "$1");
+        let text = regex!(r"(\d)L\b")?.replace_all(text, "$1");
         let dict: Value =
             text.parse().map_err(|_| anyhow!("the header is not a Python literal"))?;
         let field = |key: &str| {

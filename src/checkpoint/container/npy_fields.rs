@@ -34,7 +34,7 @@ struct Parser<'h> {
 
 /// Takes a whole header, and also returns where the list lies in it. Gives `None` for a plain array.
 pub(crate) fn read(header: &[u8]) -> Result<Option<(RecordType, Range<usize>)>> {
-    let Some(key) = Regex::new(r#"['"]descr['"]\s*:\s*\["#)?.find(header) else { return Ok(None) };
+    let Some(key) = regex!(r#"['"]descr['"]\s*:\s*\["#)?.find(header) else { return Ok(None) };
     let mut parser = Parser {
         header,
         at: key.end(),

@@ -53,7 +53,7 @@ pub(crate) fn parse(descr: &str) -> Result<(TypeStr, &str)> {
     let code =
         CODES.iter().find(|(names, _)| names.contains(&written)).map_or(written, |row| row.1);
     // npyz lacks some units of time, such as 10ms, and the unit does not matter here.
-    let plain = Regex::new(r"^([Mm]8)(\[[0-9A-Za-z]+\])?$")?.replace(code, "${1}[s]");
+    let plain = regex!(r"^([Mm]8)(\[[0-9A-Za-z]+\])?$")?.replace(code, "${1}[s]");
     let plain = if code == E5M2 { "V1" } else { &plain };
     let with_order = |endian| format!("{}{plain}", order_mark(endian)).parse::<TypeStr>();
     let parsed = match descr.chars().next() {
