@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import packers
 import torch
+from gguf_models import as_in_transformers, published
 from harness import compress, lanecast, load, stored
 from huggingface_hub import hf_hub_download
 from packers import Packed, Tensors
+from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoTokenizer, CompressedTensorsConfig
 
@@ -57,6 +59,16 @@ def bitsandbytes(pack: Callable[[Tensor], Packed], _: Path) -> Quantised:
     return tensors, weights
 
 
+def for_llama_cpp(scheme: str, folder: Path) -> Quantised:
+    plain, small, values = (folder.with_name(it) for it in ("a.gguf", "b.gguf", "c.safetensors"))
+    published(plain, MODEL)
+    lanecast("quantize", plain, small, "--scheme", scheme)
+    lanecast("dequantize", small, values, "--to", "bf16")
+    size = lanecast("inspect", small)["types"].values()
+    tensors = {"all": torch.empty(sum(it["bytes"] for it in size), dtype=torch.uint8)}
+    return tensors, as_in_transformers(load_file(values), stored(ORIGINAL), head=64)
+
+
 NF4 = partial(packers.bitsandbytes_4bit, kind="nf4")
 CONTENDERS: dict[str, Callable[[Path], Quantised]] = {
     "bf16, as published": lambda _: (stored(ORIGINAL), stored(ORIGINAL)),
@@ -67,6 +79,7 @@ CONTENDERS: dict[str, Callable[[Path], Quantised]] = {
     "bitsandbytes' LLM.int8": partial(bitsandbytes, packers.bitsandbytes_int8),
     "`fp8-row`": partial(ours, "fp8-row"),
     "compressed-tensors' FP8": partial(compressed_tensors, "FP8_DYNAMIC"),
+    "`q4_k_m`": partial(for_llama_cpp, "q4_k_m"),
     "`nvfp4`": partial(ours, "nvfp4"),
     "compressed-tensors' NVFP4": partial(compressed_tensors, "NVFP4A16"),
     "`int4`": partial(ours, "int4"),
@@ -103,7 +116,7 @@ class Judge:
         return logits.log_softmax(-1).flatten(0, 1)
 
     def cost(self, tensors: Tensors, loaded: Tensors) -> Cost:
-        self.model.load_state_dict({name: loaded[name] for name in self.weights}, strict=False)
+        self.model.load_state_dict(stored(ORIGINAL) | loaded, strict=False)
         errors = sum(float((loaded[name] - x).square().sum()) for name, x in self.weights.items())
         squares = sum(float(x.square().sum()) for x in self.weights.values())
         got, functional = self.predictions(), torch.nn.functional

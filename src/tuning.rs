@@ -1,6 +1,13 @@
 //! What suits each CPU, apart from which instructions it has. No result depends on it.
 //!
-//! Sizes are bytes read plus bytes written. docs/performance.md gives the reason for each choice.
+//! Sizes are bytes read plus bytes written. These measurements led to the choices:
+//!
+//! - Four regions with prefetching gain a quarter to a half at 512 MB on Skylake, and a third on Zen 3. Within
+//!   Zen 3's L3 cache they lose up to a third, and on Zen 4 a fifth.
+//! - On Skylake, streaming gains 10% at 512 MB, but loses 28% at 6 MiB, and a fifth to a wider type. On Zen it
+//!   gains half at 24 MiB. A swap in place and a new `Vec` never stream, since their lines are in the cache already.
+//! - On Skylake, 512-bit vectors lose up to 30% in L2. On Zen they are slower from memory.
+//! - From 64 to 320 KiB, Zen 5's bf16 instruction is a fifth slower than rounding with integers.
 #![cfg_attr(not(feature = "__tuning"), allow(unreachable_pub))]
 #![cfg_attr(not(all(x86_simd, feature = "std")), allow(dead_code))]
 

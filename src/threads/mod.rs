@@ -3,6 +3,8 @@
 //! The job is cut into parts, and each thread gets a stretch of them. The caller starts at once, and
 //! helpers join in as they wake. A thread that has done its stretch takes parts from the ends of the
 //! others. So the caller waits only for parts that were begun, and never for a thread to start.
+//! A rayon scope would make it wait for that. Waking a thread costs the caller about 10 µs, so a small job is
+//! shared only if it closely follows another.
 
 mod desk;
 mod pools;

@@ -14,6 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from gguf_models import random_llama
 from safetensors.numpy import save_file
 
 # By the tag of a code block. `rust` is a doctest, and `bash` builds or installs lanecast itself.
@@ -24,7 +25,7 @@ WIDTH = 192
 
 
 def write_inputs() -> None:
-    """The files that the examples read: a Llama with random weights, and two of big-endian floats."""
+    """The files that the examples read: Llamas with random weights, and two of big-endian floats."""
     random = np.random.default_rng(0)
     matrices = [f"self_attn.{name}_proj" for name in "qkvo"]
     matrices += [f"mlp.{name}_proj" for name in ("gate", "up", "down")]
@@ -39,6 +40,7 @@ def write_inputs() -> None:
     Path("model/config.json").write_text(json.dumps(config))
     weights = {f"{name}.weight": tensor.astype(np.float32) for name, tensor in tensors.items()}
     save_file(weights, "model/model.safetensors", {"format": "pt"})
+    random_llama(Path("model-f16.gguf"), 1, 256, 256)
     np.save("big-endian.npy", np.arange(8, dtype=">f4"))
     np.arange(8, dtype=">f4").tofile("trace.bin")
 

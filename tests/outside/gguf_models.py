@@ -110,3 +110,15 @@ def renamed(
             values = halves.swapaxes(1, 2).reshape(values.shape)
         if not name.endswith(".attn.bias"):
             yield names.get_name(name, (".weight", ".bias")), values.astype("f4")
+
+
+def as_in_transformers(tensors: dict[str, Any], original: dict[str, Any], head: int) -> Any:
+    """A Llama's tensors, under the names of the `original` and in its order of rows."""
+    names, result = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, len(original)), {}
+    for name in original:
+        values = tensors[names.get_name(name, (".weight",))]
+        if re.search("[qk]_proj", name):
+            pairs = values.reshape(-1, head // 2, 2, values.shape[1])
+            values = pairs.swapaxes(1, 2).reshape(values.shape)
+        result[name] = values
+    return result

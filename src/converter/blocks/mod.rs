@@ -1,5 +1,10 @@
 //! Scaled blocks. The typed calls wrap those on bytes, which check every length and then go through a
-//! piece tile by tile.
+//! piece tile by tile. A lone block is not cut, so a short row costs little more than the checks.
+//!
+//! The passes in `kernel/blocks/` need *ordinary* scales, from 2^-50 to 2^50, under which no product is subnormal
+//! or infinite. They round to nearest even, in the CPU's byte order. Everything else takes the *exact path*, which
+//! makes the products as f32s and converts them under any options. Quantising finds a tile's maxima, chooses its
+//! scales, and encodes the tile while it is still in the L1 cache.
 
 // rustdoc lists the typed calls first.
 mod typed;
