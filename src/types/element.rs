@@ -3,14 +3,13 @@
 #![expect(unsafe_code, reason = "vouches for the types that are nothing but bytes")]
 
 #[cfg(feature = "alloc")]
-// A checkpoint reads into any float type through its bytes.
+use alloc::vec::Vec;
 #[cfg(not(feature = "checkpoint"))]
 use core::marker::Copy as Castable;
 
+// A checkpoint reads into any float type through its bytes.
 #[cfg(feature = "checkpoint")]
 use bytemuck::Pod as Castable;
-
-use alloc::vec::Vec;
 
 use crate::types::dtype::Dtype;
 use crate::types::view::Bytes;
