@@ -96,10 +96,13 @@ def _arrays(mapping: Mapping[Any, Any], copy: dict[Any, Any], prefix: str) -> It
             yield _Entry(copy, key, f"{prefix}{key}", value)
 
 
-@lru_cache
-def _stored_type(dtype: Any) -> str:
+def _name_in_safetensors(dtype: Any) -> str:
     name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
     return _STORED.get(name, name)
+
+
+# NumPy takes microseconds to name a type.
+_stored_type = lru_cache(_name_in_safetensors)
 
 
 def _view_of(array: Any) -> _View | None:
