@@ -20,7 +20,8 @@ MODELS = {
     "fallbacks": (9, 128, 72, 3, 2),
     "large": (80, 64, 32, 0, 2),
 }
-SHORT = ("-c", "64", "--chunks", "2")
+# llama-perplexity gives no mean for fewer than 100 tokens, and counts half of each window.
+SHORT = ("-c", "64", "--chunks", "4")
 TEXT = Path(__file__)
 
 

@@ -24,7 +24,7 @@ def divergence(model: Path, text: Path, logits: Path, *options: str) -> float:
     """The mean KL divergence from the `logits` of the plain model."""
     arguments = ("--kl-divergence-base", logits, "--kl-divergence", *options)
     # The program can end before its logging thread has printed the result.
-    outputs = (on_text("perplexity", model, text, *arguments) for _ in range(50))
+    outputs = (on_text("perplexity", model, text, *arguments) for _ in range(10))
     found = (re.search(r"Mean\s+KLD:\s*(\S+) ", output) for output in outputs)
     return float(next(filter(None, found))[1])
 
