@@ -50,6 +50,10 @@ def schemes(folder, name):
     measured = [(scheme, ["--imatrix", imatrix]) for scheme in ("q4_0", "iq4_xs")]
     for scheme, options in [(scheme, []) for scheme in SCHEMES] + measured:
         lanecast("quantize", plain, ours, "--scheme", scheme, *options)
+        if name == "fallbacks" and scheme in ("q8_0", "q4_0"):
+            # In these, llama-quantize fails on a width that 32 does not divide.
+            llama_cpp.on_text("perplexity", ours, TEXT, *SHORT)
+            continue
         llama_cpp.run("quantize", *options, plain, theirs, scheme)
         assert types(ours) == types(theirs), scheme
         if name in ("dense", "eight experts"):
