@@ -148,7 +148,7 @@ static void refusals() {
         CHECK(convert(a, b, 1, options) == LANECAST_ERROR_OPTION && convert(a, b, 0, options) == LANECAST_ERROR_OPTION);
     }
     lanecast_options options{};
-    options.reserved[10] = 1;
+    options.reserved[9] = 1;
     CHECK(convert(a, b, 1, options) == LANECAST_ERROR_RESERVED);
     CHECK(lanecast_convert(a, 0, b, LANECAST_F16, 1, nullptr, report) == LANECAST_ERROR_DTYPE);
     CHECK(lanecast_convert(a, LANECAST_F16, b, 9, 1, nullptr, report) == LANECAST_ERROR_DTYPE);
