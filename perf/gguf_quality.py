@@ -38,7 +38,8 @@ def compare(model: str, folder: Path) -> None:
             our, their = (llama_cpp.divergence(it, text, logits, *WINDOWS) for it in (ours, theirs))
             ratios.append(our / their)
             if scheme == "q4_k_m":
-                print(repr(llama_cpp.continuation(ours, "The capital of France is")), file=sys.stderr)
+                sentence = llama_cpp.continuation(ours, "The capital of France is")
+                print(repr(sentence), file=sys.stderr)
             cells = (model.split("/")[1], f"`{scheme}`", "yes" if options else "no")
             size = f"{ours.stat().st_size / 1e6:.1f}"
             print_row(*cells, size, f"{our:.4f}", f"{their:.4f}", f"{our / their:.2f}")

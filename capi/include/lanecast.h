@@ -16,7 +16,7 @@
 #define LANECAST_VERSION_MAJOR 0
 
 // The second number.
-#define LANECAST_VERSION_MINOR 1
+#define LANECAST_VERSION_MINOR 2
 
 // The third number.
 #define LANECAST_VERSION_PATCH 0

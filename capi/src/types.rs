@@ -12,7 +12,7 @@ use lanecast::{
 /// The first number of this header's version.
 pub const LANECAST_VERSION_MAJOR: u32 = 0;
 /// The second number.
-pub const LANECAST_VERSION_MINOR: u32 = 1;
+pub const LANECAST_VERSION_MINOR: u32 = 2;
 /// The third number.
 pub const LANECAST_VERSION_PATCH: u32 = 0;
 /// All three in one number, which is greater in each later version.

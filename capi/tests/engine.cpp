@@ -151,14 +151,17 @@ static void samples() {
     for (lanecast_dtype sample = LANECAST_I8; sample <= LANECAST_U24; sample++) for (lanecast_dtype to : {LANECAST_F32, LANECAST_F64}) {
         const size_t width = lanecast_dtype_size(to);
         const Bytes src = bytes(count * lanecast_dtype_size(sample));
+        // 32-bit samples take the scale as a double, where Rust's typed call has only an f32.
+        const bool keeps_doubles = to == LANECAST_F32 && lanecast_dtype_size(sample) == 4;
+        const double scale = keeps_doubles ? 0.1f : 0.1, other = keeps_doubles ? 0.07f : 0.07;
         // Returns the floats in native order, and the samples that they give.
         auto there_and_back = [&](size_t shift, lanecast_endian order) {
             Bytes floats(shift + count * width), back(src.size());
             lanecast_options options{};
             options.src_endian = LANECAST_ENDIAN_BIG, options.dst_endian = order;
-            CHECK(lanecast_decode_samples(src.data(), sample, &floats[shift], to, count, 0.1, 3, &options) == LANECAST_OK);
+            CHECK(lanecast_decode_samples(src.data(), sample, &floats[shift], to, count, scale, 3, &options) == LANECAST_OK);
             options.src_endian = order, options.dst_endian = LANECAST_ENDIAN_LITTLE;
-            CHECK(lanecast_encode_samples(&floats[shift], to, back.data(), sample, count, 0.07, 3, &options) == LANECAST_OK);
+            CHECK(lanecast_encode_samples(&floats[shift], to, back.data(), sample, count, other, 3, &options) == LANECAST_OK);
             Bytes native(count * width);
             options.dst_endian = LANECAST_ENDIAN_NATIVE;
             CHECK(lanecast_convert(&floats[shift], to, native.data(), to, count, &options, nullptr) == LANECAST_OK);
