@@ -79,7 +79,7 @@ CONTENDERS: dict[str, Callable[[Path], Quantised]] = {
     "bitsandbytes' LLM.int8": partial(bitsandbytes, packers.bitsandbytes_int8),
     "`fp8-row`": partial(ours, "fp8-row"),
     "compressed-tensors' FP8": partial(compressed_tensors, "FP8_DYNAMIC"),
-    "`q4_k_m`": partial(for_llama_cpp, "q4_k_m"),
+    "`q4_k_m`, in a GGUF": partial(for_llama_cpp, "q4_k_m"),
     "`nvfp4`": partial(ours, "nvfp4"),
     "compressed-tensors' NVFP4": partial(compressed_tensors, "NVFP4A16"),
     "`int4`": partial(ours, "int4"),

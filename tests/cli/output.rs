@@ -114,16 +114,19 @@ fn a_closed_pipe_is_a_plain_failure() {
 fn a_name_that_cannot_be_written_is_refused_before_the_input_is_read() {
     let scratch = Scratch::with("in/a.safetensors", model(&[]));
     let long = "x".repeat(300);
-    for (out, cause) in
-        [("out/", "must name a file"), ("out/.", "must name a file"), (&long, "too long")]
-    {
+    let mut names = vec![("out/", "must name a file"), ("out/.", "must name a file")];
+    // Windows calls such a name absent, so only the last rename fails there.
+    if cfg!(unix) {
+        names.push((&long, "too long"));
+        scratch.fails(&format!("convert in {long} --to f16 --dry-run"), 1, "too long");
+    }
+    for (out, cause) in names {
         // The input stays open and sends nothing, so only a refusal at the start ends the run.
         let mut command = scratch.command(&format!("swap - {out} --width 2 --format raw"));
         let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
         let _open = child.stdin.take();
         Run::from(child.wait_with_output().unwrap()).assert_failed(1, cause);
     }
-    scratch.fails(&format!("convert in {long} --to f16 --dry-run"), 1, "too long");
     scratch.fails("convert in out/. --to f16 --dry-run", 1, "name a new folder");
     scratch.fails("convert in absent/out --to f16 --dry-run", 1, "cannot write absent/out");
 }
