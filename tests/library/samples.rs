@@ -264,7 +264,8 @@ fn a_coding_at_run_time_does_the_same_in_any_format() {
             let (format, mut floats, mut back) =
                 (Format::new(Dtype::F32, endian), vec![0u8; 10_000], vec![0u8; 7500]);
             coding.decode(Converter::new(), &stored, &mut floats, format).unwrap();
-            let got = lanecast::decode_to_vec::<u32, u32>(&floats, endian).unwrap();
+            let mut got = [0; 2500];
+            lanecast::decode::<u32, u32>(&floats, endian, &mut got).unwrap();
             assert!(got.into_iter().eq(want.iter().map(|value| value.to_bits())));
             coding.encode(Converter::new(), &floats, format, &mut back).unwrap();
             assert_eq!(back, samples);
