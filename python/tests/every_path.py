@@ -51,14 +51,14 @@ def main():
             lanecast.decode_samples(encoded[0], "i24", out=out)
             for out in layouts(np.empty(x.size, np.float32))
         )
-        for values in (x, x > 0, x.astype(np.complex128)):
+        for values in (x, x > 0, x.astype(np.complex128), x.view("u1,<i2,u1")):
             assert_one_result(lanecast.swap_bytes(each) for each in layouts(values)[:-1])
             assert_one_result(lanecast.swap_bytes(y, out=y) for y in layouts(values)[:-1])
-        for code, block in (("f8e4m3", (128, 128)), ("f4x2", (1, 32))):
-            pairs = [lanecast.quantize(each, code, block) for each in layouts(x)]
-            assert_one_result(lanecast.dequantize(*pair, block, "f16") for pair in pairs)
+        for dtype, code, block in (("f8e4m3", None, (128, 128)), ("f4x2", "f4x2", (1, 32))):
+            pairs = [lanecast.quantize(each, dtype, block) for each in layouts(x)]
+            assert_one_result(lanecast.dequantize(*pair, block, "f16", code=code) for pair in pairs)
             assert_one_result(
-                lanecast.dequantize(*pairs[0], block, "f32", out=out)
+                lanecast.dequantize(*pairs[0], block, "f32", code=code, out=out)
                 for out in layouts(np.empty_like(x))[:-1]
             )
         blocks = [lanecast.ggml.quantize(each, "q4_1") for each in layouts(np.tile(x[:, :2], 16))]
