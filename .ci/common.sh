@@ -66,6 +66,8 @@ need_packages() (
 need_conda() (
     [ -e "$cache/$1/ready" ] && return
     lock_installs
+    # Another step may have installed it meanwhile, and be using it.
+    [ -e "$cache/$1/ready" ] && return
     command -v micromamba >/dev/null || fail "install micromamba, or add the toolchain or target with rustup"
     rm -rf "${cache:?}/$1"
     micromamba create -y -q -p "$cache/$1" -c conda-forge "${@:2}" >&2
@@ -81,9 +83,10 @@ need_llama_cpp() {
 # need_python NAME REQUIREMENTS: puts a virtual environment with those packages first on the PATH.
 need_python() {
     local venv=$cache/venv-$1
-    cmp -s "$2" "$venv/requirements.txt" || (
+    (
         exec 9>"$venv.lock"
         flock 9
+        cmp -s "$2" "$venv/requirements.txt" && exit
         python3 -m venv "$venv"
         "$venv/bin/pip" install -q -r "$2"
         cp "$2" "$venv/requirements.txt"
