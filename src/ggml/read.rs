@@ -134,12 +134,12 @@ impl Operation for ReadInVectors<'_> {
         None
     }
 
-    /// With narrower vectors, converting in a second pass is as fast, and saves much code.
+    /// Vectors of 128 bits convert in a second pass, which saves much code.
     #[cfg(hand_written)]
     fn simd<L: Simd>(self, lanes: L) -> Option<usize> {
         if self.to == Dtype::F32 {
             self.by::<_, f32>(ByIntegers(lanes))
-        } else if const { size_of::<L::Vector>() == 64 } {
+        } else if const { size_of::<L::Vector>() >= 32 } {
             match self.to {
                 Dtype::F16 => self.by::<_, F16>(ByIntegers(lanes)),
                 Dtype::Bf16 => self.by::<_, Bf16>(ByIntegers(lanes)),
