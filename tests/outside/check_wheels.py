@@ -12,7 +12,7 @@ from pathlib import Path
 
 GLIBC = r"lib(c|m|dl|pthread|rt|util)\.so\.\d|ld-linux.*|libgcc_s\.so\.1"
 MACOS = r"/usr/lib/lib(System\.B|iconv\.2|charset\.1)\.dylib"
-WINDOWS = r"(python3|kernel32|ntdll|msvcrt|userenv|ws2_32|bcryptprimitives|api-ms-win-.*)\.dll"
+WINDOWS = r"(python3|(kernel|advapi|ws2_)32|ntdll|msvcrt|userenv|bcryptprimitives|api-ms-.*)\.dll"
 # By a wheel's platform tag: LLVM's name for its architecture, and the libraries that its system has.
 PLATFORMS = {
     "manylinux2014_x86_64.manylinux_2_17_x86_64": ("x86_64", GLIBC),
