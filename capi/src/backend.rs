@@ -24,6 +24,7 @@ pub(crate) fn current() -> Backend {
 }
 
 /// Returns a converter with the default options and the chosen backend.
+#[inline(always)]
 pub(crate) fn converter() -> Converter {
     Converter::new().with_backend(current())
 }

@@ -51,6 +51,14 @@ static void pairs() {
             CHECK(lanecast_convert(&src[1], from, &dst[3], to, count, &options, report) == LANECAST_OK);
             CHECK(dst == want && room.inexact == 0);
         }
+        // With neither options nor a report, some pairs take a shorter way.
+        lanecast_options to_native = options, from_native = options;
+        to_native.dst_endian = from_native.src_endian = LANECAST_ENDIAN_NATIVE;
+        Bytes native(src.size()), plain(want.size()), dst(want.size());
+        CHECK(lanecast_convert(&src[1], from, &native[1], from, count, &to_native, nullptr) == LANECAST_OK);
+        CHECK(lanecast_convert(&native[1], from, &plain[3], to, count, nullptr, nullptr) == LANECAST_OK);
+        CHECK(lanecast_convert(&plain[3], to, &dst[3], to, count, &from_native, nullptr) == LANECAST_OK);
+        CHECK(dst == want);
     }
 }
 

@@ -117,7 +117,7 @@ impl Converter {
     }
 
     /// Writes all of `dst`, or else none of it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cast_bytes(
         self,
         src: &[u8],

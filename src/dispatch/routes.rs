@@ -57,6 +57,7 @@ pub(crate) enum Routes {
 }
 
 impl Routes {
+    #[inline(always)]
     pub(crate) const fn between(from: Dtype, to: Dtype) -> Self {
         if from.is(to) {
             return Self::same(from.size());
@@ -76,6 +77,7 @@ impl Routes {
 }
 
 /// With the default options, for the pairs that gain from having them as constants.
+#[inline]
 const fn default_conversion(from: Dtype, to: Dtype) -> Option<Route<()>> {
     let (Family::Wide(from), Family::Wide(to)) = (from.family(), to.family()) else { return None };
     Some(match (from, to) {
@@ -99,6 +101,7 @@ const fn default_conversion(from: Dtype, to: Dtype) -> Option<Route<()>> {
 }
 
 /// The route that takes any options and counts losses. The request must be [for this pair](crate::types::request::Request::for_pair).
+#[inline]
 pub(crate) const fn general_conversion(from: Dtype, to: Dtype) -> Route<Report> {
     match (from.family(), to.family()) {
         (Family::Wide(from), Family::Wide(to)) => general_wide_conversion(from, to),
