@@ -117,7 +117,7 @@ impl Converter {
     }
 
     /// Writes all of `dst`, or else none of it.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(crate) fn cast_bytes(
         self,
         src: &[u8],

@@ -58,7 +58,7 @@ impl Converter {
     ///
     /// # Errors
     /// If there is no field, a width is 0, `src` is not a whole number of records, or the lengths differ.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub fn swap_fields(
         self,
         src: &[u8],

@@ -59,7 +59,7 @@ impl Converter {
     ///
     /// # Errors
     /// If `src` is not a whole number of values, or `dst` is not the size of as many results.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub fn convert_bytes_uninit<'a>(
         self,
         src: &[u8],

@@ -79,7 +79,8 @@ type Shuffle<'a> = &'a dyn Fn(&[u8], &mut [Sink], &[u8]);
 /// A run is some records. A larger record is cut into strips of fields, which each get a pass.
 #[cfg(hand_written)]
 fn in_runs(mut sides: Sides<'_>, record: Record<'_>, margin: usize, kernel: Shuffle<'_>) {
-    let (mut table, mut stage) = (Scratch::<u8, RUN>::new(), Scratch::<u8, { RUN + 32 }>::new());
+    let mut table = Scratch::<u8, RUN>::new();
+    let mut stage = Scratch::<u8, { RUN + 32 }>::new();
     let (len, mut first, mut rest) = (sides.source().len(), 0, record.widths);
     while !rest.is_empty() {
         let ends = rest.iter().scan(0, |end, width| Some(*end + width).inspect(|&new| *end = new));

@@ -57,7 +57,7 @@ pub(crate) enum Routes {
 }
 
 impl Routes {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(crate) const fn between(from: Dtype, to: Dtype) -> Self {
         if from.is(to) {
             return Self::same(from.size());

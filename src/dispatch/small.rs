@@ -146,7 +146,8 @@ where
     #[cfg(vector)]
     #[inline(never)]
     fn portable(self) -> Report {
-        const RUN: usize = 1024;
+        /// A debug build needs its stack for the kernels.
+        const RUN: usize = if cfg!(unoptimised) { 256 } else { 1024 };
         let Call { src, dst, settings, tuning } = self.0;
         let (request, (from, to)) = (settings.request, settings.request.pair.types());
         let step = |foreign, from, to| Settings {
@@ -162,14 +163,7 @@ where
         {
             let singles = &mut singles[..src.len() / size_of::<S>()];
             if const { size_of::<S>() == 8 } {
-                settings.backend.run(SafeLoop(
-                    src,
-                    Sink::of(singles),
-                    #[inline(always)]
-                    |src: &[u8], dst: &mut [Sink]| {
-                        portable::doubles_to_odd(src, dst, first.request.foreign)
-                    },
-                ));
+                doubles_to_odd(src, Sink::of(singles), first);
             } else {
                 widen(src, Sink::of(singles), first, tuning);
             }
@@ -183,6 +177,17 @@ where
     fn simd<L: Simd>(self, _: L) -> Report {
         self.portable()
     }
+}
+
+#[cfg(vector)]
+#[cfg_attr(not(unoptimised), inline(always))]
+fn doubles_to_odd(src: &[u8], dst: &mut [Sink], settings: Settings) {
+    settings.backend.run(SafeLoop(
+        src,
+        dst,
+        #[inline(always)]
+        |src: &[u8], dst: &mut [Sink]| portable::doubles_to_odd(src, dst, settings.request.foreign),
+    ));
 }
 
 /// A type to itself.

@@ -181,6 +181,15 @@ impl Operation for Choose<'_> {
 
     #[cfg(hand_written)]
     fn simd<L: Simd>(self, lanes: L) {
+        // A debug build keeps every vector of the search on the stack.
+        if cfg!(unoptimised) { self.in_lanes(lanes.narrowest()) } else { self.in_lanes(lanes) }
+    }
+}
+
+#[cfg(hand_written)]
+impl Choose<'_> {
+    #[inline(always)]
+    fn in_lanes<L: Simd>(self, lanes: L) {
         match self.kind() {
             SIGNED => {
                 enter!(lanes, self, |job| job.run::<_, SIGNED>(RealLanes(lanes, lanes.splat(0))))

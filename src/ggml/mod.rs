@@ -36,8 +36,13 @@ use anatomy::Head;
 pub use block_type::BlockType;
 
 const SINGLES: Format = Format::new(Dtype::F32, Endian::NATIVE);
-/// The values that are held on the stack at a time. A microcontroller has room for one block.
-const RUN: usize = if cfg!(vector) { 1024 } else { anatomy::MOST_VALUES };
+/// The values that are held on the stack at a time. A microcontroller has room for one block, and
+/// a debug build for two.
+const RUN: usize = match (cfg!(vector), cfg!(unoptimised)) {
+    (false, _) => anatomy::MOST_VALUES,
+    (true, true) => 2 * anatomy::MOST_VALUES,
+    (true, false) => 1024,
+};
 
 /// Reads blocks into `dst`. Each value is the f32 that ggml gives, converted as any f32 is.
 ///

@@ -74,7 +74,7 @@ impl BlockReader {
 
     /// Memory sets the pace here, so the kernels are spared a second kind of store.
     fn read_past_the_caches(&self, src: &[u8], dst: &mut [Sink], to: Format) {
-        let (streaming, mut stage) = (Streaming, Scratch::<u8, { 8 * RUN }>::new());
+        let (streaming, stage) = (Streaming, &mut Scratch::<u8, { 8 * RUN }>::new());
         let count = RUN / self.block_type.values();
         let runs = dst.chunks_mut(count * self.block_type.values() * to.dtype().size());
         for (src, dst) in src.chunks(count * self.block_type.bytes()).zip(runs) {

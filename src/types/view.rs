@@ -76,7 +76,7 @@ pub(crate) struct Scratch<T, const N: usize> {
 }
 
 impl<T: Bytes, const N: usize> Scratch<T, N> {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub(crate) const fn new() -> Self {
         Self { elements: MaybeUninit::uninit(), initialised: 0 }
     }

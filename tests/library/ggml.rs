@@ -137,19 +137,32 @@ fn nans_follow_the_policy_in_every_format() {
 
 /// Writes and reads a little of each type on each backend, with no allocation.
 pub(crate) fn run_every_type() {
-    let (mut values, mut blocks) = ([Bf16::ONE; 512], [0u8; 544]);
-    for (&block_type, backend) in
-        BlockType::ALL.iter().flat_map(|it| Backend::available().map(move |backend| (it, backend)))
-    {
-        let (blocks, bf16) = (
-            &mut blocks[..512 / block_type.values() * block_type.bytes()],
-            Format::new(Dtype::Bf16, Endian::NATIVE),
-        );
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(Bf16::slice_to_bits_mut(&mut values));
-        let written =
-            ggml::quantize_bytes(on(backend), bytes, bf16, block_type, Some(&[1.0; 256]), blocks);
-        assert_eq!(written.is_ok(), written_types().any(|it| it == block_type));
-        ggml::dequantize_bytes(on(backend), blocks, block_type, bytes, bf16).unwrap();
+    let (mut values, mut blocks) = ([0x3C; 256 * 8], [0u8; 272]);
+    for &block_type in BlockType::ALL {
+        let blocks = &mut blocks[..256 / block_type.values() * block_type.bytes()];
+        for dtype in [Dtype::Bf16, Dtype::F64, Dtype::F8E4M3] {
+            let (values, format) =
+                (&mut values[..256 * dtype.size()], Format::new(dtype, Endian::NATIVE));
+            for converter in Backend::available().map(on) {
+                values.fill(0x3C);
+                let importances = Some(&[1.0; 256][..]);
+                let written = ggml::quantize_bytes(
+                    converter,
+                    values,
+                    format,
+                    block_type,
+                    importances,
+                    blocks,
+                );
+                assert_eq!(written.is_ok(), written_types().any(|it| it == block_type));
+                ggml::dequantize_bytes(converter, blocks, block_type, values, format).unwrap();
+                #[cfg(feature = "__tuning")]
+                {
+                    let streaming = converter.with_tuning(&crate::support::EAGER);
+                    ggml::dequantize_bytes(streaming, blocks, block_type, values, format).unwrap();
+                }
+            }
+        }
     }
 }
 
