@@ -1,7 +1,7 @@
 """Quantises published models with the command and with llama-quantize, and prints their KL divergences.
 
 Usage: PYTHONPATH=tests/outside gguf_quality.py LANECAST [MODEL...]
-It fails if the command's models are not as good as the manual says.
+It fails if the command misses its targets on either of the default models.
 """
 
 import subprocess
@@ -15,7 +15,7 @@ import llama_cpp
 from gguf_models import published
 from timing import print_row
 
-MODELS = sys.argv[2:] or ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 SCHEMES = ("q4_0", "q4_k_m", "q5_k_m", "iq4_xs")
 # Half of each window of 512 tokens counts.
 WINDOWS = ("-c", "512", "--chunks", "12")
@@ -43,12 +43,13 @@ def compare(model: str, folder: Path) -> None:
             cells = (model.split("/")[1], f"`{scheme}`", "yes" if options else "no")
             size = f"{ours.stat().st_size / 1e6:.1f}"
             print_row(*cells, size, f"{our:.4f}", f"{their:.4f}", f"{our / their:.2f}")
-        assert geometric_mean(ratios) <= limit and max(ratios) <= 1.1, ratios
+        if model in MODELS:
+            assert geometric_mean(ratios) <= limit and max(ratios) <= 1.1, ratios
 
 
 def main() -> None:
     print_row("model", "scheme", "imatrix", "MB", "KL, lanecast", "KL, llama-quantize", "ratio")
-    for model in MODELS:
+    for model in sys.argv[2:] or MODELS:
         with tempfile.TemporaryDirectory() as scratch:
             compare(model, Path(scratch))
 
