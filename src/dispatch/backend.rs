@@ -47,7 +47,7 @@ macro_rules! backends {
         }
 
         impl Backend {
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             pub(crate) fn run<O: Operation>(self, operation: O) -> O::Output {
                 match self.0 {
                     Id::Scalar => operation.scalar(),

@@ -163,7 +163,14 @@ where
         {
             let singles = &mut singles[..src.len() / size_of::<S>()];
             if const { size_of::<S>() == 8 } {
-                doubles_to_odd(src, Sink::of(singles), first);
+                settings.backend.run(SafeLoop(
+                    src,
+                    Sink::of(singles),
+                    #[inline(always)]
+                    |src: &[u8], dst: &mut [Sink]| {
+                        portable::doubles_to_odd(src, dst, first.request.foreign)
+                    },
+                ));
             } else {
                 widen(src, Sink::of(singles), first, tuning);
             }
@@ -177,17 +184,6 @@ where
     fn simd<L: Simd>(self, _: L) -> Report {
         self.portable()
     }
-}
-
-#[cfg(vector)]
-#[cfg_attr(not(unoptimised), inline(always))]
-fn doubles_to_odd(src: &[u8], dst: &mut [Sink], settings: Settings) {
-    settings.backend.run(SafeLoop(
-        src,
-        dst,
-        #[inline(always)]
-        |src: &[u8], dst: &mut [Sink]| portable::doubles_to_odd(src, dst, settings.request.foreign),
-    ));
 }
 
 /// A type to itself.
