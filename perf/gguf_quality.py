@@ -1,7 +1,7 @@
 """Quantises published models with the command and with llama-quantize, and prints their KL divergences.
 
 Usage: PYTHONPATH=tests/outside gguf_quality.py LANECAST [MODEL...]
-It fails if the command misses its targets on either of the default models.
+It fails if a model misses the targets, once all of that model's rows are printed.
 """
 
 import subprocess
@@ -15,7 +15,7 @@ import llama_cpp
 from gguf_models import published
 from timing import print_row
 
-MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+MODELS = sys.argv[2:] or ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 SCHEMES = ("q4_0", "q4_k_m", "q5_k_m", "iq4_xs")
 # Half of each window of 512 tokens counts.
 WINDOWS = ("-c", "512", "--chunks", "12")
@@ -29,6 +29,7 @@ def compare(model: str, folder: Path) -> None:
     other.write_text(" ".join(" ".join(topics.values()).split()))
     llama_cpp.on_text("perplexity", plain, text, "--kl-divergence-base", logits, *WINDOWS)
     llama_cpp.on_text("imatrix", plain, other, "-o", imatrix, *WINDOWS)
+    misses = []
     for options, limit in (([], 0.9), (["--imatrix", str(imatrix)], 1.03)):
         ratios = []
         for scheme in SCHEMES:
@@ -43,13 +44,14 @@ def compare(model: str, folder: Path) -> None:
             cells = (model.split("/")[1], f"`{scheme}`", "yes" if options else "no")
             size = f"{ours.stat().st_size / 1e6:.1f}"
             print_row(*cells, size, f"{our:.4f}", f"{their:.4f}", f"{our / their:.2f}")
-        if model in MODELS:
-            assert geometric_mean(ratios) <= limit and max(ratios) <= 1.1, ratios
+        if not (geometric_mean(ratios) <= limit and max(ratios) <= 1.1):
+            misses.append(ratios)
+    assert not misses, misses
 
 
 def main() -> None:
     print_row("model", "scheme", "imatrix", "MB", "KL, lanecast", "KL, llama-quantize", "ratio")
-    for model in sys.argv[2:] or MODELS:
+    for model in MODELS:
         with tempfile.TemporaryDirectory() as scratch:
             compare(model, Path(scratch))
 

@@ -137,12 +137,12 @@ fn nans_follow_the_policy_in_every_format() {
 
 /// Writes and reads a little of each type on each backend, with no allocation.
 pub(crate) fn run_every_type() {
-    let (mut values, mut blocks) = ([0x3C; 256 * 8], [0u8; 272]);
+    let (mut values, mut blocks) = ([0x3C; 512 * 8], [0u8; 544]);
     for &block_type in BlockType::ALL {
-        let blocks = &mut blocks[..256 / block_type.values() * block_type.bytes()];
+        let blocks = &mut blocks[..512 / block_type.values() * block_type.bytes()];
         for dtype in [Dtype::Bf16, Dtype::F64, Dtype::F8E4M3] {
             let (values, format) =
-                (&mut values[..256 * dtype.size()], Format::new(dtype, Endian::NATIVE));
+                (&mut values[..512 * dtype.size()], Format::new(dtype, Endian::NATIVE));
             for converter in Backend::available().map(on) {
                 values.fill(0x3C);
                 let importances = Some(&[1.0; 256][..]);
